@@ -1,0 +1,1 @@
+"""The known boards and their cores."""

@@ -1,0 +1,1 @@
+"""Runs a compiled plan from Python, on the board."""

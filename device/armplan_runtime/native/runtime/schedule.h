@@ -1,0 +1,75 @@
+/* The tables that the compiler writes into plan.c, and the functions that run them. */
+#ifndef ARMPLAN_SCHEDULE_H
+#define ARMPLAN_SCHEDULE_H
+
+#include "armplan.h"
+#include "kernel.h"
+
+typedef enum {
+    AP_ARENA,
+    AP_WEIGHTS,
+    AP_WINDOW, /* a few rows in the thread's scratch, which slide down a tensor that never exists whole */
+} ap_region;
+
+typedef struct {
+    ap_region region;
+    uint32_t offset;
+    int32_t row_stride, pixel_stride;
+} ap_operand;
+
+/* Pixels around a tensor that hold its zero, so that convolutions need no edge cases. */
+typedef struct {
+    int32_t top, bottom, left, right;
+    int32_t width, pixel_bytes;
+    uint8_t byte;
+} ap_halo;
+
+/* Output rows [begin, end) read input rows [begin * stride - pad, (end - 1) * stride - pad + span). */
+typedef struct {
+    int32_t stride, pad, span;
+} ap_reach;
+
+typedef struct {
+    ap_kernel *kernel;
+    const void *layer;
+    int32_t input_count;
+    const ap_operand *inputs;
+    ap_operand output;
+    int32_t work;        /* units in all: for image kernels, the output's height */
+    const ap_halo *halo; /* around the output, or NULL */
+    ap_reach reach;      /* into the step before it in its stage */
+} ap_step;
+
+/* A chain of steps that runs band by band. Threads share its last step's work, and meet at its end. */
+typedef struct {
+    const ap_step *steps;
+    int32_t step_count;
+    int32_t band;        /* units of the last step's work in one band */
+    int32_t max_threads; /* more would cost more than they gain */
+} ap_stage;
+
+struct ap_plan {
+    const ap_tensor *inputs, *outputs;
+    int32_t input_count, output_count;
+    const ap_step *steps; /* all of them, in the order of plan.json's layers */
+    int32_t step_count;
+    const ap_stage *stages;
+    int32_t stage_count;
+    uint32_t shared_bytes;  /* of the arena that all threads share; a multiple of 64, AP_OVERREAD included */
+    uint32_t scratch_bytes; /* for each thread; likewise */
+    uint32_t weights_bytes;
+    uint8_t weights_id[16]; /* the file's first bytes: a digest that ties it to this plan */
+};
+
+typedef struct {
+    uint8_t *arena, *scratch;
+    const uint8_t *weights;
+    uint64_t *step_nanoseconds; /* this thread's total for each of the plan's steps, or NULL when not profiling */
+} ap_worker;
+
+/* Does share `part` of `parts` of a stage, where parts is at most its max_threads. */
+void ap_run_stage(const ap_plan *plan, const ap_stage *stage, const ap_worker *worker, int32_t part, int32_t parts);
+
+uint64_t ap_nanoseconds(void);
+
+#endif

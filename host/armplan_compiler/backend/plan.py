@@ -1,0 +1,40 @@
+"""The back end's result: all of a bundle that depends on the model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..graph import Shape
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One kernel call, as the profile shows it."""
+
+    name: str
+    kind: str
+    kernel: str
+    shape: Shape
+    dtype: str
+    macs: int
+    stage: int
+    """Layers of one stage run together, band by band."""
+
+    live_bytes: int
+    """How much of the arena is in use while it runs."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    sources: Mapping[str, str]
+    """Generated files by name: plan.h, plan.c and, on ARM, tiles.S."""
+
+    kernels: tuple[str, ...]
+    """The .c files of native/kernels that it calls."""
+
+    weights: bytes
+    layers: tuple[Layer, ...]
+    arena_bytes: int
+    """All activations and scratch, at one thread."""
+
+    scratch_bytes: int
+    """What each further thread adds."""

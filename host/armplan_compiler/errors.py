@@ -1,0 +1,29 @@
+"""Failures that users can act on. Each message gives the cause and the next step."""
+
+
+class ArmplanError(Exception):
+    exit_status = 1
+
+
+class UsageError(ArmplanError):
+    """A wrong argument, setting or data file."""
+
+    exit_status = 2
+
+
+class ModelError(ArmplanError):
+    """The model cannot be read or compiled."""
+
+    exit_status = 3
+
+
+class BoardError(ArmplanError):
+    """The board cannot be reached or used."""
+
+    exit_status = 4
+
+
+class CheckError(ArmplanError):
+    """The results are not what they should be."""
+
+    exit_status = 5

@@ -1,0 +1,16 @@
+"""The graph language. Images are channels-last: batch, height, width, channels."""
+
+from .elementwise import Binary, Cast, Clip, Unary, Where
+from .integer import IntAdd, IntAveragePool, IntConv, IntMul, IntResize, IntSoftmax, Lookup
+from .movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from .quantize import Dequantize, Quantize
+from .reduction import ArgMax, CumSum, MatMul, Normalize, Reduce, Softmax, TopK
+from .spatial import AveragePool, Conv, MaxPool, ResizeLinear, ResizeNearest, Window
+from .suppression import SelectDetections
+
+__all__ = [
+    "ArgMax", "AveragePool", "Binary", "Broadcast", "Cast", "Clip", "Concat", "Conv", "CumSum", "Dequantize",
+    "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul", "IntResize", "IntSoftmax", "Lookup", "MatMul",
+    "MaxPool", "Normalize", "Pad", "Quantize", "Reduce", "Reshape", "ResizeLinear", "ResizeNearest",
+    "SelectDetections", "Slice", "Softmax", "TopK", "Transpose", "Unary", "Where", "Window",
+]  # fmt: skip

@@ -1,0 +1,1 @@
+"""Deploys neural networks to ARM Linux boards."""
