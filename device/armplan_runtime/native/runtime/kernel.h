@@ -30,6 +30,9 @@ typedef uint32_t ap_constant;
 /* A kernel `ap_NAME` takes an `ap_NAME_layer`, or the struct of its family. */
 typedef void ap_kernel(const void *layer, const ap_call *call);
 
+/* Generated assembly, cast to its real type by the kernel that calls it. */
+typedef void ap_routine(void);
+
 static inline void *ap_row(const ap_view *view, int32_t row) {
     return view->data + (ptrdiff_t)(row - view->first_row) * view->row_stride;
 }
