@@ -1,0 +1,34 @@
+"""Reads a model file of any supported format as a Graph.
+
+formats.py tells the format from the content. That format's package has `read(files: Sequence[ModelFile]) ->
+Source`, which only describes the file (source.py), and `OPERATORS`, a table with one function for each of its
+operators (operators.py). walker.py calls those that the requested outputs need.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from ..errors import ModelError
+from ..graph import Graph
+from .boundary import build_graph
+from .diagnosis import Diagnosis
+from .formats import load, recognise
+from .source import MALFORMED, ImportOptions
+
+__all__ = ["Diagnosis", "ImportOptions", "import_model"]
+
+
+def import_model(paths: Sequence[Path], options: ImportOptions | None = None) -> Graph:
+    """Raises a Diagnosis, which is a ModelError, with all that blocks a model that could be read."""
+    files = [load(path) for path in paths]
+    package = import_module(f"{__name__}.{recognise(files)}")
+    label = " and ".join(str(path) for path in paths)
+    try:
+        source = package.read(files)
+    except MALFORMED as error:
+        raise ModelError(
+            f"{label} is cut short or damaged: it starts as a {package.OPERATORS.format_name} model, "
+            "but the rest cannot be read. Copy or export it again."
+        ) from error
+    return build_graph(source, options or ImportOptions(), label)

@@ -1,0 +1,124 @@
+"""A format's operator table, and what each of its functions is given.
+
+    OPERATORS = Operators("ONNX", OnnxCall)
+
+    @OPERATORS.add("Relu")
+    def relu(call: OnnxCall) -> Node:
+        return build.clip(call.input(0), 0)
+
+A function is only called once its inputs are known to be live and importable, unless it is `lazy`. A lazy one is
+abandoned whenever it asks for something that is not built yet, and is later called again from the start.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+
+from ..build import known
+from ..errors import ModelError
+from ..graph import Array, Node
+from .source import Body, Detail, Operation
+
+if TYPE_CHECKING:
+    from .walker import Scope
+
+
+class Dead(Enum):
+    """The value on the side of a Switch that is not taken. All that reads it is dead too."""
+
+    DEAD = 0
+
+
+DEAD = Dead.DEAD
+Results: TypeAlias = Node | Sequence[Node | Dead | None]
+"""By output position. Outputs that are None, or past the end, are an error only if something needs them."""
+
+
+class Call(Generic[Detail]):
+    """One operation being imported. Each format adds the reading of its attributes in a subclass."""
+
+    def __init__(self, operation: Operation[Detail], scope: Scope) -> None:
+        self.operation = operation
+        self.detail = operation.detail
+        self._scope = scope
+        self._bodies_run = 0
+
+    def has(self, index: int) -> bool:
+        return index < len(self.operation.inputs) and bool(self.operation.inputs[index])
+
+    def input(self, index: int) -> Node:
+        if not self.has(index):
+            raise ModelError(f"its input {index} is missing")
+        return self._scope.nodes([self.operation.inputs[index]])[0]
+
+    def optional(self, index: int) -> Node | None:
+        return self.input(index) if self.has(index) else None
+
+    @property
+    def inputs(self) -> list[Node]:
+        return [self.input(index) for index in range(len(self.operation.inputs))]
+
+    def known(self, index: int, what: str) -> Array:
+        return known(self.input(index), what)
+
+    def integers(self, index: int, what: str) -> list[int]:
+        return [int(value) for value in self.known(index, what).reshape(-1)]
+
+    def is_live(self, index: int) -> bool:
+        """For lazy functions. An input that cannot be imported counts as live."""
+        return self._scope.values([self.operation.inputs[index]])[0] is not DEAD
+
+    def run(self, body: Body, arguments: Mapping[str, Node | str]) -> list[Node]:
+        """The outputs of a branch, function or loop body, which also sees the tensors around it.
+
+        An argument given as the name of an outer tensor is built only if the body needs it.
+        """
+        self._bodies_run += 1
+        return self._scope.inner((self.operation, self._bodies_run), body, arguments).nodes(body.outputs)
+
+    def notice(self, text: str) -> None:
+        """Tells the user of a choice made for them."""
+        self._scope.notices[text] = None
+
+    def lower(self, function: Callable[[Any], Results]) -> Results:
+        """Where a format does something around every function."""
+        return function(self)
+
+
+CallType = TypeVar("CallType", bound=Call[Any])
+Function = TypeVar("Function", bound=Callable[..., Results])
+
+
+@dataclass(frozen=True)
+class Operator:
+    function: Callable[[Any], Results]
+    lazy: bool
+    shape_from_data: bool
+    note: str
+
+
+class Operators(Generic[CallType]):
+    def __init__(self, format_name: str, call_type: type[CallType]) -> None:
+        self.format_name = format_name
+        self.call_type = call_type
+        self.table: dict[str, Operator] = {}
+
+    def add(
+        self, *kinds: str, lazy: bool = False, shape_from_data: bool = False, note: str = ""
+    ) -> Callable[[Function], Function]:
+        """Registers a function for these operators.
+
+        With `shape_from_data` the output's shape depends on the inputs' values, so only constants can be taken.
+        The `note` states limits, for docs/operators.md.
+        """
+
+        def register(function: Function) -> Function:
+            for kind in kinds:
+                assert kind not in self.table, f"{kind} is defined twice"
+                self.table[kind] = Operator(function, lazy, shape_from_data, note)
+            return function
+
+        return register

@@ -1,0 +1,156 @@
+"""Builds tensors on demand, working back from those asked for with a stack of its own.
+
+A failure is a value, Blocked, that flows to whatever reads it. So one walk finds every obstacle, and obstacles on
+dead branches or off the way to the outputs are never reported.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from ..errors import ModelError
+from ..graph import Node, named
+from .diagnosis import Blocked, Obstacle
+from .operators import DEAD, Dead, Operator, Operators
+from .source import MALFORMED, Body, Operation
+
+Value: TypeAlias = Node | Dead | Blocked
+Task: TypeAlias = "tuple[Scope, Operation[Any]]"
+
+
+class _NotBuilt(Exception):
+    def __init__(self, tasks: list[Task]) -> None:
+        self.tasks = tasks
+
+
+class _Unusable(Exception):
+    def __init__(self, values: list[Value]) -> None:
+        self.values = values
+
+
+class Scope:
+    """The values of one body's tensors."""
+
+    def __init__(
+        self,
+        body: Body,
+        operators: Operators[Any],
+        given: Mapping[str, Value | str],
+        outer: Scope | None = None,
+    ) -> None:
+        self.notices: dict[str, None] = outer.notices if outer else {}
+        self._body = body
+        self._operators = operators
+        self._outer = outer
+        self._values = {name: value for name, value in given.items() if not isinstance(value, str)}
+        self._outer_names = {name: value for name, value in given.items() if isinstance(value, str)}
+        self._inner: dict[Hashable, Scope] = {}
+        self._waiting: set[Operation[Any]] = set()
+        self._finished: set[Operation[Any]] = set()
+
+    def build(self, name: str) -> Value:
+        found = self._find(name)
+        stack = [found] if isinstance(found, tuple) else []
+        while stack:
+            scope, operation = stack[-1]
+            try:
+                scope._finish(operation)
+                stack.pop()
+            except _NotBuilt as missing:
+                stack += reversed(missing.tasks)
+        return self.values([name])[0]
+
+    def values(self, names: Sequence[str]) -> list[Value]:
+        found = [self._find(name) for name in names]
+        if tasks := [task for task in found if isinstance(task, tuple)]:
+            raise _NotBuilt(tasks)
+        return [value for value in found if not isinstance(value, tuple)]
+
+    def nodes(self, names: Sequence[str]) -> list[Node]:
+        values = self.values(names)
+        nodes = [value for value in values if isinstance(value, Node)]
+        if len(nodes) < len(values):
+            raise _Unusable(values)
+        return nodes
+
+    def inner(self, key: Hashable, body: Body, arguments: Mapping[str, Node | str]) -> Scope:
+        if key not in self._inner:
+            self._inner[key] = Scope(body, self._operators, arguments, self)
+        return self._inner[key]
+
+    def _find(self, name: str) -> Value | Task:
+        if name in self._values:
+            return self._values[name]
+        if self._outer and name in self._outer_names:
+            return self._outer._find(self._outer_names[name])
+        if operation := self._body.producers.get(name):
+            if operation in self._waiting:
+                return Blocked(Obstacle(operation.kind, operation.name, "it is part of a loop in the graph"))
+            return self, operation
+        if name in self._body.constants:
+            self._values[name] = _decode(name, self._body.constants[name])
+            return self._values[name]
+        if self._outer:
+            return self._outer._find(name)
+        return Blocked(Obstacle("tensor", name, "it is read, but nothing in the file makes it"))
+
+    def _finish(self, operation: Operation[Any]) -> None:
+        if operation in self._finished:
+            return
+        self._waiting.add(operation)
+        outcome = self._import(operation)
+        self._waiting.remove(operation)
+        self._finished.add(operation)
+        for index, name in enumerate(operation.outputs):
+            value = outcome if not isinstance(outcome, list) else outcome[index] if index < len(outcome) else None
+            if value is None:
+                value = self._blocked(operation, f"its output {index} is not supported")
+            self._values.setdefault(name, value)
+
+    def _import(self, operation: Operation[Any]) -> list[Node | Dead | None] | Dead | Blocked:
+        operator = self._operators.table.get(operation.kind)
+        if DEAD in self.values(operation.controls):
+            return DEAD
+        inputs = [] if operator and operator.lazy else self.values([name for name in operation.inputs if name])
+        if DEAD in inputs:
+            return DEAD
+        if operator is None:
+            return self._blocked(operation, Obstacle.UNSUPPORTED, inputs)
+        if operator.shape_from_data and not all(isinstance(x, Node) and x.data is not None for x in inputs):
+            return self._blocked(operation, "the shape of its output depends on the input data", inputs)
+        if any(isinstance(value, Blocked) for value in inputs):
+            return self._blocked(operation, None, inputs)
+        return self._call(operation, operator)
+
+    def _call(self, operation: Operation[Any], operator: Operator) -> list[Node | Dead | None] | Dead | Blocked:
+        try:
+            with named(operation.name):
+                results = self._operators.call_type(operation, self).lower(operator.function)
+        except _Unusable as unusable:
+            return DEAD if DEAD in unusable.values else self._blocked(operation, None, unusable.values)
+        except ModelError as error:
+            return self._blocked(operation, str(error))
+        except MALFORMED as error:
+            return self._blocked(operation, f"its inputs or attributes are not valid ({error})")
+        return [results] if isinstance(results, Node) else list(results)
+
+    def _blocked(self, operation: Operation[Any], reason: str | None, read: Sequence[Value] = ()) -> Blocked:
+        """Only the main graph's tensors can be named in a cut."""
+        inputs = {} if self._outer else {name: self._values.get(name) for name in operation.inputs}
+        return Blocked(
+            None if reason is None else Obstacle(operation.kind, operation.name, reason),
+            causes=[value for value in read if isinstance(value, Blocked)],
+            sound_inputs={name: value for name, value in inputs.items() if isinstance(value, Node)},
+            outputs=() if self._outer else operation.outputs,
+        )
+
+
+def _decode(name: str, decoder: Callable[[], Node]) -> Node | Blocked:
+    try:
+        with named(name):
+            return decoder()
+    except ModelError as error:
+        return Blocked(Obstacle("constant", name, str(error)))
+    except MALFORMED:
+        return Blocked(Obstacle("constant", name, "its data is cut short or damaged; copy or export the model again"))
