@@ -1,0 +1,177 @@
+/* The C API of armplan.h. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "pool.h"
+
+#ifndef MAP_POPULATE
+#define MAP_POPULATE 0
+#endif
+
+struct ap_model {
+    const ap_plan *plan;
+    uint8_t *weights, *arena;
+    size_t arena_bytes;
+    uint64_t *step_nanoseconds; /* a row of the plan's steps for each worker */
+    ap_cpus big_cpus;
+    ap_pool *pool; /* NULL at one thread */
+    int32_t worker_count;
+    ap_worker workers[];
+};
+
+const char *ap_status_text(ap_status status) {
+    switch (status) {
+    case AP_OK: return "no error";
+    case AP_BAD_THREAD_COUNT: return "the thread count must be from 1 to 64";
+    case AP_WRONG_CPU: return "this CPU lacks instructions that the plan uses; compile the model for this board";
+    case AP_UNREADABLE_WEIGHTS: return "the weights file cannot be read";
+    case AP_WRONG_WEIGHTS: return "the weights file is cut short or belongs to another plan; copy the bundle again";
+    case AP_OUT_OF_MEMORY: return "there is not enough memory for the plan; free some, or use fewer threads";
+    case AP_OUT_OF_THREADS: return "the threads cannot be started; use fewer";
+    }
+    return "unknown status";
+}
+
+uint64_t ap_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
+int32_t ap_input_count(const ap_plan *plan) { return plan->input_count; }
+int32_t ap_output_count(const ap_plan *plan) { return plan->output_count; }
+int32_t ap_layer_count(const ap_plan *plan) { return plan->step_count; }
+
+const ap_tensor *ap_input_tensor(const ap_plan *plan, int32_t index) {
+    return index >= 0 && index < plan->input_count ? &plan->inputs[index] : NULL;
+}
+
+const ap_tensor *ap_output_tensor(const ap_plan *plan, int32_t index) {
+    return index >= 0 && index < plan->output_count ? &plan->outputs[index] : NULL;
+}
+
+static void *data_of(const ap_model *model, const ap_tensor *tensor) {
+    return tensor ? model->arena + tensor->offset : NULL;
+}
+
+void *ap_input(ap_model *model, int32_t index) { return data_of(model, ap_input_tensor(model->plan, index)); }
+
+const void *ap_output(const ap_model *model, int32_t index) {
+    return data_of(model, ap_output_tensor(model->plan, index));
+}
+
+static ap_status map_weights(ap_model *model, int file) {
+    const ap_plan *plan = model->plan;
+    struct stat about;
+    if (fstat(file, &about)) return AP_UNREADABLE_WEIGHTS;
+    if ((uint64_t)about.st_size != plan->weights_bytes) return AP_WRONG_WEIGHTS;
+    void *weights = mmap(NULL, plan->weights_bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+    if (weights == MAP_FAILED) return errno == ENOMEM ? AP_OUT_OF_MEMORY : AP_UNREADABLE_WEIGHTS;
+    model->weights = weights;
+    return memcmp(weights, plan->weights_id, sizeof plan->weights_id) ? AP_WRONG_WEIGHTS : AP_OK;
+}
+
+static ap_status open_weights(ap_model *model, const char *path) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return AP_UNREADABLE_WEIGHTS;
+    ap_status status = map_weights(model, file);
+    close(file);
+    return status;
+}
+
+static ap_status prepare_workers(ap_model *model) {
+    const ap_plan *plan = model->plan;
+    size_t count = (size_t)model->worker_count;
+    uint64_t bytes = plan->shared_bytes + (uint64_t)count * plan->scratch_bytes;
+    if (bytes != (size_t)bytes) return AP_OUT_OF_MEMORY;
+    /* Populated now, so that no inference waits for a page. */
+    void *arena = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (arena == MAP_FAILED) return AP_OUT_OF_MEMORY;
+    model->arena = arena, model->arena_bytes = (size_t)bytes;
+    model->step_nanoseconds = calloc(count * (size_t)plan->step_count + 1, sizeof(uint64_t));
+    if (!model->step_nanoseconds) return AP_OUT_OF_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t *scratch = model->arena + plan->shared_bytes + i * plan->scratch_bytes;
+        model->workers[i] = (ap_worker){.arena = model->arena, .scratch = scratch, .weights = model->weights};
+    }
+    model->big_cpus = ap_big_cpus(model->worker_count);
+    if (count == 1) return AP_OK;
+    model->pool = ap_pool_start(plan, model->workers, model->worker_count, model->big_cpus);
+    return model->pool ? AP_OK : AP_OUT_OF_THREADS;
+}
+
+static int32_t useful_threads(const ap_plan *plan) {
+    int32_t most = 1;
+    for (int32_t i = 0; i < plan->stage_count; i++) most = ap_max(most, plan->stages[i].max_threads);
+    return most;
+}
+
+ap_status ap_open(const ap_plan *plan, const char *weights_path, int32_t threads, ap_model **opened) {
+    *opened = NULL;
+    if (!ap_cpu_runs_this_build()) return AP_WRONG_CPU;
+    if (threads < 1 || threads > AP_MAX_THREADS) return AP_BAD_THREAD_COUNT;
+    int32_t count = ap_min(threads, useful_threads(plan));
+    ap_model *model = calloc(1, sizeof *model + (size_t)count * sizeof(ap_worker));
+    if (!model) return AP_OUT_OF_MEMORY;
+    model->plan = plan, model->worker_count = count;
+    ap_status status = open_weights(model, weights_path);
+    if (status == AP_OK) status = prepare_workers(model);
+    if (status == AP_OK) {
+        *opened = model;
+    } else {
+        int cause = errno;
+        ap_close(model);
+        errno = cause;
+    }
+    return status;
+}
+
+void ap_close(ap_model *model) {
+    if (!model) return;
+    if (model->pool) ap_pool_stop(model->pool);
+    if (model->arena) munmap(model->arena, model->arena_bytes);
+    if (model->weights) munmap(model->weights, model->plan->weights_bytes);
+    free(model->step_nanoseconds);
+    free(model);
+}
+
+void ap_run(ap_model *model) {
+    const ap_plan *plan = model->plan;
+    ap_cpus callers_cpus = ap_pin(model->big_cpus);
+    if (model->pool && ap_pool_is_alive(model->pool))
+        ap_pool_run(model->pool);
+    else
+        for (int32_t i = 0; i < plan->stage_count; i++) ap_run_stage(plan, &plan->stages[i], model->workers, 0, 1);
+    ap_pin(callers_cpus);
+}
+
+/* A stage lasts as long as its slowest worker, so that worker's times are the ones that add up to the run's. */
+static void report_slowest(const ap_model *model, const ap_stage *stage, uint64_t *layer_nanoseconds) {
+    ptrdiff_t first = stage->steps - model->plan->steps;
+    uint64_t longest = 0;
+    for (int32_t i = 0; i < model->worker_count; i++) {
+        const uint64_t *times = model->workers[i].step_nanoseconds + first;
+        uint64_t total = 0;
+        for (int32_t step = 0; step < stage->step_count; step++) total += times[step];
+        if (total < longest) continue;
+        longest = total;
+        memcpy(layer_nanoseconds + first, times, (size_t)stage->step_count * sizeof *times);
+    }
+}
+
+void ap_profile(ap_model *model, uint64_t *layer_nanoseconds) {
+    const ap_plan *plan = model->plan;
+    size_t steps = (size_t)plan->step_count, workers = (size_t)model->worker_count;
+    memset(model->step_nanoseconds, 0, workers * steps * sizeof(uint64_t));
+    for (size_t i = 0; i < workers; i++) model->workers[i].step_nanoseconds = model->step_nanoseconds + i * steps;
+    ap_run(model);
+    for (int32_t i = 0; i < plan->stage_count; i++) report_slowest(model, &plan->stages[i], layer_nanoseconds);
+    for (size_t i = 0; i < workers; i++) model->workers[i].step_nanoseconds = NULL;
+}

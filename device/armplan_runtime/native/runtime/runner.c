@@ -1,0 +1,153 @@
+/* Runs a bundle's plan from the shell.
+ *
+ *   runner run     WEIGHTS THREADS INPUTS OUTPUTS
+ *   runner bench   WEIGHTS THREADS INPUTS RUNS SECONDS
+ *   runner profile WEIGHTS THREADS INPUTS RUNS SECONDS
+ *
+ * INPUTS and OUTPUTS are files of raw tensors: dense, little-endian, back to back, in plan.json's order.
+ * bench and profile make a first run, then RUNS more, or as many as start within SECONDS, and at least one.
+ * The result is one line of JSON on stdout, with times in nanoseconds. Copying the inputs is not timed.
+ *
+ *   run      {"open_ns": N, "first_ns": N}
+ *   bench    {"open_ns": N, "first_ns": N, "runs_ns": [N, ...]}
+ *   profile  {"open_ns": N, "first_ns": N, "runs_ns": [N, ...], "layers_ns": [N, ...]}
+ *
+ * layers_ns is the mean over the runs, for each of plan.json's layers.
+ * A failure is one line on stderr, with exit status 2 for wrong arguments or inputs, and 4 for all else.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "schedule.h"
+
+/* Declared here, not by plan.h, so that one build of this file serves every plan. */
+extern const ap_plan armplan_plan;
+
+enum { WRONG_USAGE = 2, FAILED = 4, MAX_RUNS = 1000000, MAX_SECONDS = 1000000 };
+
+typedef struct {
+    ap_model *model;
+    uint8_t *inputs;
+    uint64_t open_ns, first_ns;
+} session;
+
+__attribute__((noreturn, format(printf, 2, 3))) static void fail(int status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    exit(status);
+}
+
+static void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count + 1, size);
+    if (!memory) fail(FAILED, "%s", ap_status_text(AP_OUT_OF_MEMORY));
+    return memory;
+}
+
+static int32_t parse_count(const char *what, const char *text, int32_t most) {
+    char *end;
+    long value = strtol(text, &end, 10);
+    if (*end || value < 1 || value > most) fail(WRONG_USAGE, "%s must be from 1 to %d, not '%s'", what, most, text);
+    return (int32_t)value;
+}
+
+static uint64_t parse_duration(const char *text) {
+    char *end;
+    double seconds = strtod(text, &end);
+    if (*end || end == text || !(seconds >= 0 && seconds <= MAX_SECONDS))
+        fail(WRONG_USAGE, "SECONDS must be from 0 to %d, not '%s'", MAX_SECONDS, text);
+    return (uint64_t)(seconds * 1e9);
+}
+
+static uint8_t *read_inputs(const char *path) {
+    size_t bytes = 0;
+    for (int32_t i = 0; i < armplan_plan.input_count; i++) bytes += armplan_plan.inputs[i].bytes;
+    uint8_t *data = allocate(bytes, 1);
+    FILE *file = fopen(path, "rb");
+    if (!file) fail(WRONG_USAGE, "cannot read %s: %s", path, strerror(errno));
+    if (fread(data, 1, bytes, file) != bytes || fgetc(file) != EOF)
+        fail(WRONG_USAGE, "%s does not hold this plan's inputs, which are %zu bytes in all", path, bytes);
+    fclose(file);
+    return data;
+}
+
+static void write_outputs(const ap_model *model, const char *path) {
+    FILE *file = fopen(path, "wb");
+    if (!file) fail(FAILED, "cannot write %s: %s", path, strerror(errno));
+    for (int32_t i = 0; i < armplan_plan.output_count; i++)
+        fwrite(ap_output(model, i), 1, armplan_plan.outputs[i].bytes, file);
+    if (ferror(file) || fclose(file)) fail(FAILED, "cannot write %s: %s", path, strerror(errno));
+}
+
+static uint64_t timed_run(const session *s, uint64_t *layers_ns) {
+    const uint8_t *data = s->inputs;
+    for (int32_t i = 0; i < armplan_plan.input_count; i++) {
+        memcpy(ap_input(s->model, i), data, armplan_plan.inputs[i].bytes);
+        data += armplan_plan.inputs[i].bytes;
+    }
+    uint64_t start = ap_nanoseconds();
+    if (layers_ns)
+        ap_profile(s->model, layers_ns);
+    else
+        ap_run(s->model);
+    return ap_nanoseconds() - start;
+}
+
+static session open_and_run(const char *weights_path, int32_t threads, const char *inputs_path) {
+    session s = {.inputs = read_inputs(inputs_path)};
+    uint64_t start = ap_nanoseconds();
+    ap_status status = ap_open(&armplan_plan, weights_path, threads, &s.model);
+    if (status == AP_UNREADABLE_WEIGHTS) fail(FAILED, "cannot read %s: %s", weights_path, strerror(errno));
+    if (status != AP_OK) fail(FAILED, "%s", ap_status_text(status));
+    s.open_ns = ap_nanoseconds() - start;
+    s.first_ns = timed_run(&s, NULL);
+    return s;
+}
+
+static void print_times(const char *key, const uint64_t *times, int32_t count, int32_t divisor) {
+    printf(", \"%s\": [", key);
+    for (int32_t i = 0; i < count; i++) printf("%s%" PRIu64, i ? ", " : "", times[i] / (uint64_t)divisor);
+    printf("]");
+}
+
+static void repeat_and_print(const session *s, int32_t most_runs, uint64_t duration, int profiling) {
+    int32_t layers = profiling ? armplan_plan.step_count : 0, runs = 0;
+    uint64_t *runs_ns = allocate((size_t)most_runs, sizeof *runs_ns);
+    uint64_t *layers_ns = allocate((size_t)layers, sizeof *layers_ns);
+    uint64_t *totals_ns = allocate((size_t)layers, sizeof *totals_ns);
+    uint64_t deadline = ap_nanoseconds() + duration;
+    do {
+        runs_ns[runs++] = timed_run(s, profiling ? layers_ns : NULL);
+        for (int32_t i = 0; i < layers; i++) totals_ns[i] += layers_ns[i];
+    } while (runs < most_runs && ap_nanoseconds() < deadline);
+    print_times("runs_ns", runs_ns, runs, 1);
+    if (profiling) print_times("layers_ns", totals_ns, layers, runs);
+    free(runs_ns), free(layers_ns), free(totals_ns);
+}
+
+int main(int count, char **words) {
+    int running = count == 6 && !strcmp(words[1], "run");
+    int benching = count == 7 && !strcmp(words[1], "bench");
+    int profiling = count == 7 && !strcmp(words[1], "profile");
+    if (!running && !benching && !profiling)
+        fail(WRONG_USAGE, "usage: runner run WEIGHTS THREADS INPUTS OUTPUTS"
+                          " | runner bench|profile WEIGHTS THREADS INPUTS RUNS SECONDS");
+    int32_t threads = parse_count("THREADS", words[3], AP_MAX_THREADS);
+    int32_t most_runs = running ? 0 : parse_count("RUNS", words[5], MAX_RUNS);
+    uint64_t duration = running ? 0 : parse_duration(words[6]);
+
+    session s = open_and_run(words[2], threads, words[4]);
+    if (running) write_outputs(s.model, words[5]);
+    printf("{\"open_ns\": %" PRIu64 ", \"first_ns\": %" PRIu64, s.open_ns, s.first_ns);
+    if (!running) repeat_and_print(&s, most_runs, duration, profiling);
+    printf("}\n");
+    ap_close(s.model);
+    free(s.inputs);
+    return 0;
+}
