@@ -51,6 +51,9 @@ class Site:
     band: int
     """How many output rows a call usually has."""
 
+    alone: bool = False
+    """No other step shares its stage, so even an image kernel may set `Call.work` and divide its work as it likes."""
+
 
 @dataclass(frozen=True)
 class Call:

@@ -1,0 +1,23 @@
+"""The kernel table. The first row that accepts a node runs it, so tuned families come before portable ones."""
+
+from armplan_boards.cores import Core
+
+from ...errors import ModelError
+from ...graph import Node
+from ..kernel import Kernel
+from . import conv_portable
+
+KERNELS: list[Kernel] = [
+    *conv_portable.KERNELS,
+]
+
+
+def choose_kernel(node: Node, core: Core) -> Kernel:
+    for kernel in KERNELS:
+        if isinstance(node.op, kernel.op) and kernel.accepts(node, core):
+            return kernel
+    operands = ", ".join(f"{source.dtype}{list(source.shape)}" for source in node.inputs)
+    raise ModelError(
+        f"node {node.name!r}: there is no {core.name} kernel for {node.op.kind} of {operands}. "
+        "Cut the model before it with --output."
+    )
