@@ -8,7 +8,9 @@
 typedef enum {
     AP_ARENA,
     AP_WEIGHTS,
-    AP_WINDOW, /* a few rows in the thread's scratch, which slide down a tensor that never exists whole */
+    AP_WINDOW,   /* an output: a few rows in the thread's scratch, which slide down a tensor that never exists whole */
+    AP_PREVIOUS, /* an input: the output of the step before */
+    AP_NEXT,     /* an output: that of the step after, which works in place */
 } ap_region;
 
 typedef struct {
@@ -17,10 +19,11 @@ typedef struct {
     int32_t row_stride, pixel_stride;
 } ap_operand;
 
-/* Pixels around a tensor that hold its zero, so that convolutions need no edge cases. */
+/* Pixels around a tensor that hold its zero, so that convolutions need no edge cases.
+ * The gap before a row is its left halo, and the right halo of the row above. */
 typedef struct {
-    int32_t top, bottom, left, right;
-    int32_t width, pixel_bytes;
+    int32_t top, bottom, gap;
+    int32_t rows, width, pixel_bytes; /* of the tensor */
     uint8_t byte;
 } ap_halo;
 
@@ -35,7 +38,7 @@ typedef struct {
     int32_t input_count;
     const ap_operand *inputs;
     ap_operand output;
-    int32_t work;        /* units in all: for image kernels, the output's height */
+    int32_t work;        /* units in all: in a chain, the output's height */
     const ap_halo *halo; /* around the output, or NULL */
     ap_reach reach;      /* into the step before it in its stage */
 } ap_step;
@@ -44,7 +47,7 @@ typedef struct {
 typedef struct {
     const ap_step *steps;
     int32_t step_count;
-    int32_t band;        /* units of the last step's work in one band */
+    int32_t band;        /* rows of the last step in one band; a lone step has no bands */
     int32_t max_threads; /* more would cost more than they gain */
 } ap_stage;
 

@@ -1,0 +1,31 @@
+"""Gives every windowed operator one image at a time.
+
+conv(x)  ->  concat(conv(x[0:1]), conv(x[1:2]), ...)
+"""
+
+from .. import build, ops
+from ..graph import Graph, Node, apply
+from ..ops.spatial import Filter, Resize
+from ..rewrite import Uses, rewrite
+
+
+def split_batches(graph: Graph) -> Graph:
+    return rewrite(graph, _split)
+
+
+def _split(node: Node, uses: Uses) -> Node | None:
+    if not _is_windowed(node) or node.shape[0] == 1:
+        return None
+    return build.concat([apply(node.op, image) for image in _images(node.inputs[0])], axis=0)
+
+
+def _is_windowed(node: Node) -> bool:
+    if isinstance(node.op, Filter):
+        return node.op.window != ops.Window()
+    return isinstance(node.op, ops.MaxPool | ops.AveragePool | ops.IntAveragePool | Resize)
+
+
+def _images(batch: Node) -> list[Node]:
+    if batch.op == ops.Concat(0) and all(part.shape[0] == 1 for part in batch.inputs):
+        return list(batch.inputs)
+    return [build.narrow(batch, 0, index, index + 1) for index in range(batch.shape[0])]
