@@ -1,1 +1,6 @@
-"""Runs a compiled plan from Python, on the board."""
+"""Calls a compiled bundle from Python. Needs only NumPy and cffi."""
+
+from .manifest import BundleError
+from .model import InputError, Model, Tensor
+
+__all__ = ["BundleError", "InputError", "Model", "Tensor"]

@@ -1,0 +1,86 @@
+"""The C API of armplan.h, through cffi."""
+
+from __future__ import annotations
+
+import os
+import platform
+import struct
+from pathlib import Path
+from typing import Any, Mapping
+
+from cffi import FFI
+
+from .manifest import LIBRARY, WEIGHTS, BundleError
+
+ffi = FFI()
+ffi.cdef("""
+    typedef struct {
+        const char *name, *dtype;
+        int32_t rank;
+        const int32_t *shape;
+        uint32_t bytes, offset;
+    } ap_tensor;
+
+    extern const char armplan_plan[1];
+    const char *ap_status_text(int status);
+    int32_t ap_input_count(const void *plan);
+    int32_t ap_output_count(const void *plan);
+    int32_t ap_layer_count(const void *plan);
+    const ap_tensor *ap_input_tensor(const void *plan, int32_t index);
+    const ap_tensor *ap_output_tensor(const void *plan, int32_t index);
+    int ap_open(const void *plan, const char *weights_path, int32_t threads, void **model);
+    void ap_close(void *model);
+    void *ap_input(void *model, int32_t index);
+    void *ap_output(void *model, int32_t index);
+    void ap_run(void *model);
+    void ap_profile(void *model, uint64_t *layer_nanoseconds);
+""")
+
+MAX_THREADS = 64
+_UNREADABLE_WEIGHTS = 3
+
+
+def load_library(folder: Path, target: Mapping[str, Any]) -> Any:
+    try:
+        return ffi.dlopen(_spelled_by_inode(folder.resolve() / LIBRARY))
+    except OSError as error:
+        raise BundleError(
+            f"cannot load {folder / LIBRARY}, which was built for {target['board']} ({target['architecture']}), into "
+            f"this {8 * struct.calcsize('P')}-bit Python on {platform.machine()}. If those differ, compile the model "
+            f"for this board; if not, copy the bundle again. The loader said: {error.strerror or _last_clause(error)}"
+        ) from None
+
+
+def open_model(library: Any, folder: Path, threads: int) -> Any:
+    """An ap_model, which is closed when nothing refers to it."""
+    opened = ffi.new("void **")
+    status = library.ap_open(library.armplan_plan, os.fsencode(folder / WEIGHTS), threads, opened)
+    if status == _UNREADABLE_WEIGHTS:
+        raise BundleError(f"cannot read {folder / WEIGHTS}: {os.strerror(ffi.errno)}. Copy the bundle again.")
+    if status:
+        raise BundleError(f"cannot open the bundle {folder}: {text(library.ap_status_text(status))}.")
+    return ffi.gc(opened[0], lambda model: library.ap_close(model))
+
+
+def memory_of(model: Any, pointer: Any, size: int) -> Any:
+    """Part of the arena, as a buffer that keeps the model open for as long as it lives."""
+    return ffi.buffer(ffi.gc(pointer, lambda _: model), size)
+
+
+def text(pointer: Any) -> str:
+    string = ffi.string(pointer)
+    assert isinstance(string, bytes)
+    return string.decode()
+
+
+def _spelled_by_inode(path: Path) -> str:
+    """dlopen answers a path it has seen with the library it loaded then, even if the bundle was since recompiled.
+
+    So each file gets a spelling of its own, with the bits of its inode written as "./" and "/".
+    """
+    bits = f"{path.stat().st_ino:b}".replace("1", "./").replace("0", "/")
+    return f"{path.parent}/{bits}{path.name}"
+
+
+def _last_clause(error: OSError) -> str:
+    return str(error).split(".  Additionally")[0].rpartition(f"{LIBRARY}: ")[2]

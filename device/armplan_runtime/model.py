@@ -1,0 +1,156 @@
+"""A bundle, loaded and ready to run."""
+
+from __future__ import annotations
+
+import os
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Mapping, NamedTuple
+
+import numpy as np
+
+from .library import MAX_THREADS, ffi, load_library, memory_of, open_model, text
+from .manifest import MANIFEST, BundleError, read_manifest
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class InputError(ValueError):
+    """The arrays are not the ones that the model takes."""
+
+
+class Tensor(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    scale: float | None = None
+    """Where quantized: real value = scale * (stored value - zero_point)."""
+
+    zero_point: int | None = None
+
+
+class Model:
+    """Threads may share a Model; their calls take turns. `threads` defaults to the board's count of big cores."""
+
+    def __init__(self, bundle: str | os.PathLike[str], threads: int | None = None) -> None:
+        folder = Path(bundle)
+        manifest = read_manifest(folder)
+        try:
+            self.target: dict[str, Any] = manifest["target"]
+            self.layers: list[dict[str, Any]] = manifest["layers"]
+            self.inputs, self.outputs = _tensors(manifest["inputs"]), _tensors(manifest["outputs"])
+            self.threads: int = self.target["threads"] if threads is None else threads
+        except (KeyError, TypeError):
+            raise BundleError(f"{folder / MANIFEST} is damaged. Compile the model again.") from None
+        if not isinstance(self.threads, (int, np.integer)) or not 1 <= self.threads <= MAX_THREADS:
+            raise ValueError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {self.threads!r}")
+
+        self._library = library = load_library(folder, self.target)
+        plan = library.armplan_plan
+        inputs = [library.ap_input_tensor(plan, i) for i in range(library.ap_input_count(plan))]
+        outputs = [library.ap_output_tensor(plan, i) for i in range(library.ap_output_count(plan))]
+        agrees = _describe(self.inputs, inputs) and _describe(self.outputs, outputs)
+        if not agrees or library.ap_layer_count(plan) != len(self.layers):
+            raise BundleError(f"the files of {folder} come from different compiles. Copy the bundle again.")
+
+        self._lock = threading.Lock()
+        self._run = library.ap_run
+        self._model = open_model(library, folder, self.threads)
+        self.input_views = _views(self.inputs, self._model, library.ap_input)
+        self.output_views = _views(self.outputs, self._model, library.ap_output)
+        for view in self.output_views.values():
+            view.flags.writeable = False
+        feeds = [(name, view, view.shape, view.dtype) for name, view in self.input_views.items()]
+        self._only_input = feeds[0] if len(feeds) == 1 else None
+
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """One inference. The results are copies, and the caller's to keep."""
+        with self._lock:
+            self._feed(inputs)
+            self._run(self._model)
+            outputs = {}
+            for name, view in self.output_views.items():
+                outputs[name] = view.copy()
+            return outputs
+
+    def invoke(self) -> None:
+        """One inference with no copies, from `input_views` to `output_views`. It may overwrite the inputs."""
+        with self._lock:
+            self._require_open()
+            self._run(self._model)
+
+    def profile(self, inputs: Mapping[str, NDArray[Any]]) -> list[dict[str, Any]]:
+        """One inference: `layers`, each with its `seconds`."""
+        nanoseconds = ffi.new("uint64_t[]", len(self.layers))
+        with self._lock:
+            self._feed(inputs)
+            self._library.ap_profile(self._model, nanoseconds)
+        return [{**layer, "seconds": nanoseconds[i] / 1e9} for i, layer in enumerate(self.layers)]
+
+    def close(self) -> None:
+        """Frees the threads and memory, as soon as no view of them is left."""
+        with self._lock:
+            self._model, self._only_input, self.input_views, self.output_views = None, None, {}, {}
+
+    def __enter__(self) -> Model:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _require_open(self) -> None:
+        if self._model is None:
+            raise ValueError("the model is closed")
+
+    def _feed(self, inputs: Mapping[str, NDArray[Any]]) -> None:
+        # On a tiny model the checks are a real share of the time, so one plainly right array skips them.
+        if self._only_input and type(inputs) is dict and len(inputs) == 1:
+            name, view, shape, dtype = self._only_input
+            array = inputs.get(name)
+            if type(array) is np.ndarray and array.dtype is dtype and array.shape == shape:
+                view[...] = array
+                return
+        self._require_open()
+        for name, array in self._checked(inputs).items():
+            self.input_views[name][...] = array
+
+    def _checked(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        if not isinstance(inputs, Mapping):
+            raise InputError(f"give a dict of arrays with the keys {list(self.inputs)}, not {type(inputs).__name__}")
+        if set(inputs) != set(self.inputs):
+            raise InputError(f"the model's inputs are {list(self.inputs)}, but it was given {list(inputs)}")
+        arrays = {name: np.asarray(inputs[name]) for name in self.inputs}
+        for name, tensor in self.inputs.items():
+            array = arrays[name]
+            if array.shape != tensor.shape:
+                raise InputError(f"input {name!r} must have shape {tensor.shape}, not {array.shape}")
+            if not np.can_cast(array.dtype, tensor.dtype, "equiv"):
+                raise InputError(f"input {name!r} must be {tensor.dtype}, not {array.dtype}: {_conversion(tensor)}")
+            # An output view fed back in may lie where another input is about to go.
+            if any(np.may_share_memory(array, view) for view in self.input_views.values()):
+                arrays[name] = array.copy()
+        return arrays
+
+
+def _conversion(tensor: Tensor) -> str:
+    if tensor.scale is None:
+        return f"convert it with astype('{tensor.dtype}')"
+    return f"quantize it as round(value / {tensor.scale:g}) + {tensor.zero_point}"
+
+
+def _tensors(entries: list[dict[str, Any]]) -> dict[str, Tensor]:
+    return {e["name"]: Tensor(tuple(e["shape"]), np.dtype(e["dtype"]), **e["quantization"] or {}) for e in entries}
+
+
+def _describe(tensors: Mapping[str, Tensor], built: list[Any]) -> bool:
+    """Whether plan.json's tensors are the library's."""
+    return [(tensor.shape, tensor.dtype.name) for tensor in tensors.values()] == [
+        (tuple(one.shape[axis] for axis in range(one.rank)), text(one.dtype)) for one in built
+    ]
+
+
+def _views(tensors: Mapping[str, Tensor], model: Any, locate: Any) -> dict[str, NDArray[Any]]:
+    return {
+        name: np.ndarray(shape, dtype, memory_of(model, locate(model, index), int(np.prod(shape)) * dtype.itemsize))
+        for index, (name, (shape, dtype, _, _)) in enumerate(tensors.items())
+    }

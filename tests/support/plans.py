@@ -1,0 +1,45 @@
+"""Builds a graph's plan for a core and runs it, under QEMU as that core."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from armplan_boards import CORES
+from armplan_compiler.backend.planner import make_plan
+from armplan_compiler.bundle import pack_tensors, tensors_of, unpack_tensors
+from armplan_compiler.sources import gather_sources
+from armplan_compiler.toolchain import build_runner
+
+CORE_NAMES = ["portable", "cortex-a9", "cortex-a53", "cortex-a72", "cortex-a76"]
+
+
+def emulator(core):
+    """The words that go before a program built for this core. Skips the test if QEMU is missing."""
+    if core.architecture == "native":
+        return []
+    qemu = {"armv7": "qemu-arm", "aarch64": "qemu-aarch64"}[core.architecture]
+    if not shutil.which(qemu):
+        pytest.skip(f"{qemu} is not installed")
+    return [qemu, "-cpu", core.qemu_cpu]
+
+
+def run_plan(graph, core_name, inputs, threads=1):
+    """The graph is planned as it is, with no passes."""
+    core = CORES[core_name]
+    prefix = emulator(core)
+    plan = make_plan(graph, core)
+    arrays = {name: np.asarray(inputs[name]) for name in graph.inputs}
+    assert [array.shape for array in arrays.values()] == [node.shape for node in graph.inputs.values()]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        build_runner(gather_sources(plan), core, folder / "runner")
+        (folder / "weights").write_bytes(plan.weights)
+        (folder / "inputs").write_bytes(pack_tensors(tensors_of(graph, graph.inputs), arrays))
+        command = [*prefix, "./runner", "run", "weights", str(threads), "inputs", "outputs"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+        assert done.returncode == 0, f"the runner ended with status {done.returncode}: {done.stderr}"
+        return unpack_tensors(tensors_of(graph, graph.outputs), (folder / "outputs").read_bytes())
