@@ -1,0 +1,52 @@
+"""All that `import armplan` offers. The commands that need a board are the methods of Job."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from armplan_boards import Board, known_boards
+from armplan_compiler.bundle import tensors_of, write_bundle
+from armplan_compiler.errors import ArmplanError, BoardError, CheckError, ModelError, UsageError
+from armplan_compiler.graph import Constant, Input
+
+from .board_choice import find_board
+from .check import Check
+from .data import Data, fit_inputs
+from .job import Job
+from .listener import SILENT, Listener
+from .model import Model, ModelOptions
+from .reports import Compilation, Inspection, Operators
+from .settings import load_settings
+from .target import Target
+
+__all__ = [
+    "ArmplanError", "BoardError", "CheckError", "Job", "Listener", "Model", "ModelError", "ModelOptions", "Target",
+    "UsageError", "boards", "compile", "inspect", "load_settings",
+]  # fmt: skip
+
+
+def boards() -> list[Board]:
+    return known_boards()
+
+
+def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
+    """Raises a ModelError that lists all that blocks the model, if anything does."""
+    graph = model.graph(listener)
+    macs_by_kind = defaultdict(list)
+    for node in graph.nodes:
+        if not isinstance(node.op, Input | Constant):
+            macs_by_kind[node.op.kind].append(node.op.macs(node))
+    operators = [Operators(kind, len(macs), sum(macs)) for kind, macs in macs_by_kind.items()]
+    operators.sort(key=lambda group: (-group.macs, -group.count))
+    inputs, outputs = tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)
+    return Inspection(inputs, outputs, tuple(operators), graph.macs, graph.notices)
+
+
+def compile(
+    model: Model, board: Board | str | None, folder: Path | str, data: Data = None, listener: Listener = SILENT
+) -> Compilation:
+    """Writes a bundle, with the host's results for `data` (or for noise) so that a deployment can be checked."""
+    board = find_board(board)
+    graph = model.graph(listener)
+    check = Check.of(graph, fit_inputs(data, tensors_of(graph, graph.inputs), listener), listener)
+    bundle = write_bundle(graph, board, folder, listener.step, check.as_files())
+    return Compilation(str(folder), board.name, len(bundle.layers), bundle.weights_bytes, bundle.arena_bytes)

@@ -1,0 +1,91 @@
+"""Tensors in .npz files, keyed by name, and whether they fit a model's inputs."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from armplan_compiler.bundle import Tensor
+from armplan_compiler.errors import UsageError
+from armplan_compiler.graph import Array
+
+from .listener import Listener
+from .spelling import format_shape
+
+Data: TypeAlias = Mapping[str, Array] | Path | str | None
+"""Arrays by name, or an .npz file of them."""
+
+
+def read_arrays(file: Path) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in archive.namelist()
+            }
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}. Check the path.") from None
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError):
+        raise UsageError(
+            f"{file} is not a whole .npz file of numbers. Write it with numpy.savez(FILE, **{{INPUT_NAME: array}})."
+        ) from None
+
+
+def as_npz(arrays: Mapping[str, Array]) -> bytes:
+    """numpy.savez would mistake a tensor called `file` for its own argument."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array)
+    return buffer.getvalue()
+
+
+def write_arrays(file: Path, arrays: Mapping[str, Array]) -> None:
+    try:
+        file.write_bytes(as_npz(arrays))
+    except OSError as error:
+        raise UsageError(f"cannot write {file}: {error.strerror}. Choose another path.") from None
+
+
+def describe(tensor: Tensor | Array) -> str:
+    return f"{tensor.dtype.name} {format_shape(tensor.shape)}"
+
+
+def fit_inputs(data: Data, inputs: Sequence[Tensor], listener: Listener) -> dict[str, Array]:
+    """The model's inputs, in its order. Nothing is converted or reshaped: either could hide a wrong scale or layout."""
+    if data is None:
+        return _made_up(inputs)
+    if isinstance(data, str | Path):
+        data = read_arrays(Path(data))
+    problems, by_name = [], {tensor.name: tensor for tensor in inputs}
+    for name, wanted in by_name.items():
+        if name not in data:
+            held = ", ".join(map(repr, data)) or "nothing"
+            problems.append(f"{name!r} ({describe(wanted)}) is missing; the data holds {held}")
+        elif describe(given := np.asarray(data[name])) != describe(wanted):
+            problems.append(f"{name!r} must be {describe(wanted)}, not {describe(given)}")
+    if problems:
+        raise UsageError(
+            f"the data does not fit the model: {'; '.join(problems)}.\n"
+            "Give one array for each input, with the name, dtype and shape that `sdk inspect` shows."
+        )
+    if unused := [name for name in data if name not in by_name]:
+        listener.notice(f"the model has no input for {', '.join(map(repr, unused))} in the data")
+    return {name: np.asarray(data[name], wanted.dtype) for name, wanted in by_name.items()}
+
+
+def _made_up(inputs: Sequence[Tensor]) -> dict[str, Array]:
+    """Seeded noise, for when the user gives no data. Wide integers are often indices, so they stay 0 or 1."""
+    random = np.random.default_rng(0)
+
+    def noise(tensor: Tensor) -> Array:
+        if tensor.dtype.kind == "f":
+            return np.asarray(random.random(tensor.shape), tensor.dtype)
+        is_quantized = tensor.dtype.kind in "iu" and tensor.dtype.itemsize == 1
+        return np.asarray(random.integers(256 if is_quantized else 2, size=tensor.shape)).astype(tensor.dtype)
+
+    return {tensor.name: noise(tensor) for tensor in inputs}

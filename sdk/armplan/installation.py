@@ -1,0 +1,93 @@
+"""A bundle's files on the board.
+
+armplan/NAME/work-ID/     one command's uploads and data, removed when it ends
+armplan/NAME/version-ID/  a bundle, which gets this name once every file is verified and its results are checked
+armplan/NAME/current      a link to the deployed version, replaced in one rename
+"""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
+from shlex import join, quote
+
+from armplan_compiler.errors import BoardError
+from armplan_runtime.manifest import RUNNER
+
+from .listener import Listener
+from .transports.base import Transport
+
+ROOT = "armplan"
+
+
+class Installation:
+    """Nothing that is already deployed changes until `switch_in`."""
+
+    def __init__(self, transport: Transport, name: str, files: Mapping[str, bytes]) -> None:
+        stamp = secrets.token_hex(4)
+        self._transport = transport
+        self._files = files
+        self._sums = {path: hashlib.sha256(data).hexdigest() for path, data in sorted(files.items())}
+        self._home = f"{ROOT}/{re.sub(r'[^A-Za-z0-9_-]+', '_', name) or 'model'}"
+        self._version = f"version-{stamp}"
+        self.work = f"{self._home}/work-{stamp}"
+        self.folder = f"{self.work}/bundle"
+
+    @property
+    def current(self) -> str:
+        return f"{self._home}/current"
+
+    @contextmanager
+    def staged(self, listener: Listener) -> Iterator[None]:
+        """Within the block, `folder` holds the verified files."""
+        self._transport.chore(f"make the folder {self._home}", join(["mkdir", "-p", self.work]))
+        try:
+            if self._damaged(self.current):
+                self._upload(listener)
+            else:
+                self.folder = self.current
+            yield
+        finally:
+            with suppress(BoardError):  # a lost connection has its own message
+                self._transport.chore("clean up", f"rm -rf {self.work}; rmdir {self._home} {ROOT}; true")
+
+    def switch_in(self) -> None:
+        """Makes this the current version. The one before stays, for a program that is still using it."""
+        if self.folder == self.current:
+            return
+        # `ln -sfn` leaves a moment with no link, and BusyBox's mv may lack -T; moving into a folder needs neither.
+        script = f"""
+            set -e
+            sync
+            previous=$(cd {self.current} 2>/dev/null && pwd -P) || true
+            mv {self.folder} {self._home}/{self._version}
+            ln -s {self._version} {self.work}/current
+            mv -f {self.work}/current {self._home}/
+            for old in {self._home}/version-*; do
+                case "${{old##*/}}" in {self._version} | "${{previous##*/}}") ;; *) rm -rf "$old" ;; esac
+            done
+            sync
+        """
+        self._transport.chore("switch to the new version", script)
+        self.folder = self.current
+
+    def _upload(self, listener: Listener) -> None:
+        folders = sorted({str(PurePosixPath(self.folder, path).parent) for path in self._files})
+        self._transport.chore("make the bundle's folders", join(["mkdir", "-p", *folders]))
+        listener.step(f"Sending {sum(map(len, self._files.values())) / 1e6:.1f} MB to {self._transport.name}")
+        for path, data in self._files.items():
+            self._transport.send(f"{self.folder}/{path}", data)
+        self._transport.chore("make the runner executable", f"chmod +x {self.folder}/{RUNNER}")
+        if damaged := self._damaged(self.folder):
+            raise BoardError(
+                f"{', '.join(damaged)} arrived damaged on {self._transport.name}, so nothing was replaced. "
+                "Check the board's storage and free space, then retry."
+            )
+
+    def _damaged(self, folder: str) -> list[str]:
+        """The files that are absent from the folder, or differ."""
+        script = f"sha256sum /dev/null && {{ cd {quote(folder)} && {join(['sha256sum', *self._sums])}; true; }}"
+        lines = self._transport.chore("run sha256sum", script).splitlines()
+        return [path for path, digest in self._sums.items() if f"{digest}  {path}" not in lines]

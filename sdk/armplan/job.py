@@ -1,0 +1,150 @@
+"""A model or bundle on one board: deploy it, run it, or time it there."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from armplan_boards import Board
+from armplan_boards.board import MAX_THREADS
+from armplan_compiler.bundle import Bundle, tensors_of, write_bundle
+from armplan_compiler.errors import UsageError
+from armplan_compiler.graph import Array, Graph
+from armplan_runtime.manifest import RUNNER, WEIGHTS
+
+from .board_choice import board_of, find_board
+from .check import Check
+from .data import Data, describe, fit_inputs, write_arrays
+from .installation import Installation
+from .listener import SILENT, Listener
+from .model import Model
+from .reports import NS_PER_MS, Benchmark, Conditions, Deployment, Latency, LayerTime, Profile, Run
+from .runner import Runner, check_architecture
+from .target import Target
+
+MAX_RUNS = MAX_SECONDS = 1_000_000
+DEPLOY_RUNS, DEPLOY_SECONDS = 50, 2.0
+
+
+@dataclass(frozen=True)
+class _Session:
+    bundle: Bundle
+    installation: Installation
+    runner: Runner
+    conditions: Conditions
+
+
+class Job:
+    """Each method connects, compiles and uploads by itself. Only `deploy` leaves anything on the board."""
+
+    def __init__(
+        self,
+        source: Model | Path | str,
+        board: Board | str | None = None,
+        target: Target | None = None,
+        threads: int | None = None,
+        listener: Listener = SILENT,
+    ) -> None:
+        """`source` is a model, or the folder of a bundle, which knows its own board."""
+        self._source: Graph | Bundle
+        if isinstance(source, Model):
+            self._board = find_board(board)
+            self._source, self._name = source.graph(listener), source.name
+            self._input_tensors = tensors_of(self._source, self._source.inputs)
+        else:
+            self._source, self._name = Bundle.open(source), Path(source).resolve().name
+            self._board = board_of(self._source, board)
+            self._input_tensors = self._source.inputs
+        self._target = target or Target()
+        self._target.check(self._board.name, self._board.core)
+        self._threads = self._board.threads if threads is None else threads
+        _check_range("--threads", self._threads, 1, MAX_THREADS)
+        self._listener = listener
+
+    def deploy(self, data: Data = None) -> Deployment:
+        """Raises CheckError, and leaves the board as it was, unless its results match the host's."""
+        check = self._check(data)
+        with self._session(check.inputs, check) as session:
+            self._listener.step("Checking the results")
+            outputs, _ = session.runner.run()
+            agreements = check.judge(outputs, session.conditions.target)
+            latency = self._time(session, DEPLOY_RUNS, DEPLOY_SECONDS)
+            session.installation.switch_in()
+        folder = session.installation.current if self._target.host else None
+        return Deployment(session.conditions, folder, agreements, latency)
+
+    def run(self, data: Data = None, save: Path | None = None) -> Run:
+        if data is None and self._input_tensors:
+            wanted = ", ".join(f"{tensor.name!r} ({describe(tensor)})" for tensor in self._input_tensors)
+            raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
+        if save is not None and (save.is_dir() or not save.parent.is_dir()):
+            raise UsageError(f"cannot write {save}. Give --save the name of a file in a folder that exists.")
+        with self._session(self._inputs(data)) as session:
+            self._listener.step("Running")
+            outputs, first_ns = session.runner.run()
+        if save is not None:
+            write_arrays(save, outputs)
+        return Run(session.conditions, outputs, first_ns / NS_PER_MS)
+
+    def bench(self, data: Data = None, runs: int = 200, seconds: float = 10) -> Benchmark:
+        _check_repeats(runs, seconds)
+        with self._session(self._inputs(data)) as session:
+            return Benchmark(session.conditions, self._time(session, runs, seconds))
+
+    def profile(self, data: Data = None, runs: int = 200, seconds: float = 10) -> Profile:
+        _check_repeats(runs, seconds)
+        with self._session(self._inputs(data)) as session:
+            self._listener.step("Profiling")
+            times = session.runner.repeat("profile", runs, seconds)
+        total_ns = sum(times["layers_ns"])
+        layers = tuple(
+            LayerTime.of(layer, ns, total_ns)
+            for layer, ns in zip(session.bundle.layers, times["layers_ns"], strict=True)
+        )
+        return Profile(session.conditions, len(times["runs_ns"]), total_ns / NS_PER_MS, layers)
+
+    def _inputs(self, data: Data) -> dict[str, Array]:
+        return fit_inputs(data, self._input_tensors, self._listener)
+
+    def _check(self, data: Data) -> Check:
+        if isinstance(self._source, Graph):
+            return Check.of(self._source, self._inputs(data), self._listener)
+        if data is not None:
+            raise UsageError("a bundle is checked with the sample stored in it; give --data to `sdk compile` instead")
+        return Check.load(self._source.folder)
+
+    def _time(self, session: _Session, runs: int, seconds: float) -> Latency:
+        self._listener.step("Timing")
+        times = session.runner.repeat("bench", runs, seconds)
+        return Latency.of(times["open_ns"], times["first_ns"], times["runs_ns"])
+
+    @contextmanager
+    def _session(self, inputs: Mapping[str, Array], check: Check | None = None) -> Iterator[_Session]:
+        """Connects first, so that an unreachable board costs no compile. With a check, sends the whole bundle."""
+        with ExitStack() as stack:
+            transport = stack.enter_context(closing(self._target.connect(self._board.core, self._listener)))
+            check_architecture(transport, self._board.core)
+            bundle = self._source
+            if isinstance(bundle, Graph):
+                scratch = Path(stack.enter_context(TemporaryDirectory(prefix="armplan-")))
+                extras = check.as_files() if check else {}
+                bundle = write_bundle(bundle, self._board, scratch / "bundle", self._listener.step, extras)
+            names = bundle.files if check else (RUNNER, WEIGHTS)
+            files = {name: (bundle.folder / name).read_bytes() for name in names}
+            installation = Installation(transport, self._name, files)
+            stack.enter_context(installation.staged(self._listener))
+            runner = Runner(transport, bundle, installation, self._threads, self._target.timeout)
+            runner.give(inputs)
+            conditions = Conditions(self._board.name, transport.name, self._threads, self._target.emulate)
+            yield _Session(bundle, installation, runner, conditions)
+
+
+def _check_repeats(runs: int, seconds: float) -> None:
+    _check_range("--runs", runs, 1, MAX_RUNS)
+    _check_range("--seconds", seconds, 0, MAX_SECONDS)
+
+
+def _check_range(flag: str, value: float, least: int, most: int) -> None:
+    if not least <= value <= most:
+        raise UsageError(f"{flag} must be from {least} to {most}, not {value}")

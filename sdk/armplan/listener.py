@@ -1,0 +1,20 @@
+"""How the API talks to whoever is watching."""
+
+
+class Listener:
+    """Shows nothing and answers nothing. Subclass it to follow progress or to answer SSH's questions."""
+
+    def step(self, description: str) -> None:
+        """A long step begins, and the one before it is over."""
+
+    def notice(self, text: str) -> None:
+        """A choice was made on the user's behalf."""
+
+    def confirm(self, question: str) -> bool:
+        return False
+
+    def ask_secret(self, prompt: str) -> str | None:
+        return None
+
+
+SILENT = Listener()

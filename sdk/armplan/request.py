@@ -1,0 +1,126 @@
+"""One command line, completed from armplan.toml and put in the API's terms."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from armplan_boards import Board
+from armplan_compiler.bundle import Bundle
+from armplan_compiler.errors import UsageError
+from armplan_runtime.manifest import MANIFEST
+
+from . import api
+from .job import Job
+from .listener import Listener
+from .model import Model, ModelOptions
+from .reports import Compilation, Inspection
+from .settings import BoardSettings, Settings, load_settings
+from .spelling import parse_shape
+from .target import Target
+
+
+@dataclass
+class Request:
+    listener: Listener
+    files: Sequence[Path] = ()
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    constants: Sequence[str] = ()
+    board: str | None = None
+    data: Path | None = None
+    host: str | None = None
+    identity: Path | None = None
+    accept_host_key: bool = False
+    emulate: bool = False
+    threads: int | None = None
+    timeout: int | None = None
+    bundle: Path = Path()
+    save: Path | None = None
+    runs: int = 0
+    seconds: float = 0
+
+    def boards(self) -> list[Board]:
+        return api.boards()
+
+    def inspect(self) -> Inspection:
+        return api.inspect(self._model(), self.listener)
+
+    def compile(self) -> Compilation:
+        return api.compile(self._model(), self._board_name(), self.bundle, self.sample(), self.listener)
+
+    def job(self) -> Job:
+        source: Model | Path
+        if self._names_bundle():
+            if self._typed_options() != ModelOptions():
+                raise UsageError(f"{self.files[0]} is already compiled; give the model's options to `sdk compile`")
+            source = self.files[0]
+            board, name = self.board, self.board or Bundle.open(source).board
+        else:
+            source = self._model()
+            board = self._board_name()
+            name = board or ""
+        configured = self._settings.boards.get(name, BoardSettings())
+        threads = configured.threads if self.threads is None else self.threads
+        return Job(source, board, self._target(configured.target), threads, self.listener)
+
+    def sample(self) -> Path | None:
+        return self.data or self._model_settings.data
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return load_settings()
+
+    @property
+    def _model_settings(self) -> Settings:
+        """Tensor names and data that were written for one model must not reach another."""
+        named, configured = ({file.resolve() for file in files} for files in (self.files, self._settings.model))
+        applies = not named or named == configured or not (configured or self._names_bundle())
+        return self._settings if applies else Settings()
+
+    def _names_bundle(self) -> bool:
+        return len(self.files) == 1 and (self.files[0] / MANIFEST).exists()
+
+    def _model(self) -> Model:
+        if self._names_bundle():
+            raise UsageError(f"{self.files[0]} is a bundle, which is already compiled. Name the model's file.")
+        typed, configured = self._typed_options(), self._model_settings.options
+        options = replace(
+            typed,
+            inputs={**configured.inputs, **typed.inputs},
+            outputs=typed.outputs or configured.outputs,
+            constants={**configured.constants, **typed.constants},
+        )
+        return Model(*(self.files or self._settings.model), options=options)
+
+    def _typed_options(self) -> ModelOptions:
+        if bare := [word for word in self.constants if "=" not in word]:
+            raise UsageError(f"--set takes NAME=VALUE, such as is_training=false, not {bare[0]!r}")
+        shapes = _assignments("--input", self.inputs)
+        return ModelOptions(
+            inputs={name: parse_shape(name, text) for name, text in shapes.items()},
+            outputs=tuple(self.outputs),
+            constants=_assignments("--set", self.constants),
+        )
+
+    def _board_name(self) -> str | None:
+        return self.board or self._settings.board
+
+    def _target(self, configured: Target) -> Target:
+        if self.host is not None or self.emulate:
+            configured = replace(configured, host=self.host, emulate=self.emulate)
+        return replace(
+            configured,
+            identity=self.identity or configured.identity,
+            accept_host_key=self.accept_host_key or configured.accept_host_key,
+            timeout=self.timeout or configured.timeout,
+        )
+
+
+def _assignments(flag: str, words: Iterable[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for word in words:
+        name, _, value = word.rpartition("=") if "=" in word else (word, "", "")
+        if values.setdefault(name, value) != value:
+            raise UsageError(f"{flag} gives {name!r} two different values; keep one")
+    return values

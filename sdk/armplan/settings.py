@@ -1,0 +1,147 @@
+"""armplan.toml, which supplies whatever a command leaves out."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from armplan_boards import known_boards
+from armplan_compiler.errors import UsageError
+
+from .model import ModelOptions
+from .spelling import format_shape, parse_shape, suggestion
+from .target import Target
+
+FILE_NAME = "armplan.toml"
+
+
+@dataclass(frozen=True)
+class BoardSettings:
+    target: Target = field(default_factory=Target)
+    threads: int | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: tuple[Path, ...] = ()
+    options: ModelOptions = field(default_factory=ModelOptions)
+    data: Path | None = None
+    board: str | None = None
+    boards: Mapping[str, BoardSettings] = field(default_factory=dict)
+
+
+class _Kind(NamedTuple):
+    description: str
+    accepts: Callable[[Any], bool]
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and value.isprintable()
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value > 0
+
+
+def _is_list_of(accepts: Callable[[Any], bool], value: Any) -> bool:
+    return isinstance(value, list) and all(map(accepts, value))
+
+
+TEXT = _Kind("text in quotes, with / between folders", _is_text)
+TEXTS = _Kind(f"{TEXT.description}, or a list of such", lambda value: _is_text(value) or _is_list_of(_is_text, value))
+FLAG = _Kind("true or false, without quotes", lambda value: isinstance(value, bool))
+COUNT = _Kind("a whole number above 0, without quotes", _is_count)
+TABLE = _Kind("a table", lambda value: isinstance(value, dict))
+SHAPE = _Kind('a shape such as "1x224x224x3"', lambda value: isinstance(value, str) or _is_list_of(_is_count, value))
+SCALAR = _Kind("a number, true, false or text", lambda value: isinstance(value, str | int | float))
+
+TOP_KEYS = {"model": TEXTS, "data": TEXT, "board": TEXT, "output": TEXTS, "input": TABLE, "set": TABLE, "boards": TABLE}
+BOARD_KEYS = {
+    "host": TEXT,
+    "identity": TEXT,
+    "accept-host-key": FLAG,
+    "emulate": FLAG,
+    "timeout": COUNT,
+    "threads": COUNT,
+}
+
+
+def load_settings(folder: Path = Path()) -> Settings:
+    """The folder's armplan.toml, or no settings where it has none. Paths in it are relative to the folder."""
+    file = folder / FILE_NAME
+    if not file.exists():
+        return Settings()
+    try:
+        return _settings(tomllib.loads(file.read_text(encoding="utf-8-sig")), folder)
+    except UnicodeDecodeError:
+        raise UsageError(f"{file} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}. Text needs straight quotes around it.") from None
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from None
+
+
+def _settings(table: dict[str, Any], folder: Path) -> Settings:
+    _check(table, TOP_KEYS, "at the top")
+    shapes, constants, boards = (table.get(key, {}) for key in ("input", "set", "boards"))
+    _check(shapes, dict.fromkeys(shapes, SHAPE), "in [input]")
+    _check(constants, dict.fromkeys(constants, SCALAR), "in [set]")
+    own_boards = [name for name in boards if name.endswith(".toml")]
+    _check(boards, dict.fromkeys([*(board.name for board in known_boards()), *own_boards], TABLE), "in [boards]")
+    options = ModelOptions(
+        inputs={name: parse_shape(name, _as_typed(shape)) for name, shape in shapes.items()},
+        outputs=_as_list(table.get("output", [])),
+        constants={name: _as_typed(value) for name, value in constants.items()},
+    )
+    return Settings(
+        model=tuple(_path(name, folder) for name in _as_list(table.get("model", []))),
+        options=options,
+        data=_path(table["data"], folder) if "data" in table else None,
+        board=table.get("board"),
+        boards={name: _board_settings(name, values, folder) for name, values in boards.items()},
+    )
+
+
+def _board_settings(name: str, table: dict[str, Any], folder: Path) -> BoardSettings:
+    _check(table, BOARD_KEYS, f"in [boards.{name}]")
+    if "host" in table and table.get("emulate"):
+        raise UsageError(f"[boards.{name}] has both a host and emulate = true. Remove one.")
+    target = Target(
+        host=table.get("host"),
+        identity=_path(table["identity"], folder) if "identity" in table else None,
+        accept_host_key=table.get("accept-host-key", False),
+        emulate=table.get("emulate", False),
+        timeout=table.get("timeout", Target.timeout),
+    )
+    return BoardSettings(target, table.get("threads"))
+
+
+def _check(table: Mapping[str, Any], kinds: Mapping[str, _Kind], place: str) -> None:
+    for key, value in table.items():
+        if key not in kinds:
+            raise UsageError(f"unknown key {key!r} {place}. {_advice(key, kinds)}")
+        if not kinds[key].accepts(value):
+            raise UsageError(f"{key!r} {place} must be {kinds[key].description}, not {value!r}")
+
+
+def _advice(key: str, kinds: Mapping[str, _Kind]) -> str:
+    if key in TOP_KEYS:
+        return "It belongs at the top of the file, before any [table]."
+    if key in BOARD_KEYS:
+        return "It belongs in a [boards.NAME] table."
+    return suggestion(key, kinds)
+
+
+def _as_list(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, list):
+        return format_shape(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _path(name: str, folder: Path) -> Path:
+    return folder / (Path(name).expanduser() if name.startswith("~/") else name)

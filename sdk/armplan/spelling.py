@@ -1,0 +1,33 @@
+"""Values as people type them, on the command line and in armplan.toml."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from armplan_compiler.errors import UsageError
+
+SHAPE = re.compile(r"0*[1-9][0-9]*(\s*[xX,]\s*0*[1-9][0-9]*)*")
+
+
+def parse_shape(name: str, text: str) -> tuple[int, ...] | None:
+    """None for empty text, which keeps the model's own shape."""
+    if not text.strip():
+        return None
+    if not SHAPE.fullmatch(text.strip()):
+        raise UsageError(f"the shape of {name!r} must be positive sizes such as 1x224x224x3, not {text!r}")
+    return tuple(map(int, re.findall("[0-9]+", text)))
+
+
+def format_shape(shape: Iterable[int]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def suggestion(word: str, valid: Iterable[str]) -> str:
+    choices = list(valid)
+    nearest = get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"The choices are: {', '.join(choices)}."
+
+
+def printable(text: str) -> str:
+    """Keeps names from a model file from steering the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

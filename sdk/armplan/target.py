@@ -1,0 +1,44 @@
+"""Where a plan runs: on this machine, under QEMU, or on a board over SSH."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from armplan_boards.cores import Core
+from armplan_compiler.errors import UsageError
+
+from .listener import Listener
+from .transports.base import Transport
+from .transports.local import EmulatedTransport, LocalTransport
+
+
+@dataclass(frozen=True)
+class Target:
+    """With neither `host` nor `emulate`, this machine."""
+
+    host: str | None = None
+    """[user@]host[:port], or an alias from ~/.ssh/config."""
+
+    identity: Path | None = None
+    accept_host_key: bool = False
+    """Trust and record the key of a host that is new. A key that has changed is never accepted."""
+
+    emulate: bool = False
+    timeout: float = 600.0
+    """The seconds that one start of the runner may take."""
+
+    def check(self, board_name: str, core: Core) -> None:
+        if self.host is not None and self.emulate:
+            raise UsageError("--host and --emulate are two different targets; give one of them")
+        if core.architecture == "native" and self.emulate:
+            raise UsageError(f"{board_name} is this machine and needs no --emulate; leave it out, or name an ARM board")
+        if core.architecture != "native" and self.host is None and not self.emulate:
+            raise UsageError(f"say where the {board_name} is: --host [user@]host[:port], or --emulate to use QEMU")
+
+    def connect(self, core: Core, listener: Listener) -> Transport:
+        if self.host is None:
+            return EmulatedTransport(core) if self.emulate else LocalTransport()
+        from .transports import ssh, ssh_config, ssh_login  # paramiko is slow to import
+
+        endpoint = ssh_config.resolve(self.host, self.identity)
+        listener.step(f"Connecting to {endpoint}")
+        return ssh.SshTransport(str(endpoint), ssh_login.log_in(endpoint, self.accept_host_key, self.timeout, listener))

@@ -1,0 +1,61 @@
+"""What the rest of the SDK may assume of a board: a POSIX shell, BusyBox's smallest set of tools, and files."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from armplan_compiler.errors import BoardError
+
+CHORE_SECONDS = 120.0
+"""The time limit of any command that does not run the model."""
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int
+    """As the shell reports it: 128 + N for a program that signal N ended."""
+
+    output: str
+    errors: str
+
+
+class Transport(ABC):
+    """Scripts give only text, and bytes travel only as whole files, so that a plain console could carry both.
+
+    Paths are relative to the folder that scripts start in. Every method raises BoardError rather than hang.
+    """
+
+    name: str
+    """What messages call the board."""
+
+    emulator: tuple[str, ...] = ()
+    """The words to put before a program that was built for the board."""
+
+    @abstractmethod
+    def execute(self, script: str, seconds: float) -> Completed: ...
+
+    @abstractmethod
+    def send(self, path: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def fetch(self, path: str) -> bytes: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def chore(self, purpose: str, script: str) -> str:
+        """The output of a script that must succeed."""
+        done = self.execute(script, CHORE_SECONDS)
+        if done.status:
+            raise self.failure(purpose, done.errors)
+        return done.output
+
+    def failure(self, purpose: str, cause: str) -> BoardError:
+        return BoardError(
+            f"cannot {purpose} on {self.name}: {cause.strip()}\n"
+            "Check that the home folder there is writable and has free space."
+        )
+
+    def overrun(self, seconds: float) -> BoardError:
+        return BoardError(
+            f"{self.name} did not finish within {seconds:g} seconds. If the model needs longer, raise --timeout."
+        )
