@@ -1,0 +1,7 @@
+"""TFLite (LiteRT) flatbuffers. Importing an operator module adds its functions to the table."""
+
+from . import arithmetic, control, detection, indexing, layers, mediapipe, movement, recurrent  # noqa: F401
+from .call import OPERATORS
+from .reader import read
+
+__all__ = ["OPERATORS", "read"]

@@ -1,0 +1,182 @@
+"""Elementwise mathematics, conversions and reductions."""
+
+import functools
+import math
+
+import numpy as np
+
+from ... import build
+from ...graph import BOOL, FLOAT32, INT32, Node, constant, require
+from ..composite import activations, indexing
+from ..composite.movement import unsqueeze
+from .call import OPERATORS, TfliteCall, activate
+
+UNARY = {
+    "ABS": "abs", "NEG": "neg", "SIGN": "sign", "FLOOR": "floor", "CEIL": "ceil", "ROUND": "round",
+    "EXP": "exp", "LOG": "log", "SQRT": "sqrt", "RSQRT": "rsqrt", "SIN": "sin", "COS": "cos",
+    "TANH": "tanh", "LOGISTIC": "sigmoid", "HARD_SWISH": "hard_swish", "LOGICAL_NOT": "not",
+}  # fmt: skip
+BINARY = {
+    "MAXIMUM": "max", "MINIMUM": "min", "FLOOR_MOD": "mod", "ATAN2": "atan2", "PRELU": "prelu",
+    "LOGICAL_AND": "and", "LOGICAL_OR": "or", "BITWISE_XOR": "xor",
+    "EQUAL": "equal", "LESS": "less", "LESS_EQUAL": "less_equal",
+}  # fmt: skip
+BOUNDS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
+REDUCTIONS = {
+    "SUM": "sum", "REDUCE_PROD": "prod", "REDUCE_MAX": "max", "REDUCE_MIN": "min",
+    "REDUCE_ANY": "max", "REDUCE_ALL": "min",
+}  # fmt: skip
+
+
+@OPERATORS.add(*UNARY)
+def unary(call: TfliteCall) -> Node:
+    return build.unary(UNARY[call.operation.kind], call.real(0))
+
+
+@OPERATORS.add(*BINARY)
+def binary(call: TfliteCall) -> Node:
+    return build.binary(BINARY[call.operation.kind], call.real(0), call.real(1))
+
+
+@OPERATORS.add("ADD", "SUB", "MUL", "DIV")
+def binary_with_activation(call: TfliteCall) -> Node:
+    kind = call.operation.kind
+    return activate(build.binary(kind.lower(), call.real(0), call.real(1)), call.options(kind.title()))
+
+
+@OPERATORS.add("GREATER", "GREATER_EQUAL")
+def greater(call: TfliteCall) -> Node:
+    return build.binary("less" if call.operation.kind == "GREATER" else "less_equal", call.real(1), call.real(0))
+
+
+@OPERATORS.add("NOT_EQUAL")
+def not_equal(call: TfliteCall) -> Node:
+    return build.unary("not", build.binary("equal", call.real(0), call.real(1)))
+
+
+@OPERATORS.add("FLOOR_DIV")
+def floor_div(call: TfliteCall) -> Node:
+    """Floats are divided first, so 1 by 0.1 gives 10, where NumPy's rule gives 9."""
+    a, b = call.real(0), call.real(1)
+    return build.unary("floor", build.div(a, b)) if a.dtype.kind == "f" else build.binary("floor_div", a, b)
+
+
+@OPERATORS.add("POW", note="integers need one constant exponent")
+def power(call: TfliteCall) -> Node:
+    x = call.real(0)
+    if x.dtype.kind == "f":
+        return build.binary("pow", x, call.real(1))
+    if x.data is not None:
+        return constant(x.data ** call.known(1, "exponent"))
+    exponent = call.integer(1, "exponent")
+    require(0 <= exponent < 64, f"integers cannot be raised to the power {exponent}")
+    return functools.reduce(build.mul, [x] * exponent, constant(np.ones(x.shape, x.dtype)))
+
+
+@OPERATORS.add("RIGHT_SHIFT", note="constant shift")
+def right_shift(call: TfliteCall) -> Node:
+    x = call.input(0)
+    bits = np.clip(call.known(1, "shift").astype(np.int64), 0, 8 * x.dtype.itemsize - 1)
+    return build.cast(build.binary("floor_div", build.cast(x, np.int64), 1 << bits), x.dtype)
+
+
+@OPERATORS.add("SQUARE")
+def square(call: TfliteCall) -> Node:
+    x = call.real(0)
+    return build.mul(x, x)
+
+
+@OPERATORS.add("SQUARED_DIFFERENCE")
+def squared_difference(call: TfliteCall) -> Node:
+    difference = build.sub(call.real(0), call.real(1))
+    return build.mul(difference, difference)
+
+
+@OPERATORS.add("ADD_N")
+def add_n(call: TfliteCall) -> Node:
+    return functools.reduce(build.add, map(call.real, range(len(call.inputs))))
+
+
+@OPERATORS.add(*BOUNDS)
+def relu(call: TfliteCall) -> Node:
+    return build.clip(call.real(0), *BOUNDS[call.operation.kind])
+
+
+@OPERATORS.add("LEAKY_RELU")
+def leaky_relu(call: TfliteCall) -> Node:
+    return activations.leaky_relu(call.real(0), call.options("LeakyRelu").Alpha())
+
+
+@OPERATORS.add("ELU")
+def elu(call: TfliteCall) -> Node:
+    return activations.elu(call.real(0))
+
+
+@OPERATORS.add("GELU")
+def gelu(call: TfliteCall) -> Node:
+    return build.unary("gelu_tanh" if call.options("Gelu").Approximate() else "gelu", call.real(0))
+
+
+@OPERATORS.add("SELECT", "SELECT_V2")
+def select(call: TfliteCall) -> Node:
+    condition, chosen = call.input(0), call.like_output(1)
+    if call.operation.kind == "SELECT" and condition.rank == 1:  # the first version chooses whole rows
+        condition = unsqueeze(condition, range(1, chosen.rank))
+    return build.where(condition, chosen, call.like_output(2))
+
+
+@OPERATORS.add("CAST")
+def cast(call: TfliteCall) -> Node:
+    require(call.output_dtype.kind in "biuf", f"a cast to {call.output_dtype} is not supported")
+    return build.cast(call.input(0), call.output_dtype)
+
+
+@OPERATORS.add("QUANTIZE", "DEQUANTIZE")
+def convert(call: TfliteCall) -> Node:
+    return call.real(0)
+
+
+@OPERATORS.add("FAKE_QUANT")
+def fake_quant(call: TfliteCall) -> Node:
+    """The range is nudged so that zero is one of its steps."""
+    options = call.options("FakeQuant")
+    require(not options.NarrowRange(), "a narrow range is not supported")
+    top = 2 ** options.NumBits() - 1
+    step = float((np.float32(options.Max()) - np.float32(options.Min())) / top)
+    zero = min(max(math.floor(0.5 - np.float32(options.Min()) / step), 0), top)
+    steps = build.mul(build.clip(call.real(0), -zero * step, (top - zero) * step), 1 / step)
+    return build.mul(build.sub(build.unary("floor", build.add(steps, zero + 0.5)), zero), step)
+
+
+@OPERATORS.add("BUCKETIZE")
+def bucketize(call: TfliteCall) -> Node:
+    boundaries = call.options("Bucketize").BoundariesAsNumpy()
+    passed = build.binary("less_equal", boundaries, unsqueeze(build.cast(call.input(0), FLOAT32), [-1]))
+    return build.reduce("sum", build.cast(passed, INT32), [-1], keep_axes=False)
+
+
+def _reduce(call: TfliteCall, function: str) -> Node:
+    x = call.real(0)
+    axes = call.integers(1, "axes") if x.rank else []
+    return build.reduce(function, x, axes, call.options("Reducer").KeepDims())
+
+
+@OPERATORS.add(*REDUCTIONS)
+def reduce(call: TfliteCall) -> Node:
+    return _reduce(call, REDUCTIONS[call.operation.kind])
+
+
+@OPERATORS.add("MEAN")
+def mean(call: TfliteCall) -> Node:
+    x = call.real(0)
+    if x.dtype.kind == "f":
+        return _reduce(call, "mean")
+    require(x.dtype != BOOL and x.dtype.itemsize >= 4, f"a mean of unquantized {x.dtype} is not supported")
+    total = _reduce(call, "sum")
+    return build.div(total, x.size // total.size)
+
+
+@OPERATORS.add("CUMSUM")
+def cumsum(call: TfliteCall) -> Node:
+    options = call.options("Cumsum")
+    return indexing.cumulative_sum(call.real(0), call.integer(1, "axis"), options.Exclusive(), options.Reverse())

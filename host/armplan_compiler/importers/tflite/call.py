@@ -1,0 +1,148 @@
+"""The TFLite operator table, and what its functions are given.
+
+Tensors hold what the file stores, so operators that only move data need not know about quantization. Those that
+compute read `call.real(i)` and return floats, which are then stored the way the output tensor declares.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tflite
+from flatbuffers import flexbuffers
+
+from ... import build
+from ...graph import FLOAT32, INT8, UINT8, DType, Node, Quantization, constant, require
+from ..composite.quantization import dequantize, dequantized_constant, quantize
+from ..operators import Call, Operators, Results
+from ..source import Body
+from .tensors import Tensor, vector
+
+_Activation = tflite.ActivationFunctionType
+ACTIVATIONS: dict[int, Callable[[Node], Node]] = {
+    _Activation.NONE: lambda x: x,
+    _Activation.RELU: lambda x: build.clip(x, 0),
+    _Activation.RELU_N1_TO_1: lambda x: build.clip(x, -1, 1),
+    _Activation.RELU6: lambda x: build.clip(x, 0, 6),
+    _Activation.TANH: lambda x: build.unary("tanh", x),
+}
+EMPTY_TABLE = (b"\x04\x00\x04\x00\x04\x00\x00\x00", 4)
+"""A flatbuffer table with no fields, and its position: every option reads as its default."""
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    body: Body
+    inputs: Sequence[str]
+    tensors: Sequence[Tensor]
+
+
+@dataclass(frozen=True)
+class Record:
+    operator: Any
+    inputs: Sequence[Tensor | None]
+    outputs: Sequence[Tensor]
+    subgraphs: Sequence[Subgraph]
+
+
+class TfliteCall(Call[Record]):
+    def options(self, name: str) -> Any:
+        """The schema's table `<name>Options`."""
+        operator, table_name = self.detail.operator, f"{name}Options"
+        table = None
+        if operator.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, table_name, None):
+            table = operator.BuiltinOptions()
+        elif operator.BuiltinOptions2Type() == getattr(tflite.BuiltinOptions2, table_name, None):
+            table = operator.BuiltinOptions2()
+        options = getattr(tflite, table_name)()
+        options.Init(*((table.Bytes, table.Pos) if table else EMPTY_TABLE))
+        return options
+
+    @property
+    def custom_bytes(self) -> bytes:
+        return vector(self.detail.operator.CustomOptionsAsNumpy()).tobytes()
+
+    def custom_options(self) -> dict[str, Any]:
+        return dict(flexbuffers.Loads(self.custom_bytes))
+
+    def tensor(self, index: int) -> Tensor:
+        tensor = self.detail.inputs[index]
+        require(tensor, f"its input {index} is missing")
+        assert tensor
+        return tensor
+
+    @property
+    def output_dtype(self) -> DType:
+        return self.detail.outputs[0].dtype
+
+    def integer(self, index: int, what: str) -> int:
+        return int(self.known(index, what).item())
+
+    def real(self, index: int) -> Node:
+        x, quantization = self.input(index), self.tensor(index).quantization
+        if quantization is None or x.dtype.kind == "f":
+            return x
+        if x.dtype in (INT8, UINT8) or x.data is not None:
+            return dequantize(x, quantization)
+        return build.mul(build.sub(build.cast(x, FLOAT32), quantization.zero_point), quantization.scale)
+
+    def weights(self, index: int) -> Node:
+        """Early hybrid models hold signed weights in tensors that are marked uint8."""
+        stored, tensor = self.input(index), self.tensor(index)
+        if stored.dtype == UINT8 and stored.data is not None and tensor.quantization and self.output_dtype == FLOAT32:
+            return dequantized_constant(stored.data.view(INT8), tensor.quantization.scale)
+        return build.widened(self.real(index))
+
+    def bias(self, index: int, data: int = 0, weights: int = 1) -> Node | None:
+        """An integer bias counts in steps of the data's scale times the weights', whatever scale it declares."""
+        if not self.has(index):
+            return None
+        if self.input(index).dtype.kind == "f":
+            return build.widened(self.input(index))
+        steps = self.tensor(data).scales.astype(np.float64) * self.tensor(weights).scales
+        return constant(self.known(index, "bias").reshape(-1) * steps, FLOAT32)
+
+    def like_output(self, index: int) -> Node:
+        """The input, stored as the output is."""
+        output = self.detail.outputs[0]
+        if not output.quantization or self.tensor(index).quantization in (None, output.quantization):
+            return self.input(index)
+        return _store(self.real(index), output)
+
+    def lower(self, function: Callable[[Any], Results]) -> Results:
+        results = function(self)
+        listed = [results] if isinstance(results, Node) else results
+        pairs = zip(listed, self.detail.outputs, strict=False)
+        return [_store(result, tensor) if isinstance(result, Node) else result for result, tensor in pairs]
+
+
+def activation(code: int) -> Callable[[Node], Node]:
+    require(code in ACTIVATIONS, f"its fused activation (number {code}) is not supported")
+    return ACTIVATIONS[code]
+
+
+def activate(x: Node, options: Any) -> Node:
+    return activation(options.FusedActivationFunction())(x)
+
+
+def _store(x: Node, tensor: Tensor) -> Node:
+    if tensor.is_per_channel:
+        require(x.data is not None and x.dtype.kind == "f", "only constants can have a scale for each channel")
+        return x
+    if x.dtype.kind == "f" and tensor.quantization:
+        return _quantized(build.widened(x), tensor.quantization, tensor.dtype)
+    if x.dtype.kind == tensor.dtype.kind == "f":
+        return build.cast(x, tensor.dtype)
+    require(x.dtype == tensor.dtype, f"it makes {x.dtype}, and an output of {tensor.dtype} is not supported")
+    return x
+
+
+def _quantized(x: Node, quantization: Quantization, dtype: DType) -> Node:
+    if dtype in (INT8, UINT8):
+        return quantize(x, quantization, dtype)
+    steps = build.add(build.unary("round", build.mul(x, 1 / quantization.scale)), quantization.zero_point)
+    return build.cast(build.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+
+
+OPERATORS = Operators("TFLite", TfliteCall)

@@ -1,0 +1,43 @@
+"""Operators that run other subgraphs. All are unrolled, since a plan is a straight list of calls."""
+
+from collections.abc import Sequence
+
+from ... import build
+from ...errors import ModelError
+from ...graph import Node, require
+from .call import OPERATORS, TfliteCall
+
+MOST_ITERATIONS = 1024
+
+
+def _run(call: TfliteCall, index: int, arguments: Sequence[Node]) -> list[Node]:
+    subgraph = call.detail.subgraphs[index]
+    require(call.operation not in subgraph.body.operations, "it calls its own subgraph")
+    return call.run(subgraph.body, dict(zip(subgraph.inputs, arguments, strict=True)))
+
+
+@OPERATORS.add("IF", note="if the condition depends on the data, both branches run")
+def if_(call: TfliteCall) -> list[Node]:
+    options, (condition, *arguments) = call.options("If"), call.inputs
+    branches = options.ThenSubgraphIndex(), options.ElseSubgraphIndex()
+    if condition.data is not None:
+        return _run(call, branches[0 if condition.data.item() else 1], arguments)
+    pairs = list(zip(*(_run(call, branch, arguments) for branch in branches), strict=True))
+    require(all(a.shape == b.shape for a, b in pairs), "the shape of its output depends on the input data")
+    return [build.where(build.reshape(condition, ()), *pair) for pair in pairs]
+
+
+@OPERATORS.add("WHILE", note=f"a fixed count of at most {MOST_ITERATIONS} iterations")
+def while_(call: TfliteCall) -> list[Node]:
+    options, state = call.options("While"), call.inputs
+    condition, body = options.CondSubgraphIndex(), options.BodySubgraphIndex()
+    for _ in range(MOST_ITERATIONS + 1):
+        if not build.known(_run(call, condition, state)[0], "number of iterations").item():
+            return state
+        state = _run(call, body, state)
+    raise ModelError(f"it runs more than {MOST_ITERATIONS} times, which is too many to unroll")
+
+
+@OPERATORS.add("STABLEHLO_COMPOSITE", note="through its decomposition")
+def stablehlo_composite(call: TfliteCall) -> list[Node]:
+    return _run(call, call.options("StableHLOComposite").DecompositionSubgraphIndex(), call.inputs)

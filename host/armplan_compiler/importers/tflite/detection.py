@@ -1,0 +1,90 @@
+"""Box decoding and non-maximum suppression. Outputs have a fixed size, and their unused places hold zeros."""
+
+from typing import Any
+
+import numpy as np
+
+from ... import build, ops
+from ...graph import FLOAT32, INT32, Node, apply, constant, require
+from ..composite import indexing, movement
+from .call import OPERATORS, TfliteCall
+
+
+@OPERATORS.add("TFLite_Detection_PostProcess", note="custom; fast and regular suppression")
+def detection_postprocess(call: TfliteCall) -> list[Node]:
+    options, encodings, predictions = call.custom_options(), call.real(0), call.real(1)
+    require(encodings.rank == predictions.rank == 3 and encodings.shape[0] == 1, "it takes a batch of one image")
+    background = predictions.shape[2] - options["num_classes"]
+    require(background in (0, 1), f"{predictions.shape[2]} scores do not fit {options['num_classes']} classes")
+    boxes = _decode_boxes(movement.squeeze(encodings, [0]), call.real(2), options)
+    scores = build.narrow(movement.squeeze(predictions, [0]), 1, background, None)
+    suppress = _suppress_each_class if options.get("use_regular_nms") else _suppress_across_classes
+    picks, classes, confidences = suppress(boxes, scores, options)
+
+    found = _is_found(picks)
+    places = options["max_detections"] * options["max_classes_per_detection"]
+
+    def listed(values: Node, width: int) -> Node:
+        kept = build.where(build.reshape(found, (-1, 1, 1)), build.cast(values, FLOAT32), constant(0, FLOAT32))
+        rows = build.reshape(kept, (1, -1, width))
+        return build.pad(rows, [(0, 0), (0, places - rows.shape[1]), (0, 0)])
+
+    corners = build.gather(boxes, build.broadcast(build.reshape(picks, (-1, 1)), classes.shape))
+    numbers = [build.reshape(listed(movement.unsqueeze(part, [-1]), 1), (1, -1)) for part in (classes, confidences)]
+    return [listed(corners, 4), *numbers, build.reduce("sum", build.cast(found, FLOAT32), [0])]
+
+
+def _decode_boxes(encodings: Node, anchors: Node, options: dict[str, Any]) -> Node:
+    """From offsets to anchors, both as (centre y, centre x, height, width), to corners."""
+    scaled = build.div(build.narrow(encodings, 1, 0, 4), [options[f"{side}_scale"] for side in "yxhw"])
+    (shifts, growths), (anchor_centres, anchor_sizes) = movement.split(scaled, 1, 2), movement.split(anchors, 1, 2)
+    centres = build.add(build.mul(shifts, anchor_sizes), anchor_centres)
+    halves = build.mul(build.unary("exp", growths), build.mul(anchor_sizes, 0.5))
+    return build.concat([build.sub(centres, halves), build.add(centres, halves)], 1)
+
+
+def _select(boxes: Node, scores: Node, limit: int, options: dict[str, Any]) -> Node:
+    op = ops.SelectDetections(limit, float(options["nms_score_threshold"]), float(options["nms_iou_threshold"]))
+    return build.reshape(apply(op, boxes, scores), [-1])
+
+
+def _is_found(picks: Node) -> Node:
+    return build.binary("less_equal", 0, picks)
+
+
+def _suppress_across_classes(boxes: Node, scores: Node, options: dict[str, Any]) -> tuple[Node, Node, Node]:
+    """Each box competes by its best score. Gives the boxes' indices, and a row of classes and of scores for each."""
+    count = options["max_classes_per_detection"]
+    require(count <= scores.shape[1], f"it asks for {count} of {scores.shape[1]} classes for each box")
+    best = build.reshape(build.reduce("max", scores, [1]), (1, -1))
+    picks = _select(boxes, best, options["max_detections"], options)
+    confidences, classes = indexing.top_k(build.gather(scores, picks), count)
+    return picks, classes, confidences
+
+
+def _suppress_each_class(boxes: Node, scores: Node, options: dict[str, Any]) -> tuple[Node, Node, Node]:
+    """The best of all classes' survivors are kept."""
+    limit = min(options.get("detections_per_class", 100), options["max_detections"])
+    by_class = build.transpose(scores, (1, 0))
+    picks = _select(boxes, by_class, limit, options)
+    picked = build.reshape(indexing.gather_elements(by_class, build.reshape(picks, (-1, limit)), 1), [-1])
+    ranked = build.where(_is_found(picks), picked, constant(-np.inf, FLOAT32))
+    confidences, order = indexing.top_k(ranked, min(options["max_detections"], picks.size))
+    classes, confidences = (build.reshape(part, (-1, 1)) for part in (build.div(order, limit), confidences))
+    return build.gather(picks, order), classes, confidences
+
+
+@OPERATORS.add("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", note="no soft suppression")
+def non_max_suppression(call: TfliteCall) -> list[Node]:
+    """A box must beat the score threshold, and is dropped at the overlap threshold: the reverse of ours at a tie."""
+    require(not call.has(5) or call.known(5, "sigma") == 0, "soft suppression is not supported")
+    first, second = movement.split(call.input(0), 1, 2)
+    boxes = build.concat([build.binary("min", first, second), build.binary("max", first, second)], 1)
+    min_score = np.nextafter(call.known(4, "score threshold"), np.float32(np.inf)).item()
+    max_overlap = np.nextafter(call.known(3, "overlap threshold"), np.float32(-np.inf)).item()
+    op = ops.SelectDetections(call.integer(2, "output size"), min_score, max_overlap)
+    picks = build.reshape(apply(op, boxes, build.reshape(call.input(1), (1, -1))), [-1])
+    found = _is_found(picks)
+    scores = build.where(found, build.gather(call.input(1), picks), constant(0, FLOAT32))
+    count = build.reduce("sum", build.cast(found, INT32), [0], keep_axes=False)
+    return [build.clip(picks, 0), *([scores] if call.has(5) else []), count]

@@ -1,0 +1,115 @@
+"""Operators that make or follow indices."""
+
+import math
+
+import numpy as np
+
+from ... import build
+from ...graph import INT32, Node, constant, placeholder, require
+from ..composite import indexing
+from ..composite.movement import along
+from .call import OPERATORS, TfliteCall
+
+
+@OPERATORS.add("ARG_MAX", "ARG_MIN")
+def arg_max(call: TfliteCall) -> Node:
+    smallest = call.operation.kind == "ARG_MIN"
+    return indexing.arg_max(call.input(0), call.integer(1, "axis"), call.output_dtype, smallest)
+
+
+@OPERATORS.add("TOPK_V2")
+def topk_v2(call: TfliteCall) -> list[Node]:
+    values, indices = indexing.top_k(call.input(0), call.integer(1, "k"))
+    return [values, build.cast(indices, call.detail.outputs[1].dtype)]
+
+
+@OPERATORS.add("GATHER")
+def gather(call: TfliteCall) -> Node:
+    options = call.options("Gather")
+    return indexing.batched_gather(call.input(0), call.input(1), options.Axis(), options.BatchDims())
+
+
+@OPERATORS.add("GATHER_ND")
+def gather_nd(call: TfliteCall) -> Node:
+    return indexing.gather_nd(call.input(0), call.input(1))
+
+
+@OPERATORS.add("EMBEDDING_LOOKUP")
+def embedding_lookup(call: TfliteCall) -> Node:
+    return build.gather(call.weights(1) if call.output_dtype.kind == "f" else call.input(1), call.input(0))
+
+
+@OPERATORS.add("ONE_HOT")
+def one_hot(call: TfliteCall) -> Node:
+    depth, axis = call.integer(1, "depth"), call.options("OneHot").Axis()
+    return indexing.one_hot(call.input(0), depth, call.input(2), call.input(3), axis)
+
+
+@OPERATORS.add("WHERE", shape_from_data=True)
+def where(call: TfliteCall) -> Node:
+    return constant(np.argwhere(call.known(0, "condition")), call.output_dtype)
+
+
+@OPERATORS.add("UNIQUE", shape_from_data=True)
+def unique(call: TfliteCall) -> list[Node]:
+    """In order of first appearance."""
+    values, first, inverse = np.unique(call.known(0, "values"), return_index=True, return_inverse=True)
+    order = first.argsort()
+    return [constant(values[order]), constant(order.argsort()[inverse], call.detail.outputs[1].dtype)]
+
+
+@OPERATORS.add("REVERSE_SEQUENCE")
+def reverse_sequence(call: TfliteCall) -> Node:
+    options, x = call.options("ReverseSequence"), call.input(0)
+    steps = along(constant(np.arange(x.shape[options.SeqDim()]), INT32), options.SeqDim(), x)
+    lengths = along(build.cast(call.input(1), INT32), options.BatchDim(), x)
+    sources = build.where(build.binary("less", steps, lengths), build.sub(build.sub(lengths, 1), steps), steps)
+    return indexing.gather_elements(x, build.broadcast(sources, x.shape), options.SeqDim())
+
+
+def _sum_into_rows(updates: Node, rows: Node, shape: tuple[int, ...]) -> Node:
+    """Each update is added to the row of `shape` that it names."""
+    one, zero = constant(1, updates.dtype), constant(0, updates.dtype)
+    ones = indexing.one_hot(build.reshape(rows, [-1]), shape[0], one, zero, axis=0)
+    return build.reshape(build.matmul(ones, build.reshape(updates, (rows.size, -1))), shape)
+
+
+@OPERATORS.add("SCATTER_ND")
+def scatter_nd(call: TfliteCall) -> Node:
+    indices, updates, shape = call.input(0), call.real(1), call.integers(2, "shape")
+    rows, depth = indexing.nd_offsets(placeholder("", shape), indices), indices.shape[-1]
+    return build.reshape(_sum_into_rows(updates, rows, (math.prod(shape[:depth]), *shape[depth:])), shape)
+
+
+@OPERATORS.add("SEGMENT_SUM", note="constant segments")
+def segment_sum(call: TfliteCall) -> Node:
+    x = call.real(0)
+    return _sum_into_rows(x, call.input(1), (max(call.integers(1, "segment ids")) + 1, *x.shape[1:]))
+
+
+@OPERATORS.add("UNSORTED_SEGMENT_SUM")
+def unsorted_segment_sum(call: TfliteCall) -> Node:
+    x, rows = call.real(0), call.input(1)
+    return _sum_into_rows(x, rows, (call.integer(2, "number of segments"), *x.shape[rows.rank :]))
+
+
+@OPERATORS.add("DYNAMIC_UPDATE_SLICE")
+def dynamic_update_slice(call: TfliteCall) -> Node:
+    """The start is clamped so that the update fits."""
+    x, update, starts = call.input(0), call.input(1), build.cast(call.input(2), INT32)
+    require(update.rank == x.rank == starts.size, f"{list(update.shape)} cannot update {list(x.shape)}")
+    covered = constant(True)
+    for axis, (full, size) in enumerate(zip(x.shape, update.shape, strict=True)):
+        if size != full:
+            sources = build.sub(np.arange(full), build.clip(build.narrow(starts, 0, axis, axis + 1), 0, full - size))
+            clamped = build.clip(sources, 0, size - 1)
+            update = build.gather(update, clamped, axis)
+            covered = build.binary("and", covered, along(build.binary("equal", sources, clamped), axis, x))
+    return build.where(covered, update, x)
+
+
+@OPERATORS.add("MATRIX_DIAG")
+def matrix_diag(call: TfliteCall) -> Node:
+    x = call.real(0)
+    diagonal = constant(np.eye(x.shape[-1], dtype=bool))
+    return build.where(diagonal, build.reshape(x, (*x.shape, 1)), constant(0, x.dtype))

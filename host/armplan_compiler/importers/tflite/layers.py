@@ -1,0 +1,139 @@
+"""Convolutions, matrix products, pools, resizes and normalizations."""
+
+from typing import Any
+
+import tflite
+
+from ... import build
+from ...graph import Node, placeholder, require
+from ..composite import activations, convolution, normalization, resize, windows
+from ..composite.windows import Padding, Slide
+from .call import OPERATORS, TfliteCall, activate
+
+PADDINGS: dict[int, Padding] = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
+
+
+def _window(x: Node, size: tuple[int, ...], options: Any, axes: str = "HW", dilated: bool = True) -> list[Slide]:
+    strides = [getattr(options, f"Stride{axis}")() for axis in axes]
+    dilations = [getattr(options, f"Dilation{axis}Factor")() for axis in axes] if dilated else None
+    return windows.slides(x, size, strides, dilations, PADDINGS[options.Padding()])
+
+
+def _convolve(call: TfliteCall, weights: Node, options: Any, axes: str = "HW") -> Node:
+    x = call.real(0)
+    window = _window(x, weights.shape[1:-1], options, axes)
+    groups = max(x.shape[-1] // weights.shape[-1], 1)
+    return activate(convolution.convolution(x, weights, call.bias(2), window, groups), options)
+
+
+@OPERATORS.add("CONV_2D")
+def conv_2d(call: TfliteCall) -> Node:
+    return _convolve(call, call.weights(1), call.options("Conv2D"))
+
+
+@OPERATORS.add("DEPTHWISE_CONV_2D")
+def depthwise_conv_2d(call: TfliteCall) -> Node:
+    return _convolve(call, build.transpose(call.weights(1), (3, 1, 2, 0)), call.options("DepthwiseConv2D"))
+
+
+@OPERATORS.add("CONV_3D")
+def conv_3d(call: TfliteCall) -> Node:
+    return _convolve(call, build.move_axis(call.weights(1), -1, 0), call.options("Conv3D"), "DHW")
+
+
+def _transposed(call: TfliteCall, weights: Node, options: Any, axes: str, dilated: bool) -> Node:
+    result = placeholder("", call.integers(0, "output shape"))
+    window = _window(result, weights.shape[1:-1], options, axes, dilated)
+    y = convolution.transposed_convolution(call.real(2), weights, call.bias(3, data=2), window, result.shape[1:-1])
+    return activate(y, options)
+
+
+@OPERATORS.add("TRANSPOSE_CONV")
+def transpose_conv(call: TfliteCall) -> Node:
+    return _transposed(call, call.weights(1), call.options("TransposeConv"), "HW", dilated=False)
+
+
+@OPERATORS.add("CONV_3D_TRANSPOSE")
+def conv_3d_transpose(call: TfliteCall) -> Node:
+    return _transposed(call, build.move_axis(call.weights(1), 3, 0), call.options("Conv3D"), "DHW", dilated=True)
+
+
+@OPERATORS.add("FULLY_CONNECTED")
+def fully_connected(call: TfliteCall) -> Node:
+    options, x, weights, bias = call.options("FullyConnected"), call.real(0), call.weights(1), call.bias(2)
+    require(options.WeightsFormat() == 0, "its shuffled weights format is not supported")
+    rows = x if options.KeepNumDims() else build.reshape(x, (-1, weights.shape[-1]))
+    if weights.data is not None and (bias is None or bias.data is not None):
+        return activate(build.dense(rows, weights, bias), options)
+    return activate(normalization.affine(build.matmul(rows, _flipped(weights)), None, bias), options)
+
+
+def _flipped(matrices: Node) -> Node:
+    return build.move_axis(matrices, -1, -2)
+
+
+@OPERATORS.add("BATCH_MATMUL")
+def batch_matmul(call: TfliteCall) -> Node:
+    options, a, b = call.options("BatchMatMul"), call.real(0), call.weights(1)
+    return build.matmul(_flipped(a) if options.AdjX() else a, _flipped(b) if options.AdjY() else b)
+
+
+def _pool_window(call: TfliteCall) -> list[Slide]:
+    options = call.options("Pool2D")
+    return _window(call.input(0), (options.FilterHeight(), options.FilterWidth()), options, dilated=False)
+
+
+@OPERATORS.add("MAX_POOL_2D")
+def max_pool_2d(call: TfliteCall) -> Node:
+    options = call.options("Pool2D")
+    x = call.real(0) if options.FusedActivationFunction() else call.input(0)
+    return activate(windows.max_pool(x, _pool_window(call)), options)
+
+
+@OPERATORS.add("AVERAGE_POOL_2D")
+def average_pool_2d(call: TfliteCall) -> Node:
+    return activate(windows.average_pool(call.real(0), _pool_window(call)), call.options("Pool2D"))
+
+
+@OPERATORS.add("L2_POOL_2D")
+def l2_pool_2d(call: TfliteCall) -> Node:
+    x = call.real(0)
+    means = windows.average_pool(build.mul(x, x), _pool_window(call))
+    return activate(build.unary("sqrt", means), call.options("Pool2D"))
+
+
+@OPERATORS.add("RESIZE_BILINEAR")
+def resize_bilinear(call: TfliteCall) -> Node:
+    options, size = call.options("ResizeBilinear"), call.integers(1, "size")
+    return resize.resize_image(call.real(0), size, False, options.AlignCorners(), options.HalfPixelCenters())
+
+
+@OPERATORS.add("RESIZE_NEAREST_NEIGHBOR")
+def resize_nearest_neighbor(call: TfliteCall) -> Node:
+    options, size = call.options("ResizeNearestNeighbor"), call.integers(1, "size")
+    return resize.resize_image(call.input(0), size, True, options.AlignCorners(), options.HalfPixelCenters())
+
+
+@OPERATORS.add("SOFTMAX")
+def softmax(call: TfliteCall) -> Node:
+    x, beta = call.real(0), call.options("Softmax").Beta()
+    return build.softmax(x if beta == 1 else build.mul(x, beta))
+
+
+@OPERATORS.add("LOG_SOFTMAX")
+def log_softmax(call: TfliteCall) -> Node:
+    return activations.log_softmax(call.real(0))
+
+
+@OPERATORS.add("L2_NORMALIZATION")
+def l2_normalization(call: TfliteCall) -> Node:
+    return activate(normalization.l2_norm(call.real(0), [-1], least_square=1e-12), call.options("L2Norm"))
+
+
+@OPERATORS.add("LOCAL_RESPONSE_NORMALIZATION")
+def local_response_normalization(call: TfliteCall) -> Node:
+    options = call.options("LocalResponseNormalization")
+    radius = options.Radius()
+    return normalization.local_response_norm(
+        call.real(0), radius, radius, options.Bias(), options.Alpha(), options.Beta()
+    )

@@ -1,0 +1,170 @@
+"""Shapes, and operators that rearrange stored values without reading them."""
+
+import numpy as np
+import tflite
+
+from ... import build
+from ...graph import Node, constant, require
+from ..composite import movement
+from .call import OPERATORS, TfliteCall, activate
+from .tensors import vector
+
+
+@OPERATORS.add("SHAPE")
+def shape(call: TfliteCall) -> Node:
+    return constant(call.input(0).shape, call.output_dtype)
+
+
+@OPERATORS.add("RANK")
+def rank(call: TfliteCall) -> Node:
+    return constant(call.input(0).rank, call.output_dtype)
+
+
+@OPERATORS.add("BROADCAST_ARGS")
+def broadcast_args(call: TfliteCall) -> Node:
+    return constant(np.broadcast_shapes(call.integers(0, "shape"), call.integers(1, "shape")), call.output_dtype)
+
+
+@OPERATORS.add("RANGE", shape_from_data=True)
+def range_(call: TfliteCall) -> Node:
+    start, limit, delta = (call.known(index, "bounds").reshape(()) for index in range(3))
+    require(delta != 0, "its step cannot be 0")
+    return constant(start + np.arange(int(np.ceil((limit - start) / delta))) * delta, call.output_dtype)
+
+
+@OPERATORS.add("FILL")
+def fill(call: TfliteCall) -> Node:
+    return build.broadcast(call.input(1), call.integers(0, "shape"))
+
+
+@OPERATORS.add("ZEROS_LIKE")
+def zeros_like(call: TfliteCall) -> Node:
+    x = call.real(0)
+    return constant(np.zeros(x.shape, x.dtype))
+
+
+@OPERATORS.add("DENSIFY")
+def densify(call: TfliteCall) -> Node:
+    """Sparse constants are made dense as they are read."""
+    return call.input(0)
+
+
+@OPERATORS.add("RESHAPE")
+def reshape(call: TfliteCall) -> Node:
+    if call.has(1) and call.input(1).rank == 1:
+        return build.reshape(call.input(0), call.integers(1, "new shape"))
+    sizes = vector(call.options("Reshape").NewShapeAsNumpy()).tolist()
+    return build.reshape(call.input(0), [] if sizes == [0] else sizes)  # early files write a scalar's shape as [0]
+
+
+@OPERATORS.add("SQUEEZE")
+def squeeze(call: TfliteCall) -> Node:
+    return movement.squeeze(call.input(0), vector(call.options("Squeeze").SqueezeDimsAsNumpy()).tolist() or None)
+
+
+@OPERATORS.add("EXPAND_DIMS")
+def expand_dims(call: TfliteCall) -> Node:
+    return movement.unsqueeze(call.input(0), [call.integer(1, "axis")])
+
+
+@OPERATORS.add("TRANSPOSE")
+def transpose(call: TfliteCall) -> Node:
+    return build.transpose(call.input(0), call.integers(1, "permutation"))
+
+
+@OPERATORS.add("BROADCAST_TO")
+def broadcast_to(call: TfliteCall) -> Node:
+    return build.broadcast(call.input(0), call.integers(1, "shape"))
+
+
+@OPERATORS.add("TILE")
+def tile(call: TfliteCall) -> Node:
+    return movement.tile(call.input(0), call.integers(1, "multiples"))
+
+
+@OPERATORS.add("REVERSE_V2")
+def reverse_v2(call: TfliteCall) -> Node:
+    return movement.reverse(call.input(0), call.integers(1, "axes"))
+
+
+@OPERATORS.add("CONCATENATION")
+def concatenation(call: TfliteCall) -> Node:
+    options = call.options("Concatenation")
+    read = call.real if options.FusedActivationFunction() else call.like_output
+    return activate(build.concat([read(index) for index in range(len(call.inputs))], options.Axis()), options)
+
+
+@OPERATORS.add("PACK")
+def pack(call: TfliteCall) -> Node:
+    return movement.stack([call.like_output(index) for index in range(len(call.inputs))], call.options("Pack").Axis())
+
+
+@OPERATORS.add("UNPACK")
+def unpack(call: TfliteCall) -> list[Node]:
+    return movement.unstack(call.input(0), call.options("Unpack").Axis())
+
+
+@OPERATORS.add("SPLIT")
+def split(call: TfliteCall) -> list[Node]:
+    return movement.split(call.input(1), call.integer(0, "axis"), len(call.operation.outputs))
+
+
+@OPERATORS.add("SPLIT_V")
+def split_v(call: TfliteCall) -> list[Node]:
+    return movement.split(call.input(0), call.integer(2, "axis"), call.integers(1, "sizes"))
+
+
+@OPERATORS.add("SLICE")
+def slice_(call: TfliteCall) -> Node:
+    x, starts, sizes = call.input(0), call.integers(1, "begin"), call.integers(2, "size")
+    bounds = [(at, full if n == -1 else at + n, full) for at, n, full in zip(starts, sizes, x.shape, strict=True)]
+    require(all(0 <= start <= stop <= full for start, stop, full in bounds), f"it reaches outside {list(x.shape)}")
+    return build.select(x, *(slice(start, stop) for start, stop, _ in bounds))
+
+
+@OPERATORS.add("STRIDED_SLICE")
+def strided_slice(call: TfliteCall) -> Node:
+    options = call.options("StridedSlice")
+    begin, end, strides = (call.integers(index, "bounds") for index in (1, 2, 3))
+    if options.Offset():
+        end = [start + length for start, length in zip(begin, end, strict=True)]
+    masks = (getattr(options, f"{name}Mask")() for name in ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis"))
+    return movement.strided_slice(call.input(0), begin, end, strides, *masks)
+
+
+@OPERATORS.add("PAD", "PADV2")
+def pad(call: TfliteCall) -> Node:
+    x, pads = call.input(0), call.known(1, "paddings").reshape(-1, 2)
+    if not call.has(2):
+        quantization = call.detail.outputs[0].quantization
+        return build.pad(x, pads, quantization.zero_point if quantization and x.dtype.kind != "f" else 0)
+    value = build.reshape(call.like_output(2), ())
+    if value.data is not None:
+        return build.pad(x, pads, value.data.item())
+    return build.where(build.pad(constant(np.ones(x.shape, bool)), pads), build.pad(x, pads), value)
+
+
+@OPERATORS.add("MIRROR_PAD")
+def mirror_pad(call: TfliteCall) -> Node:
+    reflect = call.options("MirrorPad").Mode() == tflite.MirrorPadMode.REFLECT
+    return movement.pad_from_self(call.input(0), call.known(1, "paddings"), "reflect" if reflect else "symmetric")
+
+
+@OPERATORS.add("DEPTH_TO_SPACE")
+def depth_to_space(call: TfliteCall) -> Node:
+    return movement.depth_to_space(call.input(0), call.options("DepthToSpace").BlockSize())
+
+
+@OPERATORS.add("SPACE_TO_DEPTH")
+def space_to_depth(call: TfliteCall) -> Node:
+    return movement.space_to_depth(call.input(0), call.options("SpaceToDepth").BlockSize())
+
+
+@OPERATORS.add("SPACE_TO_BATCH_ND")
+def space_to_batch_nd(call: TfliteCall) -> Node:
+    return movement.space_to_batch(call.real(0), call.integers(1, "block shape"), call.known(2, "paddings").tolist())
+
+
+@OPERATORS.add("BATCH_TO_SPACE_ND")
+def batch_to_space_nd(call: TfliteCall) -> Node:
+    return movement.batch_to_space(call.input(0), call.integers(1, "block shape"), call.known(2, "crops").tolist())

@@ -1,0 +1,79 @@
+"""Describes a flatbuffer's subgraphs for the walker."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tflite
+
+from ...graph import Array
+from ..source import Body, ModelFile, Operation, Source
+from .call import OPERATORS, Record, Subgraph
+from .tensors import Tensor, vector
+
+BUILTIN_NAMES: dict[int, str] = {code: name for name, code in vars(tflite.BuiltinOperator).items() if name.isupper()}
+
+
+def read(files: Sequence[ModelFile]) -> Source:
+    content = files[0].content
+    model = tflite.Model.GetRootAs(content)
+    kinds = [_kind(model.OperatorCodes(index)) for index in range(model.OperatorCodesLength())]
+    buffers = [_bytes(model.Buffers(index), content) for index in range(model.BuffersLength())]
+    subgraphs: list[Subgraph] = []
+    for index in range(model.SubgraphsLength()):
+        subgraphs.append(_subgraph(model.Subgraphs(index), kinds, buffers, subgraphs))
+    main = subgraphs[0]
+    declared = {tensor.name: tensor.declared() for tensor in main.tensors}
+    notices = []
+    if (count := model.SignatureDefsLength()) > 1:
+        notices.append(f"The file has {count} signatures. Only its first subgraph is compiled.")
+    return Source(OPERATORS, main.body, main.inputs, declared, notices=notices)
+
+
+def _kind(code: Any) -> str:
+    number = code.BuiltinCode()
+    if number == tflite.BuiltinOperator.CUSTOM:
+        return str(code.CustomCode(), "utf-8", "replace")
+    return BUILTIN_NAMES.get(number, f"BUILTIN_{number}")
+
+
+def _bytes(buffer: Any, content: bytes) -> Array:
+    """Large models keep their buffers after the flatbuffer."""
+    if buffer.Offset() > 1:
+        return np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
+    return vector(buffer.DataAsNumpy())
+
+
+def _subgraph(record: Any, kinds: list[str], buffers: list[Array], subgraphs: list[Subgraph]) -> Subgraph:
+    inputs, outputs = vector(record.InputsAsNumpy()).tolist(), vector(record.OutputsAsNumpy()).tolist()
+    records = [record.Tensors(index) for index in range(record.TensorsLength())]
+    names = _unique_names(records, first=[*inputs, *outputs])
+    tensors = [Tensor(names[index], tensor, buffers[tensor.Buffer()]) for index, tensor in enumerate(records)]
+    operations = []
+    for operator in map(record.Operators, range(record.OperatorsLength())):
+        sources = [tensors[index] if index >= 0 else None for index in vector(operator.InputsAsNumpy())]
+        results = [tensors[index] for index in vector(operator.OutputsAsNumpy())]
+        kind = kinds[operator.OpcodeIndex()]
+        operations.append(
+            Operation(
+                kind,
+                results[0].name if results else kind,
+                [tensor.name if tensor and not tensor.record.IsVariable() else "" for tensor in sources],
+                [tensor.name for tensor in results],
+                Record(operator, sources, results, subgraphs),
+            )
+        )
+    constants = {tensor.name: tensor.decode for tensor in tensors if tensor.is_constant}
+    body = Body(operations, constants, [names[index] for index in outputs])
+    return Subgraph(body, [names[index] for index in inputs], tensors)
+
+
+def _unique_names(records: list[Any], first: list[int]) -> dict[int, str]:
+    """Stripped files leave names out, and converters repeat them. Inputs and outputs get first claim."""
+    claimed: dict[str, int] = {}
+    for index in dict.fromkeys([*first, *range(len(records))]):
+        name = str(records[index].Name() or b"", "utf-8", "replace") or f"tensor_{index}"
+        while name in claimed:
+            name += f"_{index}"
+        claimed[name] = index
+    return {index: name for name, index in claimed.items()}

@@ -1,0 +1,112 @@
+"""Fused recurrent layers over whole sequences. They run in float, whatever their weights are stored as."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, Node, constant, require
+from ..composite.quantization import dequantized_constant
+from ..composite.recurrent import Cell, LstmCell, SimpleCell, unroll
+from .call import OPERATORS, TfliteCall, activation
+
+NOTE = "the state starts at zero on every run"
+
+# An LSTM's inputs, counted from its first weight. The first three groups hold the gates in this order.
+GATES = "ifco"
+INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES, PEEPHOLES, PROJECTION, PROJECTION_BIAS = 0, 4, 11, 8, 15, 16
+
+
+def _initial_state(call: TfliteCall, index: int, batch: int) -> Node:
+    if call.has(index):
+        return build.reshape(call.real(index), (batch, -1))
+    call.notice("Recurrent layers start from a zero state on every run. LiteRT would carry the state between runs.")
+    return constant(np.zeros((batch, call.tensor(index).shape[-1]), FLOAT32))
+
+
+def _scan(
+    call: TfliteCall, options: Any, cell: Cell, weights: Node, bias: Node, states: range, backwards: bool = False
+) -> Node:
+    order = (0, 1, 2) if options.TimeMajor() else (1, 0, 2)
+    x = build.transpose(call.real(0), order)
+    initial = [_initial_state(call, index, x.shape[1]) for index in states]
+    return build.transpose(unroll(cell, x, weights, bias, initial, backwards)[0], order)
+
+
+def _bias(call: TfliteCall, index: int) -> Node:
+    stored = call.input(index)
+    return (
+        stored
+        if stored.dtype.kind == "f"
+        else dequantized_constant(call.known(index, "bias"), call.tensor(index).scales)
+    )
+
+
+def _lstm(call: TfliteCall, options: Any, first: int, states: range, backwards: bool = False) -> Node:
+    gates = [index for index in range(len(GATES)) if call.has(first + INPUT_WEIGHTS + index)]
+    weights, recurrence, bias = (
+        build.concat([read(first + group + gate) for gate in gates], 0)
+        for read, group in [
+            (call.weights, INPUT_WEIGHTS),
+            (call.weights, RECURRENT_WEIGHTS),
+            (lambda index: _bias(call, index), BIASES),
+        ]
+    )
+
+    def project(hidden: Node) -> Node:
+        shift = _bias(call, first + PROJECTION_BIAS) if call.has(first + PROJECTION_BIAS) else None
+        limit = options.ProjClip() or math.inf
+        return build.clip(build.dense(hidden, call.weights(first + PROJECTION), shift), -limit, limit)
+
+    squash = activation(options.FusedActivationFunction())
+    stored_cell = call.tensor(states[1]).quantization
+    peepholes = range(first + PEEPHOLES, first + PEEPHOLES + 3)
+    cell = LstmCell(
+        recurrence,
+        "".join(GATES[gate] for gate in gates),
+        [call.weights(index) if call.has(index) else None for index in peepholes],
+        activation=squash,
+        output_activation=squash,
+        cell_limit=min(options.CellClip() or math.inf, stored_cell.scale * 2**15 if stored_cell else math.inf),
+        projection=project if call.has(first + PROJECTION) else None,
+    )
+    return _scan(call, options, cell, weights, bias, states, backwards)
+
+
+def _rnn(call: TfliteCall, options: Any, first: int, backwards: bool = False) -> Node:
+    cell = SimpleCell(call.weights(first + 1), activation(options.FusedActivationFunction()))
+    return _scan(
+        call, options, cell, call.weights(first), call.input(first + 2), range(first + 3, first + 4), backwards
+    )
+
+
+def _both_ways(call: TfliteCall, options: Any, directions: list[Node], auxiliary: int) -> list[Node]:
+    require(not call.has(auxiliary), "an auxiliary input is not supported")
+    return [build.concat(directions, -1)] if options.MergeOutputs() else directions
+
+
+@OPERATORS.add("UNIDIRECTIONAL_SEQUENCE_LSTM", note=f"{NOTE}; no layer norm")
+def unidirectional_sequence_lstm(call: TfliteCall) -> Node:
+    options = call.options("UnidirectionalSequenceLSTM")
+    require(not any(map(call.has, range(20, 24))), "layer normalization inside an LSTM is not supported")
+    require(not options.DiagonalRecurrentTensors(), "diagonal recurrent weights are not supported")
+    return _lstm(call, options, 1, range(18, 20))
+
+
+@OPERATORS.add("BIDIRECTIONAL_SEQUENCE_LSTM", note=NOTE)
+def bidirectional_sequence_lstm(call: TfliteCall) -> list[Node]:
+    options = call.options("BidirectionalSequenceLSTM")
+    directions = [_lstm(call, options, 1, range(35, 37)), _lstm(call, options, 18, range(37, 39), backwards=True)]
+    return _both_ways(call, options, directions, auxiliary=39)
+
+
+@OPERATORS.add("UNIDIRECTIONAL_SEQUENCE_RNN", note=NOTE)
+def unidirectional_sequence_rnn(call: TfliteCall) -> Node:
+    return _rnn(call, call.options("SequenceRNN"), 1)
+
+
+@OPERATORS.add("BIDIRECTIONAL_SEQUENCE_RNN", note=NOTE)
+def bidirectional_sequence_rnn(call: TfliteCall) -> list[Node]:
+    options = call.options("BidirectionalSequenceRNN")
+    return _both_ways(call, options, [_rnn(call, options, 1), _rnn(call, options, 5, backwards=True)], auxiliary=9)

@@ -1,0 +1,112 @@
+"""The file's tensors: their types and quantization, and the decoding of dense, packed and sparse constants."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tflite
+
+from ...graph import INT8, Array, DType, Node, Quantization, Shape, constant, require
+from ..composite.quantization import dequantized_constant
+from ..source import Declared
+
+_PLAIN = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64 complex64".split()  # noqa: SIM905
+DTYPES = {getattr(tflite.TensorType, name.upper()): np.dtype(name) for name in _PLAIN} | {tflite.TensorType.INT4: INT8}
+INDEX_VECTORS = {
+    tflite.SparseIndexVector.Int32Vector: tflite.Int32Vector,
+    tflite.SparseIndexVector.Uint16Vector: tflite.Uint16Vector,
+    tflite.SparseIndexVector.Uint8Vector: tflite.Uint8Vector,
+}
+
+
+def vector(found: Array | int) -> Array:
+    """The schema's accessors give 0 for a vector that is left out."""
+    return np.empty(0, np.uint8) if isinstance(found, int) else found
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str
+    record: Any
+    content: Array
+    """The bytes of a constant."""
+
+    @property
+    def dtype(self) -> DType:
+        return DTYPES.get(self.record.Type(), np.dtype(object))
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(map(int, vector(self.record.ShapeAsNumpy())))
+
+    @property
+    def scales(self) -> Array:
+        parameters = self.record.Quantization()
+        return vector(parameters.ScaleAsNumpy() if parameters else 0)
+
+    @property
+    def zero_points(self) -> Array:
+        found = vector(self.record.Quantization().ZeroPointAsNumpy())
+        return found if found.size else np.zeros(1, np.int64)
+
+    @property
+    def quantization(self) -> Quantization | None:
+        """Where the whole tensor has one scale. Wider integers are plain numbers unless they are biases."""
+        if self.dtype.name not in ("int8", "uint8", "int16") or self.scales.size != 1 or not self.scales[0]:
+            return None
+        return Quantization(float(self.scales[0]), int(self.zero_points[0]))
+
+    @property
+    def is_per_channel(self) -> bool:
+        return self.dtype.name in ("int8", "uint8", "int16") and self.scales.size > 1
+
+    @property
+    def is_constant(self) -> bool:
+        return bool(self.content.size) or 0 in self.shape
+
+    def declared(self) -> Declared:
+        sizes = vector(self.record.ShapeSignatureAsNumpy()).tolist() or self.shape
+        return Declared(self.dtype, tuple(size if size >= 0 else None for size in sizes), self.quantization)
+
+    def decode(self) -> Node:
+        """As stored, except that a constant with a scale for each channel becomes its real values."""
+        require(self.dtype.kind in "biuf", "it does not hold plain numbers")
+        parameters, sparsity = self.record.Quantization(), self.record.Sparsity()
+        require(not (parameters and parameters.DetailsType()), "its block-wise or custom quantization is not supported")
+        values = self.content.view(self.dtype)
+        if self.record.Type() == tflite.TensorType.INT4:
+            values = np.stack([values << 4 >> 4, values >> 4], -1).reshape(-1)
+        values = _densify(values, self.shape, sparsity) if sparsity else values[: math.prod(self.shape)]
+        values = values.reshape(self.shape)
+        if self.is_per_channel:
+            axis = parameters.QuantizedDimension() if values.ndim > 1 else 0
+            return dequantized_constant(values, self.scales, self.zero_points, axis)
+        return constant(values)
+
+
+def _densify(values: Array, shape: Shape, sparsity: Any) -> Array:
+    """The values are stored level by level. A level is an axis, or an axis within blocks, and is dense or CSR."""
+    order, blocked = sparsity.TraversalOrderAsNumpy().tolist(), vector(sparsity.BlockMapAsNumpy()).tolist()
+    levels = [sparsity.DimMetadata(index) for index in range(len(order))]
+    places = np.zeros((1, 0), np.int64)
+    for level in levels:
+        if level.Format() == tflite.DimensionType.DENSE:
+            counts, indices = np.array(level.DenseSize()), np.tile(np.arange(level.DenseSize()), len(places))
+        else:
+            counts = np.diff(_index_vector(level.ArraySegmentsType(), level.ArraySegments()))
+            indices = _index_vector(level.ArrayIndicesType(), level.ArrayIndices())
+        places = np.column_stack([places.repeat(counts, 0), indices])
+    coordinates = [places[:, order.index(axis)] for axis in range(len(shape))]
+    for block_axis, axis in enumerate(blocked, len(shape)):
+        position = order.index(block_axis)
+        coordinates[axis] = coordinates[axis] * levels[position].DenseSize() + places[:, position]
+    dense = np.zeros(shape, values.dtype)
+    dense[tuple(coordinates)] = values[: len(places)]
+    return dense
+
+
+def _index_vector(kind: int, table: Any) -> Array:
+    record = INDEX_VECTORS[kind]()
+    record.Init(table.Bytes, table.Pos)
+    return vector(record.ValuesAsNumpy()).astype(np.int64)
