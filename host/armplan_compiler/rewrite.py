@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .graph import Graph, Node, apply, named
+from .graph import Graph, Node, Op, apply, named
 
 Uses: TypeAlias = Callable[[Node], int]
 Rule: TypeAlias = Callable[[Node, Uses], Node | None]
+Pass: TypeAlias = Callable[[Graph], Graph]
 
 
 def rewrite(graph: Graph, rule: Rule) -> Graph:
@@ -30,6 +31,30 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
             uses.add(source, -1)
         rewritten[original] = result
     return graph.with_nodes(rewritten)
+
+
+def as_pass(rule: Rule) -> Pass:
+    """Decorates a rule that keeps no state from one node to the next."""
+    return lambda graph: rewrite(graph, rule)
+
+
+def in_turn(graph: Graph, *passes: Pass) -> Graph:
+    for run in passes:
+        graph = run(graph)
+    return graph
+
+
+def until_stable(graph: Graph, *passes: Pass) -> Graph:
+    """Repeats passes that open the way for each other. None of them may undo another's work."""
+    while (result := in_turn(graph, *passes)).outputs != graph.outputs:
+        graph = result
+    return graph
+
+
+def rebuilt(node: Node, op: Op, *inputs: Node) -> Node:
+    """A successor to the node, under its name: a convolution stays findable whatever is folded into it."""
+    with named(node.name):
+        return apply(op, *inputs)
 
 
 class _UseCounts:

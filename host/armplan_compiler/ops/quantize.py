@@ -51,4 +51,5 @@ class Dequantize(Op):
         return inputs[0].shape, FLOAT32
 
     def evaluate(self, *arrays: Array) -> Array:
-        return (arrays[0].astype(FLOAT32) - self.quantization.zero_point) * np.float32(self.quantization.scale)
+        steps = arrays[0].astype(FLOAT32) - self.quantization.zero_point
+        return np.asarray(steps * np.float32(self.quantization.scale))

@@ -1,0 +1,43 @@
+"""Quantizes as early as gives the same bytes, so that Quantize meets the arithmetic that it belongs to.
+
+Concat(a, Pad(b)) -> Quantize      =>      Concat(Quantize(a), Pad(Quantize(b)))
+Clip -> Quantize                   =>      Quantize -> Lookup that clamps
+"""
+
+import numpy as np
+
+from .. import ops
+from ..graph import FLOAT32, INT8, Node, apply
+from ..rewrite import Uses, as_pass, rebuilt
+from .patterns import clamp_table, converted, picked_from
+
+
+@as_pass
+def hoist_quantize(node: Node, uses: Uses) -> Node | None:
+    quantize = node.op
+    if not isinstance(quantize, ops.Quantize) or node.dtype != INT8:
+        return None
+    # No step has a second reader, so the steps form a tree, and this list has each one before its sources.
+    pending, steps = list(node.inputs), []
+    while pending:
+        step = pending.pop()
+        if sources := _passable(step, uses):
+            steps.append((step, sources))
+            pending += sources
+    quantized: dict[Node, Node] = {}
+    for step, sources in reversed(steps):
+        inputs = [quantized.get(x) or apply(quantize, x) for x in sources]
+        if isinstance(step.op, ops.Clip):
+            with np.errstate(over="ignore"):
+                low, high = quantize.evaluate(np.array([step.op.low, step.op.high], FLOAT32))
+            quantized[step] = rebuilt(step, ops.Lookup(clamp_table(low, high)), *inputs)
+        else:
+            quantized[step] = rebuilt(step, converted(step, quantize), *inputs, *step.inputs[len(sources) :])
+    return quantized.get(node.inputs[0])
+
+
+def _passable(step: Node, uses: Uses) -> tuple[Node, ...]:
+    sources = step.inputs if isinstance(step.op, ops.Clip) else picked_from(step)
+    # Above a step that drops elements there are more to convert, which pays only if the float values then go.
+    wasteful = any(x.size > step.size and (uses(x) > 1 or isinstance(x.op, ops.Dequantize)) for x in sources)
+    return () if uses(step) > 1 or wasteful else sources

@@ -1,0 +1,103 @@
+"""Runs sums, products, averages, resizing and softmax of quantized tensors in integers.
+
+Dequantize(a), Dequantize(b) -> add -> Quantize      =>      IntAdd(a, b)
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import build, ops
+from ..graph import INT8, Array, Constant, Node, Quantization, apply, constant, named
+from ..ops.rounding import Rescale
+from ..rewrite import Uses, as_pass
+from .lower_convolutions import BYTE_RANGE, LARGEST_FACTOR
+from .patterns import as_affine
+from .pooling import as_pool
+
+LARGEST_ADD_ERROR = 0.25
+"""In output steps, for the worst inputs there are."""
+
+LARGEST_POOL = 2**20
+SOFTMAX_ONE = 2**24
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """A float operand, as the int8 values behind it."""
+
+    node: Node
+    scale: float
+    zero: int
+
+
+@as_pass
+def lower_arithmetic(node: Node, uses: Uses) -> Node | None:
+    if not isinstance(node.op, ops.Quantize) or node.dtype != INT8:
+        return None
+    (layer,), target = node.inputs, node.op.quantization
+    stored = [found for x in layer.inputs if (found := _stored(x))]
+    if uses(layer) > 1 or len(stored) < len(layer.inputs):
+        return None
+    with named(layer.name):
+        match layer.op, stored:
+            case ops.Binary("add" | "sub" as function), [a, b]:
+                return _add(a, b, 1 if function == "add" else -1, target)
+            case ops.Binary("mul"), [a, b] if (factor := a.scale * b.scale / target.scale) < LARGEST_FACTOR:
+                return apply(ops.IntMul((a.zero, b.zero), Rescale.by(factor, target.zero_point)), a.node, b.node)
+            case ops.AveragePool(window, count_pads), [x] if _can_pool(x, math.prod(window.size), target):
+                counts = math.prod(window.size) if count_pads else np.maximum(window.counts(x.node.shape), 1)
+                return apply(_pool(x, window, np.asarray(counts), target), x.node)
+            case ops.Reduce("mean" | "sum" as function, axes), [x] if _can_pool(x, x.node.size // layer.size, target):
+                count = x.node.size // layer.size if function == "mean" else 1
+                return as_pool(x.node, axes, lambda window: _pool(x, window, np.asarray(count), target))
+            # The result is rounded to the input's steps, so those must be about as fine as the output's.
+            case ops.ResizeLinear(rows, columns), [x] if x.scale <= 1.5 * target.scale:
+                resized = apply(ops.IntResize(rows, columns), x.node)
+                return apply(node.op, apply(ops.Dequantize(Quantization(x.scale, x.zero)), resized))
+            case ops.Softmax(axis), [x]:
+                return _softmax(x, axis, target)
+    return None
+
+
+def _stored(x: Node) -> _Stored | None:
+    gain = 1.0
+    if (step := as_affine(x)) and step.scale.size == 1 and step.scale.item() > 0 and not step.shift.any():
+        x, gain = step.source, step.scale.item()
+    match x.op:
+        case ops.Dequantize(quantization) if x.inputs[0].dtype == INT8:
+            return _Stored(x.inputs[0], quantization.scale * gain, quantization.zero_point)
+        case Constant(data, steps) if steps is not None and steps.min() == steps.max() > 0:
+            levels = np.rint(data / steps)
+            lowest, highest = min(levels.min(), 0), max(levels.max(), 0)
+            if highest - lowest <= BYTE_RANGE:
+                zero = -128 - int(lowest)
+                return _Stored(constant(levels + zero, INT8), float(steps.max()), zero)
+    return None
+
+
+def _add(a: _Stored, b: _Stored, sign: int, target: Quantization) -> Node | None:
+    real = np.array([a.scale, sign * b.scale]) / target.scale
+    shift = min(22, math.floor(math.log2(np.iinfo(np.int16).max / np.abs(real).max())))
+    factors = np.rint(np.ldexp(real, shift))
+    if shift < 1 or np.abs(np.ldexp(factors, -shift) - real).sum() * BYTE_RANGE > LARGEST_ADD_ERROR:
+        return None
+    op = ops.IntAdd((a.zero, b.zero), (int(factors[0]), int(factors[1])), shift, target.zero_point)
+    return apply(op, a.node, b.node)
+
+
+def _can_pool(x: _Stored, taps: int, target: Quantization) -> bool:
+    return taps <= LARGEST_POOL and x.scale / target.scale < LARGEST_FACTOR
+
+
+def _pool(x: _Stored, window: ops.Window, divisors: Array, target: Quantization) -> ops.IntAveragePool:
+    if divisors.min() == divisors.max():
+        divisors = divisors.max()
+    return ops.IntAveragePool(window, x.zero, Rescale.by(x.scale / target.scale / divisors, target.zero_point))
+
+
+def _softmax(x: _Stored, axis: int, target: Quantization) -> Node:
+    powers = np.rint(np.exp(-x.scale * np.arange(256)) * SOFTMAX_ONE).astype(np.uint32)
+    result = apply(ops.IntSoftmax(powers, 1 / target.scale, target.zero_point), build.move_axis(x.node, axis, -1))
+    return build.move_axis(result, -1, axis)

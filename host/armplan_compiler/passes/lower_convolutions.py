@@ -1,0 +1,70 @@
+"""Runs convolutions with quantized weights in integers.
+
+    Dequantize -> Conv -> Quantize      =>      IntConv
+
+Trained networks have dead channels, with weights so small that the bias, counted in their steps, overflows. Such a
+channel gets a coarser step. A layer that would still overflow, or lose accuracy, stays in float.
+"""
+
+import numpy as np
+
+from .. import ops
+from ..graph import FLOAT32, INT8, INT32, Array, Node, Quantization
+from ..ops.rounding import INT32_LIMITS, Rescale
+from ..rewrite import Uses, as_pass, rebuilt
+
+BYTE_RANGE = 255
+FINEST_FACTOR = 2.0**-21
+"""Keeps a bias that spans the whole output range within 30 bits."""
+
+LARGEST_FACTOR = 2.0**15
+LARGEST_ERROR = 1.0
+"""In output steps, for the worst input there is."""
+
+
+@as_pass
+def lower_convolutions(node: Node, uses: Uses) -> Node | None:
+    if not isinstance(node.op, ops.Quantize) or node.dtype != INT8:
+        return None
+    (layer,) = node.inputs
+    if not isinstance(layer.op, ops.Conv) or uses(layer) > 1:
+        return None
+    (x,) = layer.inputs
+    if not isinstance(x.op, ops.Dequantize):
+        return None
+    lowered = _in_integers(layer.op, x.op.quantization, node.op)
+    return rebuilt(layer, lowered, *x.inputs) if lowered else None
+
+
+def _in_integers(conv: ops.Conv, source: Quantization, quantize: ops.Quantize) -> ops.IntConv | None:
+    if conv.weight_scales is None:
+        return None
+    # From here on the unit is one step of the output, and weights are per step of the input.
+    target = quantize.quantization
+    gain = source.scale / target.scale
+    real_weights = conv.weights.reshape(len(conv.bias), -1).astype(np.float64) * gain
+    wanted = np.where(real_weights.any(1), conv.weight_scales.astype(np.float64) * gain, 0)
+    if not wanted.max() < LARGEST_FACTOR:
+        return None
+    wanted = np.maximum(wanted, FINEST_FACTOR * 2 ** Rescale.by(wanted, 0).shift)
+    with np.errstate(over="ignore"):
+        low, high = quantize.evaluate(np.array([conv.low, conv.high], FLOAT32)).tolist()
+    rescale = Rescale.by(wanted, target.zero_point, min(low, high), high)
+    factors = np.ldexp(rescale.multipliers.astype(np.float64), rescale.shift - 31)
+
+    weights = np.rint(real_weights / wanted[:, None])
+    saturating = _reach(real_weights) + BYTE_RANGE + 1
+    real_bias = np.clip(conv.bias.astype(np.float64) / target.scale, -saturating, saturating)
+    bias = np.rint(real_bias / factors)
+
+    error = _reach(weights * factors[:, None] - real_weights) + np.abs(bias * factors - real_bias)
+    fits = np.abs(weights).max() <= BYTE_RANGE and (_reach(weights) + np.abs(bias)).max() <= INT32_LIMITS.max
+    if not (fits and error.max() <= LARGEST_ERROR):
+        return None
+    filters = weights.astype(np.int16).reshape(conv.weights.shape)
+    return ops.IntConv(filters, bias.astype(INT32), conv.window, conv.groups, source.zero_point, rescale)
+
+
+def _reach(weights: Array) -> Array:
+    """The furthest that any input can move each channel's sum."""
+    return np.asarray(np.abs(weights).sum(1) * BYTE_RANGE)

@@ -1,0 +1,26 @@
+"""Computes each value once.
+
+add(exp(x), exp(x))      =>      e = exp(x); add(e, e)
+"""
+
+from collections.abc import Hashable
+
+from .. import ops
+from ..graph import Constant, Graph, Node
+from ..rewrite import rewrite
+
+LARGEST_COMPARED_CONSTANT = 4096
+
+
+def merge_duplicates(graph: Graph) -> Graph:
+    seen: dict[Hashable, Node] = {}
+    return rewrite(graph, lambda node, uses: seen.setdefault(_identity(node), node))
+
+
+def _identity(node: Node) -> Hashable:
+    match node.op:
+        case Constant(data, step) if node.size <= LARGEST_COMPARED_CONSTANT:
+            return node.shape, node.dtype, data.tobytes(), None if step is None else step.tobytes()
+        case ops.Lookup(table):
+            return node.dtype, table.tobytes(), node.inputs
+    return node.op, node.inputs

@@ -1,0 +1,60 @@
+"""Finds layer normalization that an exporter spelled out. With m = mean(x) and r = 1 / √(mean((x - m)²) + ε):
+
+(x - m) * r                           =>      Normalize(x)
+x * (r * g) + (b - m * (r * g))       =>      Normalize(x) * g + b
+"""
+
+from .. import build, ops
+from ..graph import Node, apply
+from ..rewrite import Uses, as_pass
+from .patterns import either_way, operands, scalar
+
+
+@as_pass
+def recognise_layer_norm(node: Node, uses: Uses) -> Node | None:
+    result = _centred_form(node) or _batch_norm_form(node)
+    return result if result and result.shape == node.shape else None
+
+
+def _centred_form(node: Node) -> Node | None:
+    spreads = [(centred, operands(factor, "rsqrt")) for centred, factor in either_way(node, "mul")]
+    if quotient := operands(node, "div"):
+        spreads.append((quotient[0], operands(quotient[1], "sqrt")))
+    for centred, variance in spreads:
+        if variance and (x := _uncentred(centred)):
+            return _normalized(x, variance[0])
+    return None
+
+
+def _batch_norm_form(node: Node) -> Node | None:
+    for scaled, offset in either_way(node, "add"):
+        if not operands(offset, "sub"):
+            continue
+        shift, scaled_mean = offset.inputs
+        for x, factor in either_way(scaled, "mul"):
+            if not any(other is factor and _averaged(mean) is x for mean, other in either_way(scaled_mean, "mul")):
+                continue
+            for root, *gain in [(factor,), *either_way(factor, "mul")]:
+                if operands(root, "rsqrt") and (result := _normalized(x, root.inputs[0])):
+                    return build.add(build.mul(result, gain[0]) if gain else result, shift)
+    return None
+
+
+def _averaged(node: Node) -> Node | None:
+    """x, from mean(x) along the last axis."""
+    return node.inputs[0] if node.op == ops.Reduce("mean", (node.rank - 1,)) else None
+
+
+def _uncentred(node: Node) -> Node | None:
+    """x, from x - mean(x)."""
+    pair = operands(node, "sub")
+    return pair[0] if pair and _averaged(pair[1]) is pair[0] else None
+
+
+def _normalized(x: Node, padded_variance: Node) -> Node | None:
+    for variance, other in either_way(padded_variance, "add"):
+        squares, epsilon = _averaged(variance), scalar(other)
+        pair = operands(squares, "mul") if squares else ()
+        if epsilon is not None and pair and _uncentred(pair[0]) is x and _uncentred(pair[1]) is x:
+            return apply(ops.Normalize(epsilon), x)
+    return None

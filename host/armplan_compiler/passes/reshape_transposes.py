@@ -1,0 +1,16 @@
+"""A transpose that only moves axes of size 1 copies nothing.
+
+[1, 1, 1, C] -> Transpose -> [1, C, 1, 1]      =>      Reshape
+"""
+
+from .. import build, ops
+from ..graph import Node
+from ..rewrite import Uses, as_pass
+from .layout import is_costly
+
+
+@as_pass
+def reshape_transposes(node: Node, uses: Uses) -> Node | None:
+    if isinstance(node.op, ops.Transpose) and not is_costly(node):
+        return build.reshape(node.inputs[0], node.shape)
+    return None

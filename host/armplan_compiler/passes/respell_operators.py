@@ -1,0 +1,40 @@
+"""Gives each computation its one cheapest spelling, which is the one that other passes look for.
+
+max(x, 0)  =>  Clip          pow(x, 2)  =>  mul(x, x)          AveragePool of a whole image  =>  Reduce mean
+Clip -> Clip  =>  Clip       Cast to a wider type and back  =>  nothing
+"""
+
+import math
+
+import numpy as np
+
+from .. import build, ops
+from ..graph import FLOAT32, Node
+from ..rewrite import Uses, as_pass
+from .patterns import either_way, scalar
+
+
+@as_pass
+def respell_operators(node: Node, uses: Uses) -> Node | None:
+    if not node.inputs:
+        return None
+    x = node.inputs[0]
+    match node.op, x.op:
+        case ops.Binary("min" | "max" as function), _ if node.dtype == FLOAT32:
+            return _as_clip(node, function)
+        case ops.Binary("pow"), _ if scalar(node.inputs[1]) == 2 and x.shape == node.shape:
+            return build.mul(x, x)
+        case ops.Clip(), ops.Clip():
+            return build.clip(x.inputs[0], *node.op.evaluate(x.op.evaluate(np.array([-math.inf, math.inf]))))
+        case ops.Cast(dtype), ops.Cast() if x.inputs[0].dtype == dtype and np.can_cast(dtype, x.dtype):
+            return x.inputs[0]
+        case ops.AveragePool(window), _ if window.size == x.shape[1:3] and not any(map(any, window.pads)):
+            return build.reduce("mean", x, (1, 2))
+    return None
+
+
+def _as_clip(node: Node, function: str) -> Node | None:
+    for x, other in either_way(node, function):
+        if (limit := scalar(other)) is not None and x.shape == node.shape:
+            return build.clip(x, low=limit) if function == "max" else build.clip(x, high=limit)
+    return None

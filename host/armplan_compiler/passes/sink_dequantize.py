@@ -1,0 +1,42 @@
+"""Dequantizes as late as gives the same values, so that operators which only pick elements work on bytes.
+
+Dequantize -> MaxPool -> Reshape      =>      MaxPool -> Reshape -> Dequantize
+Dequantize -> ArgMax                  =>      ArgMax
+"""
+
+import numpy as np
+
+from .. import ops
+from ..graph import FLOAT32, INT8, Node, apply
+from ..rewrite import Uses, as_pass
+from .patterns import converted, picked_from
+from .pooling import as_pool
+
+
+@as_pass
+def sink_dequantize(node: Node, uses: Uses) -> Node | None:
+    if not node.inputs or not isinstance(dequantize := node.inputs[0].op, ops.Dequantize):
+        return None
+    (stored,) = node.inputs[0].inputs
+    quantize = ops.Quantize(dequantize.quantization)
+    match node.op:
+        case _ if stored.dtype != INT8:
+            return None
+        case ops.ArgMax() | ops.TopK():
+            return apply(node.op, stored)
+        case ops.Reduce("max", axes):
+            largest = as_pool(stored, axes, ops.MaxPool)
+            return largest and apply(dequantize, largest)
+        case ops.Pad(value=value) if not _is_level(value, quantize, dequantize):
+            return None
+    sources = picked_from(node)
+    if not sources or any(x.op != dequantize for x in sources):
+        return None
+    picked = apply(converted(node, quantize), *(x.inputs[0] for x in sources), *node.inputs[len(sources) :])
+    return apply(dequantize, picked)
+
+
+def _is_level(value: float, quantize: ops.Quantize, dequantize: ops.Dequantize) -> bool:
+    real = np.asarray(value, FLOAT32)
+    with np.errstate(over="ignore"):
+        return bool(dequantize.evaluate(quantize.evaluate(real)) == real)

@@ -1,0 +1,33 @@
+"""Moves reshapes below elementwise operators, which then meet the layer that they can fold into.
+
+Conv -> Reshape -> add -> Clip      =>      Conv -> add -> Clip -> Reshape
+"""
+
+from .. import build, ops
+from ..graph import Node, Shape, apply
+from ..rewrite import Uses, as_pass
+from .patterns import variables
+
+
+@as_pass
+def sink_reshapes(node: Node, uses: Uses) -> Node | None:
+    sources = variables(node)
+    if not node.op.elementwise or not all(isinstance(x.op, ops.Reshape) and x.size == node.size for x in sources):
+        return None
+    shape = sources[0].inputs[0].shape
+    if any(x.inputs[0].shape != shape for x in sources):
+        return None
+    inputs = [x.inputs[0] if x.data is None else _constant_for(shape, x, node) for x in node.inputs]
+    if None in inputs:
+        return None
+    return build.reshape(apply(node.op, *filter(None, inputs)), node.shape)
+
+
+def _constant_for(shape: Shape, value: Node, consumer: Node) -> Node | None:
+    if value.size == 1:
+        return build.reshape(value, ())
+    if value.size == consumer.size:
+        return build.reshape(value, shape)
+    if value.size == value.shape[-1] == shape[-1]:
+        return build.reshape(value, (-1,))
+    return None
