@@ -62,8 +62,9 @@ class Bundle:
             raise UsageError(str(error)) from None
         except (KeyError, TypeError, ValueError):
             raise UsageError(f"{Path(folder, MANIFEST)} is damaged. Compile the model again.") from None
-        if missing := [name for name in (WEIGHTS, RUNNER, LIBRARY) if not Path(folder, name).is_file()]:
-            raise UsageError(f"the bundle {folder} has lost {' and '.join(missing)}. Compile the model again.")
+        present = {path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()}
+        if missing := [name for name in bundle.files if name not in present]:
+            raise UsageError(f"the bundle {folder} has lost {', '.join(missing)}. Compile the model again.")
         return bundle
 
     @property
@@ -180,7 +181,7 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
         manifest["arena_bytes"],
         manifest["scratch_bytes"],
         manifest["weights_bytes"],
-        tuple(manifest["files"]),
+        tuple(map(str, manifest["files"])),
     )
 
 

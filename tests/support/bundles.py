@@ -1,0 +1,26 @@
+"""A small network with enough work for several threads, for tests of all that surrounds a plan."""
+
+import numpy as np
+
+from armplan_compiler import build, ops, reference
+from armplan_compiler.graph import Graph, constant, named, placeholder
+
+SHAPE = (1, 32, 24, 8)
+
+
+def small_network(seed=0):
+    random = np.random.default_rng(seed)
+    x = image = placeholder("image", SHAPE)
+    for name, channels, size in ("first", 24, 1), ("second", 32, 3), ("third", 8, 3):
+        with named(name):
+            weights = constant(random.normal(0, 0.1, (channels, size, size, x.shape[-1])), np.float32)
+            x = build.conv(x, weights, None, ops.Window(size=(size, size), pads=((size // 2, size // 2),) * 2))
+    return Graph({"image": image}, {"features": x})
+
+
+def sample(seed=0):
+    return {"image": np.random.default_rng(seed).normal(size=SHAPE).astype(np.float32)}
+
+
+def assert_right(features, graph, inputs):
+    np.testing.assert_allclose(features, reference.run(graph, inputs)["features"], rtol=1e-4, atol=1e-4)
