@@ -40,6 +40,8 @@ def _sink(node: Node, uses: Uses, hopeful: bool) -> Node | None:
             return _past_reshape(node, hopeful)
         case ops.Gather(axis):
             return _past_gather(node, axis)
+        case ops.Normalize(epsilon) if hopeful and is_costly(x):
+            return _past_operator(node, hopeful) or _past_normalize(x, epsilon)
         case ops.Softmax(axis) if not hopeful and axis == node.rank - 1:
             return None  # It is fastest along the last axis.
     return _past_operator(node, hopeful)
@@ -72,6 +74,15 @@ def _past_reshape(node: Node, hopeful: bool) -> Node | None:
         image = transpose_first(x, node.shape, CHANNELS_LAST)
         return image and build.transpose(image, inverse(CHANNELS_LAST))
     return None
+
+
+def _past_normalize(x: Node, epsilon: float) -> Node:
+    """Instance norm of a channels-last image runs along another axis than the last, so it is spelled out."""
+    assert isinstance(x.op, ops.Transpose)
+    (source,), axes = x.inputs, x.op.order[-1:]
+    centred = build.sub(source, build.reduce("mean", source, axes))
+    variance = build.reduce("mean", build.mul(centred, centred), axes)
+    return build.transpose(build.mul(centred, build.unary("rsqrt", build.add(variance, epsilon))), x.op.order)
 
 
 def _past_gather(node: Node, axis: int) -> Node | None:

@@ -20,7 +20,7 @@ from .patterns import Affine, as_affine, before_reshape, fits_float32
 def fold_scales(node: Node, uses: Uses) -> Node | None:
     if isinstance(node.op, ops.Conv):
         return _absorb_inputs(node, node.op, uses)
-    step = _per_channel(node)
+    step = _per_channel(node, node.shape[3]) if node.rank == 4 else None
     if step is None or uses(step.source) > 1 or not isinstance(conv := step.source.op, ops.Conv):
         return None
     folded = _followed_by(conv, step)
@@ -30,19 +30,20 @@ def fold_scales(node: Node, uses: Uses) -> Node | None:
 def _absorb_inputs(node: Node, conv: ops.Conv, uses: Uses) -> Node | None:
     (image,) = node.inputs
     x = before_reshape(image)
-    if uses(image) > 1 or x.shape[-1:] != image.shape[-1:]:
+    if uses(image) > 1:
         return None
-    while uses(x) == 1 and (step := _per_channel(x)) and (folded := _preceded_by(conv, step)):
+    while uses(x) == 1 and (step := _per_channel(x, image.shape[3])) and (folded := _preceded_by(conv, step)):
         x, conv = step.source, folded
     return None if conv is node.op else rebuilt(node, conv, build.reshape(x, image.shape))
 
 
-def _per_channel(node: Node) -> Affine | None:
-    step = as_affine(node)
-    if step is None or not node.rank or any(math.prod(array.shape[:-1]) > 1 for array in (step.scale, step.shift)):
+def _per_channel(node: Node, channels: int) -> Affine | None:
+    if not (step := as_affine(node)):
         return None
-    scale, shift = (np.broadcast_to(array.reshape(-1), node.shape[-1]) for array in (step.scale, step.shift))
-    return Affine(step.source, scale, shift)
+    parts = step.scale, step.shift
+    if not all(part.size == 1 or part.size == part.shape[-1] == channels for part in parts):
+        return None
+    return Affine(step.source, *(np.broadcast_to(part.reshape(-1), channels) for part in parts))
 
 
 def _followed_by(conv: ops.Conv, step: Affine) -> ops.Conv | None:

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -96,10 +94,10 @@ def test_average_pool(count_pads):
 
 
 @pytest.mark.parametrize("axes", [(1, 2), (3,), (0, 1), (1, 2, 3), (2,)])
-@pytest.mark.parametrize(("function", "kind"), [("mean", "IntAveragePool"), ("sum", "IntAveragePool")])
-def test_reduction_of_adjacent_axes(function, kind, axes):
+@pytest.mark.parametrize("function", ["mean", "sum"])
+def test_reduction_of_adjacent_axes(function, axes):
     y = build.reduce(function, stored(2, 6, 5, 4), axes, keep_axes=False)
-    assert simplified(quantize(y, 0.03), steps=1) == {kind: 1}
+    assert simplified(quantize(y, 0.03), steps=1) == {"IntAveragePool": 1}
 
 
 def test_mean_of_separate_axes_stays_in_float():
@@ -222,7 +220,7 @@ def test_channels_first_model_keeps_a_transpose_at_each_end():
 
 def test_quantization_can_be_added_between_the_two_stages():
     layer = simplify_float(graph_of(build.clip(build.mul(conv(image(), quantized=True), noise(4)), 0))).outputs["y0"]
-    graph = graph_of(quantize(apply(replace(layer.op), rounded(*layer.inputs))))
+    graph = graph_of(quantize(apply(layer.op, rounded(*layer.inputs))))
     result = lower_to_integers(graph)
     assert_same_values(graph, result, steps=1)
     assert layers(result) == {"Quantize": 1, "IntConv": 1}
