@@ -172,6 +172,8 @@ def _infer_output(source: Source, scope: Scope, label: str) -> str:
 
 def _output(scope: Scope, name: str, tensor: str) -> Node | Blocked:
     value = scope.build(tensor)
+    if isinstance(value, Node) and value.dtype.kind not in "biuf":
+        return Blocked(Obstacle("output", name, "it does not hold plain numbers; choose another"))
     if isinstance(value, Node | Blocked):
         return value
     return Blocked(Obstacle("output", name, "it is on a branch that is not taken; choose another, or use --set"))

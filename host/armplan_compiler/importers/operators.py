@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 from ..build import known
 from ..errors import ModelError
 from ..graph import Array, Node
+from .diagnosis import Blocked
 from .source import Body, Detail, Operation
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Dead(Enum):
 
 
 DEAD = Dead.DEAD
-Results: TypeAlias = Node | Sequence[Node | Dead | None]
+Results: TypeAlias = Node | Sequence[Node | Dead | Blocked | None]
 """By output position. Outputs that are None, or past the end, are an error only if something needs them."""
 
 
@@ -66,6 +67,10 @@ class Call(Generic[Detail]):
 
     def integers(self, index: int, what: str) -> list[int]:
         return [int(value) for value in self.known(index, what).reshape(-1)]
+
+    def producer(self, tensor: str) -> Operation[Detail] | None:
+        """For lazy functions that take several operations as one. A tensor that the user cut or pinned has none."""
+        return self._scope.producer(tensor)
 
     def is_live(self, index: int) -> bool:
         """For lazy functions. An input that cannot be imported counts as live."""

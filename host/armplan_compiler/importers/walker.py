@@ -40,11 +40,12 @@ class Scope:
         outer: Scope | None = None,
     ) -> None:
         self.notices: dict[str, None] = outer.notices if outer else {}
-        self._body = body
+        self.body = body
         self._operators = operators
         self._outer = outer
+        self._given = set(given)
+        self._given = given
         self._values = {name: value for name, value in given.items() if not isinstance(value, str)}
-        self._outer_names = {name: value for name, value in given.items() if isinstance(value, str)}
         self._inner: dict[Hashable, Scope] = {}
         self._waiting: set[Operation[Any]] = set()
         self._finished: set[Operation[Any]] = set()
@@ -74,7 +75,14 @@ class Scope:
             raise _Unusable(values)
         return nodes
 
-    def inner(self, key: Hashable, body: Body, arguments: Mapping[str, Node | str]) -> Scope:
+    def producer(self, name: str) -> Operation[Any] | None:
+        return None if name in self._given else self.body.producers.get(name)
+
+    def producer(self, name: str) -> Operation[Any] | None:
+        """None where the tensor's value is given, as at a cut."""
+        return None if name in self._given else self.body.producers.get(name)
+
+    def inner(self, key: Hashable, body: Body, arguments: Mapping[str, Value | str]) -> Scope:
         if key not in self._inner:
             self._inner[key] = Scope(body, self._operators, arguments, self)
         return self._inner[key]
@@ -82,14 +90,14 @@ class Scope:
     def _find(self, name: str) -> Value | Task:
         if name in self._values:
             return self._values[name]
-        if self._outer and name in self._outer_names:
-            return self._outer._find(self._outer_names[name])
-        if operation := self._body.producers.get(name):
+        if self._outer and isinstance(outer_name := self._given.get(name), str):
+            return self._outer._find(outer_name)
+        if operation := self.body.producers.get(name):
             if operation in self._waiting:
                 return Blocked(Obstacle(operation.kind, operation.name, "it is part of a loop in the graph"))
             return self, operation
-        if name in self._body.constants:
-            self._values[name] = _decode(name, self._body.constants[name])
+        if name in self.body.constants:
+            self._values[name] = _decode(name, self.body.constants[name])
             return self._values[name]
         if self._outer:
             return self._outer._find(name)
@@ -108,7 +116,7 @@ class Scope:
                 value = self._blocked(operation, f"its output {index} is not supported")
             self._values.setdefault(name, value)
 
-    def _import(self, operation: Operation[Any]) -> list[Node | Dead | None] | Dead | Blocked:
+    def _import(self, operation: Operation[Any]) -> list[Value | None] | Dead | Blocked:
         operator = self._operators.table.get(operation.kind)
         if DEAD in self.values(operation.controls):
             return DEAD
@@ -123,7 +131,7 @@ class Scope:
             return self._blocked(operation, None, inputs)
         return self._call(operation, operator)
 
-    def _call(self, operation: Operation[Any], operator: Operator) -> list[Node | Dead | None] | Dead | Blocked:
+    def _call(self, operation: Operation[Any], operator: Operator) -> list[Value | None] | Dead | Blocked:
         try:
             with named(operation.name):
                 results = self._operators.call_type(operation, self).lower(operator.function)
