@@ -6,10 +6,15 @@ ReLU -> Pad(zero) -> MaxPool          =>      ReLU -> MaxPool with pads
 
 from dataclasses import replace
 
+import numpy as np
+
 from .. import build, ops
-from ..graph import Node, apply
+from ..graph import FLOAT32, Node, apply
 from ..rewrite import Uses, as_pass
 from .patterns import before_reshape, bounds
+
+LOWEST_FLOAT = float(np.finfo(FLOAT32).min)
+"""What converters write for minus infinity."""
 
 
 @as_pass
@@ -30,7 +35,7 @@ def fold_pads(node: Node, uses: Uses) -> Node | None:
             return apply(replace(op, window=window), x)
         case ops.AveragePool() if pad.value == 0 and (op.count_pads or not any(map(any, op.window.pads))):
             return apply(ops.AveragePool(window, count_pads=True), x)
-        case ops.MaxPool() if pad.value <= bounds(x)[0] and window.counts(x.shape).all():
+        case ops.MaxPool() if pad.value <= max(bounds(x)[0], LOWEST_FLOAT) and window.counts(x.shape).all():
             return apply(ops.MaxPool(window), x)
     return None
 

@@ -7,6 +7,7 @@ Exporters order and group these terms in dozens of ways. So a small formula in o
 over the whole range of float32 and at each of its own constants, and not by its form.
 """
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -47,7 +48,8 @@ def recognise_activations(node: Node, uses: Uses) -> Node | None:
     if node.dtype != FLOAT32 or not (formula := _formula(node, uses)):
         return None
     x, terms = formula
-    if x.dtype != FLOAT32 or x.shape != node.shape:
+    shapes = [source.shape for term in terms for source in term.inputs if source.data is not None]
+    if x.dtype != FLOAT32 or x.shape != node.shape or math.prod(np.broadcast_shapes(*shapes)) > MOST_SLOPES:
         return None
     with np.errstate(all="ignore"):
         probes = _probes(terms).reshape(-1, *[1] * x.rank)
@@ -79,7 +81,7 @@ def _formula(result: Node, uses: Uses) -> tuple[Node, list[Node]] | None:
 def _is_term(node: Node) -> bool:
     if node.op.kind in ("less", "less_equal"):
         return any(scalar(x) == 0 for x in node.inputs)
-    return node.op.kind in TERMS and sum(x.size for x in node.inputs if x.data is not None) <= MOST_SLOPES
+    return node.op.kind in TERMS
 
 
 def _probes(terms: list[Node]) -> Array:

@@ -1,7 +1,7 @@
 """Gives each computation its one cheapest spelling, which is the one that other passes look for.
 
 max(x, 0)  =>  Clip          pow(x, 2)  =>  mul(x, x)          AveragePool of a whole image  =>  Reduce mean
-Clip -> Clip  =>  Clip       Cast to a wider type and back  =>  nothing
+Clip -> Clip  =>  Clip       Cast to a wider type and back  =>  nothing          Cast of bytes -> ArgMax  =>  ArgMax
 """
 
 import math
@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from .. import build, ops
-from ..graph import FLOAT32, Node
+from ..graph import FLOAT32, INT8, INT32, UINT8, Node, apply
 from ..rewrite import Uses, as_pass
-from .patterns import either_way, scalar
+from .patterns import before_reshape, either_way, scalar
 
 
 @as_pass
@@ -28,9 +28,16 @@ def respell_operators(node: Node, uses: Uses) -> Node | None:
             return build.clip(x.inputs[0], *node.op.evaluate(x.op.evaluate(np.array([-math.inf, math.inf]))))
         case ops.Cast(dtype), ops.Cast() if x.inputs[0].dtype == dtype and np.can_cast(dtype, x.dtype):
             return x.inputs[0]
+        case ops.ArgMax(), _ if (narrow := _before_widening(before_reshape(x))) is not None:
+            return apply(node.op, build.reshape(narrow, x.shape))
         case ops.AveragePool(window), _ if window.size == x.shape[1:3] and not any(map(any, window.pads)):
             return build.reduce("mean", x, (1, 2))
     return None
+
+
+def _before_widening(x: Node) -> Node | None:
+    widens = isinstance(x.op, ops.Cast) and x.inputs[0].dtype in (INT8, UINT8) and x.dtype in (INT32, FLOAT32)
+    return x.inputs[0] if widens else None
 
 
 def _as_clip(node: Node, function: str) -> Node | None:

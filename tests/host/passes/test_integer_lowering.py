@@ -182,6 +182,8 @@ def test_concat_requantizes_only_the_parts_that_differ():
 
 def test_argmax_reads_bytes():
     assert simplified(apply(ops.ArgMax(3), stored())) == {"ArgMax": 1}
+    unsigned = quantize(stored(), 0.02, 121, UINT8)
+    assert simplified(apply(ops.ArgMax(1), build.reshape(build.widened(unsigned), (6, -1)))) == {"ArgMax": 1}
 
 
 def test_uint8_is_flipped_only_at_the_ends():
