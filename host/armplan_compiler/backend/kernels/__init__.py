@@ -5,10 +5,18 @@ from armplan_boards.cores import Core
 from ...errors import ModelError
 from ...graph import Node
 from ..kernel import Kernel
-from . import conv_portable
+from . import conv, conv_portable, depthwise, elementwise, movement, pooling, quantized, resize, softmax
 
 KERNELS: list[Kernel] = [
+    *depthwise.KERNELS,
+    *conv.KERNELS,
     *conv_portable.KERNELS,
+    *elementwise.KERNELS,
+    *movement.KERNELS,
+    *pooling.KERNELS,
+    *quantized.KERNELS,
+    *resize.KERNELS,
+    *softmax.KERNELS,
 ]
 
 

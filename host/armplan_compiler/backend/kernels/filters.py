@@ -1,10 +1,14 @@
 """What all convolution kernels share."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...graph import Array, Node
-from ...ops import IntConv
+from ...ops import Conv, IntConv
 from ...ops.spatial import Filter
+from ..assembly.finishes import Clamp, Finish, Requantize
 from ..kernel import ImageAccess
 
 
@@ -29,3 +33,38 @@ def padded_to(array: Array, multiple: int, axis: int = 0) -> Array:
     pads = [(0, 0)] * array.ndim
     pads[axis] = (0, -array.shape[axis] % multiple)
     return np.pad(array, pads) if pads[axis][1] else array
+
+
+def largest_sums(op: IntConv) -> Array:
+    """For each output channel, a bound on the size of its sum over all inputs."""
+    return np.asarray(np.abs(folded_bias(op).astype(np.int64)) + 128 * np.abs(op.weights).sum((1, 2, 3), np.int64))
+
+
+def finish_of(node: Node) -> Finish:
+    op = node.op
+    if isinstance(op, Conv):
+        return Clamp(node.dtype.itemsize, tuple(_bounds(op)))
+    assert isinstance(op, IntConv)
+    rescale = op.rescale
+    largest = np.ldexp(largest_sums(op) * rescale.multipliers.astype(np.float64), rescale.shift - 31).max()
+    return Requantize(rescale.shift, rescale.zero_point, rescale.low, rescale.high, bool(largest < 32767))
+
+
+def _bounds(op: Conv) -> dict[str, float]:
+    return {function: bound for function, bound in (("max", op.low), ("min", op.high)) if math.isfinite(bound)}
+
+
+def finish_constants(node: Node, channels: Array) -> Array:
+    """What the finish reads, for panels whose output channels are the rows of `channels`."""
+    op = node.op
+    if isinstance(op, IntConv):
+        return np.asarray(np.broadcast_to(op.rescale.multipliers, op.bias.shape)[channels])
+    assert isinstance(op, Conv)
+    with np.errstate(over="ignore"):
+        vectors = np.array([*_bounds(op).values()], node.dtype).repeat(16 // node.dtype.itemsize)
+    return np.tile(vectors, (len(channels), 1))
+
+
+def join_bytes(parts: Sequence[Array]) -> Array:
+    """Joins arrays of any dtype along all but their first axis."""
+    return np.hstack([np.ascontiguousarray(part).reshape(len(part), -1).view(np.uint8) for part in parts if part.size])

@@ -1,0 +1,128 @@
+"""Direct convolution on NEON: pointwise, general, grouped, dilated and fully connected."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from armplan_boards.cores import Core
+
+from ...graph import FLOAT16, Array, Node
+from ...ops import Conv, IntConv
+from ...ops.spatial import Filter
+from ..assembly.conv_tile import Runs, round_up
+from ..assembly.products import Product
+from ..kernel import Call, Field, Kernel, Site, Strides
+from . import tiling
+from .filters import filter_of, finish_constants, finish_of, folded_bias, halo_access
+from .tiling import Tiling, best_tiling, panel_fields
+
+FEW_ROWS = 16
+"""Below this, rows divide unevenly among threads, and a layer that is alone divides its panels instead."""
+
+
+def _products(node: Node, core: Core) -> tuple[list[Product], int]:
+    """The products that are exact for these weights, and the offset to take off the weights for them."""
+    op, wide = filter_of(node), core.architecture == "aarch64"
+    if isinstance(op, Conv):
+        single = tiling.FLOAT32_LANES if wide else tiling.FLOAT32_ARMV7
+        return [tiling.FLOAT16_LANES if node.dtype == FLOAT16 else single], 0
+    lowest, highest = int(op.weights.min()), int(op.weights.max())
+    offset = 0 if lowest >= -128 and highest <= 127 else highest - 127
+    if offset and not (wide and op.groups == 1 and highest - lowest <= 255):
+        return [tiling.INT9_LANES], 0
+    if core.dot_product and wide:
+        return [tiling.DOT_PRODUCTS], offset
+    # Two int8 products overflow int16 only if all four factors are -128.
+    if wide and (op.weights - offset == -128).sum((1, 2, 3)).max() < 2:
+        return [tiling.DEEP_PAIRS, tiling.SHALLOW_PAIRS, tiling.INT8_LANES], offset
+    return [tiling.INT9_LANES if offset else tiling.INT8_LANES], 0
+
+
+def _runs(op: Filter, strides: Strides, element: int) -> Runs:
+    _, height, width, depth = op.weights.shape
+    grid = [(height, op.window.dilations[0] * strides.row), (width, op.window.dilations[1] * strides.pixel)]
+    if grid[1][1] == depth * element:
+        depth *= grid.pop()[0]
+    return Runs(tuple(level for level in grid if level[0] > 1), depth)
+
+
+def _block_rows(site: Site) -> int:
+    """Every panel passes over a block of rows, so the block should stay in cache: L1, if the weights fit in L2."""
+    op, width = filter_of(site.node), site.node.shape[2]
+    small = op.weights.size * site.node.dtype.itemsize <= site.core.l2_bytes // 4
+    budget = site.core.l1_bytes // 2 if small else site.core.l2_bytes // 4
+    row_bytes = op.window.strides[0] * site.inputs[0].row
+    rows = max(budget // row_bytes, -(-192 // width))
+    rows = min(rows, max(1, 1024 // width), site.band)
+    return -(-site.band // -(-site.band // rows))
+
+
+@dataclass(frozen=True)
+class Direct:
+    tiling: Tiling
+    weight_offset: int
+    block_rows: int
+
+
+def plan_direct(site: Site) -> Direct:
+    node, op = site.node, filter_of(site.node)
+    products, offset = _products(node, site.core)
+    runs, rows, width = _runs(op, site.inputs[0], node.dtype.itemsize), _block_rows(site), node.shape[2]
+    chosen = best_tiling(site.core, products, runs, finish_of(node), rows * width, node.shape[3] // op.groups)
+    whole_tiles = chosen.tile.pixels // math.gcd(chosen.tile.pixels, width)
+    chosen = replace(chosen, tile=replace(chosen.tile, corrected=bool(offset)))
+    return Direct(chosen, offset, min(round_up(rows, whole_tiles), node.shape[0] * node.shape[1]))
+
+
+def pixel_offsets(rows: int, width: int, source: Strides, output: Strides) -> Array:
+    row, column = np.mgrid[:rows, :width]
+    return np.stack([row * strides.row + column * strides.pixel for strides in (source, output)], -1).astype(np.int32)
+
+
+def lower_direct(site: Site, direct: Direct) -> Call:
+    node, op, source = site.node, filter_of(site.node), site.inputs[0]
+    tile, window = direct.tiling.tile, op.window
+    height, width, element = node.shape[0] * node.shape[1], node.shape[2], node.dtype.itemsize
+    weights, bias = op.weights.reshape(len(op.weights), -1, tile.runs.length), folded_bias(op)
+    if isinstance(op, Conv):
+        weights, bias = weights.astype(node.dtype, copy=False), bias.astype(node.dtype)
+    else:
+        weights = (weights - direct.weight_offset).astype(f"int{8 * tile.product.weight_element}")
+    panels = op.groups * sum(count for count, _ in direct.tiling.panels)
+    split_panels = site.alone and height < FEW_ROWS and panels > height
+    steps = Strides(window.strides[0] * source.row, window.strides[1] * source.pixel)
+    fields: dict[str, Field] = {
+        **panel_fields(direct.tiling, weights, bias, lambda channels: finish_constants(node, channels), op.groups),
+        "offsets": pixel_offsets(direct.block_rows, width, steps, site.output),
+        "height": height,
+        "width": width,
+        "block_rows": direct.block_rows,
+        "row_step": window.strides[0],
+        "pad_top": window.pads[0][0],
+        "pad_left": window.pads[1][0],
+        "group_input_bytes": op.weights.shape[3] * element,
+        "split_panels": split_panels,
+    }
+    if direct.weight_offset:
+        (rows, row_stride), (columns, column_stride) = [(1, 0), (1, 0), *tile.runs.grid][-2:]
+        fields |= {
+            "weight_offset": direct.weight_offset,
+            "runs": [rows, row_stride, columns, column_stride, tile.runs.length],
+        }
+    return Call(
+        "ap_conv",
+        "conv.h",
+        "ap_conv_layer",
+        fields,
+        work=panels if split_panels else None,
+        scratch_bytes=4 * direct.block_rows * width if direct.weight_offset else 0,
+        variant=direct.tiling.description,
+    )
+
+
+def lower(site: Site) -> Call:
+    return lower_direct(site, plan_direct(site))
+
+
+KERNELS = [Kernel(op, lower, lambda node, core: core.architecture != "native", halo_access) for op in (Conv, IntConv)]
