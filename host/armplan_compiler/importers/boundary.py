@@ -123,7 +123,7 @@ def _pinned(name: str, declared: Declared, given: str | Array) -> Node:
         converted = values.astype(dtype)
         if isinstance(given, str) and declared.shape is not None:
             converted = _shaped(converted, declared.shape)
-        exact = dtype.kind == "f" or np.array_equal(values.astype(dtype), values)
+        exact = values.dtype.kind in "biuf" and (dtype.kind == "f" or np.array_equal(values.astype(dtype), values))
     except (ValueError, TypeError, OverflowError):
         exact = False
     if not exact:

@@ -10,10 +10,12 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..errors import ModelError
-from ..graph import Node, named
+from ..graph import Node, named, require
 from .diagnosis import Blocked, Obstacle
 from .operators import DEAD, Dead, Operator, Operators
 from .source import MALFORMED, Body, Operation
+
+DEEPEST_NESTING = 100
 
 Value: TypeAlias = Node | Dead | Blocked
 Task: TypeAlias = "tuple[Scope, Operation[Any]]"
@@ -43,7 +45,7 @@ class Scope:
         self.body = body
         self._operators = operators
         self._outer = outer
-        self._given = set(given)
+        self._depth: int = outer._depth + 1 if outer else 0
         self._given = given
         self._values = {name: value for name, value in given.items() if not isinstance(value, str)}
         self._inner: dict[Hashable, Scope] = {}
@@ -76,13 +78,11 @@ class Scope:
         return nodes
 
     def producer(self, name: str) -> Operation[Any] | None:
-        return None if name in self._given else self.body.producers.get(name)
-
-    def producer(self, name: str) -> Operation[Any] | None:
         """None where the tensor's value is given, as at a cut."""
         return None if name in self._given else self.body.producers.get(name)
 
     def inner(self, key: Hashable, body: Body, arguments: Mapping[str, Value | str]) -> Scope:
+        require(self._depth < DEEPEST_NESTING, "it calls itself, or its subgraphs are nested too deeply")
         if key not in self._inner:
             self._inner[key] = Scope(body, self._operators, arguments, self)
         return self._inner[key]

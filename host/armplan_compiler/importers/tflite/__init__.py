@@ -1,6 +1,6 @@
 """TFLite (LiteRT) flatbuffers. Importing an operator module adds its functions to the table."""
 
-from . import arithmetic, control, detection, indexing, layers, mediapipe, movement, recurrent  # noqa: F401
+from . import arithmetic, control, detection, indexing, landmarks, layers, mediapipe, movement, recurrent, spectrum  # noqa: F401
 from .call import OPERATORS
 from .reader import read
 

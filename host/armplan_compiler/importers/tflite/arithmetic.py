@@ -17,8 +17,8 @@ UNARY = {
     "TANH": "tanh", "LOGISTIC": "sigmoid", "HARD_SWISH": "hard_swish", "LOGICAL_NOT": "not",
 }  # fmt: skip
 BINARY = {
-    "MAXIMUM": "max", "MINIMUM": "min", "FLOOR_MOD": "mod", "ATAN2": "atan2", "PRELU": "prelu",
-    "LOGICAL_AND": "and", "LOGICAL_OR": "or", "BITWISE_XOR": "xor",
+    "MAXIMUM": "max", "MINIMUM": "min", "FLOOR_DIV": "floor_div", "FLOOR_MOD": "mod", "ATAN2": "atan2",
+    "PRELU": "prelu", "LOGICAL_AND": "and", "LOGICAL_OR": "or", "BITWISE_XOR": "xor",
     "EQUAL": "equal", "LESS": "less", "LESS_EQUAL": "less_equal",
 }  # fmt: skip
 BOUNDS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
@@ -52,13 +52,6 @@ def greater(call: TfliteCall) -> Node:
 @OPERATORS.add("NOT_EQUAL")
 def not_equal(call: TfliteCall) -> Node:
     return build.unary("not", build.binary("equal", call.real(0), call.real(1)))
-
-
-@OPERATORS.add("FLOOR_DIV")
-def floor_div(call: TfliteCall) -> Node:
-    """Floats are divided first, so 1 by 0.1 gives 10, where NumPy's rule gives 9."""
-    a, b = call.real(0), call.real(1)
-    return build.unary("floor", build.div(a, b)) if a.dtype.kind == "f" else build.binary("floor_div", a, b)
 
 
 @OPERATORS.add("POW", note="integers need one constant exponent")

@@ -13,7 +13,7 @@ import tflite
 from flatbuffers import flexbuffers
 
 from ... import build
-from ...graph import FLOAT32, INT8, UINT8, DType, Node, Quantization, constant, require
+from ...graph import FLOAT32, INT8, UINT8, Constant, DType, Node, Quantization, constant, require
 from ..composite.quantization import dequantize, dequantized_constant, quantize
 from ..operators import Call, Operators, Results
 from ..source import Body
@@ -127,8 +127,11 @@ def activate(x: Node, options: Any) -> Node:
 
 
 def _store(x: Node, tensor: Tensor) -> Node:
+    if tensor.dtype.kind == "c":  # a part of a spectrum, on its way through a reshape
+        return x
     if tensor.is_per_channel:
-        require(x.data is not None and x.dtype.kind == "f", "only constants can have a scale for each channel")
+        is_dequantized = isinstance(x.op, Constant) and x.op.step is not None
+        require(is_dequantized, "only stored weights can have a scale for each channel")
         return x
     if x.dtype.kind == "f" and tensor.quantization:
         return _quantized(build.widened(x), tensor.quantization, tensor.dtype)

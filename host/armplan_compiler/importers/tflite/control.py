@@ -12,7 +12,6 @@ MOST_ITERATIONS = 1024
 
 def _run(call: TfliteCall, index: int, arguments: Sequence[Node]) -> list[Node]:
     subgraph = call.detail.subgraphs[index]
-    require(call.operation not in subgraph.body.operations, "it calls its own subgraph")
     return call.run(subgraph.body, dict(zip(subgraph.inputs, arguments, strict=True)))
 
 

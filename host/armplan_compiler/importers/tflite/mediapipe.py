@@ -1,1 +1,57 @@
-"""MediaPipe's custom operators."""
+"""MediaPipe's custom layers. Their options are TFLite's C structs, written out as they lie in memory."""
+
+import struct
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, INT32, Node, constant, require
+from ..composite import convolution, indexing, movement, windows
+from ..composite.windows import Padding, Slide
+from .call import OPERATORS, TfliteCall, activation
+
+NOTE = "MediaPipe"
+PADDINGS: dict[int, Padding] = {1: "same", 2: "valid"}
+
+
+@OPERATORS.add("Convolution2DTransposeBias", note=NOTE)
+def convolution_2d_transpose_bias(call: TfliteCall) -> Node:
+    padding, stride_x, stride_y = struct.unpack_from("<3i", call.custom_bytes)
+    x, weights = call.real(0), call.weights(1)
+    window, sizes = [], []
+    for length, size, stride in zip(x.shape[1:3], weights.shape[1:3], (stride_y, stride_x), strict=True):
+        cropped = max(size - (length - 1) % stride - 1, 0) if PADDINGS[padding] == "same" else 0
+        window.append(Slide(size, stride, before=cropped // 2, after=cropped - cropped // 2))
+        sizes.append(convolution.full_size(window[-1], length))
+    return convolution.transposed_convolution(x, weights, call.bias(2), window, sizes)
+
+
+def _pool_options(call: TfliteCall) -> tuple[list[Slide], int]:
+    """The window, and the fused activation."""
+    padding, stride_x, stride_y, width, height, fused = struct.unpack_from("<6i", call.custom_bytes)
+    return windows.slides(call.input(0), (height, width), (stride_y, stride_x), padding=PADDINGS[padding]), fused
+
+
+@OPERATORS.add("MaxPoolingWithArgmax2D", note=NOTE)
+def max_pooling_with_argmax_2d(call: TfliteCall) -> list[Node]:
+    """An index is the winner's place in its window, row by row, as a float with 0.1 added."""
+    x, (window, fused) = call.real(0), _pool_options(call)
+    pooled = windows.max_pool(x, window)
+    padded = build.pad(x, [(0, 0), *((slide.before, slide.after) for slide in window), (0, 0)], -np.inf)
+    taps = []
+    for offsets in np.ndindex(*(slide.size for slide in window)):
+        axes = zip(offsets, pooled.shape[1:3], window, strict=True)
+        slices = (slice(at, at + count * slide.stride, slide.stride) for at, count, slide in axes)
+        taps.append(build.select(padded, slice(None), *slices))
+    return [activation(fused)(pooled), build.add(indexing.arg_max(movement.stack(taps, 0), 0, FLOAT32), 0.1)]
+
+
+@OPERATORS.add("MaxUnpooling2D", note=f"{NOTE}; strides equal to the window")
+def max_unpooling_2d(call: TfliteCall) -> Node:
+    x, ((rows, columns), _) = call.real(0), _pool_options(call)
+    require((rows.size, columns.size) == (rows.stride, columns.stride), "its strides must equal its window")
+    batch, height, width, channels = x.shape
+    values, winners = (movement.unsqueeze(part, [2, 4]) for part in (x, build.cast(call.input(1), INT32)))
+    places = np.arange(rows.size * columns.size).reshape(rows.size, 1, columns.size, 1)
+    blocks = build.where(build.binary("equal", winners, places), values, constant(0, x.dtype))
+    return build.reshape(blocks, (batch, height * rows.size, width * columns.size, channels))

@@ -1,0 +1,70 @@
+"""MediaPipe's attention operators, in their second version: crop around landmarks, and map results back.
+
+They pass each other a 4x4 matrix, of which only the affine map from (x, y) in the crop to (x, y) in the image is used.
+"""
+
+import functools
+import itertools
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, INT32, Node, constant, require
+from ..composite import movement
+from .call import OPERATORS, TfliteCall
+
+NOTE = "MediaPipe, version 2"
+
+
+@OPERATORS.add("Landmarks2TransformMatrix", note=NOTE)
+def landmarks_2_transform_matrix(call: TfliteCall) -> Node:
+    """The crop is turned so that two landmarks lie at a set angle, and spans a subset of the landmarks."""
+    options = call.custom_options()
+    require("subset_idxs" in options, "only its second version is supported")
+    points = build.narrow(build.reshape(call.real(0), (-1, 3)), 1, 0, 2)
+    left, right = (build.gather(points, constant(options[f"{side}_rotation_idx"])) for side in ("left", "right"))
+    run, rise = movement.unstack(build.sub(right, left), 0)
+    angle = build.sub(build.binary("atan2", rise, run), options.get("target_rotation_radians") or 0)
+    rotation = build.add(
+        build.mul(build.unary("cos", angle), np.eye(2)), build.mul(build.unary("sin", angle), [[0, -1], [1, 0]])
+    )
+    upright = build.matmul(build.gather(points, constant(options["subset_idxs"])), rotation)
+    low, high = (build.reduce(bound, upright, [0], keep_axes=False) for bound in ("min", "max"))
+    extent = build.mul(build.sub(high, low), [options["scale_x"], options["scale_y"]])
+    corner = build.matmul(rotation, build.mul(build.sub(build.add(low, high), extent), 0.5))
+    linear = build.mul(rotation, build.div(extent, [options["output_width"], options["output_height"]]))
+    top = build.concat([build.pad(linear, [(0, 0), (0, 1)]), build.reshape(corner, (2, 1))], 1)
+    return build.reshape(build.concat([top, constant(np.eye(4)[2:], FLOAT32)], 0), (1, 4, 4))
+
+
+def _mapped(points: Node, matrix: Node) -> Node:
+    linear, _, shift = movement.split(build.narrow(build.reshape(matrix, (4, 4)), 0, 0, 2), 1, [2, 1, 1])
+    return build.add(build.matmul(points, build.transpose(linear, (1, 0))), build.reshape(shift, [2]))
+
+
+@OPERATORS.add("TransformLandmarks", note=NOTE)
+def transform_landmarks(call: TfliteCall) -> Node:
+    require(call.input(0).rank == 3, "only its second version is supported")
+    points, depths = movement.split(call.real(0), -1, [2, -1])
+    return build.concat([_mapped(points, call.real(1)), depths], -1)
+
+
+@OPERATORS.add("TransformTensorBilinear", note=NOTE)
+def transform_tensor_bilinear(call: TfliteCall) -> Node:
+    """Pixel centres map to pixel centres. Places outside the image give zero."""
+    options, image = call.custom_options(), movement.squeeze(call.real(0), [0])
+    require("output_height" in options, "only its second version is supported")
+    height, width, channels = image.shape
+    rows, columns = np.indices((options["output_height"], options["output_width"]))
+    places = build.sub(_mapped(constant(np.stack([columns, rows], -1) + 0.5, FLOAT32), call.real(1)), 0.5)
+    last = [width - 1, height - 1]
+    clamped = build.binary("min", build.clip(places, 0), last)
+    terms = []
+    for offset in itertools.product((0, 1), repeat=2):
+        corner = build.add(build.unary("floor", clamped), offset)
+        share = build.reduce("prod", build.sub(1, build.unary("abs", build.sub(corner, clamped))), [-1])
+        pixel = build.mul(build.cast(build.binary("min", corner, last), INT32), [1, width])
+        index = build.reduce("sum", pixel, [-1], keep_axes=False)
+        terms.append(build.mul(build.gather(build.reshape(image, (-1, channels)), index), share))
+    inside = build.reduce("min", build.binary("equal", places, clamped), [-1])
+    return movement.unsqueeze(build.where(inside, functools.reduce(build.add, terms), constant(0, FLOAT32)), [0])

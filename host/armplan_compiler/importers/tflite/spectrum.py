@@ -1,0 +1,53 @@
+"""The Fourier transform at the front of audio models.
+
+The graph has no complex numbers. So the operator that makes them real again looks back to the transform, past
+any reshapes, and computes its parts as products with tables of cosines and sines.
+"""
+
+import numpy as np
+
+from ... import build
+from ...errors import ModelError
+from ...graph import FLOAT32, Node, constant, require
+from ..source import Body, Operation
+from .call import OPERATORS, Record, TfliteCall
+
+NOTE = "RFFT2D must lead to COMPLEX_ABS, REAL or IMAG, through reshapes only"
+
+
+@OPERATORS.add("RFFT2D", note=NOTE)
+def rfft2d(call: TfliteCall) -> Node:
+    raise ModelError(f"complex tensors are not supported: {NOTE}")
+
+
+@OPERATORS.add("COMPLEX_ABS", "REAL", "IMAG", lazy=True, note="after RFFT2D")
+def real_from_complex(call: TfliteCall) -> Node:
+    reshapes: list[Operation[Record]] = []
+    source = call.producer(call.operation.inputs[0])
+    while source and source.kind in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS") and source not in reshapes:
+        reshapes.append(source)
+        source = call.producer(source.inputs[0])
+    if not source or source.kind != "RFFT2D":
+        call.input(0)
+        raise ModelError(f"complex tensors are not supported: {NOTE}")
+    signal, lengths = call.run(Body([], outputs=source.inputs), {})
+    real, imaginary = _transform(signal, build.known(lengths, "transform length").tolist())
+    magnitude = build.unary("sqrt", build.add(build.mul(real, real), build.mul(imaginary, imaginary)))
+    part = {"REAL": real, "IMAG": imaginary, "COMPLEX_ABS": magnitude}[call.operation.kind]
+    return call.run(Body(reshapes, outputs=call.operation.inputs), {source.outputs[0]: part})[0]
+
+
+def _transform(x: Node, lengths: list[int]) -> tuple[Node, Node]:
+    """Each axis is cut, or padded with zeros, to its length."""
+    require(x.rank >= 2 and len(lengths) == 2, f"cannot transform {list(x.shape)} with lengths {lengths}")
+    rows, columns = lengths
+    across = np.fft.rfft(np.eye(x.shape[-1]), columns)
+    real, imaginary = (build.matmul(x, constant(part, FLOAT32)) for part in (across.real, across.imag))
+    if x.shape[-2] == rows == 1:
+        return real, imaginary
+    down = np.fft.fft(np.eye(x.shape[-2]), rows).T
+    cosines, sines = constant(down.real, FLOAT32), constant(down.imag, FLOAT32)
+    return (
+        build.sub(build.matmul(cosines, real), build.matmul(sines, imaginary)),
+        build.add(build.matmul(cosines, imaginary), build.matmul(sines, real)),
+    )
