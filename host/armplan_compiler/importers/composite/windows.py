@@ -85,12 +85,12 @@ def image_window(rows: Slide, columns: Slide) -> ops.Window:
 
 def max_pool(x: Node, window: Sequence[Slide], ceil_mode: bool = False) -> Node:
     wide = x if x.dtype.name in ("int8", "uint8") else build.widened(x)
-    return build.cast(_pool(wide, _rounded_up(x, window) if ceil_mode else window, ops.MaxPool), x.dtype)
+    return build.cast(_pool(wide, rounded_up(x, window) if ceil_mode else window, ops.MaxPool), x.dtype)
 
 
 def average_pool(x: Node, window: Sequence[Slide], ceil_mode: bool = False, count_pads: bool = False) -> Node:
     """What ceil mode adds never counts in the divisor."""
-    final = _rounded_up(x, window) if ceil_mode else list(window)
+    final = rounded_up(x, window) if ceil_mode else list(window)
     if count_pads and final != list(window):
         x = build.pad(x, [(0, 0), *((slide.before, slide.after) for slide in window), (0, 0)])
         final = [replace(new, before=0, after=new.after - old.after) for old, new in zip(window, final, strict=True)]
@@ -98,7 +98,7 @@ def average_pool(x: Node, window: Sequence[Slide], ceil_mode: bool = False, coun
     return _pool(x, final, lambda part: ops.AveragePool(part, count_pads))
 
 
-def _rounded_up(x: Node, window: Sequence[Slide]) -> list[Slide]:
+def rounded_up(x: Node, window: Sequence[Slide]) -> list[Slide]:
     return [slide.rounded_up(length) for slide, length in zip(window, x.shape[1:-1], strict=True)]
 
 

@@ -1,0 +1,129 @@
+"""Branches, loops and functions, all of which are expanded in place."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, helper
+
+from ... import build
+from ...graph import INT64, Node, constant, require
+from ..composite.movement import squeeze, stack
+from .bodies import function_body, graph_body
+from .call import OPERATORS, OnnxCall, computed
+
+MOST_ITERATIONS = 1024
+
+DEFINED_BY_BODY = """
+    AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear FlexAttention GeGLU
+    GroupedMatMul HammingWindow HannWindow LinearAttention LogCumSumExp MeanVarianceNormalization
+    NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss SwiGLU ThresholdedRelu
+"""
+
+
+def _run_function(call: OnnxCall, function: FunctionProto, defaults: dict[str, AttributeProto]) -> list[Node | None]:
+    results = iter(call.run(*function_body(function, call.operation, defaults)))
+    return [next(results, None) if name else None for name in call.operation.outputs]
+
+
+def local_function(call: OnnxCall, function: FunctionProto) -> list[Node | None]:
+    return _run_function(call, function, {attribute.name: attribute for attribute in function.attribute_proto})
+
+
+@OPERATORS.add(*DEFINED_BY_BODY.split(), note="expanded from its definition")
+def standard_function(call: OnnxCall) -> list[Node | None]:
+    schema = call.schema
+    require(schema, f"opset {call.opset} does not define it")
+    assert schema is not None
+    typed_versions = schema.context_dependent_function_opset_versions  # type: ignore[attr-defined]
+    versions = typed_versions or schema.function_opset_versions  # type: ignore[attr-defined]
+    require(versions, "the installed onnx package does not define it; run `pip install --upgrade onnx`")
+    version = max((number for number in versions if number <= call.opset), default=min(versions))
+    if typed_versions:
+        types = [_input_type(call, index).SerializeToString() for index in range(len(call.operation.inputs))]
+        define = schema.get_context_dependent_function_with_opset_version  # type: ignore[attr-defined]
+        definition = define(version, _resolved(call).SerializeToString(), types)
+    else:
+        definition = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined]
+    require(definition, "the specification does not define it for these inputs and attributes")
+    defaults = {name: item.default_value for name, item in schema.attributes.items() if item.default_value.type}
+    return _run_function(call, FunctionProto.FromString(definition), defaults)
+
+
+def _input_type(call: OnnxCall, index: int) -> TypeProto:
+    if not call.has(index):
+        return TypeProto()
+    x = call.stored(index)
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+
+
+def _resolved(call: OnnxCall) -> NodeProto:
+    """The node, with what it takes from the function around it filled in."""
+    node = helper.make_node(call.kind, call.operation.inputs, call.operation.outputs)
+    for name, attribute in call.detail.attributes.items():
+        node.attribute.append(attribute)
+        node.attribute[-1].name = name
+    return node
+
+
+def _run_graph(call: OnnxCall, graph: GraphProto, arguments: Sequence[Node] = ()) -> list[Node]:
+    named = dict(zip((value.name for value in graph.input), arguments, strict=False))
+    return call.run(graph_body(graph, call.detail.context), named)
+
+
+@OPERATORS.add("If", note="a condition that depends on the data runs both branches, whose shapes must agree")
+def if_(call: OnnxCall) -> list[Node]:
+    condition = build.reshape(call.stored(0), ())
+    branches = call.attribute("then_branch"), call.attribute("else_branch")
+    if condition.data is not None:
+        return _run_graph(call, branches[0 if condition.data else 1])
+    pairs = list(zip(*(_run_graph(call, branch) for branch in branches), strict=True))
+    require(all(a.shape == b.shape for a, b in pairs), "the shape of its output depends on the input data")
+    return [build.cast(build.where(condition, computed(a), computed(b)), a.dtype) for a, b in pairs]
+
+
+@OPERATORS.add("Loop", note=f"unrolled; a constant count of at most {MOST_ITERATIONS}")
+def loop(call: OnnxCall) -> list[Node]:
+    graph = call.attribute("body")
+    count = call.integer(0, "trip count") if call.has(0) else None
+    going = call.stored(1) if call.has(1) else constant(True)
+    state = [call.stored(index) for index in range(2, len(call.operation.inputs))]
+    rows = []
+    for iteration in itertools.islice(itertools.count(), None if count is None else max(count, 0)):
+        if call.has(1) and not build.known(going, "stopping condition").item():
+            break
+        require(iteration < MOST_ITERATIONS, f"it runs more than {MOST_ITERATIONS} times")
+        going, *results = _run_graph(call, graph, [constant(iteration, INT64), going, *state])
+        state, row = results[: len(state)], results[len(state) :]
+        rows.append(row)
+    return [*state, *(_stacked(column, 0) for column in zip(*rows, strict=True))]
+
+
+@OPERATORS.add("Scan", note=f"unrolled; at most {MOST_ITERATIONS} steps; opset 9 and later")
+def scan(call: OnnxCall) -> list[Node]:
+    require(call.opset >= 9, "its opset 8 form is not supported; export with a newer opset")
+    graph, scanned = call.attribute("body"), call.attribute("num_scan_inputs")
+    inputs = [call.stored(index) for index in range(len(call.operation.inputs))]
+    state, sequences = inputs[:-scanned], inputs[-scanned:]
+    axes, backwards = (call.attribute(f"scan_input_{part}", [0] * scanned) for part in ("axes", "directions"))
+    (length,) = {x.shape[axis] for x, axis in zip(sequences, axes, strict=True)}
+    require(length <= MOST_ITERATIONS, f"it runs more than {MOST_ITERATIONS} times")
+    rows = []
+    for step in range(length):
+        places = np.where(backwards, length - 1 - step, step)
+        items = [_item(x, axis, int(place)) for x, axis, place in zip(sequences, axes, places, strict=True)]
+        results = _run_graph(call, graph, [*state, *items])
+        state, row = results[: len(state)], results[len(state) :]
+        rows.append(row)
+    columns = list(zip(*rows, strict=True))
+    axes, backwards = (call.attribute(f"scan_output_{part}", [0] * len(columns)) for part in ("axes", "directions"))
+    ordered = [column[::-1] if flipped else column for column, flipped in zip(columns, backwards, strict=True)]
+    return [*state, *(_stacked(column, axis) for column, axis in zip(ordered, axes, strict=True))]
+
+
+def _item(x: Node, axis: int, place: int) -> Node:
+    return build.cast(squeeze(build.narrow(computed(x), axis, place, place + 1), [axis]), x.dtype)
+
+
+def _stacked(parts: Sequence[Node], axis: int) -> Node:
+    return build.cast(stack([computed(part) for part in parts], axis), parts[0].dtype)

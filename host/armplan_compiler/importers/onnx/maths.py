@@ -1,0 +1,187 @@
+"""Operators that work on each element alone."""
+
+import functools
+import math
+
+import numpy as np
+
+from ... import build
+from ...graph import BOOL, FLOAT32, INT64, Node, constant, require
+from ..composite import activations
+from .call import OPERATORS, OnnxCall, computed
+from .tensors import dtype_of, plain
+
+SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Not Round Sigmoid Sign Sin Sinh"
+UNARY = {name: name.lower() for name in [*SAME_NAME.split(), "Softplus", "Sqrt", "Tan", "Tanh"]}
+UNARY |= {"BitwiseNot": "not", "HardSwish": "hard_swish"}
+BINARY = {
+    "Add": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "Sum": "add", "Max": "max", "Min": "min",
+    "And": "and", "Or": "or", "Xor": "xor", "BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor",
+    "Equal": "equal", "Less": "less", "LessOrEqual": "less_equal", "PRelu": "prelu",
+}  # fmt: skip
+
+
+@OPERATORS.add(*UNARY)
+def unary(call: OnnxCall) -> Node:
+    return build.unary(UNARY[call.kind], call.input(0))
+
+
+@OPERATORS.add(*BINARY)
+def binary(call: OnnxCall) -> Node:
+    return functools.reduce(functools.partial(build.binary, BINARY[call.kind]), call.inputs)
+
+
+@OPERATORS.add("Greater", "GreaterOrEqual")
+def greater(call: OnnxCall) -> Node:
+    return build.binary("less" if call.kind == "Greater" else "less_equal", call.input(1), call.input(0))
+
+
+@OPERATORS.add("Mean")
+def mean(call: OnnxCall) -> Node:
+    return build.div(functools.reduce(build.add, call.inputs), len(call.inputs))
+
+
+@OPERATORS.add("Mod")
+def mod(call: OnnxCall) -> Node:
+    return build.binary("fmod" if call.attribute("fmod") else "mod", call.input(0), call.input(1))
+
+
+@OPERATORS.add("Pow")
+def pow_(call: OnnxCall) -> Node:
+    base, exponent = call.input(0), call.input(1)
+    if exponent.data is not None and exponent.rank <= base.rank and exponent.data.reshape(-1).tolist() == [2]:
+        return build.mul(base, base)
+    if "f" in (base.dtype.kind, exponent.dtype.kind):
+        return build.cast(build.binary("pow", build.cast(base, FLOAT32), build.cast(exponent, FLOAT32)), base.dtype)
+    return _integer_power(base, build.cast(exponent, INT64))
+
+
+def _integer_power(base: Node, exponent: Node) -> Node:
+    """By squaring. Past an exponent of 63, only powers of 0, 1 and -1 fit, and for those its parity is enough."""
+    bits = build.binary("min", build.unary("abs", exponent), build.add(build.binary("and", exponent, 1), 62))
+    power = constant(1, base.dtype)
+    for bit in range(6):
+        power = build.where(build.cast(build.binary("and", bits, 1 << bit), BOOL), build.mul(power, base), power)
+        base = build.mul(base, base)
+    return build.where(build.binary("less", exponent, 0), build.div(1, power), power)
+
+
+@OPERATORS.add("BitShift", note="up to 32 bits")
+def bit_shift(call: OnnxCall) -> Node:
+    x, places = call.input(0), build.cast(call.input(1), INT64)
+    require(x.dtype.itemsize <= 4, f"shifting {x.dtype} is not supported")
+    places = build.where(build.binary("less", places, 0), constant(32, INT64), build.clip(places, high=32))
+    factors = build.gather(constant(1 << np.arange(33), INT64), places)
+    function = "mul" if call.choice("direction", "LEFT", "RIGHT") == "LEFT" else "floor_div"
+    return build.cast(build.binary(function, build.cast(x, INT64), factors), x.dtype)
+
+
+@OPERATORS.add("Reciprocal")
+def reciprocal(call: OnnxCall) -> Node:
+    return build.div(1, call.input(0))
+
+
+@OPERATORS.add("Expm1")
+def expm1(call: OnnxCall) -> Node:
+    """In a form that keeps its precision near 0."""
+    x = call.input(0)
+    return build.mul(build.unary("tanh", build.mul(x, 0.5)), build.add(build.unary("exp", x), 1))
+
+
+@OPERATORS.add("Log1p")
+def log1p(call: OnnxCall) -> Node:
+    x = call.input(0)
+    near_zero = build.mul(build.unary("atanh", build.div(x, build.add(x, 2))), 2)
+    return build.where(build.binary("less", build.unary("abs", x), 0.5), near_zero, build.unary("log", build.add(x, 1)))
+
+
+@OPERATORS.add("IsNaN")
+def is_nan(call: OnnxCall) -> Node:
+    x = call.input(0)
+    return build.unary("not", build.binary("equal", x, x))
+
+
+@OPERATORS.add("IsInf")
+def is_inf(call: OnnxCall) -> Node:
+    x = call.input(0)
+    above = build.binary("equal", x, math.inf if call.attribute("detect_positive") else math.nan)
+    below = build.binary("equal", x, -math.inf if call.attribute("detect_negative") else math.nan)
+    return build.binary("or", above, below)
+
+
+@OPERATORS.add("Where")
+def where(call: OnnxCall) -> Node:
+    return build.where(*call.inputs)
+
+
+@OPERATORS.add("Cast", "CastLike", note="between NumPy's own types")
+def cast(call: OnnxCall) -> Node:
+    x, dtype = call.stored(0), dtype_of(call.attribute("to")) if call.kind == "Cast" else plain(call.stored(1).dtype)
+    return build.cast(x if x.dtype.name == "float64" else computed(x), dtype)
+
+
+@OPERATORS.add("Clip")
+def clip(call: OnnxCall) -> Node:
+    x, bounds = call.input(0), (call.optional(1), call.optional(2))
+    if all(bound is None or bound.data is not None for bound in bounds):
+        low = call.known(1, "minimum").item() if call.has(1) else call.attribute("min", -math.inf)
+        high = call.known(2, "maximum").item() if call.has(2) else call.attribute("max", math.inf)
+        return build.clip(x, min(low, high), high)
+    for function, bound in zip(("max", "min"), bounds, strict=True):
+        x = x if bound is None else build.binary(function, x, build.reshape(bound, ()))
+    return x
+
+
+@OPERATORS.add("Relu")
+def relu(call: OnnxCall) -> Node:
+    return activations.relu(call.input(0))
+
+
+@OPERATORS.add("LeakyRelu")
+def leaky_relu(call: OnnxCall) -> Node:
+    return activations.leaky_relu(call.input(0), call.attribute("alpha"))
+
+
+@OPERATORS.add("Elu")
+def elu(call: OnnxCall) -> Node:
+    return activations.elu(call.input(0), call.attribute("alpha"))
+
+
+@OPERATORS.add("Celu")
+def celu(call: OnnxCall) -> Node:
+    x, alpha = call.input(0), call.attribute("alpha")
+    negative = build.mul(build.sub(build.unary("exp", build.div(build.clip(x, high=0), alpha)), 1), alpha)
+    return build.add(activations.relu(x), negative)
+
+
+@OPERATORS.add("Selu")
+def selu(call: OnnxCall) -> Node:
+    return activations.selu(call.input(0), call.attribute("alpha"), call.attribute("gamma"))
+
+
+@OPERATORS.add("HardSigmoid")
+def hard_sigmoid(call: OnnxCall) -> Node:
+    return activations.hard_sigmoid(call.input(0), call.attribute("alpha"), call.attribute("beta"))
+
+
+@OPERATORS.add("Softsign")
+def softsign(call: OnnxCall) -> Node:
+    return activations.softsign(call.input(0))
+
+
+@OPERATORS.add("Mish")
+def mish(call: OnnxCall) -> Node:
+    return activations.mish(call.input(0))
+
+
+@OPERATORS.add("Swish", "com.microsoft.QuickGelu")
+def swish(call: OnnxCall) -> Node:
+    x, alpha = call.input(0), call.attribute("alpha", 1.702)
+    return build.unary("silu", x) if alpha == 1 else build.mul(x, build.unary("sigmoid", build.mul(x, alpha)))
+
+
+@OPERATORS.add("Gelu", "com.microsoft.Gelu", "com.microsoft.BiasGelu", "com.microsoft.FastGelu")
+def gelu(call: OnnxCall) -> Node:
+    approximate = call.kind == "FastGelu" or call.choice("approximate", "none", "tanh") == "tanh"
+    x = build.add(call.input(0), call.input(1)) if call.has(1) else call.input(0)
+    return build.unary("gelu_tanh" if approximate else "gelu", x)

@@ -1,0 +1,163 @@
+"""Convolution, pooling and normalization. ONNX's images are channels-first."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ... import build
+from ...graph import Node, constant, require
+from ..composite import normalization, windows
+from ..composite.convolution import convolution, full_size, transposed_convolution
+from ..composite.windows import Padding, Slide, channels_first, channels_last
+from .call import OPERATORS, OnnxCall, computed
+from .reductions import p_norm
+from .tensors import dtype_of
+
+AUTO_PADS: dict[str, Padding] = {"VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
+
+
+def _window(call: OnnxCall, image: Node, size: Sequence[int]) -> list[Slide]:
+    pads = call.attribute("pads") or [0] * 2 * len(size)
+    explicit = list(zip(pads[: len(size)], pads[len(size) :], strict=True))
+    rule = call.choice("auto_pad", "NOTSET", "", *AUTO_PADS)
+    strides, dilations = call.attribute("strides") or None, call.attribute("dilations") or None
+    return windows.slides(image, size, strides, dilations, AUTO_PADS.get(rule, explicit))
+
+
+def convolve(call: OnnxCall, x: Node, weights: Node, bias: Node | None) -> Node:
+    """With Conv's attributes."""
+    image, window = channels_last(x), _window(call, channels_last(x), weights.shape[2:])
+    folded = bias if bias is not None and bias.data is not None else None
+    result = convolution(image, channels_last(weights), folded, window, call.attribute("group", 1))
+    return channels_first(result if bias is None or folded else build.add(result, bias))
+
+
+@OPERATORS.add("Conv", note="constant weights")
+def conv(call: OnnxCall) -> Node:
+    return convolve(call, call.input(0), call.input(1), call.optional(2))
+
+
+@OPERATORS.add("ConvTranspose", note="constant weights")
+def conv_transpose(call: OnnxCall) -> Node:
+    image, stored, groups = channels_last(call.input(0)), call.input(1), call.attribute("group")
+    size, lengths, rule = stored.shape[2:], image.shape[1:-1], call.attribute("auto_pad")
+    by_group = build.move_axis(build.reshape(stored, (groups, -1, *stored.shape[1:])), 1, -1)
+    weights = build.reshape(by_group, (-1, *by_group.shape[2:]))
+    window, extras = _window(call, image, size), call.attribute("output_padding") or [0] * len(size)
+    sizes = (call.attribute("output_shape") or [])[-len(size) :]
+    if not sizes and rule.startswith("SAME"):
+        sizes = [length * slide.stride for length, slide in zip(lengths, window, strict=True)]
+    if sizes:
+        for axis, slide in enumerate(window):
+            spare = max(full_size(replace(slide, before=0, after=0), lengths[axis]) + extras[axis] - sizes[axis], 0)
+            window[axis] = replace(slide, before=spare // 2 if rule == "SAME_UPPER" else spare - spare // 2)
+    else:
+        sizes = [full_size(slide, length) + extra for slide, length, extra in zip(window, lengths, extras, strict=True)]
+    return channels_first(transposed_convolution(image, weights, call.optional(2), window, sizes, groups))
+
+
+def _pool_window(call: OnnxCall, image: Node) -> tuple[list[Slide], bool]:
+    return _window(call, image, call.attribute("kernel_shape")), bool(call.attribute("ceil_mode"))
+
+
+@OPERATORS.add("MaxPool", note="without its indices")
+def max_pool(call: OnnxCall) -> Node:
+    image = channels_last(call.input(0))
+    return channels_first(windows.max_pool(image, *_pool_window(call, image)))
+
+
+def average(call: OnnxCall, image: Node) -> Node:
+    """Of a channels-last image, with AveragePool's attributes."""
+    return windows.average_pool(image, *_pool_window(call, image), bool(call.attribute("count_include_pad")))
+
+
+@OPERATORS.add("AveragePool")
+def average_pool(call: OnnxCall) -> Node:
+    return channels_first(average(call, channels_last(call.input(0))))
+
+
+@OPERATORS.add("LpPool")
+def lp_pool(call: OnnxCall) -> Node:
+    image, order = channels_last(call.input(0)), call.attribute("p")
+    window, ceil_mode = _pool_window(call, image)
+    window = windows.rounded_up(image, window) if ceil_mode else window
+    means = windows.average_pool(build.binary("pow", build.unary("abs", image), order), window, count_pads=True)
+    return channels_first(build.binary("pow", build.mul(means, math.prod(slide.size for slide in window)), 1 / order))
+
+
+@OPERATORS.add("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(call: OnnxCall) -> Node:
+    image = channels_last(call.input(0))
+    function = "max" if call.kind == "GlobalMaxPool" else "mean"
+    return channels_first(build.reduce(function, image, range(1, image.rank - 1)))
+
+
+@OPERATORS.add("GlobalLpPool")
+def global_lp_pool(call: OnnxCall) -> Node:
+    x = call.input(0)
+    return p_norm(x, list(range(2, x.rank)), call.attribute("p"))
+
+
+@OPERATORS.add("BatchNormalization", note="not in training mode")
+def batch_normalization(call: OnnxCall) -> Node:
+    training = call.attribute("training_mode", any(call.operation.outputs[1:]))
+    require(not training, "it is in training mode; export the model for inference")
+    x, scale, shift, mean, variance = call.inputs
+    channels = x if call.attribute("spatial", 1) and x.rank > 1 else build.reshape(x, (x.shape[0], -1))
+    normal = normalization.batch_norm(channels, scale, shift, mean, variance, call.attribute("epsilon"), axis=1)
+    return build.reshape(normal, x.shape)
+
+
+@OPERATORS.add("InstanceNormalization")
+def instance_normalization(call: OnnxCall) -> Node:
+    x, scale, shift = call.inputs
+    groups = build.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+    normal = build.reshape(normalization.layer_norm(groups, 2, call.attribute("epsilon")), x.shape)
+    return normalization.affine(normal, scale, shift, axis=1)
+
+
+@OPERATORS.add("GroupNormalization")
+def group_normalization(call: OnnxCall) -> Node:
+    """The scale and shift are for each channel or, before opset 21, each group."""
+    x, scale, shift = call.inputs
+    groups = build.reshape(x, (x.shape[0], call.attribute("num_groups"), -1))
+    normal = normalization.layer_norm(groups, 2, call.attribute("epsilon"))
+    channels = build.reshape(normal, x.shape) if call.opset >= 21 else normal
+    return build.reshape(normalization.affine(channels, scale, shift, axis=1), x.shape)
+
+
+@OPERATORS.add("LayerNormalization")
+def layer_normalization(call: OnnxCall) -> list[Node]:
+    stored, epsilon = call.stored(0), call.attribute("epsilon", 1e-5)
+    x, scale, shift = computed(stored), computed(call.stored(1)), computed(call.stored(2)) if call.has(2) else None
+    axes = range(build.axis_of(x, call.attribute("axis", -1)), x.rank)
+    result = normalization.affine(normalization.layer_norm(x, axes[0], epsilon), scale, shift)
+    mean = build.reduce("mean", x, axes)
+    variance = build.reduce("mean", build.mul(centred := build.sub(x, mean), centred), axes)
+    statistics = mean, build.unary("rsqrt", build.add(variance, epsilon))
+    stash = dtype_of(call.attribute("stash_type", 1))
+    return [build.cast(result, stored.dtype), *(build.cast(part, stash) for part in statistics)]
+
+
+@OPERATORS.add("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_normalization(call: OnnxCall) -> Node:
+    """The result has the scale's type."""
+    x = computed(call.stored(0))
+    axes = range(build.axis_of(x, call.attribute("axis", -1)), x.rank)
+    return build.mul(normalization.rms_norm(x, axes, call.attribute("epsilon", 1e-5)), call.input(1))
+
+
+@OPERATORS.add("LpNormalization")
+def lp_normalization(call: OnnxCall) -> Node:
+    x = call.input(0)
+    norm = p_norm(x, [build.axis_of(x, call.attribute("axis"))], call.attribute("p"))
+    return build.div(x, build.where(build.binary("equal", norm, 0), constant(1, x.dtype), norm))
+
+
+@OPERATORS.add("LRN")
+def lrn(call: OnnxCall) -> Node:
+    size, bias, alpha, beta = map(call.attribute, ("size", "bias", "alpha", "beta"))
+    image = channels_last(call.input(0))
+    return channels_first(
+        normalization.local_response_norm(image, (size - 1) // 2, size // 2, bias, alpha / size, beta)
+    )

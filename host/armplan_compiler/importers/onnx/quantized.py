@@ -1,0 +1,155 @@
+"""Quantized operators, each written as Dequantize, the float operator, Quantize. The passes make them integer."""
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, INT8, INT32, UINT8, DType, Node, Quantization, constant
+from ..composite import activations
+from ..composite.movement import along
+from ..composite.quantization import dequantize, dequantized_constant, quantize
+from ..composite.windows import channels_first, channels_last
+from .call import OPERATORS, OnnxCall, computed
+from .linear import general_product
+from .networks import average, convolve
+from .tensors import dtype_of, plain
+
+IN_FLOAT = "summed in float32"
+
+
+def _per_tensor(scale: Node, zero: Node, dtype: DType) -> Quantization | None:
+    """Where the graph's own Quantize and Dequantize apply."""
+    if dtype not in (INT8, UINT8) or scale.data is None or zero.data is None or (scale.size, zero.size) != (1, 1):
+        return None
+    return Quantization(scale.data.item(), int(zero.data.item())) if scale.data.item() > 0 else None
+
+
+def _spread(parameter: Node, x: Node, axis: int, block: int = 0) -> Node:
+    """A scale or zero point, shaped to broadcast against x."""
+    if parameter.size == 1:
+        return build.reshape(parameter, ())
+    if block:
+        return build.gather(parameter, constant(np.arange(x.shape[axis]) // block), axis)
+    return along(parameter, axis, x) if parameter.rank == 1 else parameter
+
+
+def _zero_point(call: OnnxCall, index: int) -> Node:
+    return build.cast(call.stored(index), FLOAT32) if call.has(index) else constant(0, FLOAT32)
+
+
+def _real(call: OnnxCall, index: int, axis: int = 1) -> Node:
+    """The input at this index, which its scale and zero point follow."""
+    x, scale, zero = call.stored(index), computed(call.stored(index + 1)), _zero_point(call, index + 2)
+    if x.data is None and (quantization := _per_tensor(scale, zero, x.dtype)):
+        return dequantize(x, quantization)
+    scale, zero = (_spread(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
+    if x.data is not None and scale.data is not None and zero.data is not None and "int" in x.dtype.name:
+        return dequantized_constant(x.data, *(np.broadcast_to(part, x.shape) for part in (scale.data, zero.data)))
+    return build.mul(build.sub(build.cast(x, FLOAT32), zero), scale)
+
+
+def _quantized(call: OnnxCall, x: Node, index: int, dtype: DType, axis: int = 1) -> Node:
+    """By the scale at this index and the zero point after it, whose type overrides `dtype`."""
+    scale, zero = computed(call.stored(index)), _zero_point(call, index + 1)
+    dtype = plain(call.stored(index + 1).dtype) if call.has(index + 1) else dtype
+    if x.data is None and (quantization := _per_tensor(scale, zero, dtype)):
+        return quantize(x, quantization, dtype)
+    scale, zero = (_spread(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
+    steps = build.add(build.unary("round", build.div(x, build.cast(scale, FLOAT32))), zero)
+    return build.cast(build.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+
+
+def _bias(call: OnnxCall, index: int, input_scale: int, weight_scale: int) -> Node | None:
+    if not call.has(index):
+        return None
+    scales = build.mul(*(build.reshape(computed(call.stored(place)), [-1]) for place in (input_scale, weight_scale)))
+    return build.mul(build.cast(call.stored(index), FLOAT32), scales)
+
+
+@OPERATORS.add("QuantizeLinear", "com.microsoft.QuantizeLinear", note="to 8- and 16-bit integers")
+def quantize_linear(call: OnnxCall) -> Node:
+    code, x = call.attribute("output_dtype"), build.cast(call.input(0), FLOAT32)
+    return _quantized(call, x, 1, dtype_of(code) if code else UINT8, call.attribute("axis", 1))
+
+
+@OPERATORS.add("DequantizeLinear", "com.microsoft.DequantizeLinear")
+def dequantize_linear(call: OnnxCall) -> Node:
+    code = call.attribute("output_dtype")
+    return build.cast(_real(call, 0, call.attribute("axis", 1)), dtype_of(code) if code else call.stored(1).dtype)
+
+
+@OPERATORS.add("QLinearConv", note="constant weights")
+def qlinear_conv(call: OnnxCall) -> Node:
+    result = convolve(call, _real(call, 0), _real(call, 3, axis=0), _bias(call, 8, 1, 4))
+    return _quantized(call, result, 6, call.stored(0).dtype)
+
+
+@OPERATORS.add("QLinearMatMul")
+def qlinear_matmul(call: OnnxCall) -> Node:
+    return _quantized(call, build.matmul(_real(call, 0, -2), _real(call, 3, -1)), 6, call.stored(0).dtype, -2)
+
+
+def _centred(call: OnnxCall, index: int, axis: int) -> Node:
+    x = build.cast(call.input(index), FLOAT32)
+    return build.sub(x, _spread(_zero_point(call, index + 2), x, axis))
+
+
+@OPERATORS.add("ConvInteger", note=f"constant weights; {IN_FLOAT}")
+def conv_integer(call: OnnxCall) -> Node:
+    return build.cast(build.unary("round", convolve(call, _centred(call, 0, 1), _centred(call, 1, 0), None)), INT32)
+
+
+@OPERATORS.add("MatMulInteger", note=IN_FLOAT)
+def matmul_integer(call: OnnxCall) -> Node:
+    return build.cast(build.matmul(_centred(call, 0, -2), _centred(call, 1, -1)), INT32)
+
+
+@OPERATORS.add("com.microsoft.QGemm")
+def qgemm(call: OnnxCall) -> Node:
+    weights = _real(call, 3, axis=0 if call.attribute("transB") else 1)
+    bias, alpha = _bias(call, 6, 1, 4), call.attribute("alpha", 1)
+    result = general_product(call, _real(call, 0), weights, bias and build.mul(bias, alpha))
+    return _quantized(call, result, 7, call.stored(0).dtype) if call.has(7) else result
+
+
+@OPERATORS.add("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
+def qlinear_binary(call: OnnxCall) -> Node:
+    result = build.binary(call.kind.removeprefix("QLinear").lower(), _real(call, 0), _real(call, 3))
+    return _quantized(call, result, 6, call.stored(0).dtype)
+
+
+@OPERATORS.add("com.microsoft.QLinearSigmoid")
+def qlinear_sigmoid(call: OnnxCall) -> Node:
+    return _quantized(call, build.unary("sigmoid", _real(call, 0)), 3, call.stored(0).dtype)
+
+
+@OPERATORS.add("com.microsoft.QLinearLeakyRelu")
+def qlinear_leaky_relu(call: OnnxCall) -> Node:
+    result = activations.leaky_relu(_real(call, 0), call.attribute("alpha", 0.01))
+    return _quantized(call, result, 3, call.stored(0).dtype)
+
+
+@OPERATORS.add("com.microsoft.QLinearSoftmax")
+def qlinear_softmax(call: OnnxCall) -> Node:
+    x = _real(call, 0)
+    axis = build.axis_of(x, call.attribute("axis", -1))
+    rows = build.reshape(x, (*x.shape[:axis], -1)) if call.attribute("opset") < 13 else x
+    return _quantized(call, build.reshape(build.softmax(rows, axis), x.shape), 3, call.stored(0).dtype)
+
+
+@OPERATORS.add("com.microsoft.QLinearAveragePool", "com.microsoft.QLinearGlobalAveragePool")
+def qlinear_average_pool(call: OnnxCall) -> Node:
+    x, is_last = _real(call, 0), call.attribute("channels_last")
+    image = x if is_last else channels_last(x)
+    pooled = build.reduce("mean", image, range(1, x.rank - 1)) if "Global" in call.kind else average(call, image)
+    return _quantized(call, pooled if is_last else channels_first(pooled), 3, call.stored(0).dtype)
+
+
+@OPERATORS.add("com.microsoft.QLinearConcat")
+def qlinear_concat(call: OnnxCall) -> Node:
+    parts = [_real(call, index) for index in range(2, len(call.operation.inputs), 3)]
+    return _quantized(call, build.concat(parts, call.attribute("axis")), 0, call.stored(2).dtype)
+
+
+@OPERATORS.add("com.microsoft.QLinearWhere")
+def qlinear_where(call: OnnxCall) -> Node:
+    return _quantized(call, build.where(call.input(0), _real(call, 1), _real(call, 4)), 7, call.stored(1).dtype)

@@ -1,0 +1,51 @@
+"""Describes an ONNX file."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from onnx import ModelProto, defs
+
+from ...errors import ModelError
+from ..operators import Operators
+from ..source import ModelFile, Source
+from .bodies import Context, graph_body, kind_of, opsets_of
+from .call import OPERATORS, OnnxCall
+from .control import local_function
+from .tensors import declared
+
+OLDEST_OPSET = 7
+
+
+def read(files: Sequence[ModelFile]) -> Source:
+    (file,) = files
+    model = ModelProto.FromString(file.content)
+    graph, opsets = model.graph, opsets_of(model.opset_import)
+    if not graph.output or (model.ir_version >= 3 and not opsets):
+        raise ValueError("the graph or its opset is missing")
+    _check_opset(file, opsets.get("", OLDEST_OPSET) if opsets else 1)
+    body = graph_body(graph, Context(file.path, opsets))
+    inputs = [value.name for value in graph.input if value.name not in body.constants]
+    types = {value.name: declared(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
+    return Source(_with_local_functions(model), body, inputs, types)
+
+
+def _check_opset(file: ModelFile, opset: int) -> None:
+    if opset < OLDEST_OPSET:
+        raise ModelError(
+            f"{file.path} uses ONNX opset {opset}, and the oldest supported is {OLDEST_OPSET}. Convert it:\n"
+            '  onnx.save(onnx.version_converter.convert_version(onnx.load("old.onnx"), 13), "model.onnx")'
+        )
+    if opset > (newest := defs.onnx_opset_version()):
+        raise ModelError(
+            f"{file.path} uses ONNX opset {opset}, and the installed onnx package knows up to {newest}. "
+            "Run `pip install --upgrade onnx`, or export the model with an older opset."
+        )
+
+
+def _with_local_functions(model: ModelProto) -> Operators[OnnxCall]:
+    operators = Operators(OPERATORS.format_name, OnnxCall)
+    for function in model.functions:
+        operators.table.pop(kind := kind_of(function.domain, function.name, function.overload), None)
+        operators.add(kind, lazy=True)(partial(local_function, function=function))
+    operators.table = OPERATORS.table | operators.table
+    return operators

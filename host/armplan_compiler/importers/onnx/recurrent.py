@@ -1,0 +1,83 @@
+"""RNN, GRU and LSTM."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, Node, constant, require
+from ..composite import activations
+from ..composite.movement import split, stack, unstack
+from ..composite.recurrent import Activation, Cell, GruCell, LstmCell, SimpleCell, sigmoid, tanh, unroll
+from .call import OPERATORS, OnnxCall
+
+DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+ACTIVATIONS: dict[str, tuple[Callable[..., Node], tuple[float, ...]]] = {
+    "relu": (activations.relu, ()),
+    "tanh": (tanh, ()),
+    "sigmoid": (sigmoid, ()),
+    "softsign": (activations.softsign, ()),
+    "softplus": (partial(build.unary, "softplus"), ()),
+    "leakyrelu": (activations.leaky_relu, (0.01,)),
+    "elu": (activations.elu, (1,)),
+    "hardsigmoid": (activations.hard_sigmoid, (0.2, 0.5)),
+    "affine": (lambda x, alpha, beta: build.add(build.mul(x, alpha), beta), (1, 0)),
+    "scaledtanh": (lambda x, alpha, beta: build.mul(tanh(build.mul(x, beta)), alpha), (1, 1)),
+}
+"""With the defaults of the alpha and beta that each takes."""
+
+
+@OPERATORS.add("RNN", "GRU", "LSTM", note="unrolled; constant weights")
+def recurrent(call: OnnxCall) -> list[Node]:
+    batch_first, direction = call.attribute("layout"), call.choice("direction", "forward", "reverse", "bidirectional")
+    backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
+
+    def time_first(x: Node) -> Node:
+        return build.move_axis(x, 0, 1) if batch_first else x
+
+    x, weights, recurrences = time_first(call.input(0)), unstack(call.input(1), 0), unstack(call.input(2), 0)
+    require(len(weights) == len(backwards), f"it has weights for {len(weights)} directions, but is {direction}")
+    gates, hidden = recurrences[0].shape
+    biases = unstack(call.optional(3) or constant(np.zeros((len(backwards), 2 * gates), FLOAT32)), 0)
+    zeros = constant(np.zeros((len(backwards), x.shape[1], hidden), FLOAT32))
+    state_inputs = (5, 6) if call.kind == "LSTM" else (5,)
+    initial = [unstack(time_first(call.input(index)) if call.has(index) else zeros, 0) for index in state_inputs]
+    functions = _activations(call, len(backwards))
+    runs = []
+    for side, flipped in enumerate(backwards):
+        bias, recurrent_bias = split(biases[side], 0, 2)
+        cell = _cell(call, side, recurrences[side], recurrent_bias, functions)
+        bias = bias if call.kind == "GRU" else build.add(bias, recurrent_bias)
+        runs.append(unroll(cell, x, weights[side], bias, [part[side] for part in initial], flipped, call.optional(4)))
+    sequence = stack([outputs for outputs, _ in runs], 1)
+    finals = [time_first(stack(parts, 0)) for parts in zip(*(state for _, state in runs), strict=True)]
+    return [build.move_axis(sequence, 2, 0) if batch_first else sequence, *finals]
+
+
+def _cell(call: OnnxCall, side: int, recurrence: Node, recurrent_bias: Node, functions: Iterator[Activation]) -> Cell:
+    def clipped() -> Activation:
+        function, limit = next(functions), call.attribute("clip", np.inf)
+        return lambda x: function(build.clip(x, -limit, limit))
+
+    if call.kind == "RNN":
+        return SimpleCell(recurrence, clipped())
+    if call.kind == "GRU":
+        return GruCell(recurrence, recurrent_bias, bool(call.attribute("linear_before_reset")), clipped(), clipped())
+    at_input, at_output, at_forget = split(unstack(call.input(7), 0)[side], 0, 3) if call.has(7) else [None] * 3
+    order = "io-c" if call.attribute("input_forget") else "iofc"
+    return LstmCell(recurrence, order, (at_input, at_forget, at_output), clipped(), clipped(), next(functions))
+
+
+def _activations(call: OnnxCall, directions: int) -> Iterator[Activation]:
+    names = call.attribute("activations") or DEFAULT_ACTIVATIONS[call.kind] * directions
+    require(len(names) >= len(DEFAULT_ACTIVATIONS[call.kind]) * directions, "it names too few activations")
+    given = [iter(call.attribute(f"activation_{part}", [])) for part in ("alpha", "beta")]
+    for name in names:
+        require(name.lower() in ACTIVATIONS, f"the activation {name} is not supported")
+        function, defaults = ACTIVATIONS[name.lower()]
+        yield _bound(function, [next(values, default) for values, default in zip(given, defaults, strict=False)])
+
+
+def _bound(function: Callable[..., Node], parameters: list[float]) -> Activation:
+    return lambda x: function(x, *parameters)

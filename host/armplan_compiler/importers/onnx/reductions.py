@@ -1,0 +1,98 @@
+"""Operators that combine elements along axes."""
+
+import math
+
+import numpy as np
+
+from ... import build
+from ...graph import BOOL, FLOAT32, INT32, DType, Node, constant, require
+from ..composite import activations, indexing
+from ..composite.movement import reverse, squeeze
+from .call import OPERATORS, OnnxCall
+
+KINDS = ("Sum", "Mean", "Prod", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")
+
+
+def neutral(function: str, dtype: DType) -> Node:
+    """What reducing no elements gives."""
+    if function in ("sum", "prod"):
+        return constant(function == "prod", dtype)
+    if dtype.kind in "iu":
+        return constant(np.iinfo(dtype).min if function == "max" else np.iinfo(dtype).max, dtype)
+    return constant(function == "min" if dtype == BOOL else math.inf if function == "min" else -math.inf, dtype)
+
+
+def _reduced(kind: str, x: Node, axes: list[int]) -> Node:
+    if kind in ("Sum", "Prod", "Max", "Min"):
+        if x.size:
+            return build.reduce(kind.lower(), x, axes)
+        shape = (1 if axis in axes else size for axis, size in enumerate(x.shape))
+        return build.broadcast(neutral(kind.lower(), x.dtype), shape)
+    if kind in ("L1", "SumSquare"):
+        return _reduced("Sum", build.unary("abs", x) if kind == "L1" else build.mul(x, x), axes)
+    if kind == "Mean":
+        if x.dtype.kind == "f" and x.size:
+            return build.reduce("mean", x, axes)
+        return build.div(_reduced("Sum", x, axes), math.prod(x.shape[axis] for axis in axes))
+    real = build.cast(x, FLOAT32)
+    if kind == "L2":
+        return build.cast(build.unary("sqrt", _reduced("SumSquare", real, axes)), x.dtype)
+    if kind == "LogSumExp" and x.size:
+        return build.cast(activations.log_sum_exp(real, axes), x.dtype)
+    return build.cast(build.unary("log", _reduced("Sum", real, axes)), x.dtype)
+
+
+@OPERATORS.add(*(f"Reduce{kind}" for kind in KINDS))
+def reduce(call: OnnxCall) -> Node:
+    x = call.input(0)
+    listed = call.listed(1, "axes") or ([] if call.attribute("noop_with_empty_axes") else range(x.rank))
+    axes = sorted({build.axis_of(x, axis) for axis in listed})
+    result = _reduced(call.kind.removeprefix("Reduce"), x, axes)
+    return result if call.attribute("keepdims") else squeeze(result, axes)
+
+
+@OPERATORS.add("CumSum")
+def cumulative_sum(call: OnnxCall) -> Node:
+    exclusive, backwards = bool(call.attribute("exclusive")), bool(call.attribute("reverse"))
+    return indexing.cumulative_sum(call.input(0), call.integer(1, "axis"), exclusive, backwards)
+
+
+@OPERATORS.add("CumProd")
+def cumulative_product(call: OnnxCall) -> Node:
+    """Each round multiplies by the products a power of two earlier."""
+    x = call.input(0)
+    axis = build.axis_of(x, call.integer(1, "axis"))
+    flipped = [axis] if call.attribute("reverse") else []
+
+    def delayed(part: Node, places: int) -> Node:
+        return build.pad(part, [(places, -places) if i == axis else (0, 0) for i in range(x.rank)], 1)
+
+    products = delayed(reverse(x, flipped), call.attribute("exclusive"))
+    for power in range((x.shape[axis] - 1).bit_length()):
+        products = build.mul(products, delayed(products, 1 << power))
+    return reverse(products, flipped)
+
+
+@OPERATORS.add("Softmax", "LogSoftmax", "Hardmax")
+def softmax(call: OnnxCall) -> Node:
+    """Before opset 13, the axis stands for all from it on."""
+    x = call.input(0)
+    if not x.size:
+        return x
+    axis = build.axis_of(x, call.attribute("axis"))
+    joined = call.opset < 13 and math.prod(x.shape[axis + 1 :]) > 1
+    rows = build.reshape(x, (*x.shape[:axis], -1)) if joined else x
+    function = {"Softmax": build.softmax, "LogSoftmax": activations.log_softmax, "Hardmax": _hardmax}[call.kind]
+    return build.reshape(function(rows, axis), x.shape)
+
+
+def _hardmax(x: Node, axis: int = -1) -> Node:
+    best = indexing.arg_max(x, axis, INT32)
+    return indexing.one_hot(best, x.shape[axis], constant(1, x.dtype), constant(0, x.dtype), axis)
+
+
+def p_norm(x: Node, axes: list[int], order: int) -> Node:
+    require(order > 0, f"there is no norm of order {order}")
+    if order in (1, 2):
+        return _reduced(f"L{order}", x, axes)
+    return build.binary("pow", _reduced("Sum", build.binary("pow", build.unary("abs", x), order), axes), 1 / order)

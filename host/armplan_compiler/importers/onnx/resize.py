@@ -1,0 +1,138 @@
+"""Resizing, and sampling at places that are themselves a tensor."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, INT32, Array, Node, constant, require
+from ..composite import resize
+from ..composite.indexing import gather_nd
+from ..composite.movement import stack, unsqueeze, unstack
+from ..composite.windows import channels_first, channels_last
+from .call import OPERATORS, OnnxCall
+
+MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}
+
+
+@dataclass(frozen=True)
+class _Axis:
+    places: Array
+    scale: float
+
+
+@OPERATORS.add("Resize", "Upsample")
+def resize_(call: OnnxCall) -> Node:
+    x, mode = call.input(0), MODES[call.choice("mode", *MODES)]
+    is_old = call.kind == "Upsample" or call.opset < 11
+    rule = "asymmetric" if is_old else call.attribute("coordinate_transformation_mode")
+    axes = [build.axis_of(x, axis) for axis in call.attribute("axes") or range(x.rank)]
+    lengths = [x.shape[axis] for axis in axes]
+    cropped = rule == "tf_crop_and_resize"
+    regions = call.known(1, "region").reshape(2, -1).T if cropped else [(0, 1)] * len(axes)
+    changed = {}
+    for axis, length, region, (size, scale) in zip(axes, lengths, regions, _sizes(call, lengths, is_old), strict=True):
+        places = _region_places(length, size, *region) if cropped else resize.source_places(length, size, rule, scale)
+        if not np.array_equal(places, np.arange(length)):
+            changed[axis] = _Axis(places, scale)
+    if mode == "nearest":
+        shrinks = any(axis.scale < 1 for axis in changed.values())
+        result = _nearest(x, changed, ("ceil" if shrinks else "floor") if is_old else call.attribute("nearest_mode"))
+    else:
+        result = _interpolated(call, build.cast(x, FLOAT32), changed, mode)
+    for axis, part in changed.items() if cropped else ():
+        inside = ((part.places >= 0) & (part.places <= x.shape[axis] - 1)).reshape(-1, *[1] * (x.rank - 1 - axis))
+        result = build.where(constant(inside), result, constant(call.attribute("extrapolation_value"), result.dtype))
+    require(result.dtype == x.dtype, f"{mode} resizing of {x.dtype} is not supported; resize it as float")
+    return result
+
+
+def _sizes(call: OnnxCall, lengths: Sequence[int], is_old: bool) -> list[tuple[int, float]]:
+    """Each axis's new size and its scale."""
+    if call.has(3) and call.stored(3).size:
+        sizes = call.integers(3, "sizes")
+        scales = [size / length for size, length in zip(sizes, lengths, strict=True)]
+        policy = call.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+        if policy == "stretch":
+            return list(zip(sizes, scales, strict=True))
+        scale = min(scales) if policy == "not_larger" else max(scales)
+        return [(math.floor(length * scale + 0.5), scale) for length in lengths]
+    scales = call.attribute("scales") or call.known(1 if is_old else 2, "scales").tolist()
+    require(min(scales) > 0, f"its scales {scales} must be positive")
+    return [(int(np.float32(scale) * length), scale) for scale, length in zip(scales, lengths, strict=True)]
+
+
+def _region_places(length: int, size: int, start: float, end: float) -> Array:
+    if size == 1:
+        return np.full(1, (start + end) * (length - 1) / 2, FLOAT32)
+    return np.arange(size, dtype=FLOAT32) * (end - start) * (length - 1) / (size - 1) + start * (length - 1)
+
+
+def _image_axes(x: Node, changed: dict[int, _Axis]) -> tuple[Array, Array] | None:
+    """The places of the rows and the columns, where the resize is that of a channels-first image."""
+    if x.rank != 4 or not changed or min(changed) < 2:
+        return None
+    rows, columns = (changed[i].places if i in changed else np.arange(x.shape[i], dtype=FLOAT32) for i in (2, 3))
+    return rows, columns
+
+
+def _nearest(x: Node, changed: dict[int, _Axis], rounding: str) -> Node:
+    if places := _image_axes(x, changed):
+        return channels_first(resize.resize_nearest(channels_last(x), *places, rounding))
+    for axis, part in changed.items():
+        x = build.gather(x, constant(resize.nearest_indices(part.places, x.shape[axis], rounding)), axis)
+    return x
+
+
+def _interpolated(call: OnnxCall, x: Node, changed: dict[int, _Axis], mode: str) -> Node:
+    antialias = call.attribute("antialias") and any(part.scale < 1 for part in changed.values())
+    if mode == "linear" and not antialias and (places := _image_axes(x, changed)):
+        return channels_first(resize.resize_linear(channels_last(x), *places))
+    cubic = functools.partial(resize.cubic, a=call.attribute("cubic_coeff_a", -0.75))
+    for axis, part in changed.items():
+        stretch, exclude_outside = max(1 / part.scale, 1) if antialias else 1, bool(call.attribute("exclude_outside"))
+        if mode == "linear":
+            x = resize.resample(x, axis, part.places, resize.triangle, 1, stretch, exclude_outside)
+        else:
+            x = resize.resample(x, axis, part.places, cubic, 2, stretch, exclude_outside)
+    return x
+
+
+@OPERATORS.add("GridSample", note="nearest and linear")
+def grid_sample(call: OnnxCall) -> Node:
+    image, grid = channels_last(call.input(0)), call.input(1)
+    nearest = call.choice("mode", "linear", "bilinear", "nearest") == "nearest"
+    padding = call.choice("padding_mode", "zeros", "border", "reflection")
+    taps = []
+    for length, place in zip(image.shape[1:-1], reversed(unstack(grid, -1)), strict=True):
+        place = _in_pixels(place, length, bool(call.attribute("align_corners")), padding)
+        if nearest:
+            taps.append([_tap(build.unary("round", place), constant(1, FLOAT32), length)])
+        else:
+            share = build.sub(place, before := build.unary("floor", place))
+            taps.append([_tap(before, build.sub(1, share), length), _tap(build.add(before, 1), share, length)])
+    terms = []
+    for corner in itertools.product(*taps):
+        indices, shares = zip(*corner, strict=True)
+        pixels = gather_nd(image, stack(indices, -1), batch_axes=1)
+        terms.append(build.mul(pixels, unsqueeze(functools.reduce(build.mul, shares), [-1])))
+    return channels_first(functools.reduce(build.add, terms))
+
+
+def _in_pixels(place: Node, length: int, align_corners: bool, padding: str) -> Node:
+    """From -1 to 1 across the image."""
+    if padding == "reflection":
+        place = build.sub(1, build.unary("abs", build.sub(build.binary("mod", build.add(place, 1), 4), 2)))
+    doubled = build.mul(build.add(place, 1), length - 1 if align_corners else length)
+    pixels = build.mul(doubled if align_corners else build.sub(doubled, 1), 0.5)
+    return pixels if padding == "zeros" else build.clip(pixels, 0, length - 1)
+
+
+def _tap(index: Node, share: Node, length: int) -> tuple[Node, Node]:
+    """An index inside the image, and its share, which is nothing if it was outside."""
+    inside = build.clip(index, 0, length - 1)
+    return build.cast(inside, INT32), build.where(build.binary("equal", index, inside), share, constant(0, FLOAT32))

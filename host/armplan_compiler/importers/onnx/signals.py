@@ -1,0 +1,60 @@
+"""Fourier transforms, as products with a constant matrix. The last axis holds the real and any imaginary part."""
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, Node, constant, require
+from ..composite.movement import unsqueeze
+from .call import OPERATORS, OnnxCall
+from .tensors import dtype_of
+
+LONGEST_TRANSFORM = 4096
+NOTE = f"a matrix product; at most {LONGEST_TRANSFORM} points"
+
+
+def _transform(x: Node, points: int, inverse: bool, onesided: bool) -> Node:
+    """Along the last axis but one. The matrix is NumPy's transform of each unit input."""
+    *batch, length, parts = x.shape
+    require(max(points, length) <= LONGEST_TRANSFORM, f"it has more than {LONGEST_TRANSFORM} points")
+    require(parts in (1, 2), f"the last axis of {list(x.shape)} is neither real nor complex")
+    units = np.kron(np.eye(length), np.array([[1], [1j]])[:parts])
+    if inverse and onesided:
+        matrix = np.fft.irfft(units, points)[..., None]
+    else:
+        spectra = (np.fft.ifft if inverse else np.fft.fft)(units, points)[:, : points // 2 + 1 if onesided else None]
+        matrix = np.stack([spectra.real, spectra.imag], -1)
+    product = build.matmul(build.reshape(x, (-1, length * parts)), constant(matrix.reshape(len(units), -1), FLOAT32))
+    return build.reshape(product, (*batch, *matrix.shape[1:]))
+
+
+@OPERATORS.add("DFT", note=NOTE)
+def dft(call: OnnxCall) -> Node:
+    x, axis = call.input(0), call.integer(2, "axis") if call.has(2) else call.attribute("axis", -2)
+    inverse, onesided = bool(call.attribute("inverse")), bool(call.attribute("onesided"))
+    length = x.shape[build.axis_of(x, axis)]
+    points = call.integer(1, "length") if call.has(1) else 2 * (length - 1) if inverse and onesided else length
+    return build.move_axis(_transform(build.move_axis(x, axis, -2), points, inverse, onesided), -2, axis)
+
+
+@OPERATORS.add("STFT", note=NOTE)
+def stft(call: OnnxCall) -> Node:
+    signal, step, window = call.input(0), call.integer(1, "frame step"), call.optional(2)
+    signal = signal if signal.rank == 3 else unsqueeze(signal, [-1])
+    points = call.integer(3, "frame length") if call.has(3) else window.size if window else signal.shape[1]
+    starts = np.arange(0, signal.shape[1] - points + 1, step)
+    frames = build.gather(signal, constant(starts[:, None] + np.arange(points)), 1)
+    tapered = build.mul(frames, unsqueeze(window, [-1])) if window else frames
+    return _transform(tapered, points, inverse=False, onesided=bool(call.attribute("onesided")))
+
+
+@OPERATORS.add("MelWeightMatrix", shape_from_data=True)
+def mel_weight_matrix(call: OnnxCall) -> Node:
+    bands, points, rate, lowest, highest = (call.known(index, "settings").item() for index in range(5))
+    low_mel, high_mel = (2595 * np.log10(1 + hertz / 700) for hertz in (lowest, highest))
+    mels = np.linspace(low_mel, high_mel, bands + 2, endpoint=False)
+    edges = (points + 1) * 700 * (10 ** (mels / 2595) - 1) // rate
+    left, centre, right, bins = edges[:-2], edges[1:-1], edges[2:], np.arange(points // 2 + 1)[:, None]
+    distance = np.maximum(
+        (centre - bins) / np.maximum(centre - left, 1), (bins - centre) / np.maximum(right - centre, 1)
+    )
+    return constant(np.maximum(1 - distance, 0), dtype_of(call.attribute("output_datatype")))
