@@ -1,0 +1,185 @@
+"""Fills, shapes, and operators that move elements."""
+
+import math
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, INT32, INT64, DType, Node, constant, require
+from ..composite import movement
+from ..composite.windows import channels_first, channels_last
+from ..operators import Results
+from ..protobuf import Message
+from .call import OPERATORS, NetCall, argument, as_matrix
+
+DATA_TYPES = {
+    1: "float32", 2: "int32", 5: "bool", 6: "uint8", 7: "int8", 8: "uint16", 9: "int16", 10: "int64", 12: "float16",
+    13: "float64",
+}  # fmt: skip
+TYPE_NUMBERS = {
+    "FLOAT": 1, "INT32": 2, "BOOL": 5, "UINT8": 6, "INT8": 7, "UINT16": 8, "INT16": 9, "INT64": 10, "FLOAT16": 12,
+    "DOUBLE": 13,
+}  # fmt: skip
+GIVEN_TYPES = {
+    "GivenTensorFill": 1, "GivenTensorIntFill": 2, "GivenTensorBoolFill": 5, "GivenTensorInt16Fill": 9,
+    "GivenTensorInt64Fill": 10, "GivenTensorDoubleFill": 13,
+}  # fmt: skip
+
+
+def _dtype(number: int) -> DType:
+    require(number in DATA_TYPES, f"Caffe2's data type {number} is not supported")
+    return np.dtype(DATA_TYPES[number])
+
+
+def fill_type(fill: Message) -> DType:
+    """With no type stated, a whole `value` makes int64."""
+    default = 10 if isinstance(argument(fill, "value"), int) else GIVEN_TYPES.get(fill.type, 1)
+    return _dtype(argument(fill, "dtype", default))
+
+
+def _fill_shape(call: NetCall) -> list[int]:
+    if not call.has(0):
+        return list(call.argument("shape", []))
+    leading = call.integers(0, "shape") if call.argument("input_as_shape") else call.input(0).shape
+    return [*leading, *call.argument("extra_shape", [])]
+
+
+@OPERATORS.add(*GIVEN_TYPES)
+def given_tensor_fill(call: NetCall) -> Node:
+    return constant(np.reshape(call.required("values"), _fill_shape(call)), fill_type(call.detail))
+
+
+@OPERATORS.add("ConstantFill")
+def constant_fill(call: NetCall) -> Node:
+    value = call.optional(1) or constant(call.argument("value", 0), fill_type(call.detail))
+    return build.broadcast(build.reshape(value, ()), _fill_shape(call))
+
+
+@OPERATORS.add("Copy", "Alias", "StopGradient", "EnsureCPUOutput", "CopyFromCPUInput", "CopyCPUToGPU", "CopyGPUToCPU")
+def copy(call: NetCall) -> Node:
+    return call.input(0)
+
+
+@OPERATORS.add("Dropout", note="Passes its input on.")
+def dropout(call: NetCall) -> Node:
+    if not call.argument("is_test"):
+        call.notice("Dropout that is set for training is left out.")
+    return call.input(0)
+
+
+@OPERATORS.add("Cast")
+def cast(call: NetCall) -> Node:
+    target = call.required("to")
+    return build.cast(call.input(0), _dtype(TYPE_NUMBERS[target.upper()] if isinstance(target, str) else target))
+
+
+@OPERATORS.add("HalfToFloat")
+def half_to_float(call: NetCall) -> Node:
+    return build.cast(call.input(0), FLOAT32)
+
+
+@OPERATORS.add("Shape")
+def shape(call: NetCall) -> Node:
+    sizes = call.input(0).shape
+    return constant([sizes[axis] for axis in call.argument("axes") or range(len(sizes))], INT64)
+
+
+@OPERATORS.add("Reshape")
+def reshape(call: NetCall) -> Results:
+    """A size of 0 keeps the input's."""
+    x, sizes = call.input(0), call.integers(1, "shape") if call.has(1) else call.required("shape")
+    return [build.reshape(x, [size or x.shape[axis] for axis, size in enumerate(sizes)]), constant(x.shape, INT64)]
+
+
+@OPERATORS.add("ResizeLike")
+def resize_like(call: NetCall) -> Node:
+    return build.reshape(call.input(0), call.input(1).shape)
+
+
+@OPERATORS.add("Flatten")
+def flatten(call: NetCall) -> Node:
+    return as_matrix(call.input(0), call.argument("axis", 1))
+
+
+@OPERATORS.add("FlattenToVec")
+def flatten_to_vec(call: NetCall) -> Node:
+    return build.reshape(call.input(0), [-1])
+
+
+@OPERATORS.add("Squeeze")
+def squeeze(call: NetCall) -> Node:
+    return movement.squeeze(call.input(0), call.required("dims"))
+
+
+@OPERATORS.add("ExpandDims")
+def expand_dims(call: NetCall) -> Node:
+    return movement.unsqueeze(call.input(0), sorted(set(call.required("dims"))))
+
+
+@OPERATORS.add("Transpose")
+def transpose(call: NetCall) -> Node:
+    return build.transpose(call.input(0), call.argument("axes") or reversed(range(call.input(0).rank)))
+
+
+@OPERATORS.add("NCHW2NHWC")
+def nchw_to_nhwc(call: NetCall) -> Node:
+    return channels_last(call.input(0))
+
+
+@OPERATORS.add("NHWC2NCHW")
+def nhwc_to_nchw(call: NetCall) -> Node:
+    return channels_first(call.input(0))
+
+
+@OPERATORS.add("Concat", "DepthConcat")
+def concat(call: NetCall) -> Results:
+    parts, axis = call.inputs, call.argument("axis", call.channel_axis)
+    if call.argument("add_axis"):
+        parts = [movement.unsqueeze(part, [axis]) for part in parts]
+    return [build.concat(parts, axis), constant([part.shape[axis] for part in parts], INT32)]
+
+
+@OPERATORS.add("Split", "DepthSplit")
+def split(call: NetCall) -> Results:
+    axis, sizes = call.argument("axis", call.channel_axis), call.integers(1, "sizes") if call.has(1) else None
+    parts = movement.split(call.input(0), axis, sizes or call.argument("split") or len(call.operation.outputs))
+    return [movement.squeeze(part, [axis]) for part in parts] if call.argument("add_axis") else parts
+
+
+@OPERATORS.add("Slice")
+def slice_(call: NetCall) -> Node:
+    """Negative bounds count from one past the end: -1 is the end itself."""
+    starts, ends = (
+        call.integers(index, name) if call.has(index) else call.required(name)
+        for index, name in ((1, "starts"), (2, "ends"))
+    )
+    x = call.input(0)
+    bounds = zip(x.shape, starts, ends, strict=False)
+    return build.select(x, *(slice(*(at if at >= 0 else size + 1 + at for at in pair)) for size, *pair in bounds))
+
+
+@OPERATORS.add("Gather", "BatchGather")
+def gather(call: NetCall) -> Node:
+    require(not call.argument("match_outer"), "match_outer is not supported")
+    return build.gather(call.input(0), call.input(1), 1 if call.kind == "BatchGather" else call.argument("axis", 0))
+
+
+@OPERATORS.add("Tile")
+def tile(call: NetCall) -> Node:
+    x = call.input(0)
+    count = call.integers(1, "count")[0] if call.has(1) else call.argument("tiles", 1)
+    axis = build.axis_of(x, call.integers(2, "axis")[0] if call.has(2) else call.argument("axis", 0))
+    return movement.tile(x, [count if other == axis else 1 for other in range(x.rank)])
+
+
+@OPERATORS.add("Expand")
+def expand(call: NetCall) -> Node:
+    sizes = [1 if size == -1 else size for size in call.integers(1, "shape")]
+    return build.broadcast(call.input(0), np.broadcast_shapes(call.input(0).shape, sizes))
+
+
+@OPERATORS.add("ChannelShuffle")
+def channel_shuffle(call: NetCall) -> Node:
+    x = call.image()
+    grouped = build.reshape(x, (math.prod(x.shape[:-1]), call.argument("group", 1), -1))
+    return call.in_own_layout(build.reshape(build.transpose(grouped, (0, 2, 1)), x.shape))

@@ -1,0 +1,57 @@
+"""The table of Caffe2's operators, and what each one's function is given."""
+
+import math
+from typing import Any
+
+from ... import build
+from ...graph import Node, require
+from ..composite.windows import channels_first, channels_last
+from ..operators import Call, Operators
+from ..protobuf import Message
+
+
+def argument(operator: Message, name: str, default: Any = None) -> Any:
+    """An argument that holds nothing is an empty list."""
+    for entry in operator.arg:
+        if entry.name == name:
+            for field in "f", "i", "s":
+                if entry.HasField(field):
+                    return getattr(entry, field)
+            return list(entry.floats or entry.ints or entry.strings)
+    return default
+
+
+class NetCall(Call[Message]):
+    @property
+    def kind(self) -> str:
+        return self.operation.kind
+
+    def argument(self, name: str, default: Any = None) -> Any:
+        value = argument(self.detail, name, default)
+        return value.decode() if isinstance(value, bytes) else value
+
+    def required(self, name: str) -> Any:
+        require(self.argument(name) is not None, f"its argument {name!r} is missing")
+        return self.argument(name)
+
+    @property
+    def channel_axis(self) -> int:
+        order = self.argument("order", "NCHW").upper()
+        require(order in ("NCHW", "NHWC"), f"the order {order} is not supported")
+        return 1 if order == "NCHW" else -1
+
+    def image(self, index: int = 0) -> Node:
+        """The input with its channels last."""
+        return channels_last(self.input(index)) if self.channel_axis == 1 else self.input(index)
+
+    def in_own_layout(self, image: Node) -> Node:
+        return channels_first(image) if self.channel_axis == 1 else image
+
+
+def as_matrix(x: Node, axis: int) -> Node:
+    """The axes before this one become the rows, and the rest the columns."""
+    require(-x.rank <= axis <= x.rank, f"{list(x.shape)} has no axis {axis}")
+    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+OPERATORS = Operators("Caffe2", NetCall)

@@ -1,0 +1,169 @@
+"""Convolution, pooling, padding, normalization and resizing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import IntEnum
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, Node, require
+from ..composite import movement, normalization, resize, windows
+from ..composite.convolution import convolution, full_size, transposed_convolution
+from ..composite.windows import Slide
+from .call import OPERATORS, NetCall
+
+CONSTANT_WEIGHTS = "The weights must be constants."
+
+
+class LegacyPad(IntEnum):
+    NOT_SET = 0
+    VALID = 1
+    SAME = 2
+    CAFFE_POOLING = 3
+
+
+def _with_ranks(kind: str) -> list[str]:
+    return [kind + rank for rank in ("", "1D", "2D", "3D")]
+
+
+def _per_axis(call: NetCall, name: str, rank: int, default: int) -> list[int]:
+    """From `stride`, or `stride_h` and `stride_w`, or `strides`, and their like."""
+    if call.argument(name) is not None:
+        return [call.argument(name)] * rank
+    pair = [call.argument(f"{name}_{side}") for side in "hw"]
+    return pair if None not in pair else call.argument(f"{name}s") or [default] * rank
+
+
+def _pads(call: NetCall, rank: int) -> list[tuple[int, int]]:
+    sides = [call.argument(f"pad_{side}") for side in "tlbr"]
+    if call.argument("pad") is not None:
+        sides = [call.argument("pad")] * 2 * rank
+    elif None in sides:
+        require(not any(sides), "it gives only some of pad_t, pad_l, pad_b and pad_r")
+        sides = call.argument("pads") or [0] * 2 * rank
+    return list(zip(sides[:rank], sides[rank:], strict=True))
+
+
+def _window(call: NetCall, x: Node, size: Sequence[int]) -> list[Slide]:
+    rank, legacy = x.rank - 2, LegacyPad(call.argument("legacy_pad", 0))
+    strides, dilations = _per_axis(call, "stride", rank, 1), _per_axis(call, "dilation", rank, 1)
+    if legacy in (LegacyPad.VALID, LegacyPad.SAME):
+        return windows.slides(x, size, strides, dilations, "same" if legacy == LegacyPad.SAME else "valid")
+    window = windows.slides(x, size, strides, dilations, _pads(call, rank))
+    if legacy == LegacyPad.CAFFE_POOLING:
+        return [_as_caffe(slide, length) for slide, length in zip(window, x.shape[1:-1], strict=True)]
+    return window
+
+
+def _as_caffe(slide: Slide, length: int) -> Slide:
+    """Caffe rounds the size up, and Caffe2 pads the end by whole strides to match."""
+    even = replace(slide, after=slide.before)
+    count = -((slide.size - length - 2 * slide.before) // slide.stride) + 1
+    if slide.before and (count - 1) * slide.stride >= length + slide.before:
+        count -= 1
+    return replace(even, after=even.after + slide.stride * (count - even.count(length)))
+
+
+@OPERATORS.add(*_with_ranks("Conv"), note=CONSTANT_WEIGHTS)
+def conv(call: NetCall) -> Node:
+    x, weights = call.image(0), call.image(1)
+    window = _window(call, x, weights.shape[1:-1])
+    return call.in_own_layout(convolution(x, weights, call.optional(2), window, call.argument("group", 1)))
+
+
+@OPERATORS.add("ConvTranspose", note=CONSTANT_WEIGHTS)
+def conv_transpose(call: NetCall) -> Node:
+    """Its weights have the input channels first."""
+    x, weights, groups = call.image(0), call.image(1), call.argument("group", 1)
+    inputs, *size, outputs = weights.shape
+    grouped = build.transpose(build.reshape(weights, (groups, inputs // groups, -1, outputs)), (0, 3, 2, 1))
+    filters = build.reshape(grouped, (groups * outputs, *size, -1))
+    padded = call.argument("legacy_pad", 0) == LegacyPad.NOT_SET
+    window = windows.slides(x, size, _per_axis(call, "stride", 2, 1), padding=_pads(call, 2) if padded else "valid")
+    extras = _per_axis(call, "adj", 2, 0)
+    sizes = [
+        full_size(slide, length) + extra for slide, length, extra in zip(window, x.shape[1:3], extras, strict=True)
+    ]
+    return call.in_own_layout(transposed_convolution(x, filters, call.optional(2), window, sizes, groups))
+
+
+@OPERATORS.add(*_with_ranks("MaxPool"), *_with_ranks("AveragePool"))
+def pool(call: NetCall) -> Node:
+    x, is_max = call.image(), call.kind.startswith("Max")
+    if call.argument("global_pooling"):
+        return call.in_own_layout(build.reduce("max" if is_max else "mean", x, range(1, x.rank - 1)))
+    window = _window(call, x, _per_axis(call, "kernel", x.rank - 2, 0))
+    if is_max:
+        return call.in_own_layout(windows.max_pool(x, window))
+    return call.in_own_layout(windows.average_pool(x, window, count_pads=bool(call.argument("count_include_pad"))))
+
+
+@OPERATORS.add("PadImage")
+def pad_image(call: NetCall) -> Node:
+    x, mode, pads = call.image(), call.argument("mode", "constant"), [(0, 0), *_pads(call, 2), (0, 0)]
+    require(mode in ("constant", "reflect", "edge"), f"the mode {mode!r} is not supported")
+    padded = (
+        build.pad(x, pads, call.argument("value", 0)) if mode == "constant" else movement.pad_from_self(x, pads, mode)
+    )
+    return call.in_own_layout(padded)
+
+
+@OPERATORS.add("SpatialBN", note="With is_test only.")
+def spatial_bn(call: NetCall) -> Node:
+    require(call.argument("is_test"), "it is set for training; export the net with is_test=1")
+    _, scale, shift, mean, variance = call.inputs
+    epsilon = call.argument("epsilon", 1e-5)
+    return call.in_own_layout(normalization.batch_norm(call.image(), scale, shift, mean, variance, epsilon))
+
+
+@OPERATORS.add("AffineChannel")
+def affine_channel(call: NetCall) -> Node:
+    return normalization.affine(call.input(0), call.input(1), call.input(2), call.channel_axis)
+
+
+@OPERATORS.add("InstanceNorm")
+def instance_norm(call: NetCall) -> Node:
+    x = call.image()
+    standard = normalization.standardize(x, range(1, x.rank - 1), call.argument("epsilon", 1e-5))
+    return call.in_own_layout(normalization.affine(standard, call.input(1), call.input(2), -1))
+
+
+@OPERATORS.add("GroupNorm")
+def group_norm(call: NetCall) -> Node:
+    x, groups = call.image(), call.argument("group", 32)
+    grouped = build.reshape(x, (x.shape[0], -1, groups, x.shape[-1] // groups))
+    standard = build.reshape(normalization.standardize(grouped, [1, 3], call.argument("epsilon", 1e-5)), x.shape)
+    return call.in_own_layout(normalization.affine(standard, call.input(1), call.input(2), -1))
+
+
+@OPERATORS.add("LayerNorm")
+def layer_norm(call: NetCall) -> Node:
+    x, axis = call.input(0), call.argument("axis", 1)
+    standard = normalization.layer_norm(x, axis, call.argument("epsilon", 1e-5))
+    if not call.argument("elementwise_affine"):
+        return standard
+    scale, shift = (build.reshape(part, x.shape[axis:]) for part in call.inputs[1:])
+    return normalization.affine(standard, scale, shift)
+
+
+@OPERATORS.add("LRN")
+def lrn(call: NetCall) -> Node:
+    size, bias = call.required("size"), call.argument("bias", 1)
+    alpha, beta = call.argument("alpha", 0) / size, call.argument("beta", 0)
+    return call.in_own_layout(normalization.local_response_norm(call.image(), size // 2, size // 2, bias, alpha, beta))
+
+
+@OPERATORS.add("ResizeNearest", "UpsampleBilinear")
+def resize_image(call: NetCall) -> Node:
+    """The bilinear form aligns the corners."""
+    x = call.image()
+    given = [call.argument("height_scale", 1), call.argument("width_scale", 1)]
+    scales = np.asarray(call.known(1, "scales") if call.has(1) else given, FLOAT32)
+    rule = "asymmetric" if call.kind == "ResizeNearest" else "align_corners"
+    rows, columns = (
+        resize.source_places(length, int(length * scale), rule, scale)
+        for length, scale in zip(x.shape[1:3], scales, strict=True)
+    )
+    sample = resize.resize_nearest if call.kind == "ResizeNearest" else resize.resize_linear
+    return call.in_own_layout(sample(x, rows, columns))

@@ -1,0 +1,181 @@
+"""Elementwise maths, activations, reductions and matrix products."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ... import build
+from ...graph import BOOL, INT32, INT64, Node, constant, require
+from ..composite import activations, indexing
+from ..composite.einsum import einsum as contract
+from ..operators import Results
+from .attributes import OPAQUE
+from .call import OPERATORS, GraphCall
+
+UNARY = {
+    "Abs": "abs", "Neg": "neg", "Sign": "sign", "LogicalNot": "not", "Invert": "not", "Ceil": "ceil", "Rint": "round",
+    "Exp": "exp", "Log": "log", "Sqrt": "sqrt", "Rsqrt": "rsqrt", "Erf": "erf", "Sin": "sin", "Cos": "cos",
+    "Tan": "tan", "Asin": "asin", "Acos": "acos", "Atan": "atan", "Sinh": "sinh", "Cosh": "cosh", "Tanh": "tanh",
+    "Asinh": "asinh", "Acosh": "acosh", "Atanh": "atanh", "Sigmoid": "sigmoid", "Softplus": "softplus",
+}  # fmt: skip
+BINARY = {
+    "Add": "add", "AddV2": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "RealDiv": "div", "FloorDiv": "floor_div",
+    "FloorMod": "mod", "Mod": "fmod", "TruncateMod": "fmod", "Maximum": "max", "Minimum": "min", "Atan2": "atan2",
+    "Equal": "equal", "Less": "less", "LessEqual": "less_equal", "LogicalAnd": "and", "LogicalOr": "or",
+    "BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor", "Prelu": "prelu",
+}  # fmt: skip
+REDUCTIONS = {"Sum": "sum", "Prod": "prod", "Max": "max", "Min": "min", "Any": "max", "All": "min", "Mean": "mean"}
+
+
+def _square(x: Node) -> Node:
+    return build.mul(x, x)
+
+
+def _unless_zero(tested: Node, result: Node) -> Node:
+    return build.where(build.binary("equal", tested, 0), constant(0, result.dtype), result)
+
+
+def _power(x: Node, exponent: Node) -> Node:
+    if x.dtype.kind == "f":
+        return build.binary("pow", x, exponent)
+    if x.data is not None:
+        return constant(x.data ** build.known(exponent, "integer exponent"))
+    count = build.known(exponent, "integer exponent").item()
+    require(0 <= count < 64, f"an integer cannot be raised to the power {count}")
+    return functools.reduce(build.mul, [x] * count, constant(np.ones(x.shape, x.dtype)))
+
+
+FORMULAS: dict[str, Callable[..., Node]] = {
+    "Relu": activations.relu,
+    "Relu6": lambda x: build.clip(x, 0, 6),
+    "Elu": activations.elu,
+    "Selu": activations.selu,
+    "Softsign": activations.softsign,
+    "Softmax": build.softmax,
+    "LogSoftmax": activations.log_softmax,
+    "Square": _square,
+    "Reciprocal": lambda x: build.div(1, x),
+    "Inv": lambda x: build.div(1, x),
+    "Round": lambda x: build.unary("round", x) if x.dtype.kind == "f" else x,
+    "Erfc": lambda x: build.sub(1, build.unary("erf", x)),
+    "Expm1": lambda x: build.mul(build.unary("tanh", build.mul(x, 0.5)), build.add(build.unary("exp", x), 1)),
+    "Log1p": lambda x: _log1p(x, build.add(x, 1)),
+    "IsNan": lambda x: build.unary("not", build.binary("equal", x, x)),
+    "IsInf": lambda x: build.binary("equal", build.unary("abs", x), math.inf),
+    "IsFinite": lambda x: build.binary("less", build.unary("abs", x), math.inf),
+    "Greater": lambda a, b: build.binary("less", b, a),
+    "NotEqual": lambda a, b: build.unary("not", build.binary("equal", a, b)),
+    "Pow": _power,
+    "SquaredDifference": lambda a, b: _square(build.sub(a, b)),
+    "DivNoNan": lambda a, b: _unless_zero(b, build.div(a, b)),
+    "MulNoNan": lambda a, b: _unless_zero(b, build.mul(a, b)),
+    "Xdivy": lambda a, b: _unless_zero(a, build.div(a, b)),
+    "Xlogy": lambda a, b: _unless_zero(a, build.mul(a, build.unary("log", b))),
+    "TruncateDiv": lambda a, b: build.cast(build.cast(build.div(a, b), INT64), a.dtype),
+    "AddN": lambda *terms: functools.reduce(build.add, terms),
+    "ClipByValue": lambda x, low, high: build.binary("max", build.binary("min", x, high), low),
+    "L2Loss": lambda x: build.mul(build.reduce("sum", _square(x), range(x.rank), keep_axes=False), 0.5),
+}
+
+
+def _log1p(x: Node, total: Node) -> Node:
+    """Near 0, where 1 + x loses digits, the series takes over."""
+    series = build.mul(x, build.add(build.mul(x, build.sub(build.mul(x, 1 / 3), 0.5)), 1))
+    return build.where(build.binary("less", build.unary("abs", x), 0.02), series, build.unary("log", total))
+
+
+@OPERATORS.add(*UNARY)
+def unary(call: GraphCall) -> Node:
+    return build.unary(UNARY[call.kind], call.input(0))
+
+
+@OPERATORS.add(*BINARY)
+def binary(call: GraphCall) -> Node:
+    return build.binary(BINARY[call.kind], call.input(0), call.input(1))
+
+
+@OPERATORS.add(*FORMULAS)
+def formula(call: GraphCall) -> Node:
+    return FORMULAS[call.kind](*call.inputs)
+
+
+@OPERATORS.add("LeakyRelu")
+def leaky_relu(call: GraphCall) -> Node:
+    return activations.leaky_relu(call.input(0), call.attribute("alpha", 0.2))
+
+
+@OPERATORS.add("Cast")
+def cast(call: GraphCall) -> Node:
+    x, dtype = call.input(0), call.attribute("DstT")
+    require(dtype != OPAQUE, "it casts to a type that is not supported")
+    narrows = x.dtype.kind == dtype.kind == "f" and dtype.itemsize < x.dtype.itemsize
+    require(not (narrows and call.attribute("Truncate", False)), "casting floats by truncation is not supported")
+    return build.cast(x, dtype)
+
+
+@OPERATORS.add("Select", "SelectV2", lazy=True)
+def select(call: GraphCall) -> Node:
+    """A known scalar condition needs only the side that it takes. The older Select matches a vector to the rows."""
+    condition = call.input(0)
+    if call.kind == "Select" and condition.data is not None and not condition.rank:
+        return call.input(1 if condition.data else 2)
+    _, chosen, otherwise = call.inputs
+    if call.kind == "Select":
+        condition = build.reshape(condition, condition.shape + (1,) * (chosen.rank - condition.rank))
+    result = build.where(condition, chosen, otherwise)
+    if condition.data is not None and condition.data.all() == condition.data.any():
+        return build.broadcast(chosen if condition.data.all() else otherwise, result.shape)
+    return result
+
+
+@OPERATORS.add(*REDUCTIONS)
+def reduction(call: GraphCall) -> Node:
+    x, axes, keep_axes = call.input(0), call.integers(1, "axes"), call.attribute("keep_dims", False)
+    if call.kind == "Mean" and x.dtype.kind != "f":
+        total = build.reduce("sum", build.cast(x, INT64), axes, keep_axes)
+        return build.cast(build.div(total, x.size // total.size), x.dtype)
+    if x.dtype == BOOL and not x.size:
+        return constant(np.asarray((np.all if call.kind == "All" else np.any)(x.data, tuple(axes), keepdims=keep_axes)))
+    return build.reduce(REDUCTIONS[call.kind], x, axes, keep_axes)
+
+
+@OPERATORS.add("EuclideanNorm")
+def euclidean_norm(call: GraphCall) -> Node:
+    total = build.reduce("sum", _square(call.input(0)), call.integers(1, "axes"), call.attribute("keep_dims", False))
+    return build.unary("sqrt", total)
+
+
+@OPERATORS.add("ArgMax", "ArgMin")
+def arg_max(call: GraphCall) -> Node:
+    dtype = call.attribute("output_type", INT64)
+    return indexing.arg_max(call.input(0), call.integer(1, "axis"), dtype, smallest=call.kind == "ArgMin")
+
+
+@OPERATORS.add("TopK", "TopKV2")
+def top_k(call: GraphCall) -> Results:
+    values, indices = indexing.top_k(call.input(0), call.integer(1, "k") if call.has(1) else call.attribute("k"))
+    return [values, build.cast(indices, call.attribute("index_type", INT32))]
+
+
+@OPERATORS.add("Cumsum")
+def cumsum(call: GraphCall) -> Node:
+    exclusive, backwards = call.attribute("exclusive", False), call.attribute("reverse", False)
+    return indexing.cumulative_sum(call.input(0), call.integer(1, "axis"), exclusive, backwards)
+
+
+@OPERATORS.add("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+def mat_mul(call: GraphCall) -> Node:
+    keys = ("adj_x", "adj_y") if call.kind.startswith("Batch") else ("transpose_a", "transpose_b")
+    a, b = (
+        build.move_axis(call.input(index), -1, -2) if call.attribute(key, False) else call.input(index)
+        for index, key in enumerate(keys)
+    )
+    dtype = call.attribute("Tout", a.dtype)
+    return build.matmul(build.cast(a, dtype), build.cast(b, dtype))
+
+
+@OPERATORS.add("Einsum")
+def einsum(call: GraphCall) -> Node:
+    return contract(call.attribute("equation"), call.inputs)

@@ -1,0 +1,254 @@
+"""Constants, shapes, and operators that move elements."""
+
+from typing import Literal
+
+import numpy as np
+
+from ... import build
+from ...errors import ModelError
+from ...graph import INT32, INT64, Node, constant, require
+from ..composite import indexing, movement
+from ..operators import Results
+from .call import OPERATORS, GraphCall
+
+CONSTANTS_ONLY = "On constants only."
+MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+
+
+@OPERATORS.add("Const", "HostConst")
+def const(call: GraphCall) -> Node:
+    return constant(call.attribute("value"))
+
+
+@OPERATORS.add("Shape", "ShapeN")
+def shape(call: GraphCall) -> Results:
+    return [constant(x.shape, call.attribute("out_type", INT32)) for x in call.inputs]
+
+
+@OPERATORS.add("Size")
+def size(call: GraphCall) -> Node:
+    return constant(call.input(0).size, call.attribute("out_type", INT32))
+
+
+@OPERATORS.add("Rank")
+def rank(call: GraphCall) -> Node:
+    return constant(call.input(0).rank, INT32)
+
+
+@OPERATORS.add("Fill")
+def fill(call: GraphCall) -> Node:
+    return build.broadcast(call.input(1), call.integers(0, "shape"))
+
+
+@OPERATORS.add("ZerosLike", "OnesLike")
+def filled_like(call: GraphCall) -> Node:
+    return constant(np.full(call.input(0).shape, call.kind == "OnesLike", call.input(0).dtype))
+
+
+@OPERATORS.add("Range", shape_from_data=True, note=CONSTANTS_ONLY)
+def range_(call: GraphCall) -> Node:
+    start, limit, step = (call.known(index, "bounds") for index in range(3))
+    require(step, "its step is 0")
+    return constant(start + step * np.arange(np.ceil((limit - start) / step), dtype=start.dtype))
+
+
+@OPERATORS.add("LinSpace", note=CONSTANTS_ONLY)
+def lin_space(call: GraphCall) -> Node:
+    start, stop = call.known(0, "start"), call.known(1, "end")
+    return constant(np.linspace(start, stop, call.integer(2, "count")), start.dtype)
+
+
+@OPERATORS.add("BroadcastArgs", note=CONSTANTS_ONLY)
+def broadcast_args(call: GraphCall) -> Node:
+    return constant(np.broadcast_shapes(call.integers(0, "shape"), call.integers(1, "shape")), call.input(0).dtype)
+
+
+@OPERATORS.add("InvertPermutation", note=CONSTANTS_ONLY)
+def invert_permutation(call: GraphCall) -> Node:
+    return constant(np.argsort(call.known(0, "permutation")), call.input(0).dtype)
+
+
+@OPERATORS.add("Where", shape_from_data=True, note=CONSTANTS_ONLY)
+def where(call: GraphCall) -> Node:
+    return constant(np.argwhere(call.known(0, "condition")), INT64)
+
+
+@OPERATORS.add("ListDiff", shape_from_data=True, note=CONSTANTS_ONLY)
+def list_diff(call: GraphCall) -> Results:
+    values = call.known(0, "list")
+    kept = np.flatnonzero(~np.isin(values, call.known(1, "list")))
+    return [constant(values[kept]), constant(kept, call.attribute("out_idx", INT32))]
+
+
+@OPERATORS.add(
+    "NonMaxSuppression", "NonMaxSuppressionV2", "NonMaxSuppressionV3", "NonMaxSuppressionV5", "Unique",
+    "DynamicPartition", shape_from_data=True, note="Refused: the output's shape depends on the data.",
+)  # fmt: skip
+def varying_length(call: GraphCall) -> Node:
+    raise ModelError("it is not supported, even on constants")
+
+
+@OPERATORS.add("DynamicStitch", note="The indices must be constants.")
+def dynamic_stitch(call: GraphCall) -> Node:
+    count = len(call.inputs) // 2
+    indices = np.concatenate([call.known(index, "indices").reshape(-1) for index in range(count)])
+    row = call.input(count).shape[call.input(0).rank :]
+    rows = build.concat([build.reshape(part, (-1, *row)) for part in call.inputs[count:] if part.size], 0)
+    last = {int(index): place for place, index in enumerate(indices)}
+    return build.gather(rows, constant([last[index] for index in range(max(last) + 1)], INT32))
+
+
+@OPERATORS.add("Reshape")
+def reshape(call: GraphCall) -> Node:
+    return build.reshape(call.input(0), call.integers(1, "shape"))
+
+
+@OPERATORS.add("Squeeze")
+def squeeze(call: GraphCall) -> Node:
+    return movement.squeeze(call.input(0), call.attribute("squeeze_dims", None) or None)
+
+
+@OPERATORS.add("ExpandDims")
+def expand_dims(call: GraphCall) -> Node:
+    return movement.unsqueeze(call.input(0), [call.integer(1, "axis")])
+
+
+@OPERATORS.add("Transpose")
+def transpose(call: GraphCall) -> Node:
+    return build.transpose(call.input(0), call.integers(1, "permutation"))
+
+
+@OPERATORS.add("BroadcastTo")
+def broadcast_to(call: GraphCall) -> Node:
+    return build.broadcast(call.input(0), call.integers(1, "shape"))
+
+
+@OPERATORS.add("Tile")
+def tile(call: GraphCall) -> Node:
+    return movement.tile(call.input(0), call.integers(1, "multiples"))
+
+
+@OPERATORS.add("Concat")
+def concat(call: GraphCall) -> Node:
+    return build.concat(call.inputs[1:], call.integer(0, "axis"))
+
+
+@OPERATORS.add("ConcatV2")
+def concat_v2(call: GraphCall) -> Node:
+    *parts, _ = call.inputs
+    return build.concat(parts, call.integer(len(parts), "axis"))
+
+
+@OPERATORS.add("Pack")
+def pack(call: GraphCall) -> Node:
+    return movement.stack(call.inputs, call.attribute("axis", 0))
+
+
+@OPERATORS.add("Unpack")
+def unpack(call: GraphCall) -> Results:
+    parts, count = movement.unstack(call.input(0), call.attribute("axis", 0)), call.attribute("num")
+    require(len(parts) == count, f"it unpacks {count} parts, but its input has {len(parts)}")
+    return parts
+
+
+@OPERATORS.add("Split")
+def split(call: GraphCall) -> Results:
+    return movement.split(call.input(1), call.integer(0, "axis"), call.attribute("num_split"))
+
+
+@OPERATORS.add("SplitV")
+def split_v(call: GraphCall) -> Results:
+    return movement.split(call.input(0), call.integer(2, "axis"), call.integers(1, "sizes"))
+
+
+@OPERATORS.add("Slice")
+def slice_(call: GraphCall) -> Node:
+    x, starts = call.input(0), call.integers(1, "start")
+    slices = []
+    for length, start, size in zip(x.shape, starts, call.integers(2, "size"), strict=True):
+        stop = length if size == -1 else start + size
+        require(0 <= start <= stop <= length, f"the slice reaches outside {list(x.shape)}")
+        slices.append(slice(start, stop))
+    return build.select(x, *slices)
+
+
+@OPERATORS.add("StridedSlice")
+def strided_slice(call: GraphCall) -> Node:
+    begin, end, strides = call.integers(1, "begin"), call.integers(2, "end"), call.integers(3, "strides")
+    return movement.strided_slice(call.input(0), begin, end, strides, *(call.attribute(key, 0) for key in MASKS))
+
+
+@OPERATORS.add("ReverseV2")
+def reverse(call: GraphCall) -> Node:
+    return movement.reverse(call.input(0), call.integers(1, "axes"))
+
+
+@OPERATORS.add("ReverseSequence")
+def reverse_sequence(call: GraphCall) -> Node:
+    x = call.input(0)
+    time_axis, batch_axis = call.attribute("seq_dim"), call.attribute("batch_dim", 0)
+    lengths = movement.along(build.cast(call.input(1), INT32), batch_axis, x)
+    times = movement.along(constant(np.arange(x.shape[time_axis]), INT32), time_axis, x)
+    sources = build.where(build.binary("less", times, lengths), build.sub(build.sub(lengths, 1), times), times)
+    return indexing.gather_elements(x, build.broadcast(sources, x.shape), time_axis)
+
+
+@OPERATORS.add("Roll")
+def roll(call: GraphCall) -> Node:
+    x = call.input(0)
+    for shift, axis in zip(call.integers(1, "shift"), call.integers(2, "axis"), strict=True):
+        cut = -shift % x.shape[axis]
+        x = build.concat([build.narrow(x, axis, cut, None), build.narrow(x, axis, 0, cut)], axis)
+    return x
+
+
+@OPERATORS.add("Pad", "PadV2")
+def pad(call: GraphCall) -> Node:
+    value = call.known(2, "value").item() if call.has(2) else 0
+    return build.pad(call.input(0), call.pairs(1, "paddings"), value)
+
+
+def mirrored(call: GraphCall, x: Node, index: int) -> Node:
+    modes: dict[str, Literal["reflect", "symmetric"]] = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
+    return movement.pad_from_self(x, call.pairs(index, "paddings"), modes[call.attribute("mode")])
+
+
+@OPERATORS.add("MirrorPad")
+def mirror_pad(call: GraphCall) -> Node:
+    return mirrored(call, call.input(0), 1)
+
+
+@OPERATORS.add("Gather", "GatherV2", "ResourceGather")
+def gather(call: GraphCall) -> Node:
+    batch_axes = call.attribute("batch_dims", 0)
+    axis = call.integer(2, "axis") if call.has(2) else batch_axes
+    return indexing.batched_gather(call.input(0), call.input(1), axis, batch_axes)
+
+
+@OPERATORS.add("GatherNd")
+def gather_nd(call: GraphCall) -> Node:
+    return indexing.gather_nd(call.input(0), call.input(1))
+
+
+@OPERATORS.add("OneHot")
+def one_hot(call: GraphCall) -> Node:
+    indices, _, on, off = call.inputs
+    return indexing.one_hot(indices, call.integer(1, "depth"), on, off, call.attribute("axis", -1))
+
+
+@OPERATORS.add("MatrixBandPart")
+def matrix_band_part(call: GraphCall) -> Node:
+    x, below, above = call.input(0), call.integer(1, "lower band"), call.integer(2, "upper band")
+    rows, columns = np.indices(x.shape[-2:])
+    inside = ((below < 0) | (rows - columns <= below)) & ((above < 0) | (columns - rows <= above))
+    return build.where(constant(inside), x, constant(0, x.dtype))
+
+
+@OPERATORS.add("DepthToSpace")
+def depth_to_space(call: GraphCall) -> Node:
+    return call.in_own_layout(movement.depth_to_space(call.image(), call.attribute("block_size")))
+
+
+@OPERATORS.add("SpaceToDepth")
+def space_to_depth(call: GraphCall) -> Node:
+    return call.in_own_layout(movement.space_to_depth(call.image(), call.attribute("block_size")))

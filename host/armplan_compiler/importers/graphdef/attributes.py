@@ -1,0 +1,73 @@
+"""A node's attributes as Python values."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...errors import ModelError
+from ...graph import FLOAT16, Array, DType, require
+from ..protobuf import Message
+from .schema import DATA_TYPES, REFERENCE_OFFSET
+
+OPAQUE = np.dtype(object)
+"""Stands for strings, resources and all else that is not a plain number."""
+
+REQUIRED: Any = object()
+
+_STORAGE = {
+    "DT_FLOAT": ("float32", "float_val"), "DT_DOUBLE": ("float64", "double_val"), "DT_HALF": ("float16", "half_val"),
+    "DT_BOOL": ("bool", "bool_val"), "DT_INT64": ("int64", "int64_val"), "DT_INT32": ("int32", "int_val"),
+    "DT_INT16": ("int16", "int_val"), "DT_INT8": ("int8", "int_val"), "DT_UINT8": ("uint8", "int_val"),
+    "DT_UINT16": ("uint16", "int_val"), "DT_UINT32": ("uint32", "uint32_val"), "DT_UINT64": ("uint64", "uint64_val"),
+    "DT_QINT8": ("int8", "int_val"), "DT_QUINT8": ("uint8", "int_val"), "DT_QINT16": ("int16", "int_val"),
+    "DT_QUINT16": ("uint16", "int_val"), "DT_QINT32": ("int32", "int_val"),
+}  # fmt: skip
+
+
+def attribute(node: Message, key: str, default: Any = REQUIRED) -> Any:
+    """Files may leave out an attribute that has its default value."""
+    for entry in node.attr:
+        if entry.key == key:
+            for field, value in entry.value.ListFields():
+                return _decoded(field.name, value)
+    require(default is not REQUIRED, f"its attribute {key!r} is missing")
+    return default
+
+
+def _decoded(field: str, value: Any) -> Any:
+    match field:
+        case "list":
+            return [_decoded(inner.name, item) for inner, items in value.ListFields() for item in items]
+        case "s":
+            return value.decode()
+        case "type":
+            return _dtype(value)
+        case "shape":
+            return None if value.unknown_rank else tuple(dim.size if dim.size >= 0 else None for dim in value.dim)
+        case "tensor":
+            return _tensor(value)
+        case "func":
+            return value.name
+        case "placeholder":
+            raise ModelError("functions whose attributes are templates are not supported")
+    return value
+
+
+def _dtype(number: int) -> DType:
+    name = DATA_TYPES[number % REFERENCE_OFFSET]
+    return np.dtype(_STORAGE[name][0]) if name in _STORAGE else OPAQUE
+
+
+def _tensor(tensor: Message) -> Array:
+    """A list of values that is too short repeats its last, or is all zeros if it is empty."""
+    name, shape = DATA_TYPES[tensor.dtype], [dim.size for dim in tensor.tensor_shape.dim]
+    require(name in _STORAGE, f"values of type {name} are not supported")
+    dtype, field = _dtype(tensor.dtype), _STORAGE[name][1]
+    if tensor.tensor_content:
+        return np.frombuffer(tensor.tensor_content, dtype).reshape(shape)
+    listed = getattr(tensor, field) or [0]
+    values = np.array(listed, np.uint16).view(FLOAT16) if dtype == FLOAT16 else np.array(listed, dtype)
+    size = math.prod(shape)
+    require(len(values) <= max(size, 1), f"it has {len(values)} values for a shape of {shape}")
+    return np.pad(values, (0, size - len(values)), "edge").reshape(shape) if size else np.empty(shape, dtype)

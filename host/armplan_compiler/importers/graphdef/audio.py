@@ -1,0 +1,72 @@
+"""Audio front ends. A Fourier transform of fixed length is a product with a constant matrix."""
+
+import math
+
+import numpy as np
+
+from ... import build
+from ...errors import ModelError
+from ...graph import FLOAT32, INT32, Array, Node, constant, require
+from ..composite.movement import split
+from .call import OPERATORS, GraphCall
+
+LEAST_ENERGY = 1e-12
+
+
+def _spectrum(frames: Node, length: int, window: Array | None = None) -> list[Node]:
+    """The real and imaginary parts, for frames that are cut or padded with zeros to this length."""
+    frames = build.narrow(frames, -1, 0, length)
+    angles = -2 * np.pi / length * np.outer(np.arange(length // 2 + 1), np.arange(frames.shape[-1]))
+    basis = np.concatenate([np.cos(angles), np.sin(angles)])
+    return split(build.dense(frames, constant(basis if window is None else basis * window, FLOAT32)), -1, 2)
+
+
+def _power(real: Node, imaginary: Node) -> Node:
+    return build.add(build.mul(real, real), build.mul(imaginary, imaginary))
+
+
+@OPERATORS.add("RFFT", note="Only straight into ComplexAbs, Real or Imag.")
+def rfft(call: GraphCall) -> Node:
+    raise ModelError("complex numbers are not supported, except from RFFT straight into ComplexAbs, Real or Imag")
+
+
+@OPERATORS.add("ComplexAbs", "Real", "Imag", lazy=True, note="Only of an RFFT.")
+def complex_part(call: GraphCall) -> Node:
+    transform = call.made_by(0, "RFFT")
+    if transform is None:
+        raise ModelError(f"its input must come straight from an RFFT, not from {call.input(0).name!r}")
+    real, imaginary = _spectrum(transform.input(0), transform.integer(1, "length"))
+    if call.kind == "ComplexAbs":
+        return build.unary("sqrt", _power(real, imaginary))
+    return real if call.kind == "Real" else imaginary
+
+
+@OPERATORS.add("AudioSpectrogram")
+def audio_spectrogram(call: GraphCall) -> Node:
+    """From [samples, channels] to [channels, frames, frequencies], through a periodic Hann window."""
+    samples, size, stride = call.input(0), call.attribute("window_size"), call.attribute("stride")
+    require(samples.rank == 2 and samples.shape[0] >= size, f"{list(samples.shape)} holds no window of {size} samples")
+    indices = np.arange(0, samples.shape[0] - size + 1, stride)[:, None] + np.arange(size)
+    frames = build.gather(build.transpose(samples, (1, 0)), constant(indices, INT32), 1)
+    power = _power(*_spectrum(frames, 1 << (size - 1).bit_length(), np.hanning(size + 1)[:-1]))
+    return power if call.attribute("magnitude_squared", False) else build.unary("sqrt", power)
+
+
+@OPERATORS.add("Mfcc", note="The sample rate must be a constant, or pinned with --set.")
+def mfcc(call: GraphCall) -> Node:
+    power, rate = call.input(0), call.integer(1, "sample rate")
+    bands, count = call.attribute("filterbank_channel_count", 40), call.attribute("dct_coefficient_count", 13)
+    limits = call.attribute("lower_frequency_limit", 20.0), call.attribute("upper_frequency_limit", 4000.0)
+    filters = _mel_filters(power.shape[-1], rate, bands, *limits)
+    energies = build.dense(build.unary("sqrt", power), constant(filters, FLOAT32))
+    cosines = math.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(count), np.arange(bands) + 0.5))
+    return build.dense(build.unary("log", build.clip(energies, LEAST_ENERGY)), constant(cosines, FLOAT32))
+
+
+def _mel_filters(bins: int, rate: int, bands: int, lowest: float, highest: float) -> Array:
+    """Triangles, evenly spaced in mels, as [bands, bins]."""
+    index, hertz_per_bin = np.arange(bins), rate / 2 / (bins - 1)
+    low, high = np.log1p(np.array([lowest, highest]) / 700)
+    places = (np.log1p(index * hertz_per_bin / 700) - low) / (high - low) * (bands + 1)
+    used = (int(1.5 + lowest / hertz_per_bin) <= index) & (index <= int(highest / hertz_per_bin))
+    return np.asarray(np.maximum(1 - np.abs(places - np.arange(1, bands + 1)[:, None]), 0) * used)

@@ -1,0 +1,68 @@
+"""The table of TensorFlow's operators, and what each one's function is given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...graph import Node, require
+from ..composite.windows import channels_first, channels_last
+from ..operators import Call, Operators
+from ..walker import Scope
+from .attributes import REQUIRED, attribute
+from .bodies import Record
+
+
+class GraphCall(Call[Record]):
+    @property
+    def kind(self) -> str:
+        return self.operation.kind
+
+    @property
+    def inputs(self) -> list[Node]:
+        return self._scope.nodes(self.operation.inputs)
+
+    def attribute(self, key: str, default: Any = REQUIRED) -> Any:
+        return attribute(self.detail.node, key, default)
+
+    def integer(self, index: int, what: str) -> int:
+        return int(self.known(index, what).item())
+
+    def pairs(self, index: int, what: str) -> list[list[int]]:
+        return [[int(before), int(after)] for before, after in self.known(index, what).reshape(-1, 2)]
+
+    def made_by(self, index: int, *kinds: str) -> GraphCall | None:
+        """What makes this input, if it is one of these operators. Identity nodes are looked through."""
+        passed = {self.operation}
+        operation = self.producer(self.operation.inputs[index])
+        while operation and operation.kind == "Identity" and operation not in passed:
+            passed.add(operation)
+            operation = self.producer(operation.inputs[0])
+        return GraphCall(operation, self._scope) if operation and operation.kind in kinds else None
+
+    @property
+    def is_channels_first(self) -> bool:
+        layout: str = self.attribute("data_format", "NHWC")
+        require(layout in ("NHWC", "NDHWC", "NCHW", "NCDHW"), f"the data format {layout} is not supported")
+        return layout.startswith("NC")
+
+    def image(self, index: int = 0) -> Node:
+        """The input with its channels last."""
+        return channels_last(self.input(index)) if self.is_channels_first else self.input(index)
+
+    def in_own_layout(self, image: Node) -> Node:
+        return channels_first(image) if self.is_channels_first else image
+
+    def spatial(self, per_axis: Sequence[Any], neutral: Any = None) -> list[Any]:
+        """The entries for the spatial axes. Those for the batch and channels must be neutral, if that is given."""
+        batch, *middle, last = per_axis
+        channels, *kept = (*middle, last) if self.is_channels_first else (last, *middle)
+        require(neutral is None or batch == channels == neutral, f"{list(per_axis)} acts on the batch or the channels")
+        return kept
+
+    @property
+    def scope(self) -> Scope:
+        return self._scope
+
+
+OPERATORS = Operators("TensorFlow GraphDef", GraphCall)

@@ -1,0 +1,175 @@
+"""Branches are chosen, functions inlined and loops unrolled, all when compiling."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ... import build
+from ...errors import ModelError
+from ...graph import INT32, Node, constant, require
+from ..operators import DEAD, Results
+from ..walker import Scope, Value
+from .attributes import attribute
+from .bodies import MERGES, SWITCHES, Function, callees
+from .call import OPERATORS, GraphCall
+from .flags import CALLS, CONDITIONALS
+
+MOST_ITERATIONS = 10_000
+ENTERS = ("Enter", "RefEnter")
+KNOWN_CONDITION = "The condition must be known when compiling."
+FIXED_LENGTH = "Unrolled: the number of iterations must be known when compiling."
+
+
+def _decided(condition: Node) -> int:
+    if condition.data is None:
+        raise ModelError("its condition depends on the input data. Pin the input that decides it: --set NAME=VALUE")
+    return int(condition.data.item())
+
+
+@OPERATORS.add("Placeholder", "PlaceholderV2", note="A boolean that only selects branches is taken as false.")
+def training_flag(call: GraphCall) -> Node:
+    """All other placeholders are the model's inputs."""
+    name = call.operation.name
+    call.notice(f"{name!r} only selects branches, so it is taken as false. To change that: --set {name}=true")
+    return constant(np.zeros(call.attribute("shape", None) or (), bool))
+
+
+@OPERATORS.add("PlaceholderWithDefault", note="Has its default, unless --input or --set names it.")
+def placeholder_with_default(call: GraphCall) -> Node:
+    name, default = call.operation.name, call.input(0)
+    if default.data is not None:
+        shown = f", {str(default.data.reshape(-1)[0]).lower()}" if default.size == 1 else ""
+        call.notice(f"{name!r} has its default value{shown}. To change that: --set {name}=VALUE, or --input {name}")
+    return default
+
+
+@OPERATORS.add(
+    "Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics",
+    "CheckNumericsV2", "EnsureShape", "DebugIdentity", "ReadVariableOp", "LoopCond", "NextIteration",
+    "RefNextIteration", *ENTERS,
+)  # fmt: skip
+def identity(call: GraphCall) -> Results:
+    return call.inputs
+
+
+@OPERATORS.add("Print", lazy=True, note="Prints nothing.")
+def print_(call: GraphCall) -> Node:
+    return call.input(0)
+
+
+@OPERATORS.add("NoOp", "Assert", lazy=True, note="Ignored.")
+def no_op(call: GraphCall) -> Results:
+    return []
+
+
+@OPERATORS.add("Variable", "VariableV2", "VarHandleOp", note="Refused: the graph must be frozen.")
+def variable(call: GraphCall) -> Node:
+    raise ModelError(
+        "the graph is not frozen, so the file lacks its weights. Freeze it with "
+        "tf.compat.v1.graph_util.convert_variables_to_constants, or with convert_variables_to_constants_v2"
+    )
+
+
+@OPERATORS.add(*SWITCHES, note=KNOWN_CONDITION)
+def switch(call: GraphCall) -> Results:
+    return [DEAD, call.input(0)] if _decided(call.input(1)) else [call.input(0), DEAD]
+
+
+@OPERATORS.add(*MERGES, lazy=True)
+def merge(call: GraphCall) -> Results:
+    values = call.scope.values(call.operation.inputs)
+    live = [index for index, value in enumerate(values) if value is not DEAD]
+    if not live:
+        return [DEAD, DEAD]
+    chosen, *_ = call.scope.nodes([call.operation.inputs[index] for index in live])
+    return [chosen, constant(live[0], INT32)]
+
+
+def _run(call: GraphCall, function: Function, arguments: Sequence[Value | str], step: object = None) -> list[Value]:
+    """The results are built one by one, so that an unused one blocks nothing."""
+    given = dict(zip(function.parameters, arguments, strict=True))
+    scope = call.scope.inner((call.operation, step), function.body, given)
+    return [scope.build(name) for name in function.body.outputs]
+
+
+@OPERATORS.add(*CALLS, lazy=True)
+def partitioned_call(call: GraphCall) -> Results:
+    (function,) = callees(call.operation)
+    return _inlined(call, function, call.operation.inputs)
+
+
+@OPERATORS.add(*CONDITIONALS, lazy=True, note=KNOWN_CONDITION)
+def conditional(call: GraphCall) -> Results:
+    """An index that is out of range takes the last branch."""
+    branches, index = callees(call.operation), _decided(call.input(0))
+    return _inlined(call, branches[index if 0 <= index < len(branches) else -1], call.operation.inputs[1:])
+
+
+def _inlined(call: GraphCall, function: Function, arguments: Sequence[str]) -> Results:
+    if DEAD in call.scope.values(arguments):
+        return [DEAD] * len(call.operation.outputs)
+    try:
+        return _run(call, function, arguments)
+    except RecursionError:
+        raise ModelError("functions that call themselves are not supported") from None
+
+
+def _unroll(
+    state: list[Value], condition: Callable[[int, list[Value]], Value], step: Callable[[int, list[Value]], list[Value]]
+) -> list[Value]:
+    for iteration in range(MOST_ITERATIONS):
+        proceed = condition(iteration, state)
+        if not isinstance(proceed, Node):
+            return [proceed] * len(state)
+        if not build.known(proceed, "number of iterations").item():
+            return state
+        state = step(iteration, state)
+    raise ModelError(f"the loop does not end within {MOST_ITERATIONS} iterations")
+
+
+@OPERATORS.add("While", "StatelessWhile", lazy=True, note=FIXED_LENGTH)
+def while_(call: GraphCall) -> Results:
+    condition, body = (call.detail.library.function(call.attribute(key)) for key in ("cond", "body"))
+    return _unroll(
+        call.scope.values(call.operation.inputs),
+        lambda iteration, state: _run(call, condition, state, ("cond", iteration))[0],
+        lambda iteration, state: _run(call, body, state, iteration),
+    )
+
+
+@OPERATORS.add("Exit", "RefExit", lazy=True, note=FIXED_LENGTH)
+def exit_(call: GraphCall) -> Results:
+    """Each iteration is the same body once more, with values given for the loop's Merge nodes.
+
+    Enter -> Merge -> Switch (by LoopCond) -> Exit
+               ^        |
+               NextIteration
+    """
+    body = call.scope.body
+    switch = call.made_by(0, *SWITCHES)
+    merge = switch and switch.made_by(0, *MERGES)
+    enter = merge and (merge.made_by(0, *ENTERS) or merge.made_by(1, *ENTERS))
+    if not (switch and merge and enter):
+        raise ModelError("it does not end a loop of Enter, Merge and Switch nodes")
+    frame = enter.attribute("frame_name")
+    enters = {
+        operation.name: operation.name
+        for operation in body.operations
+        if operation.kind in ENTERS and attribute(operation.detail.node, "frame_name") == frame
+    }
+    merges = {
+        operation.name: sorted(operation.inputs, key=lambda name: name not in enters)
+        for operation in body.operations
+        if operation.kind in MERGES and not enters.keys().isdisjoint(operation.inputs)
+    }
+    require(all(len(sources) == 2 for sources in merges.values()), "each Merge of its loop must have two inputs")
+
+    def scope(iteration: int, state: list[Value]) -> Scope:
+        return call.scope.inner((frame, iteration), body, {**enters, **dict(zip(merges, state, strict=True))})
+
+    final = _unroll(
+        call.scope.values([first for first, _ in merges.values()]),
+        lambda iteration, state: scope(iteration, state).build(switch.operation.inputs[1]),
+        lambda iteration, state: [scope(iteration, state).build(following) for _, following in merges.values()],
+    )
+    return [final[list(merges).index(merge.operation.name)]]

@@ -1,0 +1,197 @@
+"""Convolution, pooling, normalization and resizing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, INT32, Node, constant, require
+from ..composite import activations, normalization, resize, windows
+from ..composite.convolution import convolution, transposed_convolution
+from ..composite.movement import along
+from ..composite.windows import Padding, Slide
+from ..operators import Results
+from .arithmetic import FORMULAS, UNARY, mat_mul
+from .arrays import mirrored
+from .call import OPERATORS, GraphCall
+
+CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
+CONSTANT_WEIGHTS = "The weights must be constants."
+BICUBIC_TABLE_SIZE = 1024
+
+
+def _padding(call: GraphCall) -> Padding:
+    rule = call.attribute("padding")
+    require(rule in ("SAME", "VALID", "EXPLICIT"), f"the padding {rule!r} is not supported")
+    if rule == "EXPLICIT":
+        return call.spatial(np.reshape(call.attribute("explicit_paddings"), (-1, 2)).tolist(), [0, 0])
+    return "same" if rule == "SAME" else "valid"
+
+
+def window_of(call: GraphCall, x: Node, size: Sequence[int]) -> list[Slide]:
+    strides, dilations = call.attribute("strides"), call.attribute("dilations", None) or [1] * x.rank
+    return windows.slides(x, size, call.spatial(strides, 1), call.spatial(dilations, 1), _padding(call))
+
+
+def convolve(call: GraphCall, x: Node, weights: Node, window: Sequence[Slide] | None = None) -> Node:
+    """x is channels-last. Weights are [*window, inputs, outputs], or for depthwise [*window, inputs, multiplier]."""
+    size = weights.shape[:-2]
+    if "Depthwise" in call.kind:
+        weights = build.reshape(weights, (*size, 1, -1))
+    window = window or window_of(call, x, size)
+    return convolution(x, build.move_axis(weights, -1, 0), None, window, x.shape[-1] // weights.shape[-2])
+
+
+@OPERATORS.add(*CONVOLUTIONS, note=CONSTANT_WEIGHTS)
+def conv(call: GraphCall) -> Node:
+    return call.in_own_layout(convolve(call, call.image(), call.input(1)))
+
+
+@OPERATORS.add("_FusedConv2D", "_FusedDepthwiseConv2dNative", "FusedDepthwiseConv2dNative", note=CONSTANT_WEIGHTS)
+def fused_conv(call: GraphCall) -> Node:
+    return _fused_steps(call, conv(call), 1 if call.is_channels_first else -1)
+
+
+@OPERATORS.add("_FusedMatMul")
+def fused_mat_mul(call: GraphCall) -> Node:
+    return _fused_steps(call, mat_mul(call), -1)
+
+
+def _fused_steps(call: GraphCall, x: Node, axis: int) -> Node:
+    operands = iter(call.inputs[2:])
+    for step in call.attribute("fused_ops", []):
+        taken = [operand for _, operand in zip(range(_FUSED_OPERANDS.get(step, 0)), operands, strict=False)]
+        match step:
+            case "BiasAdd":
+                x = build.add(x, along(taken[0], axis, x))
+            case "FusedBatchNorm":
+                scale, shift, mean, variance = taken
+                x = normalization.batch_norm(x, scale, shift, mean, variance, call.attribute("epsilon", 1e-4), axis)
+            case "Add":
+                x = build.add(x, taken[0])
+            case "Prelu":
+                x = activations.leaky_relu(x, taken[0])
+            case "LeakyRelu":
+                x = activations.leaky_relu(x, call.attribute("leakyrelu_alpha", 0.2))
+            case "Relu" | "Relu6" | "Elu":
+                x = FORMULAS[step](x)
+            case _:
+                require(step in _FUSED_FUNCTIONS, f"the fused step {step!r} is not supported")
+                x = build.unary(_FUSED_FUNCTIONS[step], x)
+    return x
+
+
+_FUSED_OPERANDS = {"BiasAdd": 1, "FusedBatchNorm": 4, "Add": 1, "Prelu": 1}
+_FUSED_FUNCTIONS = UNARY | {
+    "GeluExact": "gelu", "GeluApproximate": "gelu_tanh", "_FusedHardSwish": "hard_swish", "_MklSwish": "silu",
+}  # fmt: skip
+
+
+@OPERATORS.add("FusedPadConv2D", note=CONSTANT_WEIGHTS)
+def fused_pad_conv(call: GraphCall) -> Node:
+    return convolve(call, mirrored(call, call.input(0), 1), call.input(2))
+
+
+@OPERATORS.add("FusedResizeAndPadConv2D", note=CONSTANT_WEIGHTS)
+def fused_resize_and_pad_conv(call: GraphCall) -> Node:
+    align_corners = call.attribute("resize_align_corners", False)
+    resized = resize.resize_image(call.input(0), call.integers(1, "size"), False, align_corners, False)
+    return convolve(call, mirrored(call, resized, 2), call.input(3))
+
+
+@OPERATORS.add("Conv2DBackpropInput", "Conv3DBackpropInputV2", note=CONSTANT_WEIGHTS)
+def conv_backprop_input(call: GraphCall) -> Node:
+    """Weights are those of the forward convolution: [*window, outputs per group, inputs]."""
+    x, weights, shape = call.image(2), call.input(1), call.integers(0, "output shape")
+    *size, outputs, inputs = weights.shape
+    sizes, groups = shape, 1
+    if len(shape) == x.rank:
+        sizes, groups = call.spatial(shape), shape[1 if call.is_channels_first else -1] // outputs
+    window = window_of(call, constant(np.broadcast_to(0, (1, *sizes, 1))), size)
+    counts = tuple(slide.count(length) for slide, length in zip(window, sizes, strict=True))
+    require(counts == x.shape[1:-1], f"an output of {sizes} does not fit input {list(call.input(2).shape)}")
+    grouped = build.reshape(weights, (-1, outputs, groups, inputs // groups))
+    filters = build.reshape(build.transpose(grouped, (2, 1, 0, 3)), (groups * outputs, *size, -1))
+    return call.in_own_layout(transposed_convolution(x, filters, None, window, sizes, groups))
+
+
+@OPERATORS.add("BiasAdd", "BiasAddV1")
+def bias_add(call: GraphCall) -> Node:
+    x, bias = call.inputs
+    return build.add(x, along(bias, 1 if call.is_channels_first else -1, x))
+
+
+@OPERATORS.add("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D", note="Over spatial axes only.")
+def pool(call: GraphCall) -> Node:
+    size, strides = (
+        call.spatial(call.integers(index, key) if call.has(index) else call.attribute(key), 1)
+        for index, key in ((1, "ksize"), (2, "strides"))
+    )
+    x, function = call.image(), windows.max_pool if call.kind.startswith("Max") else windows.average_pool
+    return call.in_own_layout(function(x, windows.slides(x, size, strides, padding=_padding(call))))
+
+
+@OPERATORS.add("ExtractImagePatches")
+def extract_image_patches(call: GraphCall) -> Node:
+    size, strides, rates = (call.spatial(call.attribute(key), 1) for key in ("ksizes", "strides", "rates"))
+    x = call.input(0)
+    window = windows.slides(x, size, strides, rates, _padding(call))
+    patches = build.pad(x, [(0, 0), *((slide.before, slide.after) for slide in window), (0, 0)])
+    for axis, slide in (2, window[1]), (1, window[0]):
+        taps = np.arange(slide.count(x.shape[axis]))[:, None] * slide.stride + np.arange(slide.size) * slide.dilation
+        patches = build.gather(patches, constant(taps, INT32), axis)
+    ordered = build.transpose(patches, (0, 1, 3, 2, 4, 5))
+    return build.reshape(ordered, (*ordered.shape[:3], -1))
+
+
+@OPERATORS.add("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+def fused_batch_norm(call: GraphCall) -> Results:
+    """Keras writes layer norm as a batch norm that is training, and so measures its own input."""
+    x, scale, shift, mean, variance = call.inputs
+    wide, axis = build.cast(x, scale.dtype), 1 if call.is_channels_first else x.rank - 1
+    epsilon = call.attribute("epsilon", 1e-4)
+    if not call.attribute("is_training", True):
+        return [
+            build.cast(normalization.batch_norm(wide, scale, shift, mean, variance, epsilon, axis), x.dtype),
+            mean,
+            variance,
+        ]
+    measured = [other for other in range(x.rank) if other != axis and (other or x.shape[0] > 1)]
+    standard = normalization.standardize(wide, measured, epsilon)
+    return [build.cast(normalization.affine(standard, scale, shift, axis), x.dtype)]
+
+
+@OPERATORS.add("BatchNormWithGlobalNormalization")
+def batch_norm_with_global_normalization(call: GraphCall) -> Node:
+    x, mean, variance, shift, scale = call.inputs
+    scaled, epsilon = call.attribute("scale_after_normalization"), call.attribute("variance_epsilon")
+    return normalization.batch_norm(x, scale if scaled else None, shift, mean, variance, epsilon)
+
+
+@OPERATORS.add("LRN")
+def lrn(call: GraphCall) -> Node:
+    radius, bias = call.attribute("depth_radius", 5), call.attribute("bias", 1.0)
+    alpha, beta = call.attribute("alpha", 1.0), call.attribute("beta", 0.5)
+    return normalization.local_response_norm(call.input(0), radius, radius, bias, alpha, beta)
+
+
+@OPERATORS.add("ResizeBilinear", "ResizeNearestNeighbor")
+def resize_image(call: GraphCall) -> Node:
+    nearest = call.kind == "ResizeNearestNeighbor"
+    x = call.input(0) if nearest else build.cast(call.input(0), FLOAT32)
+    align_corners, half_pixel = call.attribute("align_corners", False), call.attribute("half_pixel_centers", False)
+    return resize.resize_image(x, call.integers(1, "size"), nearest, align_corners, half_pixel)
+
+
+@OPERATORS.add("ResizeBicubic")
+def resize_bicubic(call: GraphCall) -> Node:
+    """TensorFlow reads its kernel from a table, which rounds the places."""
+    x, half_pixel = build.cast(call.input(0), FLOAT32), call.attribute("half_pixel_centers", False)
+    offset, sharpness = (0.5, -0.5) if half_pixel else (0, -0.75)
+    for axis, new in enumerate(call.integers(1, "size"), 1):
+        old = x.shape[axis]
+        step = np.float32((old - 1) / (new - 1) if call.attribute("align_corners", False) and new > 1 else old / new)
+        places = (np.arange(new, dtype=FLOAT32) + offset) * step - offset
+        places = np.rint(places * BICUBIC_TABLE_SIZE) / BICUBIC_TABLE_SIZE
+        x = resize.resample(x, axis, places, lambda gap: resize.cubic(gap, sharpness), 2, exclude_outside=half_pixel)
+    return x

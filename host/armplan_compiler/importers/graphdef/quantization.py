@@ -1,0 +1,57 @@
+"""Quantization-aware training's FakeQuant nodes, and weights that are stored as integers."""
+
+import numpy as np
+
+from ... import build
+from ...graph import FLOAT32, UINT8, Array, Node, Quantization, constant, require
+from ..composite.quantization import dequantize, quantize
+from .call import OPERATORS, GraphCall
+
+
+def _round_half_up(values: Array) -> Array:
+    return np.asarray(np.floor(values + np.float32(0.5)))
+
+
+@OPERATORS.add(
+    "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel",
+    note="With 8 bits, layers run on the int8 kernels.",
+)  # fmt: skip
+def fake_quant(call: GraphCall) -> Node:
+    """The range is nudged so that zero is one of its levels."""
+    x, bits = call.input(0), call.attribute("num_bits", 8)
+    if call.has(1):
+        low, high = call.known(1, "minimum"), call.known(2, "maximum")
+    else:
+        low, high = (np.array(call.attribute(key, default), FLOAT32) for key, default in (("min", -6), ("max", 6)))
+    if not (low.any() or high.any()):
+        return constant(np.zeros(x.shape, x.dtype))
+    require((low < high).all(), "its range is empty")
+    first, last = int(call.attribute("narrow_range", False)), 2**bits - 1
+    scale = (high - low) / np.float32(last - first)
+    zero = _round_half_up(np.clip(first - low / scale, first, last))
+    low, high = (first - zero) * scale, (last - zero) * scale
+    if x.data is None and bits == 8 and scale.size == 1:
+        quantization = Quantization(scale.item(), int(zero.item()))
+        return dequantize(quantize(build.clip(x, low.item()) if first else x, quantization, UINT8), quantization)
+    inside = build.binary("min", build.binary("max", x, low), high)
+    levels = build.unary("floor", build.add(build.mul(build.sub(inside, low), 1 / scale), 0.5))
+    result = build.mul(build.add(levels, first - zero), scale)
+    return result if result.data is None or bits > 8 else constant(result.data, step=scale)
+
+
+@OPERATORS.add("Dequantize", note="The range must be constant.")
+def dequantize_(call: GraphCall) -> Node:
+    x, mode, axis = call.input(0), call.attribute("mode", "MIN_COMBINED"), call.attribute("axis", -1)
+    require(mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED"), f"the mode {mode!r} is not supported")
+    require(call.attribute("dtype", FLOAT32) == FLOAT32, "it can only make float32")
+    shape = () if axis == -1 else (-1, *[1] * (x.rank - 1 - axis))
+    low, high = call.known(1, "minimum").reshape(shape), call.known(2, "maximum").reshape(shape)
+    limits, stored = np.iinfo(x.dtype), build.cast(x, FLOAT32)
+    if mode == "SCALED":
+        lowest = limits.min + call.attribute("narrow_range", False)
+        return build.mul(stored, np.maximum(low / lowest, high / limits.max) if limits.min else high / limits.max)
+    scale = (high - low) / np.float32(limits.max - limits.min)
+    if mode == "MIN_FIRST":
+        steps = low / np.where(scale == 0, 1, scale)
+        low = np.where(scale == 0, low, np.sign(steps) * _round_half_up(np.abs(steps)) * scale)
+    return build.add(build.mul(build.sub(stored, limits.min), scale), low)

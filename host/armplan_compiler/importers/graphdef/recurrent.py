@@ -1,0 +1,66 @@
+"""The fused recurrent cells. Other recurrent layers are ordinary operators in a loop."""
+
+import math
+
+import numpy as np
+
+from ... import build
+from ...graph import Node, constant, require
+from ..composite.movement import split, stack, unstack
+from ..composite.recurrent import LstmCell, sigmoid, tanh
+from ..operators import Results
+from .call import OPERATORS, GraphCall
+
+STATES_ONLY = "Only the outputs cs and h."
+
+
+def _lstm(call: GraphCall, steps: Node, first: int) -> tuple[list[Node], list[Node]]:
+    """Each step's cell state and output, from [time, batch, inputs]. The initial state is input `first`."""
+    cell, hidden, weights, *peepholes, bias = call.inputs[first:]
+    is_second_version = call.kind == "BlockLSTMV2"
+    order = "ifco" if is_second_version else "icfo"
+    forget_bias = 0 if is_second_version else call.attribute("forget_bias", 1.0)
+    bias = build.add(bias, np.repeat([forget_bias * (gate == "f") for gate in order], hidden.shape[1]))
+    limit = call.attribute("cell_clip", 0 if is_second_version else 3.0)
+    forward, recurrence = split(build.transpose(weights, (1, 0)), 1, [steps.shape[2], -1])
+    step = LstmCell(
+        recurrence,
+        order,
+        peepholes if call.attribute("use_peephole", False) else [None] * 3,
+        cell_limit=limit if limit > 0 else math.inf,
+    )
+    cells, outputs = [], []
+    for gates in unstack(build.dense(steps, forward, bias), 0):
+        hidden, cell = step(gates, (hidden, cell))
+        cells.append(cell)
+        outputs.append(hidden)
+    return cells, outputs
+
+
+def _lstm_results(cell: Node, output: Node) -> Results:
+    return [None, cell, None, None, None, None, output]
+
+
+@OPERATORS.add("LSTMBlockCell", note=STATES_ONLY)
+def lstm_block_cell(call: GraphCall) -> Results:
+    (cell,), (output,) = _lstm(call, stack([call.input(0)], 0), 1)
+    return _lstm_results(cell, output)
+
+
+@OPERATORS.add("BlockLSTM", "BlockLSTMV2", note=STATES_ONLY)
+def block_lstm(call: GraphCall) -> Results:
+    """Steps past the longest sequence are zero."""
+    steps, length = call.input(1), call.integer(0, "sequence length")
+    require(0 < length <= steps.shape[0], f"it cannot run {length} steps of {list(steps.shape)}")
+    cells, outputs = _lstm(call, build.narrow(steps, 0, 0, length), 2)
+    rest = [constant(np.zeros(cells[0].shape, steps.dtype))] * (steps.shape[0] - length)
+    return _lstm_results(stack(cells + rest, 0), stack(outputs + rest, 0))
+
+
+@OPERATORS.add("GRUBlockCell")
+def gru_block_cell(call: GraphCall) -> Results:
+    x, hidden, gate_weights, weights, gate_bias, bias = call.inputs
+    gates = build.add(build.matmul(build.concat([x, hidden], 1), gate_weights), gate_bias)
+    reset, update = split(sigmoid(gates), 1, 2)
+    candidate = tanh(build.add(build.matmul(build.concat([x, build.mul(reset, hidden)], 1), weights), bias))
+    return [reset, update, candidate, build.add(candidate, build.mul(update, build.sub(hidden, candidate)))]
