@@ -6,11 +6,12 @@ armplan/NAME/current      a link to the deployed version, replaced in one rename
 """
 
 import hashlib
+import io
 import re
 import secrets
+import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import PurePosixPath
 from shlex import join, quote
 
 from armplan_compiler.errors import BoardError
@@ -74,12 +75,10 @@ class Installation:
         self.folder = self.current
 
     def _upload(self, listener: Listener) -> None:
-        folders = sorted({str(PurePosixPath(self.folder, path).parent) for path in self._files})
-        self._transport.chore("make the bundle's folders", join(["mkdir", "-p", *folders]))
-        listener.step(f"Sending {sum(map(len, self._files.values())) / 1e6:.1f} MB to {self._transport.name}")
-        for path, data in self._files.items():
-            self._transport.send(f"{self.folder}/{path}", data)
-        self._transport.chore("make the runner executable", f"chmod +x {self.folder}/{RUNNER}")
+        archive = _archive(self._files)
+        listener.step(f"Sending {len(archive) / 1e6:.1f} MB to {self._transport.name}")
+        self._transport.send(f"{self.folder}.tar", archive)
+        self._transport.chore("unpack the bundle", f"cd {self.work} && tar xf bundle.tar && rm bundle.tar")
         if damaged := self._damaged(self.folder):
             raise BoardError(
                 f"{', '.join(damaged)} arrived damaged on {self._transport.name}, so nothing was replaced. "
@@ -91,3 +90,14 @@ class Installation:
         script = f"sha256sum /dev/null && {{ cd {quote(folder)} && {join(['sha256sum', *self._sums])}; true; }}"
         lines = self._transport.chore("run sha256sum", script).splitlines()
         return [path for path, digest in self._sums.items() if f"{digest}  {path}" not in lines]
+
+
+def _archive(files: Mapping[str, bytes]) -> bytes:
+    """Dated 1970, which is never in the future of a board without a clock."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for path, data in files.items():
+            member = tarfile.TarInfo(f"bundle/{path}")
+            member.size, member.mode = len(data), 0o755 if path == RUNNER else 0o644
+            archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()

@@ -83,6 +83,8 @@ def load_settings(folder: Path = Path()) -> Settings:
 
 
 def _settings(table: dict[str, Any], folder: Path) -> Settings:
+    if isinstance(table.get("board"), dict):
+        raise UsageError("a board's table is spelled [boards.NAME], with an s")
     _check(table, TOP_KEYS, "at the top")
     shapes, constants, boards = (table.get(key, {}) for key in ("input", "set", "boards"))
     _check(shapes, dict.fromkeys(shapes, SHAPE), "in [input]")
