@@ -1,0 +1,10 @@
+/* The smooth activations, in vectors. Each takes an ap_walk. */
+#ifndef ARMPLAN_ACTIVATION_H
+#define ARMPLAN_ACTIVATION_H
+
+#include "walk.h"
+
+ap_kernel ap_exp_f32, ap_erf_f32, ap_tanh_f32, ap_sigmoid_f32;
+ap_kernel ap_silu_f32, ap_hard_swish_f32, ap_gelu_f32, ap_gelu_tanh_f32;
+
+#endif

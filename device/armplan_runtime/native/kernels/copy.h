@@ -1,0 +1,35 @@
+/* Kernels that move bytes. */
+#ifndef ARMPLAN_COPY_H
+#define ARMPLAN_COPY_H
+
+#include "walk.h"
+
+/* Copies, slices, broadcasts and any transposition. Takes an ap_walk whose elements are bytes. */
+ap_kernel ap_copy;
+
+typedef struct {
+    int32_t input_count;
+    ap_constant widths; /* int32: the bytes that each input adds to a unit of the output */
+    int32_t output_width;
+} ap_concat_layer;
+
+ap_kernel ap_concat;
+
+typedef struct {
+    int32_t top, left, input_height, input_width, width;
+    int32_t before, input_pixel_bytes, pixel_bytes; /* within a pixel, in bytes */
+    uint8_t pattern[16];
+} ap_pad_image_layer;
+
+ap_kernel ap_pad_image;
+
+/* One unit of work. */
+typedef struct {
+    ap_walk interior;
+    int32_t interior_units, bytes;
+    uint8_t pattern[16];
+} ap_pad_layer;
+
+ap_kernel ap_pad;
+
+#endif

@@ -1,0 +1,76 @@
+#include "lookup.h"
+
+#ifdef __aarch64__
+
+/* An index outside a quarter of the table leaves its lane as it was. */
+AP_TEMPLATE u8x16 look_up(u8x16 x, u8x16 unused, const void *constants) {
+    (void)unused;
+    const uint8x16x4_t *quarters = constants;
+    u8x16 result = vqtbl4q_u8(quarters[0], x);
+    AP_UNROLL for (int i = 1; i < 4; i++) result = vqtbx4q_u8(result, quarters[i], x -= 64);
+    return result;
+}
+
+static void lookup_block(const ap_block *block) {
+    const uint8_t *table = ap_constants(block->call, ((const ap_lookup_layer *)block->layer)->table);
+    uint8x16x4_t quarters[4];
+    AP_UNROLL for (int i = 0; i < 4; i++) quarters[i] = vld1q_u8_x4(table + 64 * i);
+    map_vectors(block, 1, 1, 4, look_up, quarters);
+}
+
+#else
+
+/* ARMv7's VTBL reaches 32 bytes at a time, and loses to this. Whole words spare the one load/store unit. */
+AP_TEMPLATE uint32_t look_up_word(const uint8_t *table, uint32_t x) {
+    return table[x & 255] | table[x >> 8 & 255] << 8 | table[x >> 16 & 255] << 16 | (uint32_t)table[x >> 24] << 24;
+}
+
+static void lookup_block(const ap_block *block) {
+    const ap_lookup_layer *lookup = block->layer;
+    const uint8_t *table = ap_constants(block->call, lookup->table);
+    for (int32_t run = 0; run < block->runs; run++) {
+        const uint8_t *in = block->inputs[0] + (ptrdiff_t)run * lookup->walk.inputs[0].run;
+        uint8_t *out = block->output + (ptrdiff_t)run * lookup->walk.output.run;
+        int32_t left = block->count;
+        for (; left >= 8; left -= 8, in += 8, out += 8) {
+            uint32_t first, second;
+            memcpy(&first, in, 4), memcpy(&second, in + 4, 4);
+            first = look_up_word(table, first), second = look_up_word(table, second);
+            memcpy(out, &first, 4), memcpy(out + 4, &second, 4);
+        }
+        while (left--) *out++ = table[*in++];
+    }
+}
+
+#endif
+
+void ap_lookup(const void *layer, const ap_call *call) { walk_blocks(layer, call, 1, lookup_block); }
+
+typedef struct {
+    u8x16 flip_input, flip_output, low, high;
+} clamp_constants;
+
+AP_TEMPLATE u8x16 clamp_vector(u8x16 x, u8x16 unused, const void *constants) {
+    (void)unused;
+    const clamp_constants *clamp = constants;
+    return (u8x16)min_i8(max_i8((i8x16)(x ^ clamp->flip_input), (i8x16)clamp->low), (i8x16)clamp->high) ^
+           clamp->flip_output;
+}
+
+static void clamp_block(const ap_block *block) {
+    const ap_clamp_bytes_layer *clamp = block->layer;
+    const clamp_constants constants = {splat_byte(clamp->flip_input), splat_byte(clamp->flip_output),
+                                       splat_byte((uint8_t)clamp->low), splat_byte((uint8_t)clamp->high)};
+    map_vectors(block, 1, 1, 4, clamp_vector, &constants);
+}
+
+void ap_clamp_bytes(const void *layer, const ap_call *call) { walk_blocks(layer, call, 1, clamp_block); }
+
+AP_TEMPLATE u8x16 flip_vector(u8x16 x, u8x16 unused, const void *constants) {
+    (void)unused, (void)constants;
+    return x ^ 0x80;
+}
+
+static void flip_block(const ap_block *block) { map_vectors(block, 1, 1, 4, flip_vector, NULL); }
+
+void ap_flip_sign(const void *layer, const ap_call *call) { walk_blocks(layer, call, 1, flip_block); }

@@ -1,0 +1,25 @@
+/* Between float32 and 8-bit integers. */
+#ifndef ARMPLAN_QUANTIZE_H
+#define ARMPLAN_QUANTIZE_H
+
+#include "walk.h"
+
+typedef struct {
+    ap_walk walk;
+    float reciprocal;
+    float low, high; /* the output's limits, less its zero point */
+    int32_t zero_point;
+} ap_quantize_layer;
+
+ap_kernel ap_quantize;
+
+typedef struct {
+    ap_walk walk;
+    float scale;
+    uint8_t flip; /* 0x80 makes int8 of uint8 */
+    int8_t zero_point;
+} ap_dequantize_layer;
+
+ap_kernel ap_dequantize;
+
+#endif
