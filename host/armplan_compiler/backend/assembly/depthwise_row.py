@@ -128,10 +128,10 @@ def _chained_sums(neon: Neon, row: Row, panel: Panel, pixels: int, inputs: Calla
     sums: list[Sequence[Register]] = [[panel.next(), panel.next()]] * pixels
     for chain in row.chains:
         products: list[Register | None] = [None] * pixels
-        for tap in chain:
+        for place, tap in enumerate(chain, 1):
             weights = panel.next(8)
             for pixel, values in enumerate(inputs(tap)):
                 products[pixel] = product = neon.multiply_8(products[pixel], values, weights)
-                if tap == chain[-1]:
+                if place == len(chain):
                     sums[pixel] = [neon.add_widened(total, product, half) for half, total in enumerate(sums[pixel])]
     return sums
