@@ -29,12 +29,20 @@ RATES: dict[Tuning, Rates] = {
     "portable": Rates(16, 8, 0.2),
 }
 
-CYCLES_PER_CACHED_BYTE = 0.05
+CYCLES_PER_CACHED_BYTE = 0.12
+CYCLES_PER_WINDOW_BYTE = 0.3
+"""More than other bytes, since every thread has its own windows."""
+
 CYCLES_PER_SLID_BYTE = 0.15
+CYCLES_PER_REREAD_WEIGHT_BYTE = 0.25
 CALL_CYCLES = 150
 BARRIER_CYCLES = 500
 IDLE_PIXELS_PER_CALL = 3
 """A call's last tile is partly empty."""
+
+EFFICIENT_CALL_PIXELS = 100
+LARGEST_BAND_BYTES = 256 * 1024
+"""Taller bands gain little, and a large cache is shared among the threads."""
 
 CYCLES_PER_THREAD = 15_000
 """Less work than this does not repay handing it to another core."""
@@ -79,7 +87,7 @@ class Chain:
         self.core = core
         self.first = last
         self.length = 0
-        self.rows = last.output.rows
+        self.rows, self.width = last.output.rows, last.output.width
         self.work = self.repeated_work = self.cycles_per_band = 0.0
         self.weight_bytes = self.inner_bytes = 0
         self.outer_bytes = last.output.node.nbytes
@@ -107,6 +115,7 @@ class Chain:
         self.work += work
         self.repeated_work += work * min(max(self.extra, 0) / output.rows, 1)
         self.weight_bytes += weight_bytes(step)
+        self.cycles_per_band += weight_bytes(step) * CYCLES_PER_REREAD_WEIGHT_BYTE
         self.outer_bytes += sum(tensor.node.nbytes for tensor in set(step.inputs))
         self.cycles_per_band += CALL_CYCLES + IDLE_PIXELS_PER_CALL * work / (output.rows * output.width)
 
@@ -115,6 +124,7 @@ class Chain:
         bands = {self.rows}
         if self.length > 1:
             bands |= {self._tallest_band(self._budget), self._tallest_band(self._budget - self.weight_bytes)}
+            bands.add(self._evened(math.ceil(EFFICIENT_CALL_PIXELS / self.width)))
         return min((self._cost(band), band) for band in bands)
 
     @property
@@ -126,7 +136,11 @@ class Chain:
         return self.window_bytes_per_row + self.outer_bytes / self.rows
 
     def _tallest_band(self, budget: int) -> int:
-        tallest = max(1, int((budget - self.extra_window_bytes) / self._band_bytes_per_row))
+        room = min(budget, LARGEST_BAND_BYTES) - self.extra_window_bytes
+        return self._evened(max(1, int(room / self._band_bytes_per_row)))
+
+    def _evened(self, tallest: int) -> int:
+        """A band no taller that leaves no sliver for the last."""
         if tallest >= self.rows:
             return self.rows
         equal = math.ceil(self.rows / math.ceil(self.rows / tallest))
@@ -141,7 +155,8 @@ class Chain:
         return (
             BARRIER_CYCLES
             + repeats * self.cycles_per_band
-            + (self.outer_bytes + 2 * window_bytes + repeats * self.weight_bytes) * CYCLES_PER_CACHED_BYTE
+            + self.outer_bytes * CYCLES_PER_CACHED_BYTE
+            + window_bytes * CYCLES_PER_WINDOW_BYTE
             + self.outer_bytes * self._cycles_per_byte(self.outer_bytes + window_bytes + self.weight_bytes)
             + reread_bytes * self._cycles_per_byte(band_bytes)
             + THREADED_SHARE * self._lost_to_threads()
@@ -150,7 +165,7 @@ class Chain:
     def _cycles_per_byte(self, working_set: float) -> float:
         """Misses begin when half of the cache is in use, and at all of it nothing hits."""
         missed = min(max(working_set / self._budget - 1, 0), 1)
-        return missed * RATES[self.core.tuning].cycles_per_missed_byte
+        return missed**2 * RATES[self.core.tuning].cycles_per_missed_byte
 
     def _lost_to_threads(self) -> float:
         """Each thread makes its own edge rows, and waits for the one with the most rows."""
