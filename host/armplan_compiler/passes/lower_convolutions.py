@@ -3,7 +3,8 @@
     Dequantize -> Conv -> Quantize      =>      IntConv
 
 Trained networks have dead channels, with weights so small that the bias, counted in their steps, overflows. Such a
-channel gets a coarser step. A layer that would still overflow, or lose accuracy, stays in float.
+channel gets a coarser step. A layer that would still overflow, or lose accuracy, stays in float. So does one with an
+activation other than a clip before its Quantize: rounding to 8 bits ahead of a leaky ReLU is several times coarser.
 """
 
 import numpy as np

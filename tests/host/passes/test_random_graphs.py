@@ -77,7 +77,7 @@ def arithmetic(rng, x, other, quantized=False):
         lambda: build.softmax(x, axis),
         lambda: build.reduce("mean", x, [axis, rng.randrange(x.rank)]),
         lambda: apply(ops.AveragePool(window, rng.random() < 0.5), x),
-        lambda: conv(build.transpose(x, range(4)), 4, window, rng.choice([1, 2]), quantized, seed),
+        lambda: conv(build.transpose(x, range(4)), 4, window, min(rng.choice([1, 2]), x.shape[-1]), quantized, seed),
         lambda: conv_first(x, rng.choice([1, 4]), window, 1, quantized, seed),
         lambda: build.dense(build.reshape(x, (x.shape[0], -1)), constant(noise(4, x.size // x.shape[0]) / x.size)),
     ]
