@@ -3,7 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from armplan_boards import Board, known_boards
+from armplan_boards import CORES, Board, known_boards
+from armplan_compiler.backend.planner import make_plan
 from armplan_compiler.bundle import tensors_of, write_bundle
 from armplan_compiler.errors import ArmplanError, BoardError, CheckError, ModelError, UsageError
 from armplan_compiler.graph import Constant, Input
@@ -31,6 +32,7 @@ def boards() -> list[Board]:
 def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
     """Raises a ModelError that lists all that blocks the model, if anything does."""
     graph = model.graph(listener)
+    make_plan(graph, CORES["portable"])  # fails on what can be imported but has no kernel
     macs_by_kind = defaultdict(list)
     for node in graph.nodes:
         if not isinstance(node.op, Input | Constant):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
-from armplan_compiler.errors import ArmplanError, UsageError
+from armplan_compiler.errors import ArmplanError, ModelError, UsageError
 
 if TYPE_CHECKING:
     from .request import Request
@@ -36,7 +36,7 @@ TARGET = [
     click.option("--accept-host-key", is_flag=True, help="Trust and record the key of a new host."),
     click.option("--emulate", is_flag=True, help="Run under QEMU as the board's core."),
     click.option("--threads", type=int, metavar="N", help="By default, one for each of the board's big cores."),
-    click.option("--timeout", type=click.IntRange(1, 10**6), metavar="SECONDS", help="Give up on a run. [600]"),
+    click.option("--timeout", type=int, metavar="SECONDS", help="Give up on a run. [600]"),
 ]
 REPEATS = [
     click.option("--runs", type=int, default=200, metavar="N", help="Stop after this many runs. [200]"),
@@ -77,8 +77,8 @@ def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str
     try:
         with closing(Terminal()) as terminal:
             report = action(Request(terminal, **flags))
-    except (ArmplanError, OSError) as caught:
-        error = caught if isinstance(caught, ArmplanError) else UsageError(str(caught))
+    except (ArmplanError, OSError, MemoryError) as caught:
+        error = _for_users(caught)
         click.echo(render.error_as_text(error), err=True)
         if as_json:
             click.echo(render.error_as_json(error))
@@ -86,6 +86,12 @@ def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
     click.echo(render.as_json(report) if as_json else "\n".join(render.as_text(report)))
+
+
+def _for_users(error: Exception) -> ArmplanError:
+    if isinstance(error, MemoryError):
+        return ModelError("this machine ran out of memory. Check the sizes given to --input.")
+    return error if isinstance(error, ArmplanError) else UsageError(str(error))
 
 
 @command()

@@ -3,6 +3,7 @@
 armplan/NAME/work-ID/     one command's uploads and data, removed when it ends
 armplan/NAME/version-ID/  a bundle, which gets this name once every file is verified and its results are checked
 armplan/NAME/current      a link to the deployed version, replaced in one rename
+armplan/NAME/previous     a link to the version before
 """
 
 import hashlib
@@ -61,14 +62,15 @@ class Installation:
         # `ln -sfn` leaves a moment with no link, and BusyBox's mv may lack -T; moving into a folder needs neither.
         script = f"""
             set -e
-            sync
-            previous=$(cd {self.current} 2>/dev/null && pwd -P) || true
+            version_at() {{ (cd "$1" 2>/dev/null && place=$(pwd -P) && echo "${{place##*/}}") || true; }}
+            link() {{ ln -s "$2" {self.work}/$1; mv -f {self.work}/$1 {self._home}/; }}
+            old=$(version_at {self.current})
+            older=$(version_at {self._home}/previous)
             mv {self.folder} {self._home}/{self._version}
-            ln -s {self._version} {self.work}/current
-            mv -f {self.work}/current {self._home}/
-            for old in {self._home}/version-*; do
-                case "${{old##*/}}" in {self._version} | "${{previous##*/}}") ;; *) rm -rf "$old" ;; esac
-            done
+            sync
+            [ -z "$old" ] || link previous "$old"
+            link current {self._version}
+            case "$older" in "$old") ;; version-*) rm -rf "{self._home}/$older" ;; esac
             sync
         """
         self._transport.chore("switch to the new version", script)

@@ -60,6 +60,7 @@ class Job:
         self._target.check(self._board.name, self._board.core)
         self._threads = self._board.threads if threads is None else threads
         _check_range("--threads", self._threads, 1, MAX_THREADS)
+        _check_range("--timeout", self._target.timeout, 1, MAX_SECONDS)
         self._listener = listener
 
     def deploy(self, data: Data = None) -> Deployment:

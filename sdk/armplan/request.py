@@ -113,7 +113,7 @@ class Request:
             configured,
             identity=self.identity or configured.identity,
             accept_host_key=self.accept_host_key or configured.accept_host_key,
-            timeout=self.timeout or configured.timeout,
+            timeout=configured.timeout if self.timeout is None else self.timeout,
         )
 
 

@@ -1,5 +1,6 @@
 """armplan.toml, which supplies whatever a command leaves out."""
 
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -73,13 +74,21 @@ def load_settings(folder: Path = Path()) -> Settings:
     if not file.exists():
         return Settings()
     try:
-        return _settings(tomllib.loads(file.read_text(encoding="utf-8-sig")), folder)
+        text = file.read_text(encoding="utf-8-sig")
+        return _settings(tomllib.loads(text), folder)
     except UnicodeDecodeError:
         raise UsageError(f"{file} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{file} is not valid TOML: {error}. Text needs straight quotes around it.") from None
+        raise UsageError(f"{file} is not valid TOML: {error}{_faulty_line(text, error)}") from None
     except UsageError as error:
         raise UsageError(f"{file}: {error}") from None
+
+
+def _faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Escaped, which shows up curly quotes and no-break spaces."""
+    place = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    return f', in {line!a}.\nLines look like model = "folder/file.tflite", with plain spaces and straight quotes.'
 
 
 def _settings(table: dict[str, Any], folder: Path) -> Settings:

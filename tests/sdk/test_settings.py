@@ -51,6 +51,7 @@ def test_every_key(encoding, newline, home):
         (b"[boards.zynq]\nthreads = true", "must be a whole number"),
         (b'[boards.zynq]\nemulate = true\nhost = "desk"', "Remove one"),
         (b'model = "models\\new.tflite"', "with / between folders"),
+        ('model =\N{NO-BREAK SPACE}"m.tflite"'.encode(), r"model =\xa0"),
         (b"model = m.tflite", "line 1"),
         ('model = "m.tflite"'.encode("utf-16"), "UTF-8"),
     ],

@@ -69,7 +69,7 @@ def test_deploy_then_fail_to_replace_it(board, login, bundle_for, home):
     assert current.resolve() == first and set(current.parent.iterdir()) == {current, first}
 
     sdk("deploy", DIGITS, "--board", board.name, *login)
-    assert current.resolve() != first and set(current.parent.iterdir()) == {current, current.resolve(), first}
+    assert current.resolve() != first == current.with_name("previous").resolve()
 
 
 def test_run_leaves_nothing_behind(board, login, bundle_for):
@@ -82,6 +82,12 @@ def test_the_wrong_architecture_is_refused(board, login):
     if os.uname().machine == "aarch64" and board.name == "local":
         pytest.skip("this machine runs both kinds of ARM code")
     assert "the plan is for aarch64" in refusal(4, "deploy", DIGITS, "--board", "zynqmp", *login)
+
+
+def test_a_core_with_fewer_instructions(board, login):
+    if board.name != "zynq":
+        pytest.skip("needs the emulated Cortex-A9")
+    assert "lacks instructions" in refusal(4, "bench", DIGITS, "--board", "odroid-xu4", *login)
 
 
 def test_an_unwritable_home(board, login, bundle_for):
