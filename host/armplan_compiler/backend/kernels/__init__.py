@@ -5,7 +5,7 @@ from armplan_boards.cores import Core
 from ...errors import ModelError
 from ...graph import Node
 from ..kernel import Kernel
-from . import conv, conv_portable, depthwise, elementwise, movement, pooling, quantized, resize, softmax
+from . import conv, conv_portable, depthwise, elementwise, movement, pooling, quantized, reduction, resize, softmax
 
 KERNELS: list[Kernel] = [
     *depthwise.KERNELS,
@@ -15,6 +15,7 @@ KERNELS: list[Kernel] = [
     *movement.KERNELS,
     *pooling.KERNELS,
     *quantized.KERNELS,
+    *reduction.KERNELS,
     *resize.KERNELS,
     *softmax.KERNELS,
 ]

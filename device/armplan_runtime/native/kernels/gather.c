@@ -1,0 +1,26 @@
+#include "gather.h"
+
+#include "bytes.h"
+
+AP_TEMPLATE void gather_picks(ap_gather_layer gather, const ap_call *call, bool wide, int32_t bytes) {
+    const void *indices = call->inputs[1].data;
+    const ptrdiff_t source_bytes = (ptrdiff_t)gather.length * bytes;
+    const uint8_t *source = call->inputs[0].data + call->begin / gather.count * source_bytes;
+    uint8_t *out = call->output.data + (ptrdiff_t)call->begin * bytes;
+    for (int32_t left = call->end - call->begin, at = call->begin % gather.count; left; left--, out += bytes) {
+        int64_t index = wide ? ((const int64_t *)indices)[at] : ((const int32_t *)indices)[at];
+        if (index < 0) index += gather.length;
+        const int32_t inside = index < 0 ? 0 : index < gather.length ? (int32_t)index : gather.length - 1;
+        copy_bytes(out, source + (ptrdiff_t)inside * bytes, bytes);
+        if (++at == gather.count) at = 0, source += source_bytes;
+    }
+}
+
+AP_TEMPLATE void gather_by(const ap_gather_layer *gather, const ap_call *call, bool wide) {
+    if (gather->bytes == 1) gather_picks(*gather, call, wide, 1);
+    else if (gather->bytes == 4) gather_picks(*gather, call, wide, 4);
+    else gather_picks(*gather, call, wide, gather->bytes);
+}
+
+void ap_gather_32(const void *layer, const ap_call *call) { gather_by(layer, call, false); }
+void ap_gather_64(const void *layer, const ap_call *call) { gather_by(layer, call, true); }

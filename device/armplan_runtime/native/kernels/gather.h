@@ -1,0 +1,15 @@
+/* Picking along one axis. A unit of work is one pick. */
+#ifndef ARMPLAN_GATHER_H
+#define ARMPLAN_GATHER_H
+
+#include "kernel.h"
+
+typedef struct {
+    int32_t length, count; /* of the axis, and of the indices */
+    int32_t bytes;         /* of one pick */
+} ap_gather_layer;
+
+/* By the indices' size. */
+ap_kernel ap_gather_32, ap_gather_64;
+
+#endif

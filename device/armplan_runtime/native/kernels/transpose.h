@@ -1,0 +1,16 @@
+/* Transposing a stack of matrices, which is what NCHW to NHWC, and back, comes to. */
+#ifndef ARMPLAN_TRANSPOSE_H
+#define ARMPLAN_TRANSPOSE_H
+
+#include "kernel.h"
+
+/* A unit of work is one strip of one matrix's longer side. */
+typedef struct {
+    int32_t rows, columns; /* of the input */
+    int32_t strip, strips;
+} ap_transpose_layer;
+
+/* By the elements' size. */
+ap_kernel ap_transpose_8, ap_transpose_32;
+
+#endif
