@@ -15,7 +15,7 @@ from .diagnosis import Blocked, Obstacle
 from .operators import DEAD, Dead, Operator, Operators
 from .source import MALFORMED, Body, Operation
 
-DEEPEST_NESTING = 100
+DEEPEST_NESTING = 50
 
 Value: TypeAlias = Node | Dead | Blocked
 Task: TypeAlias = "tuple[Scope, Operation[Any]]"

@@ -72,18 +72,22 @@ def _read_before_written(operators: Sequence[Message]) -> list[str]:
 
 
 def _inputs(predict: Message, candidates: Sequence[str], fills: dict[str, Message]) -> list[str]:
-    """Exporters list weights as external inputs too, and fill the real inputs with dummies so that the net loads."""
-    dummies = [name for name in candidates if name in fills and _is_dummy(fills[name], name, predict)]
-    found = [name for name in candidates if name not in fills or name in dummies]
-    order = [*predict.external_input, *candidates]
-    return sorted(found, key=order.index) or [name for name in order if name in candidates][:1]
+    """Exporters list weights as external inputs too, and fill the real inputs with dummies so that the net loads.
+
+    If nothing else is left, the input is the first blob that an operator takes as its data.
+    """
+    ordered = sorted(candidates, key=[*predict.external_input, *candidates].index)
+    found = [name for name in ordered if name not in fills or _is_dummy(fills[name], name, predict)]
+    return found or [name for name in ordered if any(name in operator.input[:1] for operator in predict.op)][:1]
 
 
 def _is_dummy(fill: Message, name: str, predict: Message) -> bool:
-    """A dummy has no values. Zeros that only ever join another operand, as a bias does, are a true constant."""
-    if fill.type != "ConstantFill" or argument(fill, "value") is not None:
-        return False
-    return name in predict.external_input[:1] or any(name in operator.input[:1] for operator in predict.op)
+    """A dummy is a fill with no value, or a single number where a whole tensor is needed."""
+    readers = [operator for operator in predict.op if name in operator.input]
+    if fill.type == "ConstantFill" and argument(fill, "value") is None:
+        return not all(argument(reader, "broadcast") and reader.input[0] != name for reader in readers)
+    needs_tensor = any(reader.type in (*WEIGHT_INPUTS, "MaxPool", "AveragePool", "PadImage") for reader in readers)
+    return argument(fill, "shape") == [1] and needs_tensor
 
 
 def _declared(fill: Message | None) -> Declared:

@@ -108,6 +108,7 @@ def _output_count(node: Message) -> int:
     if node.op in OUTPUT_NAMES:
         return len(OUTPUT_NAMES[node.op].split())
     for key in "num_split", "num", "Tout", "component_types", "output_types":
-        if found := attribute(node, key, None):
-            return len(found) if isinstance(found, list) else int(found)
+        found = attribute(node, key, None)
+        if isinstance(found, list | int):
+            return max(len(found) if isinstance(found, list) else found, 1)
     return max(len(node.input), 1) if node.op in ("IdentityN", "ShapeN", "While", "StatelessWhile") else 1

@@ -108,10 +108,7 @@ def conditional(call: GraphCall) -> Results:
 def _inlined(call: GraphCall, function: Function, arguments: Sequence[str]) -> Results:
     if DEAD in call.scope.values(arguments):
         return [DEAD] * len(call.operation.outputs)
-    try:
-        return _run(call, function, arguments)
-    except RecursionError:
-        raise ModelError("functions that call themselves are not supported") from None
+    return _run(call, function, arguments)
 
 
 def _unroll(
