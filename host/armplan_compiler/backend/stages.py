@@ -13,7 +13,7 @@ from .costs import USUAL_THREADS, Chain, Reach
 from .storage import Program, Step
 from .tensors import Tensor
 
-LONGEST_CHAIN = 24
+LONGEST_CHAIN = 16
 
 
 @dataclass(frozen=True)

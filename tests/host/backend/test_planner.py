@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +11,14 @@ from armplan_compiler.backend import costs
 from armplan_compiler.backend.planner import make_plan
 from armplan_compiler.errors import ModelError
 from armplan_compiler.graph import FLOAT32, INT8, Graph, Op, apply, constant, named, placeholder
+from armplan_compiler.importers import ImportOptions, import_model
+from armplan_compiler.passes import simplify
 from support.image_graphs import SAME_3X3, int_add, int_conv, lookup, random_inputs, random_networks
 from support.plans import run_plan
 
 A9 = CORES["cortex-a9"]
 POINTWISE = ops.Window()
+PERF = Path(__file__).parents[4] / "shared" / "perf"
 
 
 @pytest.fixture
@@ -88,7 +92,7 @@ def test_outputs_may_be_inputs_constants_duplicates_scalars_or_empty():
         "y": y,
         "y again": y,
         "read with a halo": int_conv(y, 8),
-        "part": build.narrow(y, 3, 0, 8 - 1),
+        "part": build.narrow(y, 3, 0, 7),
     }
     assert_exact(Graph({"x": x, "unused": unused, "nothing": nothing}, outputs))
 
@@ -132,6 +136,13 @@ def test_large_tensors_never_exist_whole():
     plan = make_plan(Graph({"x": x}, {"y": inverted_residual(inverted_residual(x, 24, stride=2), 24)}), A9)
     assert plan.scratch_bytes <= A9.l2_bytes // 2
     assert plan.arena_bytes < 112 * 112 * 96 // 2
+
+
+@pytest.mark.skipif(not PERF.is_dir(), reason="needs the shared models")
+@pytest.mark.parametrize(("model", "limit"), [("mobilenet_v2_int8", 800_000), ("mobilenet_v2_f32", 3_200_000)])
+def test_mobilenet_needs_half_the_memory_of_one_layer_at_a_time(model, limit):
+    graph = simplify(import_model([PERF / model / "model.tflite"], ImportOptions()))
+    assert make_plan(graph, A9).arena_bytes <= limit
 
 
 def test_layers_whose_weights_dominate_are_chained_only_to_what_works_in_place():
