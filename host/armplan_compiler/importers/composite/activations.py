@@ -47,5 +47,14 @@ def log_sum_exp(x: Node, axes: Iterable[int]) -> Node:
 
 
 def log_softmax(x: Node, axis: int = -1) -> Node:
+    """The largest element's power, 1, is summed apart, so that it does not round the small ones away."""
     shifted = build.sub(x, build.reduce("max", x, [axis]))
-    return build.sub(shifted, build.unary("log", build.reduce("sum", build.unary("exp", shifted), [axis])))
+    ones = build.cast(build.binary("equal", shifted, 0), x.dtype)
+    small = build.reduce("sum", build.sub(build.unary("exp", shifted), ones), [axis])
+    return build.sub(shifted, log1p(build.add(small, build.sub(build.reduce("sum", ones, [axis]), 1))))
+
+
+def log1p(x: Node) -> Node:
+    """log(1 + x), in a form that keeps its precision near 0."""
+    near_zero = build.mul(build.unary("atanh", build.div(x, build.add(x, 2))), 2)
+    return build.where(build.binary("less", build.unary("abs", x), 0.5), near_zero, build.unary("log", build.add(x, 1)))

@@ -15,9 +15,10 @@ from .call import OPERATORS, OnnxCall, computed
 MOST_ITERATIONS = 1024
 
 DEFINED_BY_BODY = """
-    AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear FlexAttention GeGLU
+    AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU
     GroupedMatMul HammingWindow HannWindow LinearAttention LogCumSumExp MeanVarianceNormalization
     NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss SwiGLU ThresholdedRelu
+    ai.onnx.preview.FlexAttention
 """
 
 
@@ -59,7 +60,7 @@ def _input_type(call: OnnxCall, index: int) -> TypeProto:
 
 def _resolved(call: OnnxCall) -> NodeProto:
     """The node, with what it takes from the function around it filled in."""
-    node = helper.make_node(call.kind, call.operation.inputs, call.operation.outputs)
+    node = helper.make_node(call.kind, call.operation.inputs, call.operation.outputs, domain=call.detail.proto.domain)
     for name, attribute in call.detail.attributes.items():
         node.attribute.append(attribute)
         node.attribute[-1].name = name

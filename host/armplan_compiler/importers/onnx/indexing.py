@@ -65,7 +65,8 @@ def _scatter(call: OnnxCall, x: Node, width: int, offsets: Node) -> Node:
     terms = build.where(build.reshape(hits, (count, -1, 1)), updates, neutral(function, x.dtype))
     result = build.reduce(function, build.concat([build.reshape(rows, (count, 1, width)), terms], 1), [1], False)
     if reduction == "mean":
-        result = build.div(result, build.add(build.reduce("sum", build.cast(hits, x.dtype), [1]), 1))
+        counts = build.add(build.reduce("sum", build.cast(hits, x.dtype), [1]), 1)
+        result = build.binary("div" if x.dtype.kind == "f" else "floor_div", result, counts)
     return build.reshape(result, x.shape)
 
 

@@ -90,9 +90,8 @@ def expm1(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Log1p")
 def log1p(call: OnnxCall) -> Node:
-    x = call.input(0)
-    near_zero = build.mul(build.unary("atanh", build.div(x, build.add(x, 2))), 2)
-    return build.where(build.binary("less", build.unary("abs", x), 0.5), near_zero, build.unary("log", build.add(x, 1)))
+    require(call.stored(0).dtype.name != "float64", "float32 cannot tell float64 values near -1 apart; use float32")
+    return activations.log1p(call.input(0))
 
 
 @OPERATORS.add("IsNaN")

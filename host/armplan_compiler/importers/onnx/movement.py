@@ -139,13 +139,15 @@ def pad(call: OnnxCall) -> Node:
         pairs[build.axis_of(x, axis)] = before, after
     if (mode := call.choice("mode", "constant", "reflect", "edge", "wrap")) != "constant":
         return movement.pad_from_self(x, pairs, mode)
-    value = call.optional(2)
+    value, grown = call.optional(2), np.maximum(pairs, 0)
     if value is None or not value.size:
-        return build.pad(x, pairs, call.attribute("value", 0))
-    if value.data is not None:
-        return build.pad(x, pairs, value.data.item())
-    inside = build.pad(constant(np.ones(x.shape, BOOL)), pairs)
-    return build.where(inside, build.pad(x, pairs), build.reshape(value, ()))
+        padded = build.pad(x, grown, call.attribute("value", 0))
+    elif value.data is not None:
+        padded = build.pad(x, grown, value.data.item())
+    else:
+        inside = build.pad(constant(np.ones(x.shape, BOOL)), grown)
+        padded = build.where(inside, build.pad(x, grown), build.reshape(value, ()))
+    return build.pad(padded, np.minimum(pairs, 0))  # a crop may reach into the other side's padding
 
 
 @OPERATORS.add("DepthToSpace", "SpaceToDepth")

@@ -68,7 +68,11 @@ def max_pool(call: OnnxCall) -> Node:
 
 def average(call: OnnxCall, image: Node) -> Node:
     """Of a channels-last image, with AveragePool's attributes."""
-    return windows.average_pool(image, *_pool_window(call, image), bool(call.attribute("count_include_pad")))
+    (window, ceil_mode), count_pads = _pool_window(call, image), bool(call.attribute("count_include_pad"))
+    if ceil_mode and count_pads and any(slide.dilation > 1 for slide in window):
+        agreed = windows.rounded_up(image, window) == window
+        require(agreed, "runtimes disagree on the divisor of its last, dilated window; export it without ceil_mode")
+    return windows.average_pool(image, window, ceil_mode, count_pads)
 
 
 @OPERATORS.add("AveragePool")

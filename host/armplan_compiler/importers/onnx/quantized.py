@@ -43,7 +43,7 @@ def _real(call: OnnxCall, index: int, axis: int = 1) -> Node:
         return dequantize(x, quantization)
     scale, zero = (_spread(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
     if x.data is not None and scale.data is not None and zero.data is not None and "int" in x.dtype.name:
-        return dequantized_constant(x.data, *(np.broadcast_to(part, x.shape) for part in (scale.data, zero.data)))
+        return dequantized_constant(x.data, np.broadcast_to(scale.data, x.shape), np.broadcast_to(zero.data, x.shape))
     return build.mul(build.sub(build.cast(x, FLOAT32), zero), scale)
 
 

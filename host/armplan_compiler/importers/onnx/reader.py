@@ -1,13 +1,16 @@
 """Describes an ONNX file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from onnx import ModelProto, defs
 
+from ...build import known
 from ...errors import ModelError
+from ...graph import Quantization
 from ..operators import Operators
-from ..source import ModelFile, Source
+from ..source import Body, ModelFile, Source
 from .bodies import Context, graph_body, kind_of, opsets_of
 from .call import OPERATORS, OnnxCall
 from .control import local_function
@@ -26,7 +29,22 @@ def read(files: Sequence[ModelFile]) -> Source:
     body = graph_body(graph, Context(file.path, opsets))
     inputs = [value.name for value in graph.input if value.name not in body.constants]
     types = {value.name: declared(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
+    for name, quantization in _boundary_quantization(body, [*inputs, *body.outputs]):
+        types[name] = replace(types[name], quantization=quantization)
     return Source(_with_local_functions(model), body, inputs, types)
+
+
+def _boundary_quantization(body: Body, names: Sequence[str]) -> Iterator[tuple[str, Quantization]]:
+    """What the integers of the inputs that are dequantized, and of the outputs that are quantized, mean."""
+    for operation in body.operations:
+        if operation.kind not in ("DequantizeLinear", "QuantizeLinear"):
+            continue
+        name = (operation.inputs if operation.kind == "DequantizeLinear" else operation.outputs)[0]
+        parameters = [part for part in operation.inputs[1:] if part]
+        if name in names and all(part in body.constants for part in parameters):
+            scale, *zero = (known(body.constants[part](), "scale") for part in parameters)
+            if scale.size == 1:
+                yield name, Quantization(scale.item(), int(zero[0].item()) if zero else 0)
 
 
 def _check_opset(file: ModelFile, opset: int) -> None:

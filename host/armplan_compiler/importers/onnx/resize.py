@@ -33,15 +33,16 @@ def resize_(call: OnnxCall) -> Node:
     axes = [build.axis_of(x, axis) for axis in call.attribute("axes") or range(x.rank)]
     lengths = [x.shape[axis] for axis in axes]
     cropped = rule == "tf_crop_and_resize"
-    regions = call.known(1, "region").reshape(2, -1).T if cropped else [(0, 1)] * len(axes)
+    regions = call.known(1, "region").reshape(2, -1).T.tolist() if cropped else [(0, 1)] * len(axes)
     changed = {}
     for axis, length, region, (size, scale) in zip(axes, lengths, regions, _sizes(call, lengths, is_old), strict=True):
         places = _region_places(length, size, *region) if cropped else resize.source_places(length, size, rule, scale)
+        if is_old and mode == "nearest" and scale < 1:
+            places = np.ceil(places)  # as ONNX Runtime does; these opsets do not say
         if not np.array_equal(places, np.arange(length)):
             changed[axis] = _Axis(places, scale)
     if mode == "nearest":
-        shrinks = any(axis.scale < 1 for axis in changed.values())
-        result = _nearest(x, changed, ("ceil" if shrinks else "floor") if is_old else call.attribute("nearest_mode"))
+        result = _nearest(x, changed, call.attribute("nearest_mode", "floor"))
     else:
         result = _interpolated(call, build.cast(x, FLOAT32), changed, mode)
     for axis, part in changed.items() if cropped else ():
@@ -69,7 +70,7 @@ def _sizes(call: OnnxCall, lengths: Sequence[int], is_old: bool) -> list[tuple[i
 def _region_places(length: int, size: int, start: float, end: float) -> Array:
     if size == 1:
         return np.full(1, (start + end) * (length - 1) / 2, FLOAT32)
-    return np.arange(size, dtype=FLOAT32) * (end - start) * (length - 1) / (size - 1) + start * (length - 1)
+    return np.linspace(start * (length - 1), end * (length - 1), size, dtype=FLOAT32)
 
 
 def _image_axes(x: Node, changed: dict[int, _Axis]) -> tuple[Array, Array] | None:

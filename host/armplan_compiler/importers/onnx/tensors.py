@@ -17,6 +17,7 @@ def is_plain(dtype: DType) -> bool:
 
 
 def plain(dtype: DType) -> DType:
+    require(dtype.kind != "O", "strings and sequences are not supported here")
     require(is_plain(dtype), f"{dtype} tensors are not supported; export the model in float32, float16 or int8")
     return dtype
 
