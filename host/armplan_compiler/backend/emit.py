@@ -108,7 +108,7 @@ class PlanWriter:
         stage, call = lowered.stage, lowered.calls[index]
         step, name = stage.steps[index], f"layer_{len(self._steps)}"
         node, output = step.node, step.output
-        self.headers.add(call.header)
+        self.headers |= {call.header, *call.also_needs}
         title = c_text.comment(f"{node.name}: {node.op.kind} to {node.dtype}{list(node.shape)}")
         definition = c_text.wrapped(f"static const {call.struct} {name} = {self._text(call.fields)};")
         self._layers.append(f"{title}\n{definition}")

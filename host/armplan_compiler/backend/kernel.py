@@ -72,6 +72,9 @@ class Call:
     variant: str = ""
     """What the profile says of the kernel, where the function's name is not enough."""
 
+    also_needs: tuple[str, ...] = ()
+    """The headers of other kernels whose functions it calls."""
+
 
 @dataclass(frozen=True)
 class ImageAccess:
