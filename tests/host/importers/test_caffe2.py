@@ -115,7 +115,8 @@ ROWS = [
         kernels=[3, 2], stride_h=1, stride_w=2, pads=[2, 1, 0, 3]),
     row("Conv", [image, np.moveaxis(halves, -1, 0)], conv(image, halves, dilations=[2, 2], pads=[(1, 1), (1, 1)]),
         kernel=3, dilation=2, pad=1, group=2, order="NHWC"),
-    row("Conv1D", [planes[:, :, 0], oihw[:, :, 0]], nchw(conv(image[:, 0], w[0], pads=[(0, 1)])), kernels=[2], legacy_pad=2),
+    row("Conv1D", [planes[:, :, 0], oihw[:, :, 0]], nchw(conv(image[:, 0], w[0], pads=[(0, 1)])), kernels=[2],
+        legacy_pad=2),
     row("ConvTranspose", [planes, oihw, b], nchw(full[:, 1:, 1:] + b), stride=2, pad=1, adj=1),
     row("ConvTranspose", [image, np.moveaxis(w, -1, 0)], full, stride=2, order="NHWC"),
     row("MaxPool", [planes], nchw(pool(np.nanmax, image, [3, 3], strides=[2, 2], pads=[(0, 0), (0, 1)])),
@@ -138,7 +139,8 @@ ROWS = [
     row("LayerNorm", [cube, a, unit], loops.standardized(cube, (1, 2), 1e-5) * a + unit, elementwise_affine=1),
     row("LRN", [planes], nchw(loops.local_response_norm(image, 1, 1, 0.2, 0.75)), size=3, alpha=0.6, beta=0.75),
     row("ResizeNearest", [planes], planes.repeat(2, 2)[..., np.arange(12) * 2 // 3], height_scale=2.0, width_scale=1.5),
-    row("UpsampleBilinear", [planes], nchw(loops.interpolated(image, np.linspace(0, 6, 14), range(8))), height_scale=2.0),
+    row("UpsampleBilinear", [planes], nchw(loops.interpolated(image, np.linspace(0, 6, 14), range(8))),
+        height_scale=2.0),
 ]  # fmt: skip
 
 

@@ -117,7 +117,8 @@ def test_nested_conditions_and_calls_fold_away(tmp_path):
     functions = library(
         function("noisy", ["v", "flag"], ["r:output:0"], node("r", "RandomUniform", "v")),
         function("best", ["v", "flag"], ["k:indices:0"], const("one", 1), node("k", "TopKV2", "v", "one:output:0")),
-        function("inner", ["v", "flag"], ["c:output:0"], conditional("c", "flag", "v", "flag", then="noisy", otherwise="best")),
+        function("inner", ["v", "flag"], ["c:output:0"],
+            conditional("c", "flag", "v", "flag", then="noisy", otherwise="best")),
         function("model", ["v", "flag"], ["unused:optional:0", "c:output:0"], node("unused", "OptionalNone"),
                  conditional("c", "flag", "v", "flag", then="noisy", otherwise="inner")),
     )  # fmt: skip
@@ -280,6 +281,26 @@ def test_a_layer_between_fake_quant_nodes_runs_on_integers(tmp_path):
 def test_a_fourier_transform_is_read_through_its_real_parts(op, part, tmp_path):
     graph = imported(tmp_path, INPUT, const("n", [8]), node("f", "RFFT", "x", "n"), node("y", op, "f", Tout=np.float32))
     assert_matches(result(graph), part(np.fft.rfft(X, 8)))
+
+
+def test_complex_numbers_can_be_sliced_and_multiplied_but_not_summed(tmp_path):
+    text = "".join([
+        INPUT, const("n", [8]), const("begin", [0, 1]), const("size", [-1, 2]), const("half", 0.5),
+        node("two", "Const", value=Raw("tensor { dtype: DT_COMPLEX64 scomplex_val: [2, 1] }")),
+        node("f", "RFFT", "x", "n"),
+        node("low", "Slice", "f", "begin", "size"),
+        node("angle", "Complex", "half", "x"),
+        node("turn", "Exp", "angle"),
+        node("scale", "Mul", "two", "turn"),
+        node("turned", "Mul", "low", "scale"),
+        node("y", "Real", "turned"),
+        node("sum", "Add", "low", "low"),
+        node("z", "Real", "sum"),
+    ])  # fmt: skip
+    expected = np.fft.rfft(X, 8)[:, 1:3] * (2 + 1j) * np.exp(0.5 + 1j * X)
+    assert_matches(result(imported(tmp_path, text, outputs=["y"])), expected.real)
+    with pytest.raises(ModelError, match="Add 'sum': it is not supported on complex numbers"):
+        imported(tmp_path, text, outputs=["z"])
 
 
 def test_mfcc_is_the_cosine_transform_of_log_mel_energies(tmp_path):

@@ -11,17 +11,18 @@ from ...graph import BOOL, INT32, INT64, Node, constant, require
 from ..composite import activations, indexing
 from ..composite.einsum import einsum as contract
 from ..operators import Results
-from .attributes import OPAQUE
+from . import complex_numbers
+from .attributes import COMPLEX64, OPAQUE
 from .call import OPERATORS, GraphCall
 
 UNARY = {
     "Abs": "abs", "Neg": "neg", "Sign": "sign", "LogicalNot": "not", "Invert": "not", "Ceil": "ceil", "Rint": "round",
-    "Exp": "exp", "Log": "log", "Sqrt": "sqrt", "Rsqrt": "rsqrt", "Erf": "erf", "Sin": "sin", "Cos": "cos",
+    "Log": "log", "Sqrt": "sqrt", "Rsqrt": "rsqrt", "Erf": "erf", "Sin": "sin", "Cos": "cos",
     "Tan": "tan", "Asin": "asin", "Acos": "acos", "Atan": "atan", "Sinh": "sinh", "Cosh": "cosh", "Tanh": "tanh",
     "Asinh": "asinh", "Acosh": "acosh", "Atanh": "atanh", "Sigmoid": "sigmoid", "Softplus": "softplus",
 }  # fmt: skip
 BINARY = {
-    "Add": "add", "AddV2": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "RealDiv": "div", "FloorDiv": "floor_div",
+    "Add": "add", "AddV2": "add", "Sub": "sub", "Div": "div", "RealDiv": "div", "FloorDiv": "floor_div",
     "FloorMod": "mod", "Mod": "fmod", "TruncateMod": "fmod", "Maximum": "max", "Minimum": "min", "Atan2": "atan2",
     "Equal": "equal", "Less": "less", "LessEqual": "less_equal", "LogicalAnd": "and", "LogicalOr": "or",
     "BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor", "Prelu": "prelu",
@@ -48,6 +49,8 @@ def _power(x: Node, exponent: Node) -> Node:
 
 
 FORMULAS: dict[str, Callable[..., Node]] = {
+    "Mul": lambda a, b: complex_numbers.product(a, b) if a.dtype == COMPLEX64 else build.mul(a, b),
+    "Exp": lambda x: complex_numbers.exponential(x) if x.dtype == COMPLEX64 else build.unary("exp", x),
     "Relu": activations.relu,
     "Relu6": lambda x: build.clip(x, 0, 6),
     "Elu": activations.elu,
@@ -109,7 +112,7 @@ def leaky_relu(call: GraphCall) -> Node:
 @OPERATORS.add("Cast")
 def cast(call: GraphCall) -> Node:
     x, dtype = call.input(0), call.attribute("DstT")
-    require(dtype != OPAQUE, "it casts to a type that is not supported")
+    require(dtype not in (OPAQUE, COMPLEX64), "it casts to a type that is not supported")
     narrows = x.dtype.kind == dtype.kind == "f" and dtype.itemsize < x.dtype.itemsize
     require(not (narrows and call.attribute("Truncate", False)), "casting floats by truncation is not supported")
     return build.cast(x, dtype)

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from ...errors import ModelError
-from ...graph import FLOAT16, Array, DType, require
+from ...graph import FLOAT16, FLOAT32, Array, DType, require
 from ..protobuf import Message
 from .schema import DATA_TYPES, REFERENCE_OFFSET
 
 OPAQUE = np.dtype(object)
 """Stands for strings, resources and all else that is not a plain number."""
 
+COMPLEX64 = np.dtype(np.complex64)
 REQUIRED: Any = object()
 
 _STORAGE = {
@@ -22,7 +23,9 @@ _STORAGE = {
     "DT_UINT16": ("uint16", "int_val"), "DT_UINT32": ("uint32", "uint32_val"), "DT_UINT64": ("uint64", "uint64_val"),
     "DT_QINT8": ("int8", "int_val"), "DT_QUINT8": ("uint8", "int_val"), "DT_QINT16": ("int16", "int_val"),
     "DT_QUINT16": ("uint16", "int_val"), "DT_QINT32": ("int32", "int_val"),
+    "DT_COMPLEX64": ("complex64", "scomplex_val"),
 }  # fmt: skip
+_LISTED_AS: dict[DType, DType] = {FLOAT16: np.dtype(np.uint16), COMPLEX64: FLOAT32}
 
 
 def attribute(node: Message, key: str, default: Any = REQUIRED) -> Any:
@@ -66,8 +69,8 @@ def _tensor(tensor: Message) -> Array:
     dtype, field = _dtype(tensor.dtype), _STORAGE[name][1]
     if tensor.tensor_content:
         return np.frombuffer(tensor.tensor_content, dtype).reshape(shape)
-    listed = getattr(tensor, field) or [0]
-    values = np.array(listed, np.uint16).view(FLOAT16) if dtype == FLOAT16 else np.array(listed, dtype)
+    listed = np.array(getattr(tensor, field), _LISTED_AS.get(dtype, dtype)).view(dtype)
+    values = listed if listed.size else np.zeros(1, dtype)
     size = math.prod(shape)
     require(len(values) <= max(size, 1), f"it has {len(values)} values for a shape of {shape}")
     return np.pad(values, (0, size - len(values)), "edge").reshape(shape) if size else np.empty(shape, dtype)

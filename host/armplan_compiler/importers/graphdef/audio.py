@@ -5,40 +5,25 @@ import math
 import numpy as np
 
 from ... import build
-from ...errors import ModelError
 from ...graph import FLOAT32, INT32, Array, Node, constant, require
 from ..composite.movement import split
 from .call import OPERATORS, GraphCall
+from .complex_numbers import pair, squared_magnitude
 
 LEAST_ENERGY = 1e-12
 
 
-def _spectrum(frames: Node, length: int, window: Array | None = None) -> list[Node]:
-    """The real and imaginary parts, for frames that are cut or padded with zeros to this length."""
+def _spectrum(frames: Node, length: int, window: Array | None = None) -> Node:
+    """The frames are cut or padded with zeros to this length."""
     frames = build.narrow(frames, -1, 0, length)
     angles = -2 * np.pi / length * np.outer(np.arange(length // 2 + 1), np.arange(frames.shape[-1]))
     basis = np.concatenate([np.cos(angles), np.sin(angles)])
-    return split(build.dense(frames, constant(basis if window is None else basis * window, FLOAT32)), -1, 2)
+    return pair(*split(build.dense(frames, constant(basis if window is None else basis * window, FLOAT32)), -1, 2))
 
 
-def _power(real: Node, imaginary: Node) -> Node:
-    return build.add(build.mul(real, real), build.mul(imaginary, imaginary))
-
-
-@OPERATORS.add("RFFT", note="Only straight into ComplexAbs, Real or Imag.")
+@OPERATORS.add("RFFT")
 def rfft(call: GraphCall) -> Node:
-    raise ModelError("complex numbers are not supported, except from RFFT straight into ComplexAbs, Real or Imag")
-
-
-@OPERATORS.add("ComplexAbs", "Real", "Imag", lazy=True, note="Only of an RFFT.")
-def complex_part(call: GraphCall) -> Node:
-    transform = call.made_by(0, "RFFT")
-    if transform is None:
-        raise ModelError(f"its input must come straight from an RFFT, not from {call.input(0).name!r}")
-    real, imaginary = _spectrum(transform.input(0), transform.integer(1, "length"))
-    if call.kind == "ComplexAbs":
-        return build.unary("sqrt", _power(real, imaginary))
-    return real if call.kind == "Real" else imaginary
+    return _spectrum(call.input(0), call.integer(1, "length"))
 
 
 @OPERATORS.add("AudioSpectrogram")
@@ -48,7 +33,7 @@ def audio_spectrogram(call: GraphCall) -> Node:
     require(samples.rank == 2 and samples.shape[0] >= size, f"{list(samples.shape)} holds no window of {size} samples")
     indices = np.arange(0, samples.shape[0] - size + 1, stride)[:, None] + np.arange(size)
     frames = build.gather(build.transpose(samples, (1, 0)), constant(indices, INT32), 1)
-    power = _power(*_spectrum(frames, 1 << (size - 1).bit_length(), np.hanning(size + 1)[:-1]))
+    power = squared_magnitude(_spectrum(frames, 1 << (size - 1).bit_length(), np.hanning(size + 1)[:-1]))
     return power if call.attribute("magnitude_squared", False) else build.unary("sqrt", power)
 
 

@@ -9,8 +9,13 @@ from ...graph import Node, require
 from ..composite.windows import channels_first, channels_last
 from ..operators import Call, Operators
 from ..walker import Scope
-from .attributes import REQUIRED, attribute
+from .attributes import COMPLEX64, REQUIRED, attribute
 from .bodies import Record
+
+COMPLEX_READERS = (
+    "Real", "Imag", "ComplexAbs", "Mul", "Exp", "Identity", "Shape", "Reshape", "Squeeze", "ExpandDims", "Transpose",
+    "Slice", "StridedSlice",
+)  # fmt: skip
 
 
 class GraphCall(Call[Record]):
@@ -20,7 +25,14 @@ class GraphCall(Call[Record]):
 
     @property
     def inputs(self) -> list[Node]:
-        return self._scope.nodes(self.operation.inputs)
+        return [self._checked(x) for x in self._scope.nodes(self.operation.inputs)]
+
+    def input(self, index: int) -> Node:
+        return self._checked(super().input(index))
+
+    def _checked(self, x: Node) -> Node:
+        require(x.dtype != COMPLEX64 or self.kind in COMPLEX_READERS, "it is not supported on complex numbers")
+        return x
 
     def attribute(self, key: str, default: Any = REQUIRED) -> Any:
         return attribute(self.detail.node, key, default)

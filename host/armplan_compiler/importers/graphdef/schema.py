@@ -34,8 +34,8 @@ SCHEMA = Schema(
         "TensorProto": """
             DataType dtype = 1; TensorShapeProto tensor_shape = 2; bytes tensor_content = 4;
             repeated float float_val = 5; repeated double double_val = 6; repeated int32 int_val = 7;
-            repeated int64 int64_val = 10; repeated bool bool_val = 11; repeated int32 half_val = 13;
-            repeated uint32 uint32_val = 16; repeated uint64 uint64_val = 17""",
+            repeated float scomplex_val = 9; repeated int64 int64_val = 10; repeated bool bool_val = 11;
+            repeated int32 half_val = 13; repeated uint32 uint32_val = 16; repeated uint64 uint64_val = 17""",
         "FunctionDefLibrary": "repeated FunctionDef function = 1",
         "FunctionDef": "OpDef signature = 1; repeated NodeDef node_def = 3; repeated Result ret = 4",
         "Result": "string key = 1; string value = 2",

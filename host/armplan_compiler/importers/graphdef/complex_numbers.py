@@ -1,0 +1,65 @@
+"""The complex numbers inside audio front ends. They exist only when importing, as pairs of real tensors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ... import build
+from ...graph import Array, Node, Op, TensorType, apply, constant, require
+from ...ops.elementwise import broadcast_shape
+from .attributes import COMPLEX64
+from .call import OPERATORS, GraphCall
+
+
+@dataclass(frozen=True)
+class Pair(Op):
+    def infer(self, *inputs: Node) -> TensorType:
+        return inputs[0].shape, COMPLEX64
+
+    def evaluate(self, *arrays: Array) -> Array:
+        real, imaginary = arrays
+        return np.asarray(real + 1j * imaginary)
+
+
+def pair(real: Node, imaginary: Node) -> Node:
+    shape = broadcast_shape(real, imaginary)
+    return apply(Pair(), build.broadcast(real, shape), build.broadcast(imaginary, shape))
+
+
+def parts(x: Node) -> tuple[Node, Node]:
+    """Reshapes and slices of a pair are done to each of its halves."""
+    if x.data is not None:
+        return constant(x.data.real), constant(x.data.imag)
+    require(x.dtype == COMPLEX64 and (isinstance(x.op, Pair) or x.op.moves_data), "its input is not a complex result")
+    real, imaginary = x.inputs if isinstance(x.op, Pair) else (apply(x.op, part) for part in parts(x.inputs[0]))
+    return real, imaginary
+
+
+def squared_magnitude(x: Node) -> Node:
+    real, imaginary = parts(x)
+    return build.add(build.mul(real, real), build.mul(imaginary, imaginary))
+
+
+def product(x: Node, y: Node) -> Node:
+    (a, b), (c, d) = parts(x), parts(y)
+    return pair(build.sub(build.mul(a, c), build.mul(b, d)), build.add(build.mul(a, d), build.mul(b, c)))
+
+
+def exponential(x: Node) -> Node:
+    real, angle = parts(x)
+    return pair(*(build.mul(build.unary("exp", real), build.unary(function, angle)) for function in ("cos", "sin")))
+
+
+@OPERATORS.add("Complex", note="Complex tensors can be reshaped, sliced, multiplied and given to Exp.")
+def complex_(call: GraphCall) -> Node:
+    return pair(call.input(0), call.input(1))
+
+
+@OPERATORS.add("Real", "Imag")
+def part(call: GraphCall) -> Node:
+    return parts(call.input(0))[call.kind == "Imag"]
+
+
+@OPERATORS.add("ComplexAbs")
+def complex_abs(call: GraphCall) -> Node:
+    return build.unary("sqrt", squared_magnitude(call.input(0)))
