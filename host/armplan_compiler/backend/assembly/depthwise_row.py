@@ -5,15 +5,18 @@ an input that the next tap needs again is loaded only once. The panel holds, for
 of each tap in the row's order, and the finish's constants.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
+from itertools import product
 
 from armplan_boards.cores import Core
 
+from .aarch64 import AArch64
 from .code import Register
-from .finishes import Finish, Sums
+from .finishes import Finish, Sums, batched
 from .neon import Neon, Panel, Pointer
 from .products import Grid
 from .targets import new_function
@@ -30,6 +33,10 @@ class Form(Enum):
     SHORTS = "int16 products"
     """Eight channels, for weights that need more than 8 bits. Registers: two of sums and one of input."""
 
+    DOT = "dot products"
+    """Eight channels. Up to four rows of an input column are interleaved, so that a dot product takes a column of
+    the window at once. Registers: two of sums for each pixel, two of weights for each column of the window."""
+
 
 @dataclass(frozen=True)
 class Row:
@@ -39,11 +46,14 @@ class Row:
     width: int
     channels: int
     chains: tuple[tuple[int, ...], ...]
-    """The taps, as bytes from the window's corner."""
+    """The taps, as bytes from the window's corner. For dot products, only those of its first column."""
 
     input_step: int
     output_step: int
     """Bytes from one output pixel to the next."""
+
+    columns: tuple[int, ...] = (0,)
+    """For dot products, the window's columns."""
 
     @property
     def lanes(self) -> int:
@@ -55,7 +65,10 @@ class Row:
 
     @property
     def tile_pixels(self) -> int:
-        fitting = 7 if self.core.architecture == "aarch64" else 6 if self.form == Form.FLOAT else 4
+        if self.core.architecture == "aarch64":
+            fitting = 8 if self.form in (Form.DOT, Form.FLOAT) else 7
+        else:
+            fitting = 6 if self.form == Form.FLOAT else 4
         most = min(fitting, max(1, 200 // sum(map(len, self.chains))))
         tiles = -(-self.width // most)
         dividing = [size for size in range(most - most // 3, most + 1) if self.width % size == 0]
@@ -101,7 +114,10 @@ def _one_tile(neon: Neon, row: Row, source: Pointer, output: Pointer, panel: Pan
             yield loaded[offset]
 
     neon.prefetch(source, row.chains[-1][-1] + (pixels + 1) * row.input_step)
-    sums = (_chained_sums if row.form == Form.BYTES else _wide_sums)(neon, row, panel, pixels, inputs)
+    if row.form == Form.DOT:
+        sums = _dot_sums(neon, row, panel, pixels, source)
+    else:
+        sums = (_chained_sums if row.form == Form.BYTES else _wide_sums)(neon, row, panel, pixels, inputs)
     finished = [
         Sums(total, column, min(row.lanes, channels - first), output, pixel * row.output_step + first)
         for pixel, totals in enumerate(sums)
@@ -131,7 +147,26 @@ def _chained_sums(neon: Neon, row: Row, panel: Panel, pixels: int, inputs: Calla
         for place, tap in enumerate(chain, 1):
             weights = panel.next(8)
             for pixel, values in enumerate(inputs(tap)):
-                products[pixel] = product = neon.multiply_8(products[pixel], values, weights)
+                products[pixel] = chained = neon.multiply_8(products[pixel], values, weights)
                 if place == len(chain):
-                    sums[pixel] = [neon.add_widened(total, product, half) for half, total in enumerate(sums[pixel])]
+                    sums[pixel] = [neon.add_widened(total, chained, half) for half, total in enumerate(sums[pixel])]
+    return sums
+
+
+def _dot_sums(neon: Neon, row: Row, panel: Panel, pixels: int, source: Pointer) -> Grid:
+    assert isinstance(neon, AArch64)
+    sums = panel.starting_sums(pixels, 2)
+    readers = defaultdict(list)
+    for pixel, (index, column) in product(range(pixels), enumerate(row.columns)):
+        readers[pixel * row.input_step + column].append((pixel, index))
+    for taps in row.chains:
+        weights = [(panel.next(), panel.next()) for _ in row.columns]
+        for offset in sorted(readers):
+            values = [neon.load(source, offset + tap, 8) for tap in taps]
+            # Where rows are lacking, any bytes will do: their weights are zero.
+            pairs = [neon.interleave(pair[0], pair[-1], 0, 1) for pair in batched(values, 2)]
+            for half in range(2):
+                quads = neon.interleave(pairs[0], pairs[-1], half, 2)
+                for pixel, index in readers[offset]:
+                    neon.dot(sums[pixel][half], quads, weights[index][half], None)
     return sums

@@ -15,10 +15,12 @@ from ..assembly.products import Product
 from ..kernel import Call, Field, Kernel, Site, Strides
 from . import tiling
 from .filters import filter_of, finish_constants, finish_of, folded_bias, halo_access
-from .tiling import Tiling, best_tiling, panel_fields
+from .tiling import FEW_ROWS, Tiling, cheapest, panel_fields, pixel_offsets, tilings
+from .winograd import lower_winograd, plan_winograd
 
-FEW_ROWS = 16
-"""Below this, rows divide unevenly among threads, and a layer that is alone divides its panels instead."""
+
+WINOGRAD_MUST_SAVE = 0.1
+"""Of the time, to be worth its larger weights and scratch."""
 
 
 def _products(node: Node, core: Core) -> tuple[list[Product], int]:
@@ -69,15 +71,11 @@ def plan_direct(site: Site) -> Direct:
     node, op = site.node, filter_of(site.node)
     products, offset = _products(node, site.core)
     runs, rows, width = _runs(op, site.inputs[0], node.dtype.itemsize), _block_rows(site), node.shape[2]
-    chosen = best_tiling(site.core, products, runs, finish_of(node), rows * width, node.shape[3] // op.groups)
+    candidates = tilings(site.core, products, runs, finish_of(node), rows * width, node.shape[3] // op.groups)
+    chosen = cheapest(candidates, rows * width)
     whole_tiles = chosen.tile.pixels // math.gcd(chosen.tile.pixels, width)
     chosen = replace(chosen, tile=replace(chosen.tile, corrected=bool(offset)))
     return Direct(chosen, offset, min(round_up(rows, whole_tiles), node.shape[0] * node.shape[1]))
-
-
-def pixel_offsets(rows: int, width: int, source: Strides, output: Strides) -> Array:
-    row, column = np.mgrid[:rows, :width]
-    return np.stack([row * strides.row + column * strides.pixel for strides in (source, output)], -1).astype(np.int32)
 
 
 def lower_direct(site: Site, direct: Direct) -> Call:
@@ -122,7 +120,11 @@ def lower_direct(site: Site, direct: Direct) -> Call:
 
 
 def lower(site: Site) -> Call:
-    return lower_direct(site, plan_direct(site))
+    direct, winograd = plan_direct(site), plan_winograd(site)
+    direct_cycles = direct.tiling.cycles(site.band * site.node.shape[2]) + direct.tiling.fetch_cycles
+    if winograd and winograd.cycles < (1 - WINOGRAD_MUST_SAVE) * direct_cycles:
+        return lower_winograd(site, winograd)
+    return lower_direct(site, direct)
 
 
 KERNELS = [Kernel(op, lower, lambda node, core: core.architecture != "native", halo_access) for op in (Conv, IntConv)]

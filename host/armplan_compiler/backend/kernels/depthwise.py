@@ -1,12 +1,16 @@
 """Depthwise convolution on NEON."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from armplan_boards.cores import Core
 
 from ...graph import Array, Node
 from ...ops import Conv, IntConv
+from ...ops.spatial import Filter
 from ..assembly.depthwise_row import Form, Row, generate
+from ..assembly.finishes import batched
 from ..kernel import Call, Field, Kernel, Routine, Site
 from .filters import filter_of, finish_constants, finish_of, folded_bias, halo_access, join_bytes, padded_to
 
@@ -21,33 +25,42 @@ def safe_chains(weights: Array) -> list[slice]:
     return [*chains, slice(start, None)]
 
 
+def _form(op: Filter, core: Core) -> Form:
+    if isinstance(op, Conv):
+        return Form.FLOAT
+    if op.weights.min() < -128 or op.weights.max() > 127:
+        return Form.SHORTS
+    height, width = op.window.size
+    return Form.DOT if core.dot_product and core.architecture == "aarch64" and height > 2 and width < 6 else Form.BYTES
+
+
 def lower(site: Site) -> Call:
     node, op, strides = site.node, filter_of(site.node), site.inputs[0]
-    window = op.window
-    # Taps a whole stride apart follow each other, because they share their inputs.
-    taps = sorted(np.ndindex(window.size), key=lambda tap: (tap[0], tap[1] * window.dilations[1] % window.strides[1]))
-    offsets = tuple(y * window.dilations[0] * strides.row + x * window.dilations[1] * strides.pixel for y, x in taps)
-    weights = np.stack([op.weights[:, y, x, 0] for y, x in taps], axis=1)
-    bias, chains = folded_bias(op), [slice(None)]
-    if isinstance(op, Conv):
-        form, weights, bias = Form.FLOAT, weights.astype(node.dtype), bias.astype(node.dtype)
-    elif weights.min() >= -128 and weights.max() <= 127:
-        form, chains, weights = Form.BYTES, safe_chains(weights), weights.astype(np.int8)
-    else:
-        form = Form.SHORTS
+    window, form = op.window, _form(op, site.core)
+    rows = [y * window.dilations[0] * strides.row for y in range(window.size[0])]
+    columns = [x * window.dilations[1] * strides.pixel for x in range(window.size[1])]
     row = Row(
-        site.core,
-        form,
-        finish_of(node),
-        *node.shape[2:],
-        chains=tuple(offsets[chain] for chain in chains),
-        input_step=window.strides[1] * strides.pixel,
-        output_step=site.output.pixel,
+        site.core, form, finish_of(node), *node.shape[2:], (), window.strides[1] * strides.pixel, site.output.pixel
     )
     blocks = padded_to(np.arange(row.channels), row.block).reshape(-1, row.block)
+    weights = op.weights[..., 0].astype(np.int16 if form == Form.SHORTS else node.dtype)
+    if form == Form.DOT:
+        row = replace(row, chains=tuple(map(tuple, batched(rows, 4))), columns=tuple(columns))
+        packed = (
+            padded_to(weights, 4, axis=1).reshape(row.channels, -1, 4, len(columns))[blocks].transpose(0, 2, 4, 1, 3)
+        )
+    else:
+        # Taps a whole stride apart follow each other, because they share their inputs.
+        taps = sorted(np.ndindex(window.size), key=lambda tap: (tap[0], columns[tap[1]] % row.input_step))
+        offsets = tuple(rows[y] + columns[x] for y, x in taps)
+        weights = np.stack([weights[:, y, x] for y, x in taps], axis=1)
+        chains = safe_chains(weights.astype(np.int32)) if form == Form.BYTES else [slice(None)]
+        row = replace(row, chains=tuple(offsets[chain] for chain in chains))
+        packed = weights[blocks].transpose(0, 2, 1)
+    bias = folded_bias(op).astype(node.dtype if form == Form.FLOAT else np.int32)
     fields: dict[str, Field] = {
         "row": Routine(f"depthwise_{window.size[0]}x{window.size[1]}_{node.dtype}", generate(row)),
-        "weights": join_bytes([bias[blocks], weights[blocks].transpose(0, 2, 1), finish_constants(node, blocks)]),
+        "weights": join_bytes([bias[blocks], packed, finish_constants(node, blocks)]),
         "row_step": window.strides[0],
         "pad_top": window.pads[0][0],
         "pad_left": window.pads[1][0],

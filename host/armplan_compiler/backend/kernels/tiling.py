@@ -1,6 +1,7 @@
 """Chooses the product and the tile for a matrix multiplication by their estimated cost, and packs its panels."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..assembly.conv_tile import Runs, Tile, cycles, generate, round_up
 from ..assembly.finishes import Finish
 from ..assembly.pipelines import PIPELINES
 from ..assembly.products import DeepPairs, DotProducts, FloatLanes, Product, ShallowPairs, WideningLanes
-from ..kernel import Field, Routine
+from ..kernel import Field, Routine, Strides
 from .filters import join_bytes, padded_to
 
 # fmt: off
@@ -31,6 +32,9 @@ DOT_PRODUCTS    = DotProducts(   "dot",      1,    1,     16,   4,      4,   1, 
 
 CALL_CYCLES = 40
 
+FEW_ROWS = 16
+"""Below this, rows divide unevenly among threads, and a layer that is alone divides its panels instead."""
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -47,6 +51,16 @@ class Tiling:
     @property
     def description(self) -> str:
         return f"{self.tile.product.name} {self.tile.pixels}x{self.tile.channels}"
+
+    @property
+    def weight_bytes(self) -> int:
+        depth = self.tile.padded_length * math.prod(count for count, _ in self.tile.runs.grid)
+        return self.outputs * depth * self.tile.product.weight_element
+
+    @property
+    def fetch_cycles(self) -> float:
+        """To bring the weights from memory once."""
+        return self.weight_bytes * PIPELINES[self.tile.core.tuning].miss_cycles_per_byte
 
     def cycles(self, pixels: int) -> float:
         tiles, singles = divmod(pixels, self.tile.pixels)
@@ -69,22 +83,23 @@ def _tiles(core: Core, product: Product, pixels: int, outputs: int) -> Iterator[
                 yield height, min(channels, outputs)
 
 
-def best_tiling(
+def tilings(
     core: Core, products: Sequence[Product], runs: Runs, finish: Finish, pixels: int, outputs: int
-) -> Tiling:
-    def cost(tiling: Tiling) -> float:
-        tile = tiling.tile
-        # Loads that an out-of-order core hides from L1 are not free from L2, so ties go to the squarer tile.
-        loads_per_product = 1 / tile.pixels + tile.product.lanes / tile.channels
-        weight_bytes = outputs * tile.padded_length * tile.product.weight_element
-        return tiling.cycles(pixels) * (1 + 0.05 * loads_per_product) + weight_bytes * miss_cycles
-
-    miss_cycles = PIPELINES[core.tuning].miss_cycles_per_byte
-    candidates = (
+) -> list[Tiling]:
+    return [
         Tiling(Tile(core, product, height, channels, runs, finish), outputs)
         for product in products
         for height, channels in _tiles(core, product, pixels, outputs)
-    )
+    ]
+
+
+def cheapest(candidates: Iterable[Tiling], pixels: int) -> Tiling:
+    def cost(tiling: Tiling) -> float:
+        tile = tiling.tile
+        # Loads that an out-of-order core hides from L1 are not free from L2, so near ties go to the squarer tile.
+        loads_per_product = 1 / tile.pixels + tile.product.lanes / tile.channels
+        return tiling.cycles(pixels) * (1 + 0.05 * loads_per_product) + tiling.fetch_cycles
+
     return min(candidates, key=cost)
 
 
@@ -119,3 +134,8 @@ def _bias_and_weights(tile: Tile, weights: Array, bias: Array) -> tuple[Array, A
 
 def _routine(tile: Tile) -> Routine:
     return Routine(f"conv_{tile.product.name}_{tile.pixels}x{tile.channels}", generate(tile))
+
+
+def pixel_offsets(rows: int, width: int, source: Strides, output: Strides) -> Array:
+    row, column = np.mgrid[:rows, :width]
+    return np.stack([row * strides.row + column * strides.pixel for strides in (source, output)], -1).astype(np.int32)

@@ -1,0 +1,164 @@
+"""3x3 convolution by Winograd's algorithm, in float32 and, exactly, in integers. winograd.h describes it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...graph import FLOAT16, Array
+from ...ops import Conv, IntConv, Window
+from ...ops.spatial import Filter
+from ..assembly.conv_tile import Runs, round_up
+from ..assembly.finishes import Clamp
+from ..assembly.pipelines import PIPELINES
+from ..kernel import Call, Field, Site, Strides
+from . import tiling
+from .filters import filter_of, folded_bias
+from .rows import int_output, single
+from .tiling import FEW_ROWS, Tiling, cheapest, panel_fields, pixel_offsets, tilings
+
+
+@dataclass(frozen=True)
+class Variant:
+    size: int
+    """Output pixels along a patch's side."""
+
+    matrix: tuple[tuple[int, int, int], ...]
+    """The weights' transform, times `scale` so that it is whole."""
+
+    scale: int
+    spare_bits: int
+    """Of a 32-bit sum, how many the scale takes."""
+
+    @property
+    def positions(self) -> int:
+        return (self.size + 2) ** 2
+
+
+VARIANTS = (
+    Variant(2, ((2, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 2)), scale=2, spare_bits=2),
+    Variant(4, ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 6)), scale=24, spare_bits=6),
+)
+
+TRANSFORM_CYCLES = {"a9": 20, "a53": 11, "a55": 11, "a72": 6, "a76": 4}
+"""For one vector of one position, in either direction."""
+
+
+@dataclass(frozen=True)
+class Winograd:
+    variant: Variant
+    tiling: Tiling
+    block: int
+    cycles: float
+    """For one band."""
+
+
+def _transformed(op: Filter, variant: Variant) -> Array:
+    """[position, output, input], with positions column by column, as the transforms make them."""
+    matrix = np.array(variant.matrix, np.float64)
+    taps = op.weights.transpose(2, 1, 0, 3).reshape(9, -1)
+    return np.asarray(np.kron(matrix, matrix) @ taps).reshape(variant.positions, len(op.weights), -1)
+
+
+def _is_exact(op: IntConv, variant: Variant) -> bool:
+    if op.rescale.shift or 128 * np.abs(op.weights).sum((1, 2, 3), np.int64).max() >= 2 ** (31 - variant.spare_bits):
+        return False
+    return int(np.abs(op.weights).max()) * int(np.abs(variant.matrix).sum(1).max()) ** 2 < 2**15 or bool(
+        np.abs(_transformed(op, variant)).max() < 2**15
+    )
+
+
+def _options(site: Site, variant: Variant) -> Iterator[Winograd]:
+    op, core = filter_of(site.node), site.core
+    outputs, _, _, inputs = op.weights.shape
+    wide = core.architecture == "aarch64"
+    if isinstance(op, IntConv):
+        product = tiling.INT16_LANES if wide else tiling.INT16_ARMV7
+    else:
+        product = tiling.FLOAT32_LANES if wide else tiling.FLOAT32_ARMV7
+    patches = -(-site.band // variant.size) * -(-site.node.shape[2] // variant.size)
+    vectors = -(-inputs * product.input_element // 16) + outputs // 4
+    transforms = patches * variant.positions * vectors * TRANSFORM_CYCLES[core.tuning]
+    candidates = [
+        option
+        for option in tilings(core, [product], Runs((), inputs), Clamp(4), patches, outputs)
+        if len(option.panels) == 1
+    ]
+    for blocks in {1, *(-(-patches // size) for size in (12, 18, 24, 36, 48, 64))}:
+        chosen = cheapest(candidates, -(-patches // blocks))
+        block = min(round_up(-(-patches // blocks), chosen.tile.pixels), patches)
+        counts = [min(block, patches - first) for first in range(0, patches, block)]
+        input_bytes = variant.positions * inputs * product.input_element
+        panel_bytes = input_bytes * chosen.tile.channels
+        scratch = block * (input_bytes + 4 * variant.positions * chosen.tile.channels)
+        if scratch + panel_bytes > 0.8 * core.l2_bytes:
+            continue
+        weight_bytes = variant.positions * chosen.weight_bytes
+        fetches = 1 if scratch + weight_bytes < 0.8 * core.l2_bytes else len(counts)
+        fetching = fetches * weight_bytes * PIPELINES[core.tuning].miss_cycles_per_byte
+        products = variant.positions * sum(map(chosen.cycles, counts))
+        # Scratch that is merely allowed still pushes neighbouring tensors out of the cache.
+        crowding = 1 + 0.05 * scratch / core.l2_bytes
+        yield Winograd(variant, chosen, block, (transforms + products + fetching) * crowding)
+
+
+def plan_winograd(site: Site) -> Winograd | None:
+    op = filter_of(site.node)
+    plain = op.window == Window((3, 3), pads=op.window.pads)
+    if not plain or op.groups > 1 or len(op.weights) % 4 or site.node.dtype == FLOAT16:
+        return None
+    usable = (variant for variant in VARIANTS if not isinstance(op, IntConv) or _is_exact(op, variant))
+    options = [option for variant in usable for option in _options(site, variant)]
+    return min(options, key=lambda option: (option.cycles, option.block), default=None)
+
+
+def lower_winograd(site: Site, plan: Winograd) -> Call:
+    node, op, tile, positions = site.node, filter_of(site.node), plan.tiling.tile, plan.variant.positions
+    outputs, _, _, inputs = op.weights.shape
+    weights = _transformed(op, plan.variant)
+    finish: dict[str, Field]
+    if isinstance(op, IntConv):
+        weights = weights.astype(np.int16)
+        multipliers = np.broadcast_to(op.rescale.multipliers, outputs)
+        finish = {"multipliers": np.ascontiguousarray(multipliers), "output": int_output(op.rescale)}
+    else:
+        assert isinstance(op, Conv)
+        weights = (weights / plan.variant.scale**2).astype(np.float32)
+        finish = {"low": single(op.low), "high": single(op.high)}
+
+    panels = outputs // tile.channels
+    weights = weights.reshape(positions, panels, tile.channels, inputs).swapaxes(0, 1).reshape(-1, 1, inputs)
+    no_bias, one_panel = np.zeros(len(weights), np.int32), Tiling(tile, tile.channels)
+    patch_bytes, sum_bytes = round_up(inputs * weights.itemsize, 16), 4 * positions * tile.channels
+    # An odd number of cache lines apart, so that a patch's positions do not compete for the same sets.
+    position_bytes = round_up(plan.block * patch_bytes, 64) | 64
+    split_panels = site.alone and node.shape[1] < FEW_ROWS and panels >= 4
+    fields: dict[str, Field] = {
+        "products": {
+            **panel_fields(one_panel, weights, no_bias, lambda channels: channels[:, :0], panels * positions),
+            "offsets": pixel_offsets(plan.block, 1, Strides(patch_bytes, 0), Strides(sum_bytes, 0)),
+            "group_input_bytes": position_bytes,
+        },
+        "height": node.shape[1],
+        "width": node.shape[2],
+        "inputs": inputs,
+        "outputs": outputs,
+        "pad_top": op.window.pads[0][0],
+        "pad_left": op.window.pads[1][0],
+        "block": plan.block,
+        "patch_bytes": patch_bytes,
+        "sums_offset": positions * position_bytes,
+        "split_panels": split_panels,
+        "bias": folded_bias(op),
+        **finish,
+    }
+    return Call(
+        f"ap_winograd{plan.variant.size}_{node.dtype}",
+        "winograd.h",
+        "ap_winograd_layer",
+        fields,
+        work=panels if split_panels else None,
+        scratch_bytes=positions * position_bytes + plan.block * sum_bytes,
+        variant=f"winograd{plan.variant.size} {plan.tiling.description}",
+        also_needs=("conv.h",),
+    )
