@@ -13,24 +13,24 @@ PACKAGES = "python3,python3-numpy,python3-cffi,busybox-static,dropbear-bin,dash,
 TRIPLES = {"arm64": "aarch64-linux-gnu", "armhf": "arm-linux-gnueabihf"}
 
 
-def arm_root(architecture):
-    """The root for "arm64" or "armhf". All tests share it, so copy it before changing it."""
-    root = cache_folder() / "test-roots" / architecture
+def arm_root(architecture, only=None):
+    """The root for "arm64" or "armhf", or one with `only` a package. Tests share it: copy it before changing it."""
+    root = cache_folder() / "test-roots" / (f"{architecture}-{only}" if only else architecture)
     root.parent.mkdir(parents=True, exist_ok=True)
     with root.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not root.exists():
-            _build(architecture, root)
+            _build(architecture, only or PACKAGES, root)
     return root
 
 
-def _build(architecture, root):
+def _build(architecture, packages, root):
     if not shutil.which("mmdebstrap"):
         pytest.skip("mmdebstrap is not installed")
     partial = root.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     mode = [] if os.geteuid() == 0 else ["--mode=chrootless"]
-    options = ["--variant=extract", f"--architectures={architecture}", f"--include={PACKAGES}", *mode]
+    options = ["--variant=extract", f"--architectures={architecture}", f"--include={packages}", *mode]
     done = subprocess.run(["mmdebstrap", *options, "bookworm", partial], capture_output=True, text=True)
     assert done.returncode == 0, f"mmdebstrap could not build the {architecture} root:\n{done.stderr[-2000:]}"
     # The packages' install scripts, which do not run, would have made these links.
