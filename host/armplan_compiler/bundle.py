@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from string import Template
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,8 @@ from .backend.plan import Layer, Plan
 from .backend.planner import make_plan
 from .errors import UsageError
 from .graph import Array, DType, Graph, Node, Quantization, Shape
-from .sources import PACKAGE, SYSTEM_UNITS, Sources, gather_sources, write_files
+from .makefile import makefile
+from .sources import PACKAGE, gather_sources, write_files
 from .toolchain import Progress, build_library, build_runner, silent
 
 
@@ -131,20 +131,12 @@ def _fill(
 ) -> None:
     sources = gather_sources(plan)
     binding = {f"{PACKAGE.name}/{path.name}": path.read_bytes() for path in PACKAGE.glob("*.py")}
-    files = {**sources.files, **binding, **extras, WEIGHTS: plan.weights, "Makefile": _makefile(sources, board.core)}
+    files = {**sources.files, **binding, **extras, WEIGHTS: plan.weights, "Makefile": makefile(sources, board.core)}
     manifest = _manifest(graph, board, plan) | {"files": sorted([*files, MANIFEST, RUNNER, LIBRARY])}
     write_files(files | {MANIFEST: f"{json.dumps(manifest, indent=1)}\n".encode()}, folder)
     progress(f"Compiling for {board.name}")
     build_runner(sources, board.core, folder / RUNNER, progress)
     build_library(sources, board.core, folder / LIBRARY, progress)
-
-
-def _makefile(sources: Sources, core: Core) -> bytes:
-    cpu = f"-mcpu={core.name.removesuffix('-32bit')}"
-    flags = {"armv7": f"{cpu} -marm -mfpu=neon -mfloat-abi=hard", "aarch64": cpu, "native": ""}[core.architecture]
-    units = " \\\n    ".join([*sources.plan_units, *SYSTEM_UNITS])
-    template = Template((PACKAGE / "native/Makefile").read_text(encoding="utf-8"))
-    return template.safe_substitute(cpu_flags=flags, sources=units).encode()
 
 
 def _manifest(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:

@@ -18,6 +18,7 @@ SYSTEM_UNITS = tuple(f"{RUNTIME}/{name}.c" for name in ("model", "pool", "cpus")
 """These use the C library's types, so they are compiled once for each C library."""
 
 RUNNER_UNIT = f"{RUNTIME}/runner.c"
+SCHEDULE_UNIT = f"{RUNTIME}/schedule.c"
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
 
@@ -43,7 +44,7 @@ def gather_sources(plan: Plan) -> Sources:
     units = (
         *(name for name in generated if not name.endswith(".h")),
         *(f"{KERNELS}/{name}" for name in sorted(plan.kernels)),
-        f"{RUNTIME}/schedule.c",
+        SCHEDULE_UNIT,
     )
     return Sources(_with_includes([*generated, *units, *SYSTEM_UNITS, RUNNER_UNIT], native | generated), units)
 
