@@ -12,12 +12,12 @@ AP_TEMPLATE void copy_ends(uint8_t *to, const uint8_t *from, int32_t count, int 
 
 AP_TEMPLATE void copy_bytes(uint8_t *to, const uint8_t *from, int32_t count) {
     if (count >= 16) {
-        for (; count >= 64 + 16; count -= 64, from += 64, to += 64) {
+        AP_ROLLED for (; count >= 64 + 16; count -= 64, from += 64, to += 64) {
             u8x16 parts[4];
             AP_UNROLL for (int i = 0; i < 4; i++) parts[i] = load_bytes(from + 16 * i);
             AP_UNROLL for (int i = 0; i < 4; i++) store_bytes(to + 16 * i, parts[i]);
         }
-        for (; count > 32; count -= 16, from += 16, to += 16) store_bytes(to, load_bytes(from));
+        AP_ROLLED for (; count > 32; count -= 16, from += 16, to += 16) store_bytes(to, load_bytes(from));
         copy_ends(to, from, count, 16);
     } else if (count >= 8) {
         copy_ends(to, from, count, 8);
@@ -54,7 +54,7 @@ static __attribute__((unused)) void copy_runs(uint8_t *to, ptrdiff_t to_step, co
 }
 
 AP_TEMPLATE void fill_bytes(uint8_t *to, u8x16 pattern, int32_t count) {
-    for (; count > 0; count -= 16, to += 16) store_up_to(to, pattern, count);
+    AP_ROLLED for (; count > 0; count -= 16, to += 16) store_up_to(to, pattern, count);
 }
 
 #endif

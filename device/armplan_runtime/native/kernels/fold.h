@@ -20,12 +20,13 @@ AP_TEMPLATE f32x4 fold_terms(const float *in, int32_t count, combine_function *t
     f32x4 total = neutral;
     while (count >= 16) {
         f32x4 parts[4] = {neutral, neutral, neutral, neutral};
-        for (int32_t stop = ap_max(count - FOLD_PART, 15); count > stop; count -= 16, in += 16) {
-            AP_UNROLL for (int i = 0; i < 4; i++) parts[i] = combine(parts[i], term(load_floats(in + 4 * i), parameter));
+        AP_ROLLED for (int32_t stop = ap_max(count - FOLD_PART, 15); count > stop; count -= 16, in += 16) {
+            AP_UNROLL for (int i = 0; i < 4; i++)
+                parts[i] = combine(parts[i], term(load_floats(in + 4 * i), parameter));
         }
         total = combine(total, combine(combine(parts[0], parts[1]), combine(parts[2], parts[3])));
     }
-    for (; count > 0; count -= 4, in += 4)
+    AP_ROLLED for (; count > 0; count -= 4, in += 4)
         total = combine(total, first_lanes(term(load_floats(in), parameter), count, neutral));
     return across_lanes(total, combine);
 }
@@ -37,12 +38,13 @@ AP_TEMPLATE f32x4 fold(const float *in, int32_t count, combine_function *combine
 /* out = function(in, a, b), which may be in place. */
 AP_TEMPLATE void map_floats(float *out, const float *in, int32_t count, f32x4 (*function)(f32x4, f32x4, f32x4), f32x4 a,
                             f32x4 b) {
-    for (; count >= 16; count -= 16, in += 16, out += 16) {
+    AP_ROLLED for (; count >= 16; count -= 16, in += 16, out += 16) {
         f32x4 results[4];
         AP_UNROLL for (int i = 0; i < 4; i++) results[i] = function(load_floats(in + 4 * i), a, b);
         AP_UNROLL for (int i = 0; i < 4; i++) store_floats(out + 4 * i, results[i], 4);
     }
-    for (; count > 0; count -= 4, in += 4, out += 4) store_floats(out, function(load_floats(in), a, b), count);
+    AP_ROLLED for (; count > 0; count -= 4, in += 4, out += 4)
+        store_floats(out, function(load_floats(in), a, b), count);
 }
 
 #endif

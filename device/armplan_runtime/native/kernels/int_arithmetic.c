@@ -14,6 +14,8 @@ typedef struct {
 AP_TEMPLATE void weigh(int32x4_t sums[2], int16x8_t a, int16x8_t b, int16x4_t factors) {
     sums[0] = vmlal_lane_s16(vmull_lane_s16(vget_low_s16(a), factors, 0), vget_low_s16(b), factors, 1);
     sums[1] = vmlal_lane_s16(vmull_lane_s16(vget_high_s16(a), factors, 0), vget_high_s16(b), factors, 1);
+    /* Hides the sums' origin: compilers would start them from the bias, which costs a move each. */
+    __asm__("" : "+w"(sums[0]), "+w"(sums[1]));
 }
 
 AP_TEMPLATE u8x16 add_any_shift(u8x16 a, u8x16 b, const void *constants) {

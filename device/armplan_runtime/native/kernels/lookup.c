@@ -20,9 +20,22 @@ static void lookup_block(const ap_block *block) {
 
 #else
 
+/* Keeps the compiler from mixing one phase into the next, where each instruction would wait for the one before. */
+#define END_PHASE(x) \
+    __asm__("" : "+r"(x[0]), "+r"(x[1]), "+r"(x[2]), "+r"(x[3]), "+r"(x[4]), "+r"(x[5]), "+r"(x[6]), "+r"(x[7]))
+
 /* ARMv7's VTBL reaches 32 bytes at a time, and loses to this. Whole words spare the one load/store unit. */
-AP_TEMPLATE uint32_t look_up_word(const uint8_t *table, uint32_t x) {
-    return table[x & 255] | table[x >> 8 & 255] << 8 | table[x >> 16 & 255] << 16 | (uint32_t)table[x >> 24] << 24;
+AP_TEMPLATE void look_up_eight(uint8_t *out, const uint8_t *in, const uint8_t *table) {
+    uint32_t words[2], bytes[8];
+    AP_UNROLL for (int i = 0; i < 2; i++) memcpy(&words[i], in + 4 * i, 4);
+    AP_UNROLL for (int i = 0; i < 8; i++) bytes[i] = words[i / 4] >> 8 * (i % 4) & 255;
+    END_PHASE(bytes);
+    AP_UNROLL for (int i = 0; i < 8; i++) bytes[i] = table[bytes[i]];
+    END_PHASE(bytes);
+    AP_UNROLL for (int i = 0; i < 2; i++) {
+        words[i] = bytes[4 * i] | bytes[4 * i + 1] << 8 | bytes[4 * i + 2] << 16 | bytes[4 * i + 3] << 24;
+        memcpy(out + 4 * i, &words[i], 4);
+    }
 }
 
 static void lookup_block(const ap_block *block) {
@@ -31,14 +44,8 @@ static void lookup_block(const ap_block *block) {
     for (int32_t run = 0; run < block->runs; run++) {
         const uint8_t *in = block->inputs[0] + (ptrdiff_t)run * lookup->walk.inputs[0].run;
         uint8_t *out = block->output + (ptrdiff_t)run * lookup->walk.output.run;
-        int32_t left = block->count;
-        for (; left >= 8; left -= 8, in += 8, out += 8) {
-            uint32_t first, second;
-            memcpy(&first, in, 4), memcpy(&second, in + 4, 4);
-            first = look_up_word(table, first), second = look_up_word(table, second);
-            memcpy(out, &first, 4), memcpy(out + 4, &second, 4);
-        }
-        while (left--) *out++ = table[*in++];
+        for (const uint8_t *end = in + (block->count & ~7); in != end; in += 8, out += 8) look_up_eight(out, in, table);
+        for (int32_t left = block->count & 7; left; left--) *out++ = table[*in++];
     }
 }
 

@@ -2,11 +2,26 @@
 
 #include "vector.h"
 
-/* The sums of a tile take half of the vector registers. */
-#ifdef __aarch64__
-enum { TILE_ROWS = 4, TILE_VECTORS = 4 };
+/* The sums of a tile take half of the vector registers. A few steps of each row of `a` share one register. */
+#if defined(__ARM_NEON) && !defined(__aarch64__)
+
+enum { TILE_ROWS = 4, TILE_VECTORS = 2, STEPS = 2 };
+typedef float32x2_t factor_lanes;
+
+/* For the Cortex-A9, compilers split VMLA in two and reorder it into dependent chains. Volatile keeps the order. */
+AP_TEMPLATE f32x4 add_product(f32x4 sum, f32x4 b, factor_lanes a, int lane) {
+    if (lane) __asm__ volatile("vmla.f32 %q0, %q1, %P2[1]" : "+w"(sum) : "w"(b), "t"(a));
+    else __asm__ volatile("vmla.f32 %q0, %q1, %P2[0]" : "+w"(sum) : "w"(b), "t"(a));
+    return sum;
+}
+
 #else
-enum { TILE_ROWS = 4, TILE_VECTORS = 2 };
+
+enum { TILE_ROWS = 4, TILE_VECTORS = 4, STEPS = 4 };
+typedef f32x4 factor_lanes;
+
+AP_TEMPLATE f32x4 add_product(f32x4 sum, f32x4 b, factor_lanes a, int lane) { return sum + b * a[lane]; }
+
 #endif
 
 /* Where a unit's operands start, in elements. */
@@ -22,22 +37,10 @@ static unit_places places_of(const ap_matmul_layer *matmul, int32_t unit) {
                          row * matmul->columns, ap_min(matmul->rows - first, TILE_ROWS)};
 }
 
-/* sum + b * a[lane]. For the Cortex-A9, compilers split VMLA in two, which halves its rate. */
-AP_TEMPLATE f32x4 add_product(f32x4 sum, f32x4 b, f32x4 a, int lane) {
-#if defined(__ARM_NEON) && !defined(__aarch64__)
-    const float32x2_t pair = lane / 2 ? vget_high_f32(a) : vget_low_f32(a);
-    if (lane % 2) __asm__("vmla.f32 %q0, %q1, %P2[1]" : "+w"(sum) : "w"(b), "t"(pair));
-    else __asm__("vmla.f32 %q0, %q1, %P2[0]" : "+w"(sum) : "w"(b), "t"(pair));
-    return sum;
-#else
-    return sum + b * a[lane];
-#endif
-}
-
 AP_TEMPLATE void add_steps(f32x4 sums[][TILE_VECTORS], const float *a, const float *b, ptrdiff_t depth,
                            ptrdiff_t columns, int rows, int vectors, int steps) {
-    f32x4 factors[TILE_ROWS];
-    AP_UNROLL for (int row = 0; row < rows; row++) factors[row] = load_floats(a + row * depth);
+    factor_lanes factors[TILE_ROWS];
+    AP_UNROLL for (int row = 0; row < rows; row++) memcpy(&factors[row], a + row * depth, sizeof *factors);
     AP_UNROLL for (int step = 0; step < steps; step++) {
         AP_UNROLL for (int i = 0; i < vectors; i++) {
             const f32x4 part = load_floats(b + step * columns + 4 * i);
@@ -52,8 +55,9 @@ AP_TEMPLATE void multiply_tile(float *out, int32_t room, const float *a, const f
                                ptrdiff_t columns, int rows, int vectors) {
     f32x4 sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};
     ptrdiff_t left = depth;
-    for (; left >= 4; left -= 4, a += 4, b += 4 * columns) add_steps(sums, a, b, depth, columns, rows, vectors, 4);
-    for (; left; left--, a++, b += columns) add_steps(sums, a, b, depth, columns, rows, vectors, 1);
+    AP_ROLLED for (; left >= STEPS; left -= STEPS, a += STEPS, b += STEPS * columns)
+        add_steps(sums, a, b, depth, columns, rows, vectors, STEPS);
+    AP_ROLLED for (; left; left--, a++, b += columns) add_steps(sums, a, b, depth, columns, rows, vectors, 1);
     AP_UNROLL for (int row = 0; row < rows; row++) {
         AP_UNROLL for (int i = 0; i < vectors; i++) store_floats(out + row * columns + 4 * i, sums[row][i], room);
     }

@@ -45,7 +45,7 @@ AP_TEMPLATE void pool_largest(uint8_t *out, int32_t room, const patch *taps, int
     for (int32_t rows = taps->rows; rows; rows--, row += taps->row_step) {
         const uint8_t *in = row;
         int32_t columns = taps->columns;
-        do {
+        AP_ROLLED do {
             AP_UNROLL for (int i = 0; i < vectors; i++) largest[i] = order.larger(largest[i], load_bytes(in + 16 * i));
             in += taps->column_step;
         } while (--columns);
@@ -82,7 +82,7 @@ AP_TEMPLATE void pool_average(uint8_t *out, int32_t room, const patch *taps, int
         const uint8_t *in = taps->first + at + row * taps->row_step;
         for (int32_t left = taps->columns; left > 0; left -= PART) {
             f32x4 sums[4] = {{0}};
-            for (int32_t count = ap_min(left, PART); count; count--, in += taps->column_step) {
+            AP_ROLLED for (int32_t count = ap_min(left, PART); count; count--, in += taps->column_step) {
                 AP_UNROLL for (int i = 0; i < vectors; i++) sums[i] += load_floats(in + 16 * i);
             }
             AP_UNROLL for (int i = 0; i < vectors; i++) totals[i] += sums[i];
@@ -110,7 +110,7 @@ AP_TEMPLATE void pool_int_average(uint8_t *out, int32_t room, const patch *taps,
         for (int32_t left = taps->columns; left > 0; left -= PART) {
 #ifdef __ARM_NEON
             int16x8_t sums[4] = {{0}};
-            for (int32_t count = ap_min(left, PART); count; count--, in += taps->column_step) {
+            AP_ROLLED for (int32_t count = ap_min(left, PART); count; count--, in += taps->column_step) {
                 AP_UNROLL for (int i = 0; i < vectors; i++) {
                     int8x16_t x = vld1q_s8(in + 16 * i);
                     sums[2 * i] = vaddw_s8(sums[2 * i], vget_low_s8(x));

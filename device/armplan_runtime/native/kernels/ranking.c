@@ -44,7 +44,7 @@ static void arg_max_channels(const ap_arg_max_layer *arg, const ap_call *call, u
         uint8x16x2_t keys = vzipq_u8(last_indices, (load_bytes(in + whole) ^ flip) & inside);
         uint16x8_t best = vmaxq_u16((uint16x8_t)keys.val[0], (uint16x8_t)keys.val[1]);
         u8x16 indices = ~lanes;
-        for (int32_t at = 0; at < whole; at += 16, indices -= 16) {
+        AP_ROLLED for (int32_t at = 0; at < whole; at += 16, indices -= 16) {
             keys = vzipq_u8(indices, load_bytes(in + at) ^ flip);
             best = vmaxq_u16(best, vmaxq_u16((uint16x8_t)keys.val[0], (uint16x8_t)keys.val[1]));
         }
@@ -167,7 +167,8 @@ void ap_select_detections(const void *layer, const ap_call *call) {
         for (make_heap(heap, size); size && taken < select.limit; size--) {
             const int32_t candidate = -take_greatest(heap, size);
             int32_t clear = 0;
-            while (clear < taken && !overlap_exceeds(&boxes[picks[clear]], &boxes[candidate], select.max_overlap)) clear++;
+            while (clear < taken && !overlap_exceeds(&boxes[picks[clear]], &boxes[candidate], select.max_overlap))
+                clear++;
             if (clear == taken) picks[taken++] = candidate;
         }
         while (taken < select.limit) picks[taken++] = -1;

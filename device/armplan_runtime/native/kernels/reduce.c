@@ -5,7 +5,8 @@
 static inline ptrdiff_t place_at(const ap_call *call, const ap_places *places, int32_t index) {
     const int32_t *axis = ap_constants(call, places->axes);
     ptrdiff_t offset = 0;
-    for (int32_t rank = places->rank; rank > 1; rank--, index /= axis[0], axis += 2) offset += index % axis[0] * axis[1];
+    for (int32_t rank = places->rank; rank > 1; rank--, index /= axis[0], axis += 2)
+        offset += index % axis[0] * axis[1];
     return offset + index * axis[1];
 }
 
@@ -13,13 +14,14 @@ static inline ptrdiff_t place_at(const ap_call *call, const ap_places *places, i
 enum { PART_ROWS = 128 };
 
 AP_TEMPLATE void reduce_columns(float *out, int32_t room, const float *in, const ap_reduce_layer *reduce,
-                                const ap_call *call, int vectors, combine_function *combine, f32x4 neutral, float scale) {
+                                const ap_call *call, int vectors, combine_function *combine, f32x4 neutral,
+                                float scale) {
     f32x4 totals[4] = {neutral, neutral, neutral, neutral};
     for (int32_t place = 0; place < reduce->reduced.count; place++) {
         const float *row = in + place_at(call, &reduce->reduced, place);
         for (int32_t left = reduce->length; left > 0; left -= PART_ROWS) {
             f32x4 parts[4] = {neutral, neutral, neutral, neutral};
-            for (int32_t rows = ap_min(left, PART_ROWS); rows; rows--, row += reduce->inner) {
+            AP_ROLLED for (int32_t rows = ap_min(left, PART_ROWS); rows; rows--, row += reduce->inner) {
                 AP_UNROLL for (int i = 0; i < vectors; i++) parts[i] = combine(parts[i], load_floats(row + 4 * i));
             }
             AP_UNROLL for (int i = 0; i < vectors; i++) totals[i] = combine(totals[i], parts[i]);
@@ -36,14 +38,18 @@ AP_TEMPLATE void reduce_floats(const ap_reduce_layer *reduce, const ap_call *cal
         float *out = (float *)call->output.data + (ptrdiff_t)unit * inner;
         if (inner == 1) {
             f32x4 total = neutral;
-            for (int32_t place = 0; place < reduce->reduced.count; place++)
-                total = combine(total, fold(in + place_at(call, &reduce->reduced, place), reduce->length, combine, neutral));
+            for (int32_t place = 0; place < reduce->reduced.count; place++) {
+                const float *run = in + place_at(call, &reduce->reduced, place);
+                total = combine(total, fold(run, reduce->length, combine, neutral));
+            }
             store_floats(out, total * scale, 1);
             continue;
         }
         int32_t at = 0;
-        for (; at + 16 <= inner; at += 16) reduce_columns(out + at, 4, in + at, reduce, call, 4, combine, neutral, scale);
-        for (; at < inner; at += 4) reduce_columns(out + at, inner - at, in + at, reduce, call, 1, combine, neutral, scale);
+        for (; at + 16 <= inner; at += 16)
+            reduce_columns(out + at, 4, in + at, reduce, call, 4, combine, neutral, scale);
+        for (; at < inner; at += 4)
+            reduce_columns(out + at, inner - at, in + at, reduce, call, 1, combine, neutral, scale);
     }
 }
 

@@ -39,7 +39,7 @@ AP_TEMPLATE void resize_rows(const ap_resize_linear_layer *resize, const ap_call
         const ap_neighbours vertical = rows[row];
         const uint8_t *top = ap_row(call->inputs, vertical.before), *bottom = ap_row(call->inputs, vertical.after);
         for (int32_t run = 0; run < runs; run++, top += in_step, bottom += in_step)
-            for (int32_t at = 0; at < run_bytes; at += 16)
+            AP_ROLLED for (int32_t at = 0; at < run_bytes; at += 16)
                 blend_rows(blended + (run * bytes + at) * growth, top + at, bottom + at, vertical);
 
         uint8_t *out = ap_row(&call->output, row);
@@ -48,7 +48,7 @@ AP_TEMPLATE void resize_rows(const ap_resize_linear_layer *resize, const ap_call
             const uint8_t *left = blended + 4 * horizontal.before, *right = blended + 4 * horizontal.after;
             /* In a dense row, a whole vector may spill into the pixels that are written next. */
             const int32_t room = out_step == bytes ? (width - column) * bytes : bytes;
-            for (int32_t at = 0; at < bytes; at += 16)
+            AP_ROLLED for (int32_t at = 0; at < bytes; at += 16)
                 store_up_to(out + at, blend_columns(left + at * growth, right + at * growth, horizontal), room - at);
         }
     }

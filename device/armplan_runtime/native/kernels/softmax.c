@@ -16,7 +16,8 @@ void ap_softmax(const void *layer, const ap_call *call) {
     float *out = (float *)call->output.data + (ptrdiff_t)call->begin * length;
     for (int32_t left = call->end - call->begin; left; left--, in += length, out += length) {
         map_floats(out, in, length, power_below, fold(in, length, max_f32, splat(-INFINITY)), splat(0));
-        map_floats(out, out, length, shift_and_scale, splat(0), quotient(splat(1), fold(out, length, add_f32, splat(0))));
+        const f32x4 share = quotient(splat(1), fold(out, length, add_f32, splat(0)));
+        map_floats(out, out, length, shift_and_scale, splat(0), share);
     }
 }
 

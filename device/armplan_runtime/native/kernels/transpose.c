@@ -102,7 +102,8 @@ AP_TEMPLATE void transpose_strips(const ap_transpose_layer *layer, const ap_call
     for (int32_t unit = call->begin; unit < call->end; unit++) {
         const ptrdiff_t matrix = (ptrdiff_t)(unit / layer->strips) * rows * columns * size;
         const int32_t first = unit % layer->strips * layer->strip;
-        region part = {call->output.data + matrix, call->inputs->data + matrix, rows * size, columns * size, rows, columns};
+        region part = {call->output.data + matrix, call->inputs->data + matrix, rows * size, columns * size,
+                       rows, columns};
         part = from_element(part, tall ? first : 0, tall ? 0 : first, size);
         if (tall) part.rows = ap_min(part.rows, layer->strip);
         else part.columns = ap_min(part.columns, layer->strip);

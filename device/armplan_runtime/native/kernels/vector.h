@@ -12,6 +12,13 @@
 #define AP_TEMPLATE static inline __attribute__((always_inline))
 #define AP_UNROLL _Pragma("GCC unroll 16")
 
+/* For loops that are short, or unrolled already. Left alone, Clang unrolls them again for in-order cores. */
+#ifdef __clang__
+#define AP_ROLLED _Pragma("nounroll")
+#else
+#define AP_ROLLED
+#endif
+
 #ifdef __ARM_NEON
 #include <arm_neon.h>
 typedef uint8x16_t u8x16;

@@ -13,9 +13,9 @@ AP_TEMPLATE f32x4 horner(f32x4 x, const float *coefficients, int count) {
     return sum;
 }
 
-/* For a divisor from 1 to 2^126. */
+/* For a divisor from 1 to 2^126. ARMv7 cannot divide vectors, and the Cortex-A53 is slow to. */
 AP_TEMPLATE f32x4 quotient(f32x4 dividend, f32x4 divisor) {
-#if defined(__ARM_NEON) && !defined(__aarch64__)
+#ifdef __ARM_NEON
     f32x4 reciprocal = vrecpeq_f32(divisor);
     AP_UNROLL for (int i = 0; i < 2; i++) reciprocal *= vrecpsq_f32(divisor, reciprocal);
     return dividend * reciprocal;
@@ -59,7 +59,8 @@ AP_TEMPLATE f32x4 sigmoid_f32(f32x4 x) {
 
 AP_TEMPLATE f32x4 tanh_f32(f32x4 x) {
     const f32x4 size = abs_f32(x), square = x * x, small = exp_of_negative(size * -2);
-    const f32x4 series = POLYNOMIAL(square, -0.00571703678f, 0.0206505787f, -0.0537434965f, 0.133314908f, -0.333332837f);
+    const f32x4 series =
+        POLYNOMIAL(square, -0.00571703678f, 0.0206505787f, -0.0537434965f, 0.133314908f, -0.333332837f);
     const f32x4 near_zero = size * square * series + size;
     return with_sign_of(SELECT(size < splat(0.625f), near_zero, 1 - quotient(small + small, small + 1)), x);
 }

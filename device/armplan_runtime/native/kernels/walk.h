@@ -57,7 +57,7 @@ static __attribute__((noinline, unused)) void walk_blocks(const void *layer, con
     block.call = call;
     block.count = walk->joining == AP_UNITS_LENGTHEN_RUN ? walk->count * together : walk->count;
     block.runs = walk->joining == AP_UNITS_ADD_RUNS ? walk->runs * together : walk->runs;
-    for (int32_t unit = call->begin; unit < call->end; unit += together) {
+    AP_ROLLED for (int32_t unit = call->begin; unit < call->end; unit += together) {
         block.output = unit_start(&call->output, &walk->output, unit);
         for (int i = 0; i < inputs; i++) {
             const ap_steps *steps = &walk->inputs[i];
@@ -70,7 +70,7 @@ static __attribute__((noinline, unused)) void walk_blocks(const void *layer, con
 
 typedef u8x16 ap_vector_function(u8x16 a, u8x16 b, const void *constants);
 
-enum { MOST_UNROLLED = 4 };
+enum { MOST_UNROLLED = 4, PREFETCH_BYTES = 256 };
 
 AP_TEMPLATE const uint8_t *repeat_element(u8x16 *copies, const uint8_t *element, int size, int unroll) {
     u8x16 value = size == 1 ? splat_byte(*element) : (u8x16)splat(*(const float *)element);
@@ -95,14 +95,16 @@ AP_TEMPLATE void map_vectors(const ap_block *block, int inputs, int size, int un
         const uint8_t *b = b_step ? b_start : repeat_element(b_copies, b_start, size, unroll);
         uint8_t *out = out_start;
         int32_t left = bytes;
-        for (; unroll > 1 && left >= 16 * unroll; left -= 16 * unroll) {
+        AP_ROLLED for (; unroll > 1 && left >= 16 * unroll; left -= 16 * unroll) {
             u8x16 results[MOST_UNROLLED];
+            __builtin_prefetch(a + PREFETCH_BYTES);
+            if (inputs == 2) __builtin_prefetch(b + PREFETCH_BYTES);
             AP_UNROLL for (int i = 0; i < unroll; i++)
                 results[i] = function(load_bytes(a + 16 * i), load_bytes(b + 16 * i), constants);
             AP_UNROLL for (int i = 0; i < unroll; i++) store_bytes(out + 16 * i, results[i]);
             a += a_step * unroll, b += b_step * unroll, out += 16 * unroll;
         }
-        for (; left > 0; left -= 16, a += a_step, b += b_step, out += 16)
+        AP_ROLLED for (; left > 0; left -= 16, a += a_step, b += b_step, out += 16)
             store_up_to(out, function(load_bytes(a), load_bytes(b), constants), left);
     }
 }
@@ -116,7 +118,7 @@ AP_TEMPLATE void map_vectors(const ap_block *block, int inputs, int size, int un
             const uint8_t *a = block->inputs[0] + (ptrdiff_t)run * a_steps.run;                         \
             const uint8_t *b = block->inputs[input_count - 1] + (ptrdiff_t)run * b_steps.run;           \
             output_type *out = (output_type *)(block->output + (ptrdiff_t)run * walk->output.run);      \
-            for (int32_t i = 0; i < count; i++, a += a_steps.element, b += b_steps.element) {           \
+            AP_ROLLED for (int32_t i = 0; i < count; i++, a += a_steps.element, b += b_steps.element) { \
                 input_type x = *(const input_type *)a, y = *(const input_type *)b;                      \
                 (void)y;                                                                                \
                 out[i] = (output_type)(expression);                                                     \
