@@ -1,6 +1,14 @@
 """Calls a compiled bundle from Python. Needs only NumPy and cffi."""
 
 from .manifest import BundleError
-from .model import InputError, Model, Tensor
+from .requirements import MODULES, how_to_install
+
+try:
+    from .model import Model
+    from .tensors import InputError, Tensor
+except ModuleNotFoundError as error:
+    if error.name not in MODULES:
+        raise
+    raise ModuleNotFoundError(f"armplan_runtime needs {error.name}. {how_to_install()}", name=error.name) from None
 
 __all__ = ["BundleError", "InputError", "Model", "Tensor"]

@@ -5,40 +5,28 @@ from __future__ import annotations
 import os
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Mapping, NamedTuple
+from typing import TYPE_CHECKING, Any, Mapping
 
 import numpy as np
 
 from .library import MAX_THREADS, ffi, load_library, memory_of, open_model, text
 from .manifest import MANIFEST, BundleError, read_manifest
+from .tensors import Tensor, check_inputs, tensors_from
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-
-class InputError(ValueError):
-    """The arrays are not the ones that the model takes."""
-
-
-class Tensor(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    scale: float | None = None
-    """Where quantized: real value = scale * (stored value - zero_point)."""
-
-    zero_point: int | None = None
 
 
 class Model:
     """Threads may share a Model; their calls take turns. `threads` defaults to the board's count of big cores."""
 
     def __init__(self, bundle: str | os.PathLike[str], threads: int | None = None) -> None:
-        folder = Path(bundle)
+        folder = Path(bundle).resolve()  # a deployment may move the link `current` at any moment
         manifest = read_manifest(folder)
         try:
             self.target: dict[str, Any] = manifest["target"]
             self.layers: list[dict[str, Any]] = manifest["layers"]
-            self.inputs, self.outputs = _tensors(manifest["inputs"]), _tensors(manifest["outputs"])
+            self.inputs, self.outputs = tensors_from(manifest["inputs"]), tensors_from(manifest["outputs"])
             self.threads: int = self.target["threads"] if threads is None else threads
         except (KeyError, TypeError):
             raise BundleError(f"{folder / MANIFEST} is damaged. Compile the model again.") from None
@@ -115,31 +103,12 @@ class Model:
             self.input_views[name][...] = array
 
     def _checked(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        if not isinstance(inputs, Mapping):
-            raise InputError(f"give a dict of arrays with the keys {list(self.inputs)}, not {type(inputs).__name__}")
-        if set(inputs) != set(self.inputs):
-            raise InputError(f"the model's inputs are {list(self.inputs)}, but it was given {list(inputs)}")
-        arrays = {name: np.asarray(inputs[name]) for name in self.inputs}
-        for name, tensor in self.inputs.items():
-            array = arrays[name]
-            if array.shape != tensor.shape:
-                raise InputError(f"input {name!r} must have shape {tensor.shape}, not {array.shape}")
-            if not np.can_cast(array.dtype, tensor.dtype, "equiv"):
-                raise InputError(f"input {name!r} must be {tensor.dtype}, not {array.dtype}: {_conversion(tensor)}")
+        arrays = check_inputs(self.inputs, inputs)
+        for name, array in arrays.items():
             # An output view fed back in may lie where another input is about to go.
             if any(np.may_share_memory(array, view) for view in self.input_views.values()):
                 arrays[name] = array.copy()
         return arrays
-
-
-def _conversion(tensor: Tensor) -> str:
-    if tensor.scale is None:
-        return f"convert it with astype('{tensor.dtype}')"
-    return f"quantize it as round(value / {tensor.scale:g}) + {tensor.zero_point}"
-
-
-def _tensors(entries: list[dict[str, Any]]) -> dict[str, Tensor]:
-    return {e["name"]: Tensor(tuple(e["shape"]), np.dtype(e["dtype"]), **e["quantization"] or {}) for e in entries}
 
 
 def _describe(tensors: Mapping[str, Tensor], built: list[Any]) -> bool:

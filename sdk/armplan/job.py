@@ -18,13 +18,15 @@ from .check import Check
 from .data import Data, describe, fit_inputs, write_arrays
 from .installation import Installation
 from .listener import SILENT, Listener
+from .measuring.stopwatch import MAX_MHZ, MAX_SECONDS, WARMUPS, Repeats, Stopwatch
 from .model import Model
-from .reports import NS_PER_MS, Benchmark, Conditions, Deployment, Latency, LayerTime, Profile, Run
+from .remote import RemoteModel
+from .reports import NS_PER_MS, Benchmark, Conditions, Deployment, Profile, Run
 from .runner import Runner, check_architecture
+from .spelling import check_range
 from .target import Target
 
-MAX_RUNS = MAX_SECONDS = 1_000_000
-DEPLOY_RUNS, DEPLOY_SECONDS = 50, 2.0
+DEPLOY_REPEATS = Repeats(runs=50, seconds=2)
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class Job:
         self._target = target or Target()
         self._target.check(self._board.name, self._board.core)
         self._threads = self._board.threads if threads is None else threads
-        _check_range("--threads", self._threads, 1, MAX_THREADS)
-        _check_range("--timeout", self._target.timeout, 1, MAX_SECONDS)
+        check_range("--threads", self._threads, 1, MAX_THREADS)
+        check_range("--timeout", self._target.timeout, 1, MAX_SECONDS)
         self._listener = listener
 
     def deploy(self, data: Data = None) -> Deployment:
@@ -70,7 +72,7 @@ class Job:
             self._listener.step("Checking the results")
             outputs, _ = session.runner.run()
             agreements = check.judge(outputs, session.conditions.target)
-            latency = self._time(session, DEPLOY_RUNS, DEPLOY_SECONDS)
+            latency = self._stopwatch(session).latency(DEPLOY_REPEATS, self._threads)
             session.installation.switch_in()
         folder = session.installation.current if self._target.host else None
         return Deployment(session.conditions, folder, agreements, latency)
@@ -88,22 +90,29 @@ class Job:
             write_arrays(save, outputs)
         return Run(session.conditions, outputs, first_ns / NS_PER_MS)
 
-    def bench(self, data: Data = None, runs: int = 200, seconds: float = 10) -> Benchmark:
-        _check_repeats(runs, seconds)
-        with self._session(self._inputs(data)) as session:
-            return Benchmark(session.conditions, self._time(session, runs, seconds))
+    def load(self) -> RemoteModel:
+        """Compiles and uploads once, for any number of runs."""
+        stack = ExitStack()
+        session = stack.enter_context(self._session(None))
+        return RemoteModel(session.bundle, session.runner, self._threads, stack.close)
 
-    def profile(self, data: Data = None, runs: int = 200, seconds: float = 10) -> Profile:
-        _check_repeats(runs, seconds)
+    def bench(
+        self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
+    ) -> Benchmark:
+        """With `sweep`, also times every smaller count of threads."""
+        repeats = Repeats(runs, seconds, warmups)
         with self._session(self._inputs(data)) as session:
-            self._listener.step("Profiling")
-            times = session.runner.repeat("profile", runs, seconds)
-        total_ns = sum(times["layers_ns"])
-        layers = tuple(
-            LayerTime.of(layer, ns, total_ns)
-            for layer, ns in zip(session.bundle.layers, times["layers_ns"], strict=True)
-        )
-        return Profile(session.conditions, len(times["runs_ns"]), total_ns / NS_PER_MS, layers)
+            return self._stopwatch(session).bench(repeats, sweep)
+
+    def profile(
+        self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, mhz: float | None = None
+    ) -> Profile:
+        """`mhz` is the clock that the peak rate is worked out from, for a board that does not report its own."""
+        repeats = Repeats(runs, seconds, warmups)
+        if mhz is not None:
+            check_range("--mhz", mhz, 1, MAX_MHZ)
+        with self._session(self._inputs(data)) as session:
+            return self._stopwatch(session).profile(repeats, mhz)
 
     def _inputs(self, data: Data) -> dict[str, Array]:
         return fit_inputs(data, self._input_tensors, self._listener)
@@ -115,13 +124,11 @@ class Job:
             raise UsageError("a bundle is checked with the sample stored in it; give --data to `sdk compile` instead")
         return Check.load(self._source.folder)
 
-    def _time(self, session: _Session, runs: int, seconds: float) -> Latency:
-        self._listener.step("Timing")
-        times = session.runner.repeat("bench", runs, seconds)
-        return Latency.of(times["open_ns"], times["first_ns"], times["runs_ns"])
+    def _stopwatch(self, session: _Session) -> Stopwatch:
+        return Stopwatch(self._name, session.bundle, session.runner, session.conditions, self._listener)
 
     @contextmanager
-    def _session(self, inputs: Mapping[str, Array], check: Check | None = None) -> Iterator[_Session]:
+    def _session(self, inputs: Mapping[str, Array] | None, check: Check | None = None) -> Iterator[_Session]:
         """Connects first, so that an unreachable board costs no compile. With a check, sends the whole bundle."""
         with ExitStack() as stack:
             transport = stack.enter_context(closing(self._target.connect(self._board.core, self._listener)))
@@ -136,16 +143,7 @@ class Job:
             installation = Installation(transport, self._name, files)
             stack.enter_context(installation.staged(self._listener))
             runner = Runner(transport, bundle, installation, self._threads, self._target.timeout)
-            runner.give(inputs)
+            if inputs is not None:
+                runner.give(inputs)
             conditions = Conditions(self._board.name, transport.name, self._threads, self._target.emulate)
             yield _Session(bundle, installation, runner, conditions)
-
-
-def _check_repeats(runs: int, seconds: float) -> None:
-    _check_range("--runs", runs, 1, MAX_RUNS)
-    _check_range("--seconds", seconds, 0, MAX_SECONDS)
-
-
-def _check_range(flag: str, value: float, least: int, most: int) -> None:
-    if not least <= value <= most:
-        raise UsageError(f"{flag} must be from {least} to {most}, not {value}")

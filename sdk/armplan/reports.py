@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from armplan_compiler.backend.plan import Layer
 from armplan_compiler.bundle import Tensor
 from armplan_compiler.graph import Array, Shape
 
 from .check import Agreement
+from .measuring.health import Health
+from .measuring.peak import Peak
 
 NS_PER_MS = 1e6
 
@@ -56,20 +59,30 @@ class Conditions:
 
 @dataclass(frozen=True)
 class Latency:
+    threads: int
     load_ms: float
     first_ms: float
+    warmups: int
     runs: int
-    """After the first."""
+    """After the first and the warm-up."""
 
     min_ms: float
     median_ms: float
+    p90_ms: float
     p99_ms: float
+    max_ms: float
+    peak_bytes: int | None
+    """Resident in the whole process: code, weights, arena and stacks."""
 
     @staticmethod
-    def of(load_ns: int, first_ns: int, runs_ns: Sequence[int]) -> Latency:
-        runs = sorted(ns / NS_PER_MS for ns in runs_ns)
-        p99 = runs[math.ceil(len(runs) * 99 / 100) - 1]
-        return Latency(load_ns / NS_PER_MS, first_ns / NS_PER_MS, len(runs), runs[0], statistics.median(runs), p99)
+    def of(threads: int, times: Mapping[str, Any]) -> Latency:
+        """`times` is the runner's answer."""
+        runs = sorted(ns / NS_PER_MS for ns in times["runs_ns"])
+        p90, p99 = (runs[math.ceil(len(runs) * percent / 100) - 1] for percent in (90, 99))
+        return Latency(
+            *(threads, times["open_ns"] / NS_PER_MS, times["first_ns"] / NS_PER_MS, times["warmups"], len(runs)),
+            *(runs[0], statistics.median(runs), p90, p99, runs[-1], times["peak_bytes"] or None),
+        )
 
 
 @dataclass(frozen=True)
@@ -80,9 +93,21 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class Measurement:
+    model: str
+    macs: int
     conditions: Conditions
+    before: Health
+    after: Health
+    warnings: tuple[str, ...]
+    """Why the times may not be the board's best."""
+
+
+@dataclass(frozen=True)
+class Benchmark(Measurement):
     latency: Latency
+    sweep: tuple[Latency, ...]
+    """At each thread count from one up, if that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +126,10 @@ class LayerTime:
     kind: str
     kernel: str
     shape: Shape
+    dtype: str
     macs: int
+    stage: int
+    live_bytes: int
     mean_ms: float
     share: float
     gmacs_per_second: float
@@ -109,12 +137,13 @@ class LayerTime:
     @staticmethod
     def of(layer: Layer, ns: int, total_ns: int) -> LayerTime:
         share, rate = ns / max(total_ns, 1), layer.macs / max(ns, 1)
-        return LayerTime(layer.name, layer.kind, layer.kernel, layer.shape, layer.macs, ns / NS_PER_MS, share, rate)
+        return LayerTime(**vars(layer), mean_ms=ns / NS_PER_MS, share=share, gmacs_per_second=rate)
 
 
 @dataclass(frozen=True)
-class Profile:
-    conditions: Conditions
+class Profile(Measurement):
     runs: int
     total_ms: float
     layers: tuple[LayerTime, ...]
+    arena_bytes: int
+    peak: Peak | None

@@ -4,8 +4,9 @@ import json
 import platform
 import signal
 from collections.abc import Mapping, Sequence
+from copy import copy
 from shlex import join
-from typing import Any
+from typing import Any, Self
 
 from armplan_boards import Core
 from armplan_compiler.bundle import Bundle, pack_tensors, unpack_tensors
@@ -14,10 +15,12 @@ from armplan_compiler.graph import Array
 from armplan_runtime.manifest import RUNNER, WEIGHTS
 
 from .installation import Installation
+from .measuring.health import Health
 from .transports.base import Completed, Transport
 
 CANNOT_EXECUTE = 126
 SIGNALLED = 128
+WITH_WARM_UP = 1.25
 OTHER_BOARDS = "Choose the --board that matches it; `sdk boards` lists them. zynq is ARMv7 and zynqmp is AArch64."
 
 
@@ -55,8 +58,17 @@ class Runner:
             raise BoardError(f"{self._transport.name} gave {len(data)} bytes of outputs, not {size}. Try again.")
         return unpack_tensors(self._bundle.outputs, data), first_ns
 
-    def repeat(self, mode: str, runs: int, seconds: float) -> dict[str, Any]:
-        return self._call(mode, [str(runs), str(seconds)], self._seconds + seconds)
+    def repeat(self, mode: str, runs: int, seconds: float, warmups: int = 0) -> dict[str, Any]:
+        times = self._call(mode, [str(runs), str(seconds), str(warmups)], self._seconds + seconds * WITH_WARM_UP)
+        return times | {"peak_bytes": 0} if self._transport.emulator else times  # that would be QEMU's memory
+
+    def with_threads(self, threads: int) -> Self:
+        runner = copy(self)
+        runner._threads = threads
+        return runner
+
+    def health(self) -> Health:
+        return Health() if self._transport.emulator else Health.read(self._transport)
 
     def _call(self, mode: str, arguments: Sequence[str], seconds: float) -> dict[str, Any]:
         folder = self._installation.folder

@@ -18,6 +18,11 @@ def parse_shape(name: str, text: str) -> tuple[int, ...] | None:
     return tuple(map(int, re.findall("[0-9]+", text)))
 
 
+def check_range(flag: str, value: float, least: int, most: int) -> None:
+    if not least <= value <= most:
+        raise UsageError(f"{flag} must be from {least} to {most}, not {value}")
+
+
 def format_shape(shape: Iterable[int]) -> str:
     return "x".join(map(str, shape)) or "scalar"
 

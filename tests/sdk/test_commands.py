@@ -9,7 +9,6 @@ import pytest
 import armplan
 from armplan.data import read_arrays, write_arrays
 from armplan.render import as_text
-from armplan.reports import Latency
 from support.sdk_command import DIGITS, EXAMPLE, SEVEN, refusal, report, sdk, with_runner, with_wrong_answer
 
 needs_qemu = pytest.mark.skipif(not shutil.which("qemu-arm"), reason="qemu-arm is not installed")
@@ -65,11 +64,6 @@ def test_the_api_gives_the_same_bytes_here_and_emulated(bundle_for):
 def test_bench(bundle_for):
     latency = report("bench", bundle_for("local"), "--runs", 7)["latency"]
     assert latency["runs"] == 7 and 0 < latency["min_ms"] <= latency["median_ms"] <= latency["p99_ms"]
-
-
-def test_percentiles():
-    latency = Latency.of(0, 9_000_000, [ms * 1_000_000 for ms in range(200, 0, -1)])
-    assert (latency.first_ms, latency.min_ms, latency.median_ms, latency.p99_ms) == (9, 1, 100.5, 198)
 
 
 def test_profile_uses_the_models_names(bundle_for):

@@ -1,18 +1,20 @@
 /* Runs a bundle's plan from the shell.
  *
  *   runner run     WEIGHTS THREADS INPUTS OUTPUTS
- *   runner bench   WEIGHTS THREADS INPUTS RUNS SECONDS
- *   runner profile WEIGHTS THREADS INPUTS RUNS SECONDS
+ *   runner bench   WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
+ *   runner profile WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
  *
  * INPUTS and OUTPUTS are files of raw tensors: dense, little-endian, back to back, in plan.json's order.
  * bench and profile make a first run, then RUNS more, or as many as start within SECONDS, and at least one.
+ * Between the two come up to WARMUPS untimed runs, or as many as start within a further quarter of SECONDS.
  * The result is one line of JSON on stdout, with times in nanoseconds. Copying the inputs is not timed.
  *
  *   run      {"open_ns": N, "first_ns": N}
- *   bench    {"open_ns": N, "first_ns": N, "runs_ns": [N, ...]}
- *   profile  {"open_ns": N, "first_ns": N, "runs_ns": [N, ...], "layers_ns": [N, ...]}
+ *   bench    {"open_ns": N, "first_ns": N, "warmups": N, "runs_ns": [N, ...], "peak_bytes": N}
+ *   profile  the same, and "layers_ns": [N, ...]
  *
  * layers_ns is the mean over the runs, for each of plan.json's layers.
+ * peak_bytes is the most memory that the process had resident, or 0 where /proc does not say.
  * A failure is one line on stderr, with exit status 2 for wrong arguments or inputs, and 4 for all else.
  */
 #include <errno.h>
@@ -50,10 +52,11 @@ static void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-static int32_t parse_count(const char *what, const char *text, int32_t most) {
+static int32_t parse_count(const char *what, const char *text, int32_t least, int32_t most) {
     char *end;
     long value = strtol(text, &end, 10);
-    if (*end || value < 1 || value > most) fail(WRONG_USAGE, "%s must be from 1 to %d, not '%s'", what, most, text);
+    if (*end || end == text || value < least || value > most)
+        fail(WRONG_USAGE, "%s must be from %d to %d, not '%s'", what, least, most, text);
     return (int32_t)value;
 }
 
@@ -110,6 +113,25 @@ static session open_and_run(const char *weights_path, int32_t threads, const cha
     return s;
 }
 
+static int32_t warm_up(const session *s, int32_t most_runs, uint64_t duration) {
+    int32_t runs = 0;
+    for (uint64_t deadline = ap_nanoseconds() + duration; runs < most_runs && ap_nanoseconds() < deadline; runs++)
+        timed_run(s, NULL);
+    return runs;
+}
+
+/* getrusage would count the shell that this process was before exec. */
+static uint64_t peak_bytes(void) {
+    char line[256];
+    uint64_t kibibytes = 0;
+    FILE *status = fopen("/proc/self/status", "r");
+    if (!status) return 0;
+    while (fgets(line, sizeof line, status))
+        if (!strncmp(line, "VmHWM:", 6)) kibibytes = strtoul(line + 6, NULL, 10);
+    fclose(status);
+    return kibibytes * 1024;
+}
+
 static void print_times(const char *key, const uint64_t *times, int32_t count, int32_t divisor) {
     printf(", \"%s\": [", key);
     for (int32_t i = 0; i < count; i++) printf("%s%" PRIu64, i ? ", " : "", times[i] / (uint64_t)divisor);
@@ -128,24 +150,29 @@ static void repeat_and_print(const session *s, int32_t most_runs, uint64_t durat
     } while (runs < most_runs && ap_nanoseconds() < deadline);
     print_times("runs_ns", runs_ns, runs, 1);
     if (profiling) print_times("layers_ns", totals_ns, layers, runs);
+    printf(", \"peak_bytes\": %" PRIu64, peak_bytes());
     free(runs_ns), free(layers_ns), free(totals_ns);
 }
 
 int main(int count, char **words) {
     int running = count == 6 && !strcmp(words[1], "run");
-    int benching = count == 7 && !strcmp(words[1], "bench");
-    int profiling = count == 7 && !strcmp(words[1], "profile");
+    int benching = (count == 7 || count == 8) && !strcmp(words[1], "bench");
+    int profiling = (count == 7 || count == 8) && !strcmp(words[1], "profile");
     if (!running && !benching && !profiling)
         fail(WRONG_USAGE, "usage: runner run WEIGHTS THREADS INPUTS OUTPUTS"
-                          " | runner bench|profile WEIGHTS THREADS INPUTS RUNS SECONDS");
-    int32_t threads = parse_count("THREADS", words[3], AP_MAX_THREADS);
-    int32_t most_runs = running ? 0 : parse_count("RUNS", words[5], MAX_RUNS);
+                          " | runner bench|profile WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]");
+    int32_t threads = parse_count("THREADS", words[3], 1, AP_MAX_THREADS);
+    int32_t most_runs = running ? 0 : parse_count("RUNS", words[5], 1, MAX_RUNS);
     uint64_t duration = running ? 0 : parse_duration(words[6]);
+    int32_t most_warmups = count == 8 ? parse_count("WARMUPS", words[7], 0, MAX_RUNS) : 0;
 
     session s = open_and_run(words[2], threads, words[4]);
     if (running) write_outputs(s.model, words[5]);
     printf("{\"open_ns\": %" PRIu64 ", \"first_ns\": %" PRIu64, s.open_ns, s.first_ns);
-    if (!running) repeat_and_print(&s, most_runs, duration, profiling);
+    if (!running) {
+        printf(", \"warmups\": %d", warm_up(&s, most_warmups, duration / 4));
+        repeat_and_print(&s, most_runs, duration, profiling);
+    }
     printf("}\n");
     ap_close(s.model);
     free(s.inputs);
