@@ -57,6 +57,15 @@ _PLATFORMS = {
     "aarch64": _Platform("aarch64-linux-gnu.2.17", "aarch64-linux-musl", "cortex_a53-aes-sha2"),
     "native": _this_machine(),
 }
+_FREESTANDING_TARGETS = {
+    "armv7": ("thumb-linux-musleabi", "cortex_a9-neon"),
+    "aarch64": ("aarch64-linux-musl", "generic"),
+    "x86_64": ("x86_64-linux-musl", "baseline"),
+}
+_FREESTANDING_FLAGS = (
+    *("-Oz", "-g0", "-fno-builtin", "-fno-pic", "-fno-stack-protector", "-fomit-frame-pointer"),
+    *("-fno-unwind-tables", "-fno-asynchronous-unwind-tables"),
+)
 
 
 def cache_folder() -> Path:
@@ -79,6 +88,14 @@ def build_library(sources: Sources, core: Core, destination: Path, progress: Pro
     system = _PLATFORMS[core.architecture]
     objects = _compile(sources, core, system.library_target, SYSTEM_UNITS)
     shutil.copy(_link(objects, system.library_target, system.link_cpu, system.library_flags, progress), destination)
+
+
+def build_freestanding(source: Path, architecture: str) -> bytes:
+    """The smallest program that one file makes, with the kernel's headers and no C library."""
+    target, cpu = _FREESTANDING_TARGETS[architecture]
+    options = ["-target", target, f"-mcpu={cpu}", *_FREESTANDING_FLAGS]
+    unit = _cached([*options, "-c", source.name], {source.name: source.read_bytes()}, ".o")
+    return _cached([*options, "-nostdlib", "-static", "-s", "-Wl,--gc-sections", str(unit)], {}, "").read_bytes()
 
 
 def _compile(sources: Sources, core: Core, target: str, system_units: Sequence[str]) -> list[Path]:

@@ -18,29 +18,62 @@ Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 INTERRUPTED = 130
 FILE = click.Path(path_type=Path, readable=False)
 
+
+def choice(flag: str, **settings: Any) -> Decorator:
+    """A flag that choices.py interprets. Those that were typed reach the request as one mapping."""
+
+    def collect(context: click.Context, option: click.Parameter, value: object) -> None:
+        if context.get_parameter_source(str(option.name)) is click.core.ParameterSource.COMMANDLINE:
+            context.params.setdefault("choices", {})[option.name] = value
+
+    return click.option(flag, callback=collect, expose_value=False, **settings)
+
+
 MODEL = [
     click.argument("files", nargs=-1, type=FILE, metavar="[MODEL]..."),
     click.option("--input", "inputs", multiple=True, metavar="NAME=SHAPE", help="Fix a shape, or cut at a tensor."),
     click.option("--output", "outputs", multiple=True, metavar="NAME", help="Make this tensor an output."),
     click.option("--set", "constants", multiple=True, metavar="NAME=VALUE", help="Pin an input to a constant."),
+    choice("--quantize", metavar="int8|none", help="Quantize a float model first."),
+    choice("--calibration", type=FILE, metavar="DATA", help="A folder of images, or an .npz or .npy of samples."),
+    choice("--ranges", metavar="error|minmax|percentile", help="How to choose each tensor's range. [error]"),
+    choice("--percentile", type=float, metavar="P", help="For --ranges percentile. [99.99]"),
+    choice("--keep-float", multiple=True, metavar="NAME", help="Leave this layer in float; * matches any text."),
+    choice("--max-error", type=float, metavar="E", help="Exit with 5 if an output is further from float."),
+    choice("--auto-float", is_flag=True, help="Keep enough layers in float to meet --max-error."),
+    choice("--input-type", metavar="float|int8|uint8", help="What the quantized model takes. [float]"),
+    choice("--output-type", metavar="float|int8|uint8", help="What the quantized model gives. [float]"),
+    choice("--resize", metavar="crop|stretch|pad", help="How an image of another shape is fitted. [crop]"),
+    choice("--crop", type=float, metavar="SHARE", help="First keep only this share of an image's sides. [1]"),
+    choice("--channels", metavar="rgb|bgr", help="The model's channel order. [rgb]"),
+    choice("--mean", metavar="M[,M,M]", help="Subtract this from pixels of 0 to 255. [0]"),
+    choice("--scale", metavar="S[,S,S]", help="Then multiply by this, such as 1/127.5. [1]"),
 ]
-BUILD = [
-    *MODEL,
-    click.option("--board", metavar="NAME", help="One of `sdk boards`, or your own .toml profile."),
-    click.option("--data", type=FILE, metavar="IN.npz", help="One array for each input, by name."),
-]
-TARGET = [
-    *BUILD,
+BOARD = click.option("--board", metavar="NAME", help="One of `sdk boards`, or your own .toml profile.")
+BUILD = [*MODEL, BOARD, click.option("--data", type=FILE, metavar="FILE", help="An .npz of the inputs, or an image.")]
+CONNECTION = [
     click.option("--host", metavar="[USER@]HOST[:PORT]", help="Reach the board over SSH."),
     click.option("--identity", type=FILE, metavar="FILE", help="The private key to log in with."),
     click.option("--accept-host-key", is_flag=True, help="Trust and record the key of a new host."),
+    click.option("--serial", metavar="[USER@]DEVICE", help="Reach the board over its serial console."),
+    click.option("--baud", type=int, metavar="N", help="The console's speed. [115200]"),
     click.option("--emulate", is_flag=True, help="Run under QEMU as the board's core."),
     click.option("--threads", type=int, metavar="N", help="By default, one for each of the board's big cores."),
     click.option("--timeout", type=int, metavar="SECONDS", help="Give up on a run. [600]"),
 ]
+TARGET = [*BUILD, *CONNECTION]
+LABELLED = [
+    click.option("--data", type=FILE, required=True, metavar="DATA", help="An .npz, class folders, or a CSV file."),
+    click.option("--classes", type=FILE, metavar="FILE", help="The classes' names, one a line, in the model's order."),
+    click.option("--label-offset", type=int, default=0, metavar="N", help="Add this to each label. [0]"),
+    click.option("--limit", type=int, metavar="N", help="Use no more samples than this, evenly spaced."),
+    click.option("--beside", type=FILE, metavar="MODEL", help="Score this model file or bundle too."),
+]
 REPEATS = [
     click.option("--runs", type=int, default=200, metavar="N", help="Stop after this many runs. [200]"),
     click.option("--seconds", type=float, default=10, metavar="SECONDS", help="Start no run after this time. [10]"),
+    click.option("--warmups", type=int, default=5, metavar="N", help="Untimed runs after the first. [5]"),
+    click.option("--save", type=FILE, metavar="OUT.json", help="Keep the report, for `sdk compare`."),
 ]
 JSON = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 
@@ -115,6 +148,18 @@ def compile(request: Request) -> object:
     return request.compile()
 
 
+@command(*MODEL, click.option("-o", "--save", type=FILE, required=True, metavar="FILE", help="Where to write it."))
+def quantize(request: Request) -> object:
+    """Quantize a float model to int8, report the error, and save a model file for any board."""
+    return request.quantize()
+
+
+@command(*MODEL, BOARD, *CONNECTION, *LABELLED)
+def eval(request: Request) -> object:
+    """Measure top-1 and top-5 accuracy on labelled data. With --quantize, float stands beside int8."""
+    return request.evaluate()
+
+
 @command(*TARGET)
 def deploy(request: Request) -> object:
     """Compile, send, check against the host, and print the latency.
@@ -130,13 +175,25 @@ def run(request: Request) -> object:
     return request.job().run(request.sample(), request.save)
 
 
-@command(*TARGET, *REPEATS)
+@command(*TARGET, *REPEATS, click.option("--sweep", is_flag=True, help="Time each thread count up to --threads."))
 def bench(request: Request) -> object:
-    """Time a model or bundle on the board: first run, median and p99."""
-    return request.job().bench(request.sample(), request.runs, request.seconds)
+    """Time a model or bundle on the board, and say whether heat, power or the governor spoiled the times."""
+    return request.bench()
 
 
-@command(*TARGET, *REPEATS)
+@command(
+    *TARGET,
+    *REPEATS,
+    click.option("--html", type=FILE, metavar="OUT.html", help="Write a page of charts."),
+    click.option("--trace", type=FILE, metavar="OUT.json", help="Write a trace for ui.perfetto.dev."),
+    click.option("--mhz", type=float, metavar="MHZ", help="The clock, for the peak rate, if the board reports none."),
+)
 def profile(request: Request) -> object:
     """Show each layer's time, share and MAC rate on the board."""
-    return request.job().profile(request.sample(), request.runs, request.seconds)
+    return request.profile()
+
+
+@command(click.argument("files", nargs=-1, type=FILE, metavar="SAVED.json..."))
+def compare(request: Request) -> object:
+    """Set saved benchmarks, or saved profiles, side by side."""
+    return request.compare()

@@ -53,11 +53,13 @@ class Job:
         if isinstance(source, Model):
             self._board = find_board(board)
             self._source, self._name = source.graph(listener), source.name
-            self._input_tensors = tensors_of(self._source, self._source.inputs)
+            self.inputs = tensors_of(self._source, self._source.inputs)
+            self.outputs = tensors_of(self._source, self._source.outputs)
         else:
             self._source, self._name = Bundle.open(source), Path(source).resolve().name
             self._board = board_of(self._source, board)
-            self._input_tensors = self._source.inputs
+            self.inputs, self.outputs = self._source.inputs, self._source.outputs
+        self.preprocessing = self._source.preprocessing
         self._target = target or Target()
         self._target.check(self._board.name, self._board.core)
         self._threads = self._board.threads if threads is None else threads
@@ -74,12 +76,12 @@ class Job:
             agreements = check.judge(outputs, session.conditions.target)
             latency = self._stopwatch(session).latency(DEPLOY_REPEATS, self._threads)
             session.installation.switch_in()
-        folder = session.installation.current if self._target.host else None
+        folder = session.installation.current if self._target.is_remote else None
         return Deployment(session.conditions, folder, agreements, latency)
 
     def run(self, data: Data = None, save: Path | None = None) -> Run:
-        if data is None and self._input_tensors:
-            wanted = ", ".join(f"{tensor.name!r} ({describe(tensor)})" for tensor in self._input_tensors)
+        if data is None and self.inputs:
+            wanted = ", ".join(f"{tensor.name!r} ({describe(tensor)})" for tensor in self.inputs)
             raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
         if save is not None and (save.is_dir() or not save.parent.is_dir()):
             raise UsageError(f"cannot write {save}. Give --save the name of a file in a folder that exists.")
@@ -115,7 +117,7 @@ class Job:
             return self._stopwatch(session).profile(repeats, mhz)
 
     def _inputs(self, data: Data) -> dict[str, Array]:
-        return fit_inputs(data, self._input_tensors, self._listener)
+        return fit_inputs(data, self.inputs, self._listener, self.preprocessing)
 
     def _check(self, data: Data) -> Check:
         if isinstance(self._source, Graph):

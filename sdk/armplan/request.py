@@ -1,9 +1,10 @@
 """One command line, completed from armplan.toml and put in the API's terms."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from armplan_boards import Board
 from armplan_compiler.bundle import Bundle
@@ -11,10 +12,14 @@ from armplan_compiler.errors import UsageError
 from armplan_runtime.manifest import MANIFEST
 
 from . import api
+from .choices import RECIPE_KEYS, with_choices
 from .job import Job
+from .labels import LabelledData
 from .listener import Listener
+from .measuring.comparison import Comparison
+from .measuring.files import require_places
 from .model import Model, ModelOptions
-from .reports import Compilation, Inspection
+from .reports import Benchmark, Compilation, Evaluation, Inspection, Profile, QuantizedModel
 from .settings import BoardSettings, Settings, load_settings
 from .spelling import parse_shape
 from .target import Target
@@ -27,11 +32,14 @@ class Request:
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
     constants: Sequence[str] = ()
+    choices: Mapping[str, Any] = field(default_factory=dict)
     board: str | None = None
     data: Path | None = None
     host: str | None = None
     identity: Path | None = None
     accept_host_key: bool = False
+    serial: str | None = None
+    baud: int | None = None
     emulate: bool = False
     threads: int | None = None
     timeout: int | None = None
@@ -39,6 +47,15 @@ class Request:
     save: Path | None = None
     runs: int = 0
     seconds: float = 0
+    classes: Path | None = None
+    label_offset: int = 0
+    limit: int | None = None
+    beside: Path | None = None
+    warmups: int = 0
+    sweep: bool = False
+    html: Path | None = None
+    trace: Path | None = None
+    mhz: float | None = None
 
     def boards(self) -> list[Board]:
         return api.boards()
@@ -49,20 +66,54 @@ class Request:
     def compile(self) -> Compilation:
         return api.compile(self._model(), self._board_name(), self.bundle, self.sample(), self.listener)
 
+    def quantize(self) -> QuantizedModel:
+        assert self.save
+        return api.quantize(
+            replace(self, choices={**self.choices, "quantize": "int8"})._model(), self.save, self.listener
+        )
+
+    def evaluate(self) -> Evaluation:
+        assert self.data
+        source, board, target, threads = self._placed(default_board="local")
+        others = [] if self.beside is None else [self.beside if self.beside.is_dir() else Model(self.beside)]
+        data = LabelledData(self.data, self.classes, self.label_offset, self.limit)
+        return api.evaluate([source, *others], data, board, target, threads, self.listener)
+
     def job(self) -> Job:
+        return Job(*self._placed(), self.listener)
+
+    def _placed(self, default_board: str | None = None) -> tuple[Model | Path, str | None, Target, int | None]:
         source: Model | Path
         if self._names_bundle():
-            if self._typed_options() != ModelOptions():
+            if self.choices or self._typed_options() != ModelOptions():
                 raise UsageError(f"{self.files[0]} is already compiled; give the model's options to `sdk compile`")
             source = self.files[0]
             board, name = self.board, self.board or Bundle.open(source).board
         else:
             source = self._model()
-            board = self._board_name()
+            board = self._board_name() or default_board
             name = board or ""
         configured = self._settings.boards.get(name, BoardSettings())
         threads = configured.threads if self.threads is None else self.threads
-        return Job(source, board, self._target(configured.target), threads, self.listener)
+        return source, board, self._target(configured.target), threads
+
+    def bench(self) -> Benchmark:
+        require_places(self.save)
+        report = self.job().bench(self.sample(), self.runs, self.seconds, self.warmups, self.sweep)
+        if self.save:
+            api.save_json(report, self.save)
+        return report
+
+    def profile(self) -> Profile:
+        require_places(self.save, self.html, self.trace)
+        report = self.job().profile(self.sample(), self.runs, self.seconds, self.warmups, self.mhz)
+        for save, file in (api.save_json, self.save), (api.save_html, self.html), (api.save_trace, self.trace):
+            if file:
+                save(report, file)
+        return report
+
+    def compare(self) -> Comparison:
+        return api.compare(self.files)
 
     def sample(self) -> Path | None:
         return self.data or self._model_settings.data
@@ -86,11 +137,14 @@ class Request:
             raise UsageError(f"{self.files[0]} is a bundle, which is already compiled. Name the model's file.")
         typed, configured = self._typed_options(), self._model_settings.options
         options = replace(
-            typed,
+            with_choices(configured, self.choices),
             inputs={**configured.inputs, **typed.inputs},
             outputs=typed.outputs or configured.outputs,
             constants={**configured.constants, **typed.constants},
         )
+        idle = [key.replace("_", "-") for key in self.choices if key in ("calibration", *RECIPE_KEYS)]
+        if idle and not options.quantize:
+            raise UsageError(f"--{idle[0]} has no effect without --quantize int8. Add that, or leave it out.")
         return Model(*(self.files or self._settings.model), options=options)
 
     def _typed_options(self) -> ModelOptions:
@@ -107,12 +161,13 @@ class Request:
         return self.board or self._settings.board
 
     def _target(self, configured: Target) -> Target:
-        if self.host is not None or self.emulate:
-            configured = replace(configured, host=self.host, emulate=self.emulate)
+        if self.host is not None or self.serial is not None or self.emulate:
+            configured = replace(configured, host=self.host, serial=self.serial, emulate=self.emulate)
         return replace(
             configured,
             identity=self.identity or configured.identity,
             accept_host_key=self.accept_host_key or configured.accept_host_key,
+            baud=configured.baud if self.baud is None else self.baud,
             timeout=configured.timeout if self.timeout is None else self.timeout,
         )
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from armplan_boards import known_boards
 from armplan_compiler.errors import UsageError
 
+from .choices import with_choices
 from .model import ModelOptions
 from .spelling import format_shape, parse_shape, suggestion
 from .target import Target
@@ -56,12 +57,26 @@ COUNT = _Kind("a whole number above 0, without quotes", _is_count)
 TABLE = _Kind("a table", lambda value: isinstance(value, dict))
 SHAPE = _Kind('a shape such as "1x224x224x3"', lambda value: isinstance(value, str) or _is_list_of(_is_count, value))
 SCALAR = _Kind("a number, true, false or text", lambda value: isinstance(value, str | int | float))
+NUMBER = _Kind("a number, without quotes", lambda value: type(value) in (int, float))
+NUMBERS = _Kind(
+    "a number, or a list of three", lambda value: SCALAR.accepts(value) or _is_list_of(SCALAR.accepts, value)
+)
 
+CHOICE_KEYS = {
+    **dict.fromkeys(["quantize", "calibration", "ranges", "input-type", "output-type", "resize", "channels"], TEXT),
+    **dict.fromkeys(["percentile", "max-error", "crop"], NUMBER),
+    **dict.fromkeys(["mean", "scale"], NUMBERS),
+    "keep-float": TEXTS,
+    "auto-float": FLAG,
+}
 TOP_KEYS = {"model": TEXTS, "data": TEXT, "board": TEXT, "output": TEXTS, "input": TABLE, "set": TABLE, "boards": TABLE}
+TOP_KEYS |= CHOICE_KEYS
 BOARD_KEYS = {
     "host": TEXT,
     "identity": TEXT,
     "accept-host-key": FLAG,
+    "serial": TEXT,
+    "baud": COUNT,
     "emulate": FLAG,
     "timeout": COUNT,
     "threads": COUNT,
@@ -107,18 +122,29 @@ def _settings(table: dict[str, Any], folder: Path) -> Settings:
     )
     return Settings(
         model=tuple(_path(name, folder) for name in _as_list(table.get("model", []))),
-        options=options,
+        options=with_choices(options, _choices(table, folder)),
         data=_path(table["data"], folder) if "data" in table else None,
         board=table.get("board"),
         boards={name: _board_settings(name, values, folder) for name, values in boards.items()},
     )
 
 
+def _choices(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    choices = {key.replace("-", "_"): table[key] for key in CHOICE_KEYS if key in table}
+    if "calibration" in choices:
+        choices["calibration"] = _path(choices["calibration"], folder)
+    return choices | {"keep_float": tuple(_as_list(choices.get("keep_float", [])))}
+
+
 def _board_settings(name: str, table: dict[str, Any], folder: Path) -> BoardSettings:
     _check(table, BOARD_KEYS, f"in [boards.{name}]")
     if "host" in table and table.get("emulate"):
         raise UsageError(f"[boards.{name}] has both a host and emulate = true. Remove one.")
+    if "serial" in table and ("host" in table or table.get("emulate")):
+        raise UsageError(f"[boards.{name}] has serial, and also a host or emulate = true. Keep one.")
     target = Target(
+        serial=table.get("serial"),
+        baud=table.get("baud", Target.baud),
         host=table.get("host"),
         identity=_path(table["identity"], folder) if "identity" in table else None,
         accept_host_key=table.get("accept-host-key", False),

@@ -1,4 +1,4 @@
-"""Where a plan runs: on this machine, under QEMU, or on a board over SSH."""
+"""Where a plan runs: on this machine, under QEMU, or on a board over SSH or its console."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +8,13 @@ from armplan_compiler.errors import UsageError
 
 from .listener import Listener
 from .transports.base import Transport
+from .transports.console.transport import SerialTransport
 from .transports.local import EmulatedTransport, LocalTransport
 
 
 @dataclass(frozen=True)
 class Target:
-    """With neither `host` nor `emulate`, this machine."""
+    """With no `host`, `serial` or `emulate`, this machine."""
 
     host: str | None = None
     """[user@]host[:port], or an alias from ~/.ssh/config."""
@@ -26,15 +27,29 @@ class Target:
     timeout: float = 600.0
     """The seconds that one start of the runner may take."""
 
+    serial: str | None = None
+    """[user@]device, for the board's console."""
+
+    baud: int = 115200
+
+    @property
+    def is_remote(self) -> bool:
+        return self.host is not None or self.serial is not None
+
     def check(self, board_name: str, core: Core) -> None:
-        if self.host is not None and self.emulate:
-            raise UsageError("--host and --emulate are two different targets; give one of them")
+        given = {"--host": self.host is not None, "--serial": self.serial is not None, "--emulate": self.emulate}
+        if len(flags := [flag for flag in given if given[flag]]) > 1:
+            raise UsageError(f"{flags[0]} and {flags[1]} are two different targets; give one of them")
         if core.architecture == "native" and self.emulate:
             raise UsageError(f"{board_name} is this machine and needs no --emulate; leave it out, or name an ARM board")
-        if core.architecture != "native" and self.host is None and not self.emulate:
-            raise UsageError(f"say where the {board_name} is: --host [user@]host[:port], or --emulate to use QEMU")
+        if core.architecture != "native" and not flags:
+            raise UsageError(
+                f"say where the {board_name} is: --host [user@]host[:port], --serial DEVICE, or --emulate to use QEMU"
+            )
 
     def connect(self, core: Core, listener: Listener) -> Transport:
+        if self.serial is not None:
+            return SerialTransport(self.serial, self.baud, self.timeout, listener)
         if self.host is None:
             return EmulatedTransport(core) if self.emulate else LocalTransport()
         from .transports import ssh, ssh_config, ssh_login  # paramiko is slow to import

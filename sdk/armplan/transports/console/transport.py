@@ -1,0 +1,152 @@
+"""Scripts and files over the console, through the receiver."""
+
+import gzip
+import hashlib
+import itertools
+import os
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from shlex import quote
+
+from armplan_compiler.errors import BoardError
+
+from ...listener import Listener
+from ..base import CHORE_SECONDS, Completed, Transport
+from .frames import BLOCK, CRC, IDLE_SECONDS, RUNNING, SPAN, Kind, Link, Message
+from .line import Line
+from .planting import RECEIVER, plant
+from .shell import ANSWER_SECONDS, COMMAND_TRIES, LOGIN_SECONDS, Shell
+
+DEFAULT_USER = "root"
+RUN_JOB = b'exec </dev/null >out 2>err; job=$(gunzip <job) && cd "${HOME:-/}" && eval "$job"'
+LONGEST_POLL_SECONDS = 0.5
+PROGRESS_SECONDS = 10.0
+SIGNALLED = 128
+
+
+class SerialTransport(Transport):
+    def __init__(self, address: str, baud: int, seconds: float, listener: Listener) -> None:
+        """`address` is [user@]device."""
+        user, _, self.name = address.rpartition("@")
+        self._listener = listener
+        self._jobs = itertools.count(1)
+        self._receiving = self._lost = False
+        self._keeps_uploads = True
+        listener.step(f"Connecting to {self.name}")
+        with ExitStack() as self._on_close:
+            self._line = Line(self.name, baud)
+            self._on_close.callback(self._line.close)
+            self._link = Link(self._line)
+            self._shell = Shell(self._line, user or DEFAULT_USER, listener)
+            self._shell.find(min(seconds, LOGIN_SECONDS))
+            self._on_close.callback(self._give_console_back)
+            self._folder = plant(self._shell, self.name)
+            self._on_close = self._on_close.pop_all()
+
+    def execute(self, script: str, seconds: float) -> Completed:
+        self._write("job", gzip.compress(f"{script}\nexit $?".encode(), mtime=0))
+        self._ask(Message(Kind.START, next(self._jobs), RUN_JOB))
+        started = time.monotonic()
+        while (status := self._ask(Message(Kind.STATUS)).number) == RUNNING:
+            waited = time.monotonic() - started
+            if waited > seconds:
+                self._ask(Message(Kind.START, next(self._jobs)))
+                raise self.overrun(seconds)
+            time.sleep(min(waited / 4, LONGEST_POLL_SECONDS))
+        output, errors = (self._read(file).decode(errors="replace") for file in ("out", "err"))
+        signal, code = status & 0x7F, status >> 8
+        return Completed(SIGNALLED + signal if signal else code, output, errors)
+
+    def send(self, path: str, data: bytes) -> None:
+        """Through a file that is named after the data, and that outlives an interruption."""
+        upload = f"upload-{hashlib.sha256(data).hexdigest()[:8]}"
+        self._keeps_uploads = True
+        self._write(upload, gzip.compress(data, mtime=0))
+        self._keeps_uploads = False
+        self.chore(f"write {path}", f'f={self._folder}/{upload}; gunzip <"$f" >{quote(path)} && rm "$f"')
+
+    def fetch(self, path: str) -> bytes:
+        self.chore(f"read {path}", f"cat {quote(path)} >{self._folder}/fetched")
+        return self._read("fetched")
+
+    def close(self) -> None:
+        if not self._lost:
+            with suppress(BoardError):
+                self._remove_files()
+        self._on_close.close()
+
+    def _remove_files(self) -> None:
+        """By a frame, since noise could turn a typed `rm` into another."""
+        files = f"p[0-9]* t job out err fetched {RECEIVER} {'' if self._keeps_uploads else 'upload-*'}"
+        self._ask(Message(Kind.START, next(self._jobs), f"exec 2>&-; rm -f {files}; rmdir {self._folder}".encode()))
+        deadline = time.monotonic() + CHORE_SECONDS
+        while self._ask(Message(Kind.STATUS)).number == RUNNING and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def _give_console_back(self) -> None:
+        with suppress(BoardError):  # a lost line has its own message
+            self._shell.interrupt()
+            self._shell.leave()
+
+    def _write(self, file: str, data: bytes) -> None:
+        had = self._ask(Message(Kind.CREATE, len(data), file.encode())).number
+        present = self._spans_of(data) if had == len(data) and len(data) > SPAN else set()
+        if present:
+            self._listener.notice(f"resuming: {min(len(present) * SPAN / len(data), 1):.0%} is already on the board")
+        missing = [at for at in range(0, len(data), BLOCK) if at - at % SPAN not in present]
+        writes = [Message(Kind.WRITE, at, data[at : at + BLOCK]) for at in missing]
+        started = shown = time.monotonic()
+        for done, _ in enumerate(self._exchange(writes), 1):
+            if time.monotonic() - shown > PROGRESS_SECONDS:
+                shown = time.monotonic()
+                left = (shown - started) * (len(writes) - done) / done
+                self._listener.step(f"Sending to {self.name}: {done / len(writes):.0%}, about {left:.0f} s to go")
+
+    def _spans_of(self, data: bytes) -> set[int]:
+        """The offsets at which the open file already agrees with the data."""
+        return {
+            asked.number
+            for asked, answer in self._exchange([Message(Kind.CHECKSUM, at) for at in range(0, len(data), SPAN)])
+            if answer.data == CRC.pack(zlib.crc32(data[asked.number : asked.number + SPAN]))
+        }
+
+    def _read(self, file: str) -> bytes:
+        size = self._ask(Message(Kind.OPEN, 0, file.encode())).number
+        blocks = dict(self._exchange([Message(Kind.READ, at) for at in range(0, size, BLOCK)]))
+        return b"".join(blocks[asked].data for asked in sorted(blocks))
+
+    def _ask(self, request: Message) -> Message:
+        ((_, answer),) = self._exchange([request])
+        return answer
+
+    def _exchange(self, requests: Sequence[Message]) -> Iterator[tuple[Message, Message]]:
+        if self._lost:
+            raise self._line.lost()
+        refusal = 0
+        try:
+            if time.monotonic() - self._link.last_answered > IDLE_SECONDS / 2:
+                self._start_receiver()
+            for request, answer in self._link.exchange(requests):
+                if refusal := min(answer.number, 0):
+                    break
+                yield request, answer
+        except BoardError:
+            self._lost = True
+            raise
+        if refusal:
+            self._keeps_uploads = False
+            raise BoardError(f"cannot use {self._folder} on {self.name}: {os.strerror(-refusal)}. Make room there.")
+
+    def _start_receiver(self) -> None:
+        """Also after a pause, such as a compile, in which the receiver may have given the console back."""
+        for _ in range(COMMAND_TRIES):
+            if self._receiving:
+                self._shell.interrupt()
+                self._shell.find(LOGIN_SECONDS)
+            self._receiving = True
+            self._shell.enter(f" (cd {self._folder} && exec ./{RECEIVER})")
+            if self._link.greeted(ANSWER_SECONDS):
+                return
+        raise self._shell.garbled()
