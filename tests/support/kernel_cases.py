@@ -10,8 +10,8 @@ SPECIAL_FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -2.5, 1e-20, 1e30, 
 
 
 class Cases:
-    def __init__(self):
-        self.random = np.random.default_rng(0)
+    def __init__(self, seed=0):
+        self.random = np.random.default_rng(seed)
         self.inputs, self.values, self.outputs, self.tolerances = {}, {}, {}, {}
 
     def array(self, shape, dtype):

@@ -164,3 +164,32 @@ def test_threads_share_the_work(core):
     cases.check(ops.Softmax(2), x, rtol=3e-6)
     cases.check(ops.MatMul(), x, cases.any((7, 203, 3)), atol=2e-4)
     cases.run(core, threads=3)
+
+
+def check_random_layout(cases):
+    """A random shape through every kernel whose loops the host merges."""
+    random = cases.random
+    shape = tuple(random.choice([1, 1, 2, 3, 4, 7], random.integers(1, 6)).tolist())
+    rank, dtype = len(shape), random.choice(["int8", "float32"])
+
+    def operand(dtype):
+        sizes = tuple(size if random.random() < 0.7 else 1 for size in shape)[random.integers(rank) // 2 :]
+        return random.choice([cases.any, cases.known, cases.strided])(sizes, dtype)
+
+    x = cases.strided(shape, dtype)
+    subtract = ops.IntAdd((1, 2), (9000, -7000), 14, 3) if dtype == "int8" else ops.Binary("sub")
+    cases.check_between(subtract, x, operand(dtype))
+    cases.check(subtract, operand(dtype), operand(dtype))
+    cases.check(ops.Where(), operand("bool"), operand(dtype), x)
+    cases.check(ops.Transpose(tuple(random.permutation(rank).tolist())), x)
+    cases.check(ops.Slice(tuple(range(size)[:: random.choice([1, 1, 2, -1])] for size in shape)), x)
+    cases.check(ops.Broadcast(tuple(size if size > 1 else int(random.integers(1, 4)) for size in shape)), x)
+    cases.check(ops.Pad(tuple(tuple(random.choice([0, 0, 0, 2], 2).tolist()) for _ in shape), 5), x)
+    cases.check(ops.Reduce("min", tuple(np.flatnonzero(random.random(rank) < 0.5).tolist())), cases.any(shape))
+
+
+def test_random_layouts(core):
+    cases = Cases(seed=CORE_NAMES.index(core))
+    for _ in range(25):
+        check_random_layout(cases)
+    cases.run(core)

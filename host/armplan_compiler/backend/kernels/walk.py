@@ -102,14 +102,10 @@ def _image_strides(shape: Shape, dtype: DType, strides: Strides, whole: Shape) -
     padded = (1,) * (len(whole) - len(shape)) + shape
     row_axes = 2 if len(whole) == 4 else max(len(whole) - 1, 0)
     rows, width, channels = image_shape(padded)
-    if rows > 1 and padded[:row_axes] != whole[:row_axes]:
+    # Only a tensor of four axes is stored with a width, so more axes in front can change what its rows are.
+    if image_shape(shape) != (rows, width, channels) or (rows > 1 and padded[:row_axes] != whole[:row_axes]):
         return None
-    row, pixel = strides.row, strides.pixel
-    if len(shape) != len(whole) == 4:  # its storage has a row for each pixel
-        if width > 1:
-            return None
-        pixel = 0
-    return row * (rows == image_shape(whole)[0]), pixel * (width > 1), dtype.itemsize * (channels > 1)
+    return strides.row * (rows > 1), strides.pixel * (width > 1), dtype.itemsize * (channels > 1)
 
 
 def fits_image(node: Node) -> bool:
