@@ -21,6 +21,7 @@ from .backend.planner import make_plan
 from .errors import UsageError
 from .graph import Array, DType, Graph, Node, Quantization, Shape
 from .makefile import makefile
+from .preprocessing import Preprocessing
 from .sources import PACKAGE, gather_sources, write_files
 from .toolchain import Progress, build_library, build_runner, silent
 
@@ -53,6 +54,8 @@ class Bundle:
     weights_bytes: int
     files: tuple[str, ...]
     """All that the compiler put in the folder."""
+
+    preprocessing: Preprocessing | None = None
 
     @staticmethod
     def open(folder: str | Path) -> Bundle:
@@ -150,6 +153,7 @@ def _manifest(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         "target": {"board": board.name, "core": core.name, "architecture": core.architecture, "threads": board.threads},
         "inputs": describe(graph.inputs),
         "outputs": describe(graph.outputs),
+        "preprocessing": graph.preprocessing and asdict(graph.preprocessing),
         "arena_bytes": plan.arena_bytes,
         "scratch_bytes": plan.scratch_bytes,
         "weights_bytes": len(plan.weights),
@@ -174,6 +178,7 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
         manifest["scratch_bytes"],
         manifest["weights_bytes"],
         tuple(map(str, manifest["files"])),
+        Preprocessing.from_json(manifest.get("preprocessing")),
     )
 
 

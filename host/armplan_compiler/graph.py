@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .errors import ModelError
+from .preprocessing import Preprocessing
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -123,6 +124,11 @@ class Graph:
 
     notices: tuple[str, ...] = ()
     """Choices made on the user's behalf, to be shown to them."""
+
+    preprocessing: Preprocessing | None = None
+
+    half_precision: bool = False
+    """Its plan may compute in float16. The reference stays in float32, and so judges what that costs."""
 
     @cached_property
     def nodes(self) -> list[Node]:

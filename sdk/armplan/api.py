@@ -8,20 +8,50 @@ from armplan_compiler.backend.planner import make_plan
 from armplan_compiler.bundle import tensors_of, write_bundle
 from armplan_compiler.errors import ArmplanError, BoardError, CheckError, ModelError, UsageError
 from armplan_compiler.graph import Constant, Input
+from armplan_compiler.model_file import write_model
+from armplan_compiler.preprocessing import Preprocessing
+from armplan_compiler.quantizer import Recipe
 
 from .board_choice import find_board
 from .check import Check
 from .data import Data, fit_inputs
+from .evaluation import evaluate
 from .job import Job
+from .labels import LabelledData
 from .listener import SILENT, Listener
+from .measuring.comparison import compare
+from .measuring.files import save_html, save_json, save_trace
 from .model import Model, ModelOptions
-from .reports import Compilation, Inspection, Operators
+from .remote import RemoteModel
+from .reports import Compilation, Inspection, Operators, QuantizedModel
 from .settings import load_settings
 from .target import Target
 
 __all__ = [
-    "ArmplanError", "BoardError", "CheckError", "Job", "Listener", "Model", "ModelError", "ModelOptions", "Target",
-    "UsageError", "boards", "compile", "inspect", "load_settings",
+    "ArmplanError",
+    "BoardError",
+    "CheckError",
+    "Job",
+    "LabelledData",
+    "Listener",
+    "Model",
+    "ModelError",
+    "ModelOptions",
+    "Preprocessing",
+    "Recipe",
+    "RemoteModel",
+    "Target",
+    "UsageError",
+    "boards",
+    "compare",
+    "compile",
+    "evaluate",
+    "inspect",
+    "load_settings",
+    "quantize",
+    "save_html",
+    "save_json",
+    "save_trace",
 ]  # fmt: skip
 
 
@@ -49,6 +79,18 @@ def compile(
     """Writes a bundle, with the host's results for `data` (or for noise) so that a deployment can be checked."""
     board = find_board(board)
     graph = model.graph(listener)
-    check = Check.of(graph, fit_inputs(data, tensors_of(graph, graph.inputs), listener), listener)
+    check = Check.of(graph, fit_inputs(data, tensors_of(graph, graph.inputs), listener, graph.preprocessing), listener)
     bundle = write_bundle(graph, board, folder, listener.step, check.as_files())
     return Compilation(str(folder), board.name, len(bundle.layers), bundle.weights_bytes, bundle.arena_bytes)
+
+
+def quantize(model: Model, file: Path | str, listener: Listener = SILENT) -> QuantizedModel:
+    """Writes a model file that serves any board, from the calibration data and recipe in the model's options."""
+    path = Path(file)
+    if path.is_dir() or not path.parent.is_dir():
+        raise UsageError(f"cannot write {path}. Give -o the name of a file in a folder that exists.")
+    if path.resolve() in (source.resolve() for source in model.files):
+        raise UsageError(f"{path} is the float model, which would be lost. Give -o another name.")
+    graph, report = model.quantized(listener)
+    write_model(graph, path)
+    return QuantizedModel(str(path), path.stat().st_size, report)

@@ -12,12 +12,14 @@ import numpy as np
 from armplan_compiler.bundle import Tensor
 from armplan_compiler.errors import UsageError
 from armplan_compiler.graph import Array
+from armplan_compiler.preprocessing import Preprocessing
 
+from .images import ImageInput, is_image
 from .listener import Listener
 from .spelling import format_shape
 
 Data: TypeAlias = Mapping[str, Array] | Path | str | None
-"""Arrays by name, or an .npz file of them."""
+"""Arrays by name, an .npz file of them, or an image."""
 
 
 def read_arrays(file: Path) -> dict[str, Array]:
@@ -55,10 +57,14 @@ def describe(tensor: Tensor | Array) -> str:
     return f"{tensor.dtype.name} {format_shape(tensor.shape)}"
 
 
-def fit_inputs(data: Data, inputs: Sequence[Tensor], listener: Listener) -> dict[str, Array]:
+def fit_inputs(
+    data: Data, inputs: Sequence[Tensor], listener: Listener, preprocessing: Preprocessing | None = None
+) -> dict[str, Array]:
     """The model's inputs, in its order. Nothing is converted or reshaped: either could hide a wrong scale or layout."""
     if data is None:
         return _made_up(inputs)
+    if isinstance(data, str | Path) and is_image(Path(data)):
+        return {inputs[0].name: ImageInput.of(inputs, preprocessing, listener).read(Path(data))}
     if isinstance(data, str | Path):
         data = read_arrays(Path(data))
     problems, by_name = [], {tensor.name: tensor for tensor in inputs}

@@ -1,5 +1,7 @@
 """How the API talks to whoever is watching."""
 
+import warnings
+
 
 class Listener:
     """Shows nothing and answers nothing. Subclass it to follow progress or to answer SSH's questions."""
@@ -9,6 +11,10 @@ class Listener:
 
     def notice(self, text: str) -> None:
         """A choice was made on the user's behalf."""
+
+    def warn(self, text: str) -> None:
+        """The results may be poor. This one is not silent by default."""
+        warnings.warn(text, stacklevel=2)
 
     def confirm(self, question: str) -> bool:
         return False

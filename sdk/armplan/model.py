@@ -1,15 +1,19 @@
 """A model's files and options, and the simplified graph that they stand for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from armplan_compiler.errors import UsageError
 from armplan_compiler.graph import Graph, Shape
 from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.passes import simplify
+from armplan_compiler.preprocessing import Preprocessing
+from armplan_compiler.quantizer import Recipe, Report
 
 from .listener import SILENT, Listener
+from .quantizing import quantized
+from .samples import Dataset
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,11 @@ class ModelOptions:
     outputs: Sequence[str] = ()
     constants: Mapping[str, str] = field(default_factory=dict)
     """Pins inputs to values, written as on the command line."""
+
+    quantize: bool = False
+    calibration: Dataset | None = None
+    recipe: Recipe = field(default_factory=Recipe)
+    preprocessing: Preprocessing | None = None
 
 
 class Model:
@@ -36,9 +45,28 @@ class Model:
         return min(file.stem for file in self.files)
 
     def graph(self, listener: Listener = SILENT) -> Graph:
+        if not self.options.quantize:
+            return simplify(self._imported(listener))
+        graph, report = self.quantized(listener)
+        for output in report.outputs:
+            listener.notice(f"in int8, {output.name!r} has an error of {output.error:.3g} against float")
+        return graph
+
+    def quantized(self, listener: Listener = SILENT) -> tuple[Graph, Report]:
+        original = self._imported(listener)
+        graph, report = quantized(original, self.options.calibration, self.options.recipe, listener)
+        for notice in graph.notices[len(original.notices) :]:
+            listener.notice(notice)
+        return graph, report
+
+    def _imported(self, listener: Listener) -> Graph:
         listener.step(f"Reading {' and '.join(file.name for file in self.files)}")
         options = self.options
-        graph = simplify(import_model(self.files, ImportOptions(options.inputs, options.outputs, options.constants)))
+        graph = import_model(self.files, ImportOptions(options.inputs, options.outputs, options.constants))
         for notice in graph.notices:
             listener.notice(notice)
+        if graph.preprocessing is None:
+            return replace(graph, preprocessing=options.preprocessing)
+        if options.preprocessing not in (None, replace(graph.preprocessing, built_in=False)):
+            raise UsageError(f"{self.files[0]} records other image options. Leave yours out, or quantize it again.")
         return graph

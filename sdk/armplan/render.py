@@ -17,7 +17,21 @@ from armplan_compiler.importers import Diagnosis
 
 from .check import Agreement
 from .data import describe
-from .reports import Benchmark, Compilation, Conditions, Deployment, Inspection, Latency, Profile, Run
+from .measuring.comparison import Comparison
+from .measuring.health import describe_change
+from .reports import (
+    Benchmark,
+    Compilation,
+    Conditions,
+    Deployment,
+    Evaluation,
+    Inspection,
+    Latency,
+    Measurement,
+    Profile,
+    QuantizedModel,
+    Run,
+)
 from .spelling import format_shape, printable
 
 SHOWN_VALUES = 12
@@ -79,6 +93,34 @@ def _compilation(report: Compilation) -> Iterable[str]:
 
 
 @as_text.register
+def _quantized_model(report: QuantizedModel) -> Iterable[str]:
+    found = report.accuracy
+    layers = [(f"{layer.own:.4f}", f"{layer.accumulated:.4f}", layer.kind, layer.name) for layer in found.layers]
+    yield from _table(">><<", [("own error", "accumulated", "operator", "layer"), *layers])
+    yield ""
+    outputs = [(f"{x.error:.4f}", "" if x.same_top1 is None else f"{x.same_top1:.1%}", x.name) for x in found.outputs]
+    yield from _table(">><", [("error", "same top-1", "output"), *outputs])
+    yield ""
+    judges = f"{found.held_out_samples} more" if found.held_out_samples else "the same, which flatters it"
+    yield f"Calibrated on {_count(found.calibration_samples, 'sample')}, and compared with float on {judges}."
+    if found.kept_float:
+        yield printable(f"Kept in float: {', '.join(found.kept_float)}.")
+    rest = f" Still in float: {', '.join(found.float_operators)}." if found.float_operators else ""
+    yield f"{found.integer_macs_share:.1%} of the MACs are in int8.{rest}"
+    yield f"Wrote {report.file}: {_size(report.file_bytes)}."
+
+
+@as_text.register
+def _evaluation(report: Evaluation) -> Iterable[str]:
+    rows = [(score.model, f"{score.top1:.2%}", f"{score.top5:.2%}") for score in report.scores]
+    yield from _table("<>>", [("model", "top-1", "top-5"), *rows])
+    first, *others = report.scores
+    yield f"Over {_count(report.samples, 'sample')}."
+    for score in others:
+        yield printable(f"{score.model} gives the same answer as {first.model} on {score.same_top1:.1%} of them.")
+
+
+@as_text.register
 def _run(report: Run) -> Iterable[str]:
     yield from _table("<<<", [(name, describe(array), _glimpse(array)) for name, array in report.outputs.items()])
     yield f"One cold run {_where(report.conditions)}: {report.first_ms:.3f} ms."
@@ -87,7 +129,38 @@ def _run(report: Run) -> Iterable[str]:
 
 @as_text.register
 def _benchmark(report: Benchmark) -> Iterable[str]:
-    return _latency(report.conditions, report.latency)
+    timings = report.sweep or (report.latency,)
+    rows = [
+        ("threads", "median", "p90", "p99", "fastest", "slowest", "first run", "load", "runs", "memory", "speed-up")
+    ]
+    for one in timings:
+        times = (one.median_ms, one.p90_ms, one.p99_ms, one.min_ms, one.max_ms, one.first_ms, one.load_ms)
+        speedup = _times(timings[0].median_ms / one.median_ms if one.median_ms else None)
+        rows.append((str(one.threads), *map(_ms, times), str(one.runs), _memory(one.peak_bytes), speedup))
+    columns = len(rows[0]) if report.sweep else len(rows[0]) - 1
+    yield printable(f"Latency of {report.model} on {report.conditions.target}, in ms:")
+    yield from _table(">" * columns, [row[:columns] for row in rows])
+    yield from _circumstances(report)
+
+
+@as_text.register
+def _comparison(report: Comparison) -> Iterable[str]:
+    results = report.results
+    labels = dict.fromkeys(label for result in results for label in result.details_ms)
+    rows = [
+        ("", *(result.file for result in results)),
+        ("model", *(result.model for result in results)),
+        ("board", *(result.conditions.board for result in results)),
+        ("target", *(result.conditions.target for result in results)),
+        ("threads", *(str(result.conditions.threads) for result in results)),
+        *((f"{label} (ms)", *(_ms(result.details_ms.get(label)) for result in results)) for label in labels),
+        ("in all (ms)", *(_ms(result.ms) for result in results))
+        if results[0].kind == "profile"
+        else ("memory", *(_memory(result.peak_bytes) for result in results)),
+        ("speed-up", *map(_times, report.speedups)),
+    ]
+    yield from _table("<" + ">" * len(results), rows)
+    yield from (printable(f"Warning: {warning}") for warning in report.warnings)
 
 
 @as_text.register
@@ -108,6 +181,14 @@ def _profile(report: Profile) -> Iterable[str]:
         rows.append((*times, layer.kind, layer.kernel, format_shape(layer.shape), layer.name))
     yield from _table(">>><<<<", rows)
     yield f"{report.total_ms:.3f} ms in all, the mean of {_count(report.runs, 'run')} {_where(report.conditions)}."
+    if peak := report.peak:
+        yield f"At {peak.mhz:g} MHz the peak is about {peak.int8:.3g} GMAC/s in int8, and {peak.float32:.3g} in float."
+    yield from _circumstances(report)
+
+
+def _circumstances(report: Measurement) -> Iterable[str]:
+    yield from map(printable, describe_change(report.before, report.after))
+    yield from (printable(f"Warning: {warning}") for warning in report.warnings)
     yield from _caveat(report.conditions)
 
 
@@ -141,6 +222,18 @@ def _glimpse(array: Array) -> str:
         return " ".join(f"{value:.4g}" if isinstance(value, float) else str(value) for value in array.ravel().tolist())
     peak = [int(index) for index in np.unravel_index(array.argmax(), array.shape)]
     return f"from {float(array.min()):.4g} to {float(array.max()):.4g}, largest at {peak}"
+
+
+def _ms(time: float | None) -> str:
+    return "-" if time is None else f"{time:.3f}"
+
+
+def _times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.2f}x"
+
+
+def _memory(peak_bytes: int | None) -> str:
+    return "-" if peak_bytes is None else _size(peak_bytes)
 
 
 def _count(number: int, noun: str) -> str:

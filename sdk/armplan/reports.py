@@ -11,6 +11,7 @@ from typing import Any
 from armplan_compiler.backend.plan import Layer
 from armplan_compiler.bundle import Tensor
 from armplan_compiler.graph import Array, Shape
+from armplan_compiler.quantizer import Report
 
 from .check import Agreement
 from .measuring.health import Health
@@ -44,6 +45,28 @@ class Compilation:
     layers: int
     weights_bytes: int
     arena_bytes: int
+
+
+@dataclass(frozen=True)
+class QuantizedModel:
+    file: str
+    file_bytes: int
+    accuracy: Report
+
+
+@dataclass(frozen=True)
+class Score:
+    model: str
+    top1: float
+    top5: float
+    same_top1: float
+    """The share of samples on which it answers as the first model does."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    samples: int
+    scores: tuple[Score, ...]
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,10 @@ class Terminal(Listener):
         with self._paused():
             click.echo(f"Note: {printable(text)}", err=True)
 
+    def warn(self, text: str) -> None:
+        with self._paused():
+            click.secho(f"WARNING: {printable(text)}", err=True, fg="red", bold=True)
+
     def confirm(self, question: str) -> bool:
         with self._paused():
             return sys.stdin.isatty() and click.confirm(question, err=True)

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from ..errors import ModelError
+from ..errors import ModelError, UsageError
 from ..graph import Graph
+from ..model_file import is_model_file, read_model
 from .boundary import build_graph
 from .diagnosis import Diagnosis
 from .formats import load, recognise
@@ -22,6 +23,10 @@ __all__ = ["Diagnosis", "ImportOptions", "import_model"]
 def import_model(paths: Sequence[Path], options: ImportOptions | None = None) -> Graph:
     """Raises a Diagnosis, which is a ModelError, with all that blocks a model that could be read."""
     files = [load(path) for path in paths]
+    if len(files) == 1 and is_model_file(files[0].content):
+        if options and (options.inputs or options.outputs or options.constants):
+            raise UsageError(f"{paths[0]} has fixed inputs and outputs. Give those options to `sdk quantize` instead.")
+        return read_model(files[0].content, paths[0])
     package = import_module(f"{__name__}.{recognise(files)}")
     label = " and ".join(str(path) for path in paths)
     try:

@@ -1,0 +1,66 @@
+"""Cross-layer equalization: gives a tensor's quiet channels more of its 256 levels.
+
+Conv -> Conv      =>      Conv, with channel c times gain[c] -> Conv, with input c over gain[c]
+
+The gain is the square root of what would fill the range. That shares the strain with the second layer's weights, and
+leaves room below a ReLU6's limit, which does not move with the gain.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from .. import ops, reference
+from ..graph import FLOAT32, Array, Graph, Node
+from ..rewrite import rebuilt
+from .placement import Placement
+from .samples import Sample
+
+LARGEST_GAIN = 16
+
+
+def channel_gains(graph: Graph, placement: Placement, samples: Iterable[Sample]) -> dict[Node, Array]:
+    convolutions = {node for node in placement.layers if isinstance(node.op, ops.Conv)}
+    inner = convolutions - set(graph.outputs.values())
+    peaks = {node: np.zeros(node.shape[3]) for node in inner if convolutions.issuperset(graph.consumers[node])}
+    for sample in samples if peaks else ():
+        for node, value in reference.trace(graph, sample):
+            if node in peaks:
+                peaks[node] = np.maximum(peaks[node], np.abs(value).max(1).max((0, 1)))
+    usable = {node: peak for node, peak in peaks.items() if 0 < peak.max() < np.inf and _scales_freely(node)}
+    return {node: _gains(peak, graph.consumers[node]) for node, peak in usable.items()}
+
+
+def equalized(graph: Graph, gains: Mapping[Node, Array]) -> dict[Node, Node]:
+    """Each node's successor."""
+    made: dict[Node, Node] = {}
+    for node in graph.nodes:
+        op = node.op
+        if isinstance(op, ops.Conv):
+            if node in gains:
+                op = replace(op, weights=op.weights * gains[node][:, None, None, None], bias=op.bias * gains[node])
+            if (before := gains.get(node.inputs[0])) is not None:
+                op = replace(op, weights=(_by_group(op) / before.reshape(op.groups, 1, -1)).reshape(op.weights.shape))
+        made[node] = rebuilt(node, op, *(made[x] for x in node.inputs)) if node.inputs else node
+    return made
+
+
+def _scales_freely(node: Node) -> bool:
+    return isinstance(node.op, ops.Conv) and node.op.low <= 0 < node.op.high
+
+
+def _by_group(conv: ops.Conv) -> Array:
+    return conv.weights.reshape(conv.groups, -1, conv.weights.shape[3])
+
+
+def _gains(peaks: Array, readers: list[Node]) -> Array:
+    alive = peaks > 0
+    gains = np.sqrt(peaks.max() / np.maximum(peaks, peaks.max() / LARGEST_GAIN**2))
+    # Training can leave huge weights on a dead channel. Its gain is what keeps them from setting the weights' step.
+    excess = np.ones_like(gains)
+    for reader in readers:
+        if isinstance(reader.op, ops.Conv) and not reader.op.depthwise:
+            strengths = np.abs(_by_group(reader.op)).max(1).ravel()
+            excess = np.maximum(excess, strengths / (strengths[alive].max() or np.inf))
+    return np.asarray(np.where(alive, gains, excess), FLOAT32)

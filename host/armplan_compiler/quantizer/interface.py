@@ -1,0 +1,95 @@
+"""Gives a quantized graph int8 or uint8 inputs and outputs, in place of float ones."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from .. import build, ops
+from ..graph import FLOAT32, UINT8, Array, DType, Graph, Node, Quantization, apply, named, placeholder
+from ..passes.patterns import picked_from
+from ..preprocessing import ImageLayout, Preprocessing
+from ..rewrite import rebuilt
+from .ranges import Histogram, covering
+from .samples import Sample
+
+UNLIKE = 8
+"""Parts of an output whose ranges differ by this factor cannot share 8 bits."""
+
+
+def with_byte_inputs(graph: Graph, dtype: DType, scales: Mapping[Node, Quantization]) -> Graph:
+    """Where the graph's preprocessing is known, the bytes are pixels, and the graph does the rest."""
+    inputs, quantization, made = dict(graph.inputs), dict(graph.quantization), {}
+    images = graph.preprocessing
+    for name, old in graph.inputs.items():
+        if old.dtype.kind != "f":
+            continue
+        layout = ImageLayout.of(old.shape) if images and len(inputs) == 1 else None
+        quantization[name] = _for_type(Quantization(1, -128) if layout else scales[old], dtype)
+        inputs[name] = placeholder(name, old.shape, dtype)
+        with named(name):
+            real = apply(ops.Dequantize(quantization[name]), inputs[name])
+            if layout and images:
+                real, images = _normalized(real, images, layout), replace(images, built_in=True)
+            made[old] = build.cast(real, old.dtype)
+    for node in graph.nodes:
+        made.setdefault(node, rebuilt(node, node.op, *(made[x] for x in node.inputs)) if node.inputs else node)
+    return replace(graph.with_nodes(made), inputs=inputs, quantization=quantization, preprocessing=images)
+
+
+def with_byte_outputs(graph: Graph, dtype: DType, original: Graph, histograms: Mapping[Node, Histogram]) -> Graph:
+    outputs, quantization, notices = dict(graph.outputs), dict(graph.quantization), list(graph.notices)
+    for name, node in graph.outputs.items():
+        if node.dtype.kind != "f":
+            continue
+        if _joins_unlike_ranges(original.outputs[name], histograms):
+            notices.append(f"the output {name!r} stays float: it joins parts whose ranges are too unlike for one scale")
+            continue
+        seen = histograms[original.outputs[name]]
+        steps = node.op.quantization if isinstance(node.op, ops.Dequantize) else covering(seen.low, seen.high)
+        if isinstance(node.op, ops.Softmax):
+            steps = covering(0, 1)
+        quantization[name] = _for_type(steps, dtype)
+        with named(node.name):
+            outputs[name] = apply(ops.Quantize(quantization[name], dtype), build.cast(node, FLOAT32))
+    return replace(graph, outputs=outputs, quantization=quantization, notices=tuple(notices))
+
+
+def encode(sample: Sample, graph: Graph) -> dict[str, Array]:
+    """The float model's inputs, as the graph takes them."""
+    encoded = dict(sample)
+    for name, node in graph.inputs.items():
+        if sample[name].dtype != node.dtype:
+            real, images = sample[name].astype(FLOAT32), graph.preprocessing
+            if images and images.built_in and (layout := ImageLayout.of(node.shape)):
+                mean, scale = images.per_channel(layout)
+                real = real / scale + mean
+            encoded[name] = ops.Quantize(graph.quantization[name], node.dtype).evaluate(real)
+    return encoded
+
+
+def decode(outputs: Sample, quantization: Mapping[str, Quantization]) -> dict[str, Array]:
+    return {
+        name: ops.Dequantize(quantization[name]).evaluate(array) if name in quantization else array
+        for name, array in outputs.items()
+    }
+
+
+def _for_type(signed: Quantization, dtype: DType) -> Quantization:
+    return replace(signed, zero_point=signed.zero_point + 128) if dtype == UINT8 else signed
+
+
+def _normalized(pixels: Node, images: Preprocessing, layout: ImageLayout) -> Node:
+    mean, scale = images.per_channel(layout)
+    centred = build.sub(pixels, mean) if mean.any() else pixels
+    return build.mul(centred, scale) if np.any(scale != 1) else centred
+
+
+def _joins_unlike_ranges(output: Node, histograms: Mapping[Node, Histogram]) -> bool:
+    widths, pending = [], [output]
+    while pending:
+        node = pending.pop()
+        pending += picked_from(node)
+        if not picked_from(node) and node in histograms:
+            widths.append(histograms[node].high - histograms[node].low)
+    return any(0 < width * UNLIKE < max(widths) for width in widths)

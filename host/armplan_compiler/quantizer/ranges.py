@@ -1,0 +1,95 @@
+"""What values each tensor takes, and the scale that serves them best."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .. import ops
+from ..graph import FLOAT32, Array, Quantization
+from .recipe import Recipe
+
+STEPS = 255
+DEFAULT_PERCENTILE = 99.99
+NARROWEST_RANGE = 1e-20
+SHRINKINGS = 2 ** -np.linspace(0, 8, 65)
+
+BINS = 2**16
+BIN_VALUES = ((np.arange(BINS, dtype=np.uint32) << 16) | 0x8000).view(FLOAT32)
+
+
+@dataclass
+class Histogram:
+    """Binned by each float's top 16 bits, so it needs no range beforehand. Infinities and NaN do not count."""
+
+    counts: Array = field(default_factory=lambda: np.zeros(BINS, np.int64))
+    low: float = 0
+    high: float = 0
+
+    def add(self, values: Array) -> None:
+        low, high = values.min(), values.max()
+        if not np.isfinite([low, high]).all():
+            values = values[np.isfinite(values)]
+            low, high = values.min(initial=0), values.max(initial=0)
+        self.low, self.high = min(self.low, float(low)), max(self.high, float(high))
+        self.counts += np.bincount(np.ravel(values).view(np.uint16)[1::2], minlength=BINS)
+
+    @staticmethod
+    def joined(parts: Sequence[Histogram]) -> Histogram:
+        counts = np.sum([part.counts for part in parts], 0)
+        return Histogram(counts, min(part.low for part in parts), max(part.high for part in parts))
+
+    def filled(self) -> tuple[Array, Array]:
+        """The values that occur, rising, and how often."""
+        bins = np.flatnonzero(self.counts)
+        bins = bins[np.argsort(BIN_VALUES[bins])]
+        return np.clip(BIN_VALUES[bins].astype(np.float64), self.low, self.high), self.counts[bins]
+
+
+def covering(low: float, high: float) -> Quantization:
+    """Zero is always a level, since padding and ReLU depend on it."""
+    low, high = min(low, 0), max(high, 0)
+    if high - low < NARROWEST_RANGE:
+        return Quantization(1 / STEPS, -128)
+    scale = float(np.float32((high - low) / STEPS))
+    return Quantization(scale, round(-low / scale) - 128)
+
+
+def rounded(values: Array, quantization: Quantization) -> Array:
+    return ops.Dequantize(quantization).evaluate(ops.Quantize(quantization).evaluate(values))
+
+
+def choose(histogram: Histogram, recipe: Recipe, effect: Callable[[Array], Array] = np.asarray) -> Quantization:
+    """`effect` is the activation that follows, if any: what it flattens needs no levels."""
+    values, counts = histogram.filled()
+    if recipe.ranges == "minmax" or not len(values):
+        return covering(histogram.low, histogram.high)
+    if recipe.ranges == "percentile":
+        share = (recipe.percentile or DEFAULT_PERCENTILE) / 100
+        return covering(*np.quantile(values, [1 - share, share], weights=counts, method="inverted_cdf").tolist())
+    return covering(*_least_error(values, counts, histogram.low * SHRINKINGS, histogram.high * SHRINKINGS, effect))
+
+
+def _least_error(
+    values: Array, counts: Array, lows: Array, highs: Array, effect: Callable[[Array], Array]
+) -> tuple[float, float]:
+    """Weighs the squared error of clipping against that of rounding, which is step**2 / 12 for all but zeros."""
+    nudge = (highs[0] - lows[0]) * 1e-4 + NARROWEST_RANGE
+    with np.errstate(all="ignore"):
+        results = effect(values)
+        slopes = (effect(values + nudge) - results) / nudge
+        below = ((effect(np.maximum(values, lows[:, None])) - results) ** 2) @ counts
+        above = ((effect(np.minimum(values, highs[:, None])) - results) ** 2) @ counts
+    exposed = slopes**2 @ (counts * (np.abs(values) > NARROWEST_RANGE))
+    errors = below[:, None] + above + exposed * ((highs - lows[:, None]) / STEPS) ** 2 / 12
+    low, high = np.unravel_index(errors.argmin(), errors.shape)
+    return float(lows[low]), float(highs[high])
+
+
+def best_for_input(chosen: Quantization, histogram: Histogram, values: Iterable[Array]) -> Quantization:
+    """Pixels already lie on a grid. Ours may match it exactly, or miss every value by half a step, so measure."""
+    candidates = [chosen, *(covering(histogram.low * room, histogram.high * room) for room in (1, 1.01, 1.02))]
+    errors = sum(np.array([np.square(rounded(x, one) - x).sum() for one in candidates]) for x in values)
+    return candidates[int(np.argmin(errors))]

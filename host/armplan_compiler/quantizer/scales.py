@@ -1,0 +1,67 @@
+"""Gives each 8-bit tensor its scale. Tensors that are copies of each other share one, so copying costs nothing."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from .. import ops
+from ..graph import Array, Graph, Node, Quantization
+from ..passes.patterns import scalar, variables
+from .placement import Placement, carried, is_table
+from .ranges import Histogram, choose, covering
+from .recipe import Recipe
+
+UNLIKE = 2
+"""A tensor that is this much narrower than a concat keeps its own scale for its other readers."""
+
+
+def eight_bit_tensors(placement: Placement) -> set[Node]:
+    return {*placement.stored, *(x for layer in placement.layers for x in variables(layer))}
+
+
+def choose_scales(
+    graph: Graph, placement: Placement, histograms: Mapping[Node, Histogram], recipe: Recipe
+) -> dict[Node, Quantization]:
+    outputs = set(graph.outputs.values())
+    scales: dict[Node, Quantization] = {}
+    for group in _groups(graph, placement, histograms):
+        # Only what leaves the group matters: not the values that a max pool drops, nor the padding that it reads.
+        exits = [node for node in group if node in outputs or not group.issuperset(graph.consumers[node])]
+        readers = [reader for node in exits for reader in graph.consumers[node] if reader not in group]
+        histogram = Histogram.joined([histograms[node] for node in exits])
+        if recipe.ranges == "error" and any(_is_result(node, graph, placement, outputs) for node in exits):
+            scale = covering(histogram.low, histogram.high)
+        else:
+            activates = len(readers) == 1 and is_table(readers[0])
+            scale = choose(histogram, recipe, _function_of(readers[0]) if activates else np.asarray)
+        scales |= dict.fromkeys(group, scale)
+    return scales
+
+
+def _groups(graph: Graph, placement: Placement, histograms: Mapping[Node, Histogram]) -> list[set[Node]]:
+    def width(node: Node) -> float:
+        return histograms[node].high - histograms[node].low
+
+    groups = {node: {node} for node in eight_bit_tensors(placement)}
+    for node in placement.carriers:
+        for x in placement.stored.intersection(carried(node)):
+            if isinstance(node.op, ops.Concat) and len(graph.consumers[x]) > 1 and width(x) * UNLIKE < width(node):
+                continue
+            merged = groups[node] | groups[x]
+            groups |= dict.fromkeys(merged, merged)
+    return list({id(group): group for group in groups.values()}.values())
+
+
+def _is_result(node: Node, graph: Graph, placement: Placement, outputs: set[Node]) -> bool:
+    """Among scores the rare large ones are the answer, so they are never clipped."""
+    if node in outputs:
+        return True
+    for reader in graph.consumers[node]:
+        ends = reader not in placement.readers and not isinstance(reader.op, ops.Conv)
+        if ends and (not is_table(reader) or _is_result(reader, graph, placement, outputs)):
+            return node in placement.stored or is_table(node)
+    return False
+
+
+def _function_of(table: Node) -> Callable[[Array], Array]:
+    return lambda values: table.op.evaluate(*(values if x.data is None else np.array(scalar(x)) for x in table.inputs))
