@@ -49,17 +49,23 @@ MODEL = [
     choice("--mean", metavar="M[,M,M]", help="Subtract this from pixels of 0 to 255. [0]"),
     choice("--scale", metavar="S[,S,S]", help="Then multiply by this, such as 1/127.5. [1]"),
 ]
-BOARD = click.option("--board", metavar="NAME", help="One of `sdk boards`, or your own .toml profile.")
+BOARD = click.option("--board", metavar="NAME", help="One of `sdk boards`, auto, or your own .toml profile.")
 BUILD = [*MODEL, BOARD, click.option("--data", type=FILE, metavar="FILE", help="An .npz of the inputs, or an image.")]
-CONNECTION = [
+REACH = [
     click.option("--host", metavar="[USER@]HOST[:PORT]", help="Reach the board over SSH."),
     click.option("--identity", type=FILE, metavar="FILE", help="The private key to log in with."),
     click.option("--accept-host-key", is_flag=True, help="Trust and record the key of a new host."),
     click.option("--serial", metavar="[USER@]DEVICE", help="Reach the board over its serial console."),
     click.option("--baud", type=int, metavar="N", help="The console's speed. [115200]"),
+    click.option("--replace-host-key", is_flag=True, help="Trust and record the host's key even if it has changed."),
+    click.option("--legacy-ssh", is_flag=True, help="Allow ssh-rsa, for the Dropbear of PetaLinux 2020 and before."),
+    click.option("--folder", metavar="FOLDER", help="Where on the board to keep models. [~/armplan]"),
+    click.option("--timeout", type=int, metavar="SECONDS", help="Give up on a run. [600]"),
+]
+CONNECTION = [
+    *REACH,
     click.option("--emulate", is_flag=True, help="Run under QEMU as the board's core."),
     click.option("--threads", type=int, metavar="N", help="By default, one for each of the board's big cores."),
-    click.option("--timeout", type=int, metavar="SECONDS", help="Give up on a run. [600]"),
 ]
 TARGET = [*BUILD, *CONNECTION]
 LABELLED = [
@@ -75,6 +81,8 @@ REPEATS = [
     click.option("--warmups", type=int, default=5, metavar="N", help="Untimed runs after the first. [5]"),
     click.option("--save", type=FILE, metavar="OUT.json", help="Keep the report, for `sdk compare`."),
 ]
+REMOTE = [click.option("--board", metavar="NAME", help="Use this board's table in armplan.toml."), *REACH]
+DEPLOYED = [click.argument("files", nargs=-1, type=FILE, metavar="[NAME]"), *REMOTE]
 JSON = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 
 
@@ -103,7 +111,7 @@ def command(*options: Decorator) -> Callable[[Callable[[Request], object]], clic
 
 
 def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str, Any]) -> None:
-    from . import render
+    from . import render, render_device  # noqa: F401  # it adds to render.as_text
     from .request import Request
     from .terminal import Terminal
 
@@ -119,6 +127,8 @@ def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
     click.echo(render.as_json(report) if as_json else "\n".join(render.as_text(report)))
+    if failure := getattr(report, "exit_status", 0):  # of some among several boards
+        raise SystemExit(failure)
 
 
 def _for_users(error: Exception) -> ArmplanError:
@@ -165,8 +175,9 @@ def deploy(request: Request) -> object:
     """Compile, send, check against the host, and print the latency.
 
     MODEL may be a bundle. The board keeps its old version unless the new one passes the check.
+    Repeat --host to deploy to several boards at once.
     """
-    return request.job().deploy(request.sample())
+    return request.deploy()
 
 
 @command(*TARGET, click.option("--save", type=FILE, metavar="OUT.npz", help="Where to write the outputs."))
@@ -197,3 +208,30 @@ def profile(request: Request) -> object:
 def compare(request: Request) -> object:
     """Set saved benchmarks, or saved profiles, side by side."""
     return request.compare()
+
+
+@command(*REMOTE)
+def probe(request: Request) -> object:
+    """Show what a board is: its cores, userland, memory, folder, Python and OpenCL."""
+    return request.on_boards(lambda board: board.probe())
+
+
+@command(*DEPLOYED)
+def status(request: Request) -> object:
+    """List the models on a board, and verify their files."""
+    return request.on_boards(lambda board: board.status(request.deployed_name() if request.files else None))
+
+
+@command(*DEPLOYED)
+def rollback(request: Request) -> object:
+    """Go back to a model's previous version."""
+    return request.on_boards(lambda board: board.rollback(request.deployed_name()))
+
+
+@command(*DEPLOYED)
+def remove(request: Request) -> object:
+    """Delete every version of a model from a board."""
+    name = request.deployed_name()
+    if name is None:
+        raise UsageError("name the model to remove; `sdk status` lists them")
+    return request.on_boards(lambda board: board.remove(name))
