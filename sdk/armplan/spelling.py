@@ -27,6 +27,10 @@ def format_shape(shape: Iterable[int]) -> str:
     return "x".join(map(str, shape)) or "scalar"
 
 
+def format_size(count: float) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} KB"
+
+
 def suggestion(word: str, valid: Iterable[str]) -> str:
     choices = list(valid)
     nearest = get_close_matches(word.lower(), choices, n=1)

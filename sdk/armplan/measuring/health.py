@@ -111,7 +111,20 @@ def spoilers(before: Health, after: Health, threads: int) -> Iterator[str]:
             "times, run on the board: echo performance | sudo tee /sys/devices/system/cpu/cpufreq/*/scaling_governor"
         )
     if after.big_cores and threads > after.big_cores:
-        yield f"some of the {threads} threads ran on little cores and held up the rest. Try --threads {after.big_cores}."
+        yield f"some threads ran on little cores, and held up the rest. Try --threads {after.big_cores}."
+
+
+def describe_change(before: Health, after: Health) -> Iterator[str]:
+    if before != Health():
+        yield f"Before: {_summary(before)}"
+        yield f"After: {_summary(after)}"
+
+
+def _summary(health: Health) -> str:
+    clocks = dict.fromkeys(f"{clock.mhz} MHz ({clock.governor})" for clock in health.clocks)
+    temperature = [] if health.celsius is None else [f"{health.celsius:.1f} C"]
+    earlier = [f"{flag} since boot" for flag in health.flags_since_boot if flag not in health.flags]
+    return ", ".join([*clocks, *temperature, *health.flags, *earlier]) or "no clock or temperature is reported"
 
 
 def _matching(files: Mapping[str, str], pattern: str) -> dict[str, str]:

@@ -1,0 +1,96 @@
+"""Saved benchmarks or profiles, side by side."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from armplan_compiler.errors import UsageError
+
+from ..reports import Conditions
+
+TIMES = {
+    **{"median_ms": "median", "p90_ms": "p90", "p99_ms": "p99", "min_ms": "fastest", "max_ms": "slowest"},
+    **{"first_ms": "first run", "load_ms": "load"},
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    file: str
+    kind: str
+    model: str
+    macs: int
+    conditions: Conditions
+    ms: float
+    """A benchmark's median, or a profile's total."""
+
+    details_ms: dict[str, float]
+    """A benchmark's other times, or a profile's layers."""
+
+    peak_bytes: int | None
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    results: tuple[Result, ...]
+    speedups: tuple[float | None, ...]
+    """Over the first result. None where either is emulated."""
+
+    warnings: tuple[str, ...]
+
+
+def compare(files: Sequence[Path | str]) -> Comparison:
+    """The files come from `--save` or `--json` of `sdk bench`, or of `sdk profile`."""
+    if len(files) < 2:
+        raise UsageError("give two or more files from `sdk bench --save` or `sdk profile --save`")
+    results = tuple(_read(Path(file)) for file in files)
+    first = results[0]
+    if other := next((result for result in results if result.kind != first.kind), None):
+        raise UsageError(f"{first.file} is a {first.kind} and {other.file} is a {other.kind}. Give files of one kind.")
+    speedups = tuple(
+        None if first.conditions.emulated or result.conditions.emulated or not result.ms else first.ms / result.ms
+        for result in results
+    )
+    return Comparison(results, speedups, tuple(_warnings(results)))
+
+
+def _read(file: Path) -> Result:
+    try:
+        return _result(str(file), json.loads(file.read_bytes()))
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}. Check the path.") from None
+    except (ValueError, KeyError, TypeError):
+        raise UsageError(
+            f"{file} is not a whole benchmark or profile. Write one with `sdk bench --save` or `sdk profile --save`."
+        ) from None
+
+
+def _result(file: str, saved: Mapping[str, Any]) -> Result:
+    details: dict[str, float] = defaultdict(float)
+    if "layers" in saved:
+        kind, ms, peak_bytes = "profile", float(saved["total_ms"]), None
+        for layer in saved["layers"]:  # one layer of the model may be several kernel calls
+            details[str(layer["name"])] += layer["mean_ms"]
+    else:
+        latency = saved["latency"]
+        kind, ms, peak_bytes = "benchmark", float(latency["median_ms"]), int(latency["peak_bytes"] or 0) or None
+        details |= {label: float(latency[key]) for key, label in TIMES.items()}
+        details |= {f"median, --threads {one['threads']}": float(one["median_ms"]) for one in saved["sweep"]}
+    conditions, warnings = Conditions(**saved["conditions"]), tuple(saved["warnings"])
+    return Result(
+        file, kind, str(saved["model"]), int(saved["macs"]), conditions, ms, dict(details), peak_bytes, warnings
+    )
+
+
+def _warnings(results: Sequence[Result]) -> Iterator[str]:
+    first = results[0]
+    for result in results:
+        if result.macs != first.macs:
+            yield f"{result.file} is of another model: {result.macs:,} MACs, where {first.file} has {first.macs:,}."
+        if result.conditions.emulated:
+            yield f"{result.file} has emulated times: they say nothing about a real {result.conditions.board}."
+        yield from (f"{result.file}: {warning}" for warning in result.warnings)
