@@ -1,6 +1,7 @@
 """All that `import armplan` offers. The commands that need a board are the methods of Job."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from armplan_boards import CORES, Board, known_boards
@@ -15,7 +16,9 @@ from armplan_compiler.quantizer import Recipe
 from .board_choice import find_board
 from .check import Check
 from .data import Data, fit_inputs
+from .device import Device
 from .evaluation import evaluate
+from .fleet import Fleet, on_each
 from .job import Job
 from .labels import LabelledData
 from .listener import SILENT, Listener
@@ -31,6 +34,8 @@ __all__ = [
     "ArmplanError",
     "BoardError",
     "CheckError",
+    "Device",
+    "Fleet",
     "Job",
     "LabelledData",
     "Listener",
@@ -48,6 +53,7 @@ __all__ = [
     "evaluate",
     "inspect",
     "load_settings",
+    "on_each",
     "quantize",
     "save_html",
     "save_json",
@@ -62,7 +68,8 @@ def boards() -> list[Board]:
 def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
     """Raises a ModelError that lists all that blocks the model, if anything does."""
     graph = model.graph(listener)
-    make_plan(graph, CORES["portable"])  # fails on what can be imported but has no kernel
+    # Fails on what can be imported but has no kernel.
+    make_plan(replace(graph, half_precision=False), CORES["portable"])
     macs_by_kind = defaultdict(list)
     for node in graph.nodes:
         if not isinstance(node.op, Input | Constant):

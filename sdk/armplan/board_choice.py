@@ -1,14 +1,31 @@
 """Which board a command means."""
 
-from armplan_boards import Board, BoardFileError, load_board
+from armplan_boards import CORES, Board, BoardFileError, load_board
 from armplan_compiler.bundle import Bundle
 from armplan_compiler.errors import UsageError
+
+from .target import Target
+
+AUTO = "auto"
+UNPROBED = Board("board", "Stands in for --board auto until the board is reached", CORES["cortex-a9"], 1)
+
+
+def board_to_reach(board: Board | str | None, target: Target) -> Board:
+    if board != AUTO:
+        return find_board(board)
+    if target.emulate:
+        raise UsageError("--board auto asks a real board what it is, so --emulate needs a name from `sdk boards`")
+    return UNPROBED
 
 
 def find_board(board: Board | str | None) -> Board:
     if board is None:
-        raise UsageError("name a board with --board: one of `sdk boards`, or local for this machine")
+        raise UsageError("name a board with --board: one of `sdk boards`, auto to ask it, or local for this machine")
+    if board == AUTO:
+        raise UsageError("--board auto needs a board to ask. `sdk probe --host ...` gives the name to use here.")
     try:
+        if isinstance(board, str) and board in CORES:  # what `sdk probe` calls a board that has no profile
+            return Board(board, f"Any board with {board} cores", CORES[board], 1)
         return board if isinstance(board, Board) else load_board(board)
     except BoardFileError as error:
         raise UsageError(str(error)) from None
@@ -16,7 +33,7 @@ def find_board(board: Board | str | None) -> Board:
 
 def board_of(bundle: Bundle, requested: Board | str | None) -> Board:
     """A bundle serves any board with the core that it was built for."""
-    if requested is None:
+    if requested is None or requested == AUTO:
         return Board(bundle.board, bundle.board, bundle.core, bundle.threads)
     board = find_board(requested)
     if board.core.name != bundle.core.name:

@@ -50,9 +50,15 @@ MODEL = [
     choice("--scale", metavar="S[,S,S]", help="Then multiply by this, such as 1/127.5. [1]"),
 ]
 BOARD = click.option("--board", metavar="NAME", help="One of `sdk boards`, auto, or your own .toml profile.")
-BUILD = [*MODEL, BOARD, click.option("--data", type=FILE, metavar="FILE", help="An .npz of the inputs, or an image.")]
+PRECISION = click.option("--precision", metavar="float32|fp16", help="Of float layers. fp16 needs a core that has it.")
+BUILD = [
+    PRECISION,
+    *MODEL,
+    BOARD,
+    click.option("--data", type=FILE, metavar="FILE", help="An .npz of the inputs, or an image."),
+]
 REACH = [
-    click.option("--host", metavar="[USER@]HOST[:PORT]", help="Reach the board over SSH."),
+    click.option("--host", "hosts", multiple=True, metavar="[USER@]HOST[:PORT]", help="Reach the board over SSH."),
     click.option("--identity", type=FILE, metavar="FILE", help="The private key to log in with."),
     click.option("--accept-host-key", is_flag=True, help="Trust and record the key of a new host."),
     click.option("--serial", metavar="[USER@]DEVICE", help="Reach the board over its serial console."),

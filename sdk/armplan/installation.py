@@ -1,105 +1,112 @@
-"""A bundle's files on the board.
-
-armplan/NAME/work-ID/     one command's uploads and data, removed when it ends
-armplan/NAME/version-ID/  a bundle, which gets this name once every file is verified and its results are checked
-armplan/NAME/current      a link to the deployed version, replaced in one rename
-armplan/NAME/previous     a link to the version before
-"""
+"""Puts a bundle's files on a board's shelf, sending only those that it lacks."""
 
 import hashlib
-import io
-import re
-import secrets
-import tarfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import PurePosixPath
 from shlex import join, quote
 
+from armplan_compiler.bundle import Bundle
 from armplan_compiler.errors import BoardError
 from armplan_runtime.manifest import RUNNER
 
+from .check import FILE_NAME as CHECK
 from .listener import Listener
+from .shelf import SUMS, Shelf
+from .storage import Storage, measure, shown
 from .transports.base import Transport
 
-ROOT = "armplan"
+PUBLIC_HEADERS = ("plan.h", "armplan.h")
+BUILD_ONLY = (".c", ".S", ".h")
+
+
+def deployed_files(bundle: Bundle) -> list[str]:
+    """What programs on the board run, import or link with. The sources and the user's sample stay here."""
+    return [
+        str(path)
+        for path in map(PurePosixPath, bundle.files)
+        if path.name in PUBLIC_HEADERS or not (path.suffix in BUILD_ONLY or path.name in ("Makefile", CHECK))
+    ]
 
 
 class Installation:
     """Nothing that is already deployed changes until `switch_in`."""
 
-    def __init__(self, transport: Transport, name: str, files: Mapping[str, bytes]) -> None:
-        stamp = secrets.token_hex(4)
+    work: str
+    """A folder for the command's own files, while it is staged."""
+
+    folder: str
+
+    def __init__(
+        self, transport: Transport, name: str, files: Mapping[str, bytes], storage: Storage | None = None
+    ) -> None:
         self._transport = transport
+        self._storage = storage or Storage()
+        self._shelf = Shelf(transport, self._storage.folder, name)
         self._files = files
         self._sums = {path: hashlib.sha256(data).hexdigest() for path, data in sorted(files.items())}
-        self._home = f"{ROOT}/{re.sub(r'[^A-Za-z0-9_-]+', '_', name) or 'model'}"
-        self._version = f"version-{stamp}"
-        self.work = f"{self._home}/work-{stamp}"
-        self.folder = f"{self.work}/bundle"
-
-    @property
-    def current(self) -> str:
-        return f"{self._home}/current"
+        self._unchanged = False
+        self.current = self._shelf.current
+        self.sent: dict[str, int] = {}
+        """The size of each file that the board did not have."""
 
     @contextmanager
     def staged(self, listener: Listener) -> Iterator[None]:
         """Within the block, `folder` holds the verified files."""
-        self._transport.chore(f"make the folder {self._home}", join(["mkdir", "-p", self.work]))
-        try:
-            if self._damaged(self.current):
-                self._upload(listener)
-            else:
-                self.folder = self.current
+        with self._shelf.workplace() as (work, abandoned):
+            self._work, self._staging = work, f"{work}/bundle"
+            self.work, self.folder = f"{self._shelf.home}/{work}", f"{self._shelf.home}/{self._staging}"
+            missing = self._borrow("current", self._sums)
+            self._unchanged = not missing
+            for source in "previous", *(f"{folder}/bundle" for folder in abandoned):
+                missing = missing and self._borrow(source, missing)
+            if abandoned:
+                self._shelf.chore("clear interrupted uploads", join(["rm", "-rf", *abandoned]))
+            if missing:
+                self._upload(missing, listener)
+            if RUNNER in self._files:
+                self._shelf.chore("mark the runner as a program", f"chmod +x {self._staging}/{RUNNER}")
             yield
-        finally:
-            with suppress(BoardError):  # a lost connection has its own message
-                self._transport.chore("clean up", f"rm -rf {self.work}; rmdir {self._home} {ROOT}; true")
 
     def switch_in(self) -> None:
-        """Makes this the current version. The one before stays, for a program that is still using it."""
-        if self.folder == self.current:
-            return
-        # `ln -sfn` leaves a moment with no link, and BusyBox's mv may lack -T; moving into a folder needs neither.
-        script = f"""
-            set -e
-            version_at() {{ (cd "$1" 2>/dev/null && place=$(pwd -P) && echo "${{place##*/}}") || true; }}
-            link() {{ ln -s "$2" {self.work}/$1; mv -f {self.work}/$1 {self._home}/; }}
-            old=$(version_at {self.current})
-            older=$(version_at {self._home}/previous)
-            mv {self.folder} {self._home}/{self._version}
-            sync
-            [ -z "$old" ] || link previous "$old"
-            link current {self._version}
-            case "$older" in "$old") ;; version-*) rm -rf "{self._home}/$older" ;; esac
-            sync
-        """
-        self._transport.chore("switch to the new version", script)
-        self.folder = self.current
+        """Makes this the current version. The one before stays, for a rollback and for programs that still use it."""
+        if not self._unchanged:
+            listing = "".join(f"{digest}  {path}\n" for path, digest in self._sums.items())
+            self._shelf.chore("list the files", f"printf %s {quote(listing)} > {self._staging}/{SUMS}")
+            self._shelf.switch_to(self._work)
 
-    def _upload(self, listener: Listener) -> None:
-        archive = _archive(self._files)
-        listener.step(f"Sending {len(archive) / 1e6:.1f} MB to {self._transport.name}")
-        self._transport.send(f"{self.folder}.tar", archive)
-        self._transport.chore("unpack the bundle", f"cd {self.work} && tar xf bundle.tar && rm bundle.tar")
-        if damaged := self._damaged(self.folder):
+    def _borrow(self, source: str, paths: Collection[str]) -> list[str]:
+        """Takes the files that another version has, as hard links. Returns those that are still missing."""
+        if not self._shelf.link(source, self._staging, paths):
+            return list(paths)
+        missing = self._differing(paths)
+        if missing:  # writing through a link would change the other version
+            self._shelf.chore("reuse files", f"cd {self._staging}; {join(['rm', '-f', *missing])}")
+        return missing
+
+    def _upload(self, paths: Sequence[str], listener: Listener) -> None:
+        self.sent = {path: len(self._files[path]) for path in paths}
+        size = sum(self.sent.values())
+        self._check_room(size)
+        listener.step(f"Sending {size / 1e6:.1f} MB to {self._transport.name}")
+        self._transport.send_all(self.folder, {path: self._files[path] for path in paths})
+        if damaged := self._differing(paths):
             raise BoardError(
                 f"{', '.join(damaged)} arrived damaged on {self._transport.name}, so nothing was replaced. "
                 "Check the board's storage and free space, then retry."
             )
 
-    def _damaged(self, folder: str) -> list[str]:
-        """The files that are absent from the folder, or differ."""
-        script = f"sha256sum /dev/null && {{ cd {quote(folder)} && {join(['sha256sum', *self._sums])}; true; }}"
-        lines = self._transport.chore("run sha256sum", script).splitlines()
-        return [path for path, digest in self._sums.items() if f"{digest}  {path}" not in lines]
+    def _check_room(self, size: int) -> None:
+        if self._storage.free_bytes is None or size <= self._storage.free_bytes:
+            return
+        free, _ = measure(self._transport, self.work)  # clearing interrupted uploads may have made room
+        if free is not None and free < size:
+            raise BoardError(
+                f"{self._transport.name} has {free / 1e6:.2f} MB free in {shown(self._storage.folder)}, and the new "
+                f"files take {size / 1e6:.2f} MB. Nothing was replaced.\n"
+                "Make room (`sdk status` lists the models, `sdk remove` deletes one), or give another --folder."
+            )
 
-
-def _archive(files: Mapping[str, bytes]) -> bytes:
-    """Dated 1970, which is never in the future of a board without a clock."""
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
-        for path, data in files.items():
-            member = tarfile.TarInfo(f"bundle/{path}")
-            member.size, member.mode = len(data), 0o755 if path == RUNNER else 0o644
-            archive.addfile(member, io.BytesIO(data))
-    return buffer.getvalue()
+    def _differing(self, paths: Collection[str]) -> list[str]:
+        found = self._shelf.sums(self._staging, paths)
+        return [path for path in paths if found.get(path) != self._sums[path]]

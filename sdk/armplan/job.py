@@ -1,10 +1,12 @@
 """A model or bundle on one board: deploy it, run it, or time it there."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 
 from armplan_boards import Board
 from armplan_boards.board import MAX_THREADS
@@ -13,20 +15,29 @@ from armplan_compiler.errors import UsageError
 from armplan_compiler.graph import Array, Graph
 from armplan_runtime.manifest import RUNNER, WEIGHTS
 
-from .board_choice import board_of, find_board
+from .board_choice import UNPROBED, board_of, board_to_reach
+from .board_fit import board_to_build, check_runs
 from .check import Check
 from .data import Data, describe, fit_inputs, write_arrays
-from .installation import Installation
+from .fleet import Fleet, on_each
+from .installation import Installation, deployed_files
 from .listener import SILENT, Listener
 from .measuring.stopwatch import MAX_MHZ, MAX_SECONDS, WARMUPS, Repeats, Stopwatch
 from .model import Model
+from .probe import System, probe
 from .remote import RemoteModel
 from .reports import NS_PER_MS, Benchmark, Conditions, Deployment, Profile, Run
-from .runner import Runner, check_architecture
+from .runner import Runner
 from .spelling import check_range
+from .storage import shown
 from .target import Target
+from .transports.base import Transport
+from .transports.local import LocalTransport
 
 DEPLOY_REPEATS = Repeats(runs=50, seconds=2)
+
+_compiling = Lock()
+"""Boards take turns, so that all but the first of a kind find the build in the cache."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,8 @@ class _Session:
     installation: Installation
     runner: Runner
     conditions: Conditions
+    system: System | None
+    """None on this machine and in the emulator."""
 
 
 class Job:
@@ -51,7 +64,7 @@ class Job:
         """`source` is a model, or the folder of a bundle, which knows its own board."""
         self._source: Graph | Bundle
         if isinstance(source, Model):
-            self._board = find_board(board)
+            self._board = board_to_reach(board, target or Target())
             self._source, self._name = source.graph(listener), source.name
             self.inputs = tensors_of(self._source, self._source.inputs)
             self.outputs = tensors_of(self._source, self._source.outputs)
@@ -62,6 +75,7 @@ class Job:
         self.preprocessing = self._source.preprocessing
         self._target = target or Target()
         self._target.check(self._board.name, self._board.core)
+        self._asked_board, self._asked_threads = self._board, threads
         self._threads = self._board.threads if threads is None else threads
         check_range("--threads", self._threads, 1, MAX_THREADS)
         check_range("--timeout", self._target.timeout, 1, MAX_SECONDS)
@@ -69,7 +83,21 @@ class Job:
 
     def deploy(self, data: Data = None) -> Deployment:
         """Raises CheckError, and leaves the board as it was, unless its results match the host's."""
+        return self._deploy(self._check(data))
+
+    def deploy_to(self, targets: Sequence[Target], data: Data = None) -> Fleet[Deployment]:
+        """Deploys to all of these at once, in place of the job's own target."""
         check = self._check(data)
+
+        def deploy(target: Target, listener: Listener) -> Deployment:
+            target.check(self._asked_board.name, self._asked_board.core)
+            job = copy(self)
+            job._target, job._listener = target, listener
+            return job._deploy(check)
+
+        return on_each(targets, deploy, self._listener)
+
+    def _deploy(self, check: Check) -> Deployment:
         with self._session(check.inputs, check) as session:
             self._listener.step("Checking the results")
             outputs, _ = session.runner.run()
@@ -77,7 +105,9 @@ class Job:
             latency = self._stopwatch(session).latency(DEPLOY_REPEATS, self._threads)
             session.installation.switch_in()
         folder = session.installation.current if self._target.is_remote else None
-        return Deployment(session.conditions, folder, agreements, latency)
+        if session.system and session.system.storage.volatile:
+            self._listener.notice(f"{shown(session.system.storage.folder)} is in RAM: deploy again after each boot")
+        return Deployment(session.conditions, folder, agreements, latency, session.installation.sent)
 
     def run(self, data: Data = None, save: Path | None = None) -> Run:
         if data is None and self.inputs:
@@ -134,18 +164,32 @@ class Job:
         """Connects first, so that an unreachable board costs no compile. With a check, sends the whole bundle."""
         with ExitStack() as stack:
             transport = stack.enter_context(closing(self._target.connect(self._board.core, self._listener)))
-            check_architecture(transport, self._board.core)
+            system = None if isinstance(transport, LocalTransport) else self._adapt_to(transport)
             bundle = self._source
             if isinstance(bundle, Graph):
                 scratch = Path(stack.enter_context(TemporaryDirectory(prefix="armplan-")))
                 extras = check.as_files() if check else {}
-                bundle = write_bundle(bundle, self._board, scratch / "bundle", self._listener.step, extras)
-            names = bundle.files if check else (RUNNER, WEIGHTS)
+                with _compiling:
+                    bundle = write_bundle(bundle, self._board, scratch / "bundle", self._listener.step, extras)
+            names = deployed_files(bundle) if check else (RUNNER, WEIGHTS)
             files = {name: (bundle.folder / name).read_bytes() for name in names}
-            installation = Installation(transport, self._name, files)
+            installation = Installation(transport, self._name, files, system.storage if system else None)
             stack.enter_context(installation.staged(self._listener))
             runner = Runner(transport, bundle, installation, self._threads, self._target.timeout)
             if inputs is not None:
                 runner.give(inputs)
             conditions = Conditions(self._board.name, transport.name, self._threads, self._target.emulate)
-            yield _Session(bundle, installation, runner, conditions)
+            yield _Session(bundle, installation, runner, conditions, system)
+
+    def _adapt_to(self, transport: Transport) -> System:
+        self._listener.step(f"Probing {transport.name}")
+        system = probe(transport, self._target.folder)
+        if isinstance(self._source, Bundle):
+            check_runs(self._source.core, system, self._listener)
+        else:
+            requested = None if self._asked_board is UNPROBED else self._asked_board
+            self._board = board_to_build(requested, system, self._listener)
+            self._threads = self._asked_threads or self._board.threads
+        if faults := system.storage.passed_over:
+            self._listener.notice(f"using {shown(system.storage.folder)}, since {faults[0]}")
+        return system

@@ -33,6 +33,7 @@ from .reports import (
     Run,
 )
 from .spelling import format_shape, printable
+from .storage import shown
 
 SHOWN_VALUES = 12
 LISTED_VALUES = 1024
@@ -165,8 +166,11 @@ def _comparison(report: Comparison) -> Iterable[str]:
 
 @as_text.register
 def _deployment(report: Deployment) -> Iterable[str]:
-    kept = f", in ~/{report.folder}" if report.folder else " (a trial: nothing is kept)"
+    kept = f", in {shown(report.folder)}" if report.folder else " (a trial: nothing is kept)"
     yield f"Deployed to {report.conditions.target}{kept}."
+    if report.folder:
+        sent = f"Sent {_count(len(report.sent), 'file')}, {_size(sum(report.sent.values()))}."
+        yield sent if report.sent else "The board already had every file."
     yield "The outputs match the host's reference:"
     yield from _table("<<<", [("", check.output, _closeness(check)) for check in report.checks])
     yield from _latency(report.conditions, report.latency)

@@ -137,10 +137,12 @@ class Benchmark(Measurement):
 class Deployment:
     conditions: Conditions
     folder: str | None
-    """From the board's home folder. This machine and the emulator keep nothing."""
+    """Absolute, or from the board's home folder. This machine and the emulator keep nothing."""
 
     checks: tuple[Agreement, ...]
     latency: Latency
+    sent: Mapping[str, int]
+    """The size of each of the bundle's files that the board did not have."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One command line, completed from armplan.toml and put in the API's terms."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,10 @@ from armplan_compiler.errors import UsageError
 from armplan_runtime.manifest import MANIFEST
 
 from . import api
+from .board_choice import AUTO
 from .choices import RECIPE_KEYS, with_choices
+from .device import Device
+from .fleet import on_each
 from .job import Job
 from .labels import LabelledData
 from .listener import Listener
@@ -33,9 +36,13 @@ class Request:
     outputs: Sequence[str] = ()
     constants: Sequence[str] = ()
     choices: Mapping[str, Any] = field(default_factory=dict)
+    precision: str | None = None
     board: str | None = None
     data: Path | None = None
-    host: str | None = None
+    hosts: Sequence[str] = ()
+    folder: str | None = None
+    replace_host_key: bool = False
+    legacy_ssh: bool = False
     identity: Path | None = None
     accept_host_key: bool = False
     serial: str | None = None
@@ -56,6 +63,12 @@ class Request:
     html: Path | None = None
     trace: Path | None = None
     mhz: float | None = None
+
+    @property
+    def host(self) -> str | None:
+        if len(self.hosts) > 1:
+            raise UsageError("this command takes one --host; deploy, probe, status, rollback and remove take several")
+        return self.hosts[0] if self.hosts else None
 
     def boards(self) -> list[Board]:
         return api.boards()
@@ -115,6 +128,24 @@ class Request:
     def compare(self) -> Comparison:
         return api.compare(self.files)
 
+    def deploy(self) -> object:
+        job = replace(self, hosts=self.hosts[:1]).job()
+        return job.deploy_to(self._targets(), self.sample()) if len(self.hosts) > 1 else job.deploy(self.sample())
+
+    def on_boards(self, action: Callable[[Device], object]) -> object:
+        def perform(target: Target, listener: Listener) -> object:
+            return action(Device(target, self._board_name() or AUTO, listener))
+
+        first, *others = self._targets()
+        return on_each([first, *others], perform, self.listener) if others else perform(first, self.listener)
+
+    def deployed_name(self) -> str | None:
+        """Of the model that the arguments or armplan.toml name: by its files, its bundle, or as `status` lists it."""
+        files = self.files or self._settings.model
+        if self._names_bundle():
+            return files[0].resolve().name
+        return min((file.stem if file.is_file() else file.name for file in files), default=None)
+
     def sample(self) -> Path | None:
         return self.data or self._model_settings.data
 
@@ -141,6 +172,7 @@ class Request:
             inputs={**configured.inputs, **typed.inputs},
             outputs=typed.outputs or configured.outputs,
             constants={**configured.constants, **typed.constants},
+            precision=typed.precision or configured.precision,
         )
         idle = [key.replace("_", "-") for key in self.choices if key in ("calibration", *RECIPE_KEYS)]
         if idle and not options.quantize:
@@ -155,10 +187,16 @@ class Request:
             inputs={name: parse_shape(name, text) for name, text in shapes.items()},
             outputs=tuple(self.outputs),
             constants=_assignments("--set", self.constants),
+            precision=self.precision,
         )
 
     def _board_name(self) -> str | None:
         return self.board or self._settings.board
+
+    def _targets(self) -> list[Target]:
+        name = self.board or (Bundle.open(self.files[0]).board if self._names_bundle() else self._settings.board)
+        configured = self._settings.boards.get(name or AUTO, BoardSettings()).target
+        return [request._target(configured) for request in [replace(self, hosts=[h]) for h in self.hosts] or [self]]
 
     def _target(self, configured: Target) -> Target:
         if self.host is not None or self.serial is not None or self.emulate:
@@ -168,6 +206,9 @@ class Request:
             identity=self.identity or configured.identity,
             accept_host_key=self.accept_host_key or configured.accept_host_key,
             baud=configured.baud if self.baud is None else self.baud,
+            replace_host_key=self.replace_host_key or configured.replace_host_key,
+            legacy_ssh=self.legacy_ssh or configured.legacy_ssh,
+            folder=self.folder or configured.folder,
             timeout=configured.timeout if self.timeout is None else self.timeout,
         )
 

@@ -1,14 +1,12 @@
 """Drives a bundle's runner on a board. Its protocol is at the top of runner.c."""
 
 import json
-import platform
 import signal
 from collections.abc import Mapping, Sequence
 from copy import copy
 from shlex import join
 from typing import Any, Self
 
-from armplan_boards import Core
 from armplan_compiler.bundle import Bundle, pack_tensors, unpack_tensors
 from armplan_compiler.errors import BoardError
 from armplan_compiler.graph import Array
@@ -22,17 +20,6 @@ CANNOT_EXECUTE = 126
 SIGNALLED = 128
 WITH_WARM_UP = 1.25
 OTHER_BOARDS = "Choose the --board that matches it; `sdk boards` lists them. zynq is ARMv7 and zynqmp is AArch64."
-
-
-def check_architecture(transport: Transport, core: Core) -> None:
-    """The runner is static, so only the kernel matters. A shell would read a foreign program as a script."""
-    if transport.emulator:
-        return
-    machine = transport.chore("run uname", "uname -m").strip()
-    fitting = {"armv7": ("armv7", "armv8", "aarch64"), "aarch64": ("aarch64", "armv8"), "native": (platform.machine(),)}
-    if not machine.startswith(fitting[core.architecture]):
-        built_for = fitting[core.architecture][0]
-        raise BoardError(f"the plan is for {built_for}, but {transport.name} is {machine}. {OTHER_BOARDS}")
 
 
 class Runner:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from armplan_boards import known_boards
 from armplan_compiler.errors import UsageError
 
+from .board_choice import AUTO
 from .choices import with_choices
 from .model import ModelOptions
 from .spelling import format_shape, parse_shape, suggestion
@@ -70,13 +71,16 @@ CHOICE_KEYS = {
     "auto-float": FLAG,
 }
 TOP_KEYS = {"model": TEXTS, "data": TEXT, "board": TEXT, "output": TEXTS, "input": TABLE, "set": TABLE, "boards": TABLE}
-TOP_KEYS |= CHOICE_KEYS
+TOP_KEYS |= {"precision": TEXT, **CHOICE_KEYS}
 BOARD_KEYS = {
     "host": TEXT,
     "identity": TEXT,
     "accept-host-key": FLAG,
     "serial": TEXT,
     "baud": COUNT,
+    "replace-host-key": FLAG,
+    "legacy-ssh": FLAG,
+    "folder": TEXT,
     "emulate": FLAG,
     "timeout": COUNT,
     "threads": COUNT,
@@ -114,11 +118,12 @@ def _settings(table: dict[str, Any], folder: Path) -> Settings:
     _check(shapes, dict.fromkeys(shapes, SHAPE), "in [input]")
     _check(constants, dict.fromkeys(constants, SCALAR), "in [set]")
     own_boards = [name for name in boards if name.endswith(".toml")]
-    _check(boards, dict.fromkeys([*(board.name for board in known_boards()), *own_boards], TABLE), "in [boards]")
+    _check(boards, dict.fromkeys([*(board.name for board in known_boards()), AUTO, *own_boards], TABLE), "in [boards]")
     options = ModelOptions(
         inputs={name: parse_shape(name, _as_typed(shape)) for name, shape in shapes.items()},
         outputs=_as_list(table.get("output", [])),
         constants={name: _as_typed(value) for name, value in constants.items()},
+        precision=table.get("precision"),
     )
     return Settings(
         model=tuple(_path(name, folder) for name in _as_list(table.get("model", []))),
@@ -148,6 +153,9 @@ def _board_settings(name: str, table: dict[str, Any], folder: Path) -> BoardSett
         host=table.get("host"),
         identity=_path(table["identity"], folder) if "identity" in table else None,
         accept_host_key=table.get("accept-host-key", False),
+        replace_host_key=table.get("replace-host-key", False),
+        legacy_ssh=table.get("legacy-ssh", False),
+        folder=table.get("folder"),
         emulate=table.get("emulate", False),
         timeout=table.get("timeout", Target.timeout),
     )

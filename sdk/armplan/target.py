@@ -21,7 +21,7 @@ class Target:
 
     identity: Path | None = None
     accept_host_key: bool = False
-    """Trust and record the key of a host that is new. A key that has changed is never accepted."""
+    """Trust and record the key of a host that is new."""
 
     emulate: bool = False
     timeout: float = 600.0
@@ -31,6 +31,15 @@ class Target:
     """[user@]device, for the board's console."""
 
     baud: int = 115200
+
+    folder: str | None = None
+    """Where on the board to keep models. By default ~/armplan, or the next place that programs can run from."""
+
+    replace_host_key: bool = False
+    """Trust and record the host's key even if it has changed."""
+
+    legacy_ssh: bool = False
+    """Allow ssh-rsa, which signs with SHA-1."""
 
     @property
     def is_remote(self) -> bool:
@@ -52,8 +61,7 @@ class Target:
             return SerialTransport(self.serial, self.baud, self.timeout, listener)
         if self.host is None:
             return EmulatedTransport(core) if self.emulate else LocalTransport()
-        from .transports import ssh, ssh_config, ssh_login  # paramiko is slow to import
+        from .transports import ssh, ssh_config  # paramiko is slow to import
 
-        endpoint = ssh_config.resolve(self.host, self.identity)
-        listener.step(f"Connecting to {endpoint}")
-        return ssh.SshTransport(str(endpoint), ssh_login.log_in(endpoint, self.accept_host_key, self.timeout, listener))
+        trust = ssh_config.Trust(self.accept_host_key, self.replace_host_key, self.legacy_ssh)
+        return ssh.SshTransport(ssh_config.resolve(self.host, self.identity, trust), self.timeout, listener)

@@ -20,7 +20,7 @@ from support.arm_root import arm_root
 
 USER, PASSWORD = "board", "petalinux"
 PASSWORD_HASH = "$6$armplan$WnKS77eR1lsDGnp9xX0mS0mZTYl1Xt84dgy/d1shOuC6yQeT092Bmmwb6vusD80ZB6/Dm43/CU6ZmHiPiFU.21"
-APPLETS = ("cat", "ln", "mkdir", "mv", "rm", "rmdir", "sha256sum", "sleep", "sync", "tar", "uname")
+APPLETS = "awk cat chmod dd df id ln ls mkdir mv od rm rmdir sha256sum sleep sync tr uname".split()  # noqa: SIM905
 BINFMT = Path("/usr/lib/binfmt.d/qemu-arm.conf")
 MOUNT_BINFMT = "mount -t binfmt_misc none /proc/sys/fs/binfmt_misc"
 ENTER_ROOT = f"""

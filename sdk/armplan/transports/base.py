@@ -1,6 +1,7 @@
 """What the rest of the SDK may assume of a board: a POSIX shell, BusyBox's smallest set of tools, and files."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from armplan_compiler.errors import BoardError
@@ -42,6 +43,11 @@ class Transport(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def send_all(self, folder: str, files: Mapping[str, bytes]) -> None:
+        """The folder, and those below it that the paths name, must exist."""
+        for path, data in files.items():
+            self.send(f"{folder}/{path}", data)
+
     def chore(self, purpose: str, script: str) -> str:
         """The output of a script that must succeed."""
         done = self.execute(script, CHORE_SECONDS)
@@ -52,7 +58,7 @@ class Transport(ABC):
     def failure(self, purpose: str, cause: str) -> BoardError:
         return BoardError(
             f"cannot {purpose} on {self.name}: {cause.strip()}\n"
-            "Check that the home folder there is writable and has free space."
+            "Check that the folder there is writable and has free space, or give another with --folder."
         )
 
     def overrun(self, seconds: float) -> BoardError:

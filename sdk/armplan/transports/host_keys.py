@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 
 import paramiko
 
@@ -11,6 +12,8 @@ from armplan_compiler.errors import BoardError
 
 from ..listener import Listener
 from .ssh_config import Endpoint
+
+_writing = Lock()
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def known_keys(endpoint: Endpoint) -> Iterator[KnownKey]:
                     yield KnownKey(file, algorithm, base64, revoked=False)
 
 
-def verify(endpoint: Endpoint, key: paramiko.PKey, accept_new: bool, listener: Listener) -> None:
+def verify(endpoint: Endpoint, key: paramiko.PKey, listener: Listener) -> None:
     known = list(known_keys(endpoint))
     matches = [entry for entry in known if entry.base64 == key.get_base64()]
     shown = f"{key.get_name()} {key.fingerprint}"
@@ -40,19 +43,24 @@ def verify(endpoint: Endpoint, key: paramiko.PKey, accept_new: bool, listener: L
         raise BoardError(f"{revoked[0].file} revokes the host key of {endpoint} ({shown}). Give the board a new key.")
     if matches:
         return
-    if others := [entry for entry in known if not entry.revoked]:
-        forget = shlex.join(["ssh-keygen", "-f", str(others[0].file), "-R", endpoint.known_as])
+    outdated = {entry.file for entry in known if not entry.revoked}
+    if outdated and not endpoint.trust.changed_key:
         raise BoardError(
             f"the host key of {endpoint} has changed, to {shown}. Another machine may be posing as the board.\n"
-            f"If it was reinstalled, or makes a new key at each boot, forget the old key and retry:\n  {forget}"
+            "If it was reinstalled, or makes a new key at each boot, repeat the command with --replace-host-key. "
+            f"For a jump host, run `ssh-keygen -R {shlex.quote(endpoint.known_as)}`."
         )
-    if not (accept_new or listener.confirm(f"{endpoint} is new here. Its host key is {shown}. Trust it?")):
+    if not (endpoint.trust.new_key or listener.confirm(f"{endpoint} is new here. Its host key is {shown}. Trust it?")):
         raise BoardError(
             f"the host key of {endpoint} is not known: {shown}.\n"
             "If that is your board's key, repeat the command with --accept-host-key."
         )
-    _remember(endpoint, key)
-    listener.notice(f"added the host key of {endpoint} ({shown}) to {endpoint.known_hosts[0]}")
+    with _writing:
+        for file in outdated:
+            _forget(endpoint, file)
+        _remember(endpoint, key)
+    which = "new host key" if outdated else "host key"
+    listener.notice(f"recorded the {which} of {endpoint} ({shown}) in {endpoint.known_hosts[0]}")
 
 
 def _lists(names: str, name: str) -> bool:
@@ -62,6 +70,17 @@ def _lists(names: str, name: str) -> bool:
         return paramiko.HostKeys.hash_host(name.lower(), names) == names
     except (ValueError, AssertionError):  # a damaged line, which OpenSSH also passes over
         return False
+
+
+def _forget(endpoint: Endpoint, file: Path) -> None:
+    lines = file.read_bytes().splitlines(keepends=True)
+    names = (next(iter(line.decode("utf-8-sig", "replace").split()), "") for line in lines)
+    fresh = file.resolve().with_name(f"{file.name}.armplan")
+    fresh.write_bytes(
+        b"".join(line for line, name in zip(lines, names, strict=True) if not _lists(name, endpoint.known_as))
+    )
+    fresh.chmod(file.stat().st_mode)
+    fresh.replace(file.resolve())
 
 
 def _remember(endpoint: Endpoint, key: paramiko.PKey) -> None:

@@ -3,16 +3,26 @@
 import select
 import shlex
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
+from threading import Timer
 
 import paramiko
 
 from armplan_compiler.errors import BoardError
 
+from ..listener import Listener
 from .base import CHORE_SECONDS, Completed, Transport
+from .ssh_config import Endpoint
+from .ssh_login import EXPIRED, expired_password
+from .ssh_route import connect
 
 START = b"armplan-output-starts\n"
 """Sets a command's output apart from whatever the login scripts print."""
+
+CONNECT_SECONDS = 15.0
+ANSWER_SECONDS = 30.0
+"""For the server to start a command, once logged in."""
 
 CHUNK_BYTES = 1 << 16
 POLL_SECONDS = 0.05
@@ -26,9 +36,12 @@ class _Reply:
 
 
 class SshTransport(Transport):
-    def __init__(self, name: str, connection: paramiko.Transport) -> None:
-        self.name = name
-        self._connection = connection
+    def __init__(self, endpoint: Endpoint, timeout: float, listener: Listener) -> None:
+        self.name = str(endpoint)
+        self._patience = min(timeout, ANSWER_SECONDS)
+        with ExitStack() as opened:
+            self._connection = connect(endpoint, min(timeout, CONNECT_SECONDS), listener, opened)
+            self._opened = opened.pop_all()
 
     def execute(self, script: str, seconds: float) -> Completed:
         reply = self._exchange(script, b"", seconds)
@@ -47,19 +60,20 @@ class SshTransport(Transport):
         return reply.output
 
     def close(self) -> None:
-        self._connection.close()
+        self._opened.close()
 
     def _exchange(self, script: str, data: bytes, seconds: float) -> _Reply:
         # The shell outlives the script's last program, or that program's signal would be lost.
         framed = f"echo {START.decode()}{script}\nexit $?"
         try:
-            with self._connection.open_session(timeout=CHORE_SECONDS) as channel:
-                channel.settimeout(CHORE_SECONDS)
-                channel.exec_command(f"sh -c {shlex.quote(framed)}")
+            with self._start(f"sh -c {shlex.quote(framed)}") as channel:
                 for offset in range(0, len(data), CHUNK_BYTES):
                     channel.sendall(data[offset : offset + CHUNK_BYTES])
                 channel.shutdown_write()
                 reply = self._collect(channel, seconds)
+        except TimeoutError:
+            self.close()
+            raise BoardError(f"{self.name} has gone silent. Check the board's power and network, then retry.") from None
         except (OSError, EOFError, paramiko.SSHException) as error:
             raise self._lost() from error
         if reply.status < 0:
@@ -67,11 +81,30 @@ class SshTransport(Transport):
         greeting, started, output = reply.output.partition(START)
         if not started:
             said = f"{greeting.decode(errors='replace')} {reply.errors}".strip()
+            if EXPIRED.search(said):
+                raise expired_password(self.name)
             raise BoardError(
                 f"{self.name} accepted the login but gave no shell: {said or 'it printed nothing'}\n"
-                "Log in once with ssh or on the console; an expired password must be changed there."
+                "Check that account's shell by logging in with ssh or on the console."
             )
         return _Reply(reply.status, output, reply.errors)
+
+    def _start(self, command: str) -> paramiko.Channel:
+        """Paramiko would wait for ever for the server to confirm the command."""
+        watchdog = Timer(self._patience, self._connection.close)
+        began = time.monotonic()
+        watchdog.start()
+        try:
+            channel = self._connection.open_session()
+            channel.settimeout(CHORE_SECONDS)
+            channel.exec_command(command)
+        except (EOFError, paramiko.SSHException):
+            if time.monotonic() - began >= self._patience:
+                raise TimeoutError from None
+            raise
+        finally:
+            watchdog.cancel()
+        return channel
 
     def _collect(self, channel: paramiko.Channel, seconds: float) -> _Reply:
         """Reads to the end of a command, which may be silent for at most `seconds`."""

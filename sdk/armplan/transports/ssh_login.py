@@ -1,9 +1,8 @@
-"""Opens an SSH connection: reach the host, verify its key, then try the agent, key files and a password."""
+"""Logs in over an SSH connection: with no secret, then with key files, the agent and a password."""
 
-import logging
-import socket
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -13,66 +12,34 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from armplan_compiler.errors import BoardError
 
 from ..listener import Listener
-from . import host_keys
 from .ssh_config import Endpoint
 
-CONNECT_SECONDS = 15.0
-KEEPALIVE_SECONDS = 15
 PASSWORD_TRIES = 3
+REFUSAL_DELAY_SECONDS = 5
+"""Servers wait before they refuse a password."""
 
-# Without a handler, logging prints the tracebacks of paramiko's thread to stderr.
-logging.getLogger("paramiko").addHandler(logging.NullHandler())
-
-
-def log_in(endpoint: Endpoint, accept_host_key: bool, seconds: float, listener: Listener) -> paramiko.Transport:
-    seconds = min(seconds, CONNECT_SECONDS)
-    with ExitStack() as on_failure:
-        connection = on_failure.enter_context(paramiko.Transport(_reach(endpoint, seconds)))
-        host_keys.verify(endpoint, _greet(connection, endpoint, seconds), accept_host_key, listener)
-        try:
-            _authenticate(connection, endpoint, listener)
-        except (paramiko.SSHException, EOFError, ConnectionError):
-            raise BoardError(
-                f"{endpoint} hung up during the login. If your agent holds many keys, name one with --identity."
-            ) from None
-        connection.set_keepalive(KEEPALIVE_SECONDS)
-        on_failure.pop_all()
-    return connection
+EXPIRED = re.compile(r"password.* expired|change your password|(new|current)\)? (unix )?password", re.IGNORECASE)
 
 
-def _reach(endpoint: Endpoint, seconds: float) -> socket.socket:
+def log_in(connection: paramiko.Transport, endpoint: Endpoint, seconds: float, listener: Listener) -> None:
+    connection.auth_timeout = seconds + REFUSAL_DELAY_SECONDS
     try:
-        link = socket.create_connection((endpoint.host, endpoint.port), seconds)
-    except (socket.gaierror, UnicodeError):
-        raise BoardError(f"no host is called {endpoint.host}. Check the name, or give the board's address.") from None
-    except ConnectionRefusedError:
-        raise BoardError(f"{endpoint} refused the connection. Check the port, and that SSH is switched on.") from None
-    except OSError as error:
-        cause = error.strerror or f"no answer within {seconds:g} seconds"
-        raise BoardError(f"cannot reach {endpoint}: {cause}. Check the board's power, cable and address.") from None
-    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return link
+        _authenticate(connection, endpoint, listener)
+    except TimeoutError:
+        raise BoardError(f"{endpoint} went silent during the login. Check the board's power and load.") from None
+    except (paramiko.SSHException, EOFError, ConnectionError) as error:
+        if "info request" in str(error):  # how paramiko meets SSH_MSG_USERAUTH_PASSWD_CHANGEREQ
+            raise expired_password(str(endpoint)) from None
+        raise BoardError(
+            f"{endpoint} hung up during the login. If your agent holds many keys, name one with --identity."
+        ) from None
 
 
-def _greet(connection: paramiko.Transport, endpoint: Endpoint, seconds: float) -> paramiko.PKey:
-    """The host's key: of a kind that is on record, where it has several."""
-    on_record = {key.algorithm.replace("ssh-rsa", "rsa-sha2-256") for key in host_keys.known_keys(endpoint)}
-    security = connection.get_security_options()
-    security.key_types = sorted(security.key_types, key=lambda algorithm: algorithm not in on_record)
-    connection.banner_timeout = seconds
-    try:
-        connection.start_client(timeout=seconds)
-        return connection.get_remote_server_key()
-    except paramiko.ssh_exception.IncompatiblePeer as error:
-        raise BoardError(
-            f"the SSH server of {endpoint} offers only outdated algorithms ({error}). Update it, or build a bundle "
-            "with `sdk compile` and copy it over yourself."
-        ) from None
-    except (paramiko.SSHException, EOFError, OSError):
-        raise BoardError(
-            f"{endpoint} took the connection but did not answer as an SSH server within {seconds:g} seconds. "
-            "Check the port, or wait for the board to finish booting."
-        ) from None
+def expired_password(login: str) -> BoardError:
+    return BoardError(
+        f"the password of {login} has expired, as it has on the first boot of PetaLinux and Armbian.\n"
+        "Log in once on the console or with ssh, set a new password, then retry."
+    )
 
 
 def _authenticate(connection: paramiko.Transport, endpoint: Endpoint, listener: Listener) -> None:
@@ -81,6 +48,9 @@ def _authenticate(connection: paramiko.Transport, endpoint: Endpoint, listener: 
         return
     except paramiko.BadAuthenticationType as refusal:
         methods = set(refusal.allowed_types)
+    except paramiko.AuthenticationException as error:
+        _raise_unless_refused(error, connection)
+        methods = set()
     takes_password = bool(methods & {"password", "keyboard-interactive"})
     if "publickey" in methods:
         with closing(paramiko.Agent()) as agent:
@@ -91,20 +61,45 @@ def _authenticate(connection: paramiko.Transport, endpoint: Endpoint, listener: 
         password = listener.ask_secret(f"Password for {endpoint}")
         if password is None:
             break
-        if _succeeds(partial(connection.auth_password, endpoint.user, password), connection):
+        if _succeeds(partial(_give_password, connection, endpoint, password, "password" in methods), connection):
             return
+    if EXPIRED.search((connection.get_banner() or b"").decode(errors="replace")):
+        raise expired_password(str(endpoint))
     raise BoardError(
         f"{endpoint} refused the login. Check the user name, and give a key that the board accepts with --identity"
         + (", or type the password in a terminal." if takes_password else "; it takes no password.")
+        + "\nA new PetaLinux also refuses every login until its first password is set on the console."
     )
+
+
+def _give_password(connection: paramiko.Transport, endpoint: Endpoint, password: str, directly: bool) -> None:
+    """Paramiko's own fallback to prompts would type the old password as the new one too."""
+
+    def answer(title: str, instructions: str, prompts: Sequence[tuple[str, bool]]) -> list[str]:
+        if EXPIRED.search(" ".join([title, instructions, *(prompt for prompt, _ in prompts)])):
+            raise expired_password(str(endpoint))
+        return ["" if is_shown else password for _, is_shown in prompts]
+
+    if directly:
+        connection.auth_password(endpoint.user, password, fallback=False)
+    else:
+        connection.auth_interactive(endpoint.user, answer)
 
 
 def _succeeds(attempt: Callable[[], object], connection: paramiko.Transport) -> bool:
     try:
         attempt()
-    except paramiko.AuthenticationException:
-        return False
+    except paramiko.AuthenticationException as error:
+        _raise_unless_refused(error, connection)
     return connection.is_authenticated()
+
+
+def _raise_unless_refused(error: paramiko.AuthenticationException, connection: paramiko.Transport) -> None:
+    """Paramiko has one exception for a refusal, for silence and for hanging up."""
+    if "timeout" in str(error):
+        raise TimeoutError
+    if not connection.is_active():
+        raise EOFError
 
 
 def _keys(endpoint: Endpoint, agent: paramiko.Agent, listener: Listener) -> Iterator[paramiko.PKey]:

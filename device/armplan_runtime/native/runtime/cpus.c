@@ -21,7 +21,12 @@ static const unsigned long needed_features = 0
 #endif
     ;
 
-bool ap_cpu_runs_this_build(void) { return (getauxval(AT_HWCAP) & needed_features) == needed_features; }
+bool ap_cpu_runs_this_build(void) {
+#if defined(__arm__) && defined(__ARM_FEATURE_CRC32)
+    if (!(getauxval(AT_HWCAP2) & 1ul << 4)) return false; /* CRC32 is what marks ARMv8 in 32-bit mode */
+#endif
+    return (getauxval(AT_HWCAP) & needed_features) == needed_features;
+}
 
 static ap_cpus allowed_cpus(void) {
     cpu_set_t set;
