@@ -61,7 +61,8 @@ class Check:
     @staticmethod
     def of(graph: Graph, inputs: Mapping[str, Array], listener: Listener) -> Check:
         listener.step("Running the reference on the host")
-        return Check(inputs, reference.run(graph, inputs), {name: _rule(node) for name, node in graph.outputs.items()})
+        rules = {name: _rule(node, graph.half_precision) for name, node in graph.outputs.items()}
+        return Check(inputs, reference.run(graph, inputs), rules)
 
     def as_files(self) -> dict[str, bytes]:
         inputs = {f"input/{name}": array for name, array in self.inputs.items()}
@@ -88,15 +89,18 @@ class Check:
         )
         if wrong := [one for one in agreements if not one.error <= one.limit]:
             faults = "; ".join(f"{one.output!r} is off by {one.error:.3g}, past {one.limit:g}" for one in wrong)
+            halved = any(one.rule is Rule.FLOAT16 for one in wrong)
             raise CheckError(
                 f"the results on {board} differ from the host's reference: {faults}. Nothing was deployed.\n"
                 "Noise can leave near ties in a detector, so check with a real sample (--data). If that fails too, "
                 "compare with --emulate to tell a fault of the board from one of armplan."
+                + " With --precision fp16, the model may simply need float32."
+                * halved
             )
         return agreements
 
 
-def _rule(output: Node) -> Rule:
+def _rule(output: Node, half_precision: bool) -> Rule:
     nodes = in_order([output])
     inexact: set[Node] = set()
     for node in nodes:
@@ -108,7 +112,7 @@ def _rule(output: Node) -> Rule:
         return Rule.LABELS
     if any(node.dtype.kind in "iu" and node.dtype.itemsize == 1 for node in inexact):
         return Rule.QUANTIZED
-    return Rule.FLOAT16 if any(node.dtype == FLOAT16 for node in inexact) else Rule.FLOAT32
+    return Rule.FLOAT16 if half_precision or any(node.dtype == FLOAT16 for node in inexact) else Rule.FLOAT32
 
 
 def _computes_in_float(node: Node) -> bool:

@@ -9,13 +9,14 @@ from .arena import OVERREAD, lay_out_arena, require_addressable
 from .batches import split_batches
 from .calls import StageCalls, lower_stage
 from .emit import PlanWriter
+from .half_precision import to_half_precision
 from .plan import Layer, Plan
 from .stages import form_stages
 from .storage import assign_storage
 
 
 def make_plan(graph: Graph, core: Core) -> Plan:
-    graph = split_batches(graph)
+    graph = split_batches(to_half_precision(graph, core) if graph.half_precision else graph)
     program = assign_storage(graph, core)
     stages = form_stages(program, core)
     arena = lay_out_arena(program, stages)

@@ -27,6 +27,8 @@ class Rescale:
     zero_point: int
     low: int = -128
     high: int = 127
+    leaks: Array | None = None
+    """For a convolution that ends in a leaky ReLU: the smaller multipliers that negative sums take."""
 
     @staticmethod
     def by(factors: ArrayLike, zero_point: int, low: int = -128, high: int = 127) -> Rescale:
@@ -37,5 +39,6 @@ class Rescale:
 
     def __call__(self, sums: Array) -> Array:
         shifted = np.clip(sums.astype(np.int64) << self.shift, INT32_LIMITS.min, INT32_LIMITS.max)
-        rounded = (shifted * self.multipliers + (1 << 30)) >> 31
+        multipliers = self.multipliers if self.leaks is None else np.where(sums < 0, self.leaks, self.multipliers)
+        rounded = (shifted * multipliers + (1 << 30)) >> 31
         return np.asarray(np.clip(rounded + self.zero_point, self.low, self.high), np.int8)

@@ -1,11 +1,13 @@
 """Runs convolutions with quantized weights in integers.
 
-    Dequantize -> Conv -> Quantize      =>      IntConv
+    Dequantize -> Conv -> [leaky ReLU] -> Quantize      =>      IntConv
 
 Trained networks have dead channels, with weights so small that the bias, counted in their steps, overflows. Such a
-channel gets a coarser step. A layer that would still overflow, or lose accuracy, stays in float. So does one with an
-activation other than a clip before its Quantize: rounding to 8 bits ahead of a leaky ReLU is several times coarser.
+channel gets a coarser step. A layer that would still overflow, or lose accuracy, stays in float. So does one with any
+other activation before its Quantize: rounding to 8 bits ahead of it can be several times coarser.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,17 +30,32 @@ def lower_convolutions(node: Node, uses: Uses) -> Node | None:
     if not isinstance(node.op, ops.Quantize) or node.dtype != INT8:
         return None
     (layer,) = node.inputs
+    slopes = _leak_of(layer) if uses(layer) == 1 else None
+    if slopes is not None:
+        layer = layer.inputs[0]
     if not isinstance(layer.op, ops.Conv) or uses(layer) > 1:
         return None
     (x,) = layer.inputs
     if not isinstance(x.op, ops.Dequantize):
         return None
-    lowered = _in_integers(layer.op, x.op.quantization, node.op)
+    lowered = _in_integers(layer.op, x.op.quantization, node.op, slopes)
     return rebuilt(layer, lowered, *x.inputs) if lowered else None
 
 
-def _in_integers(conv: ops.Conv, source: Quantization, quantize: ops.Quantize) -> ops.IntConv | None:
-    if conv.weight_scales is None:
+def _leak_of(node: Node) -> Array | None:
+    """A leaky ReLU's slope for each channel, where all are from 0 to 1."""
+    if node.op != ops.Binary("prelu") or node.inputs[0].shape != node.shape:
+        return None
+    slopes = node.inputs[1].data
+    if slopes is None or slopes.size != max(slopes.shape[-1:], default=1) or not ((slopes >= 0) & (slopes <= 1)).all():
+        return None
+    return np.broadcast_to(slopes.reshape(-1).astype(np.float64), node.shape[-1:])
+
+
+def _in_integers(
+    conv: ops.Conv, source: Quantization, quantize: ops.Quantize, slopes: Array | None
+) -> ops.IntConv | None:
+    if conv.weight_scales is None or (slopes is not None and (conv.low, conv.high) != (-np.inf, np.inf)):
         return None
     # From here on the unit is one step of the output, and weights are per step of the input.
     target = quantize.quantization
@@ -51,14 +68,19 @@ def _in_integers(conv: ops.Conv, source: Quantization, quantize: ops.Quantize) -
     with np.errstate(over="ignore"):
         low, high = quantize.evaluate(np.array([conv.low, conv.high], FLOAT32)).tolist()
     rescale = Rescale.by(wanted, target.zero_point, min(low, high), high)
+    if slopes is not None:
+        rescale = replace(rescale, leaks=np.rint(rescale.multipliers * slopes).astype(INT32))
     factors = np.ldexp(rescale.multipliers.astype(np.float64), rescale.shift - 31)
 
     weights = np.rint(real_weights / wanted[:, None])
     saturating = _reach(real_weights) + BYTE_RANGE + 1
-    real_bias = np.clip(conv.bias.astype(np.float64) / target.scale, -saturating, saturating)
+    lowest = -saturating if slopes is None else -np.inf
+    real_bias = np.clip(conv.bias.astype(np.float64) / target.scale, lowest, saturating)
     bias = np.rint(real_bias / factors)
 
     error = _reach(weights * factors[:, None] - real_weights) + np.abs(bias * factors - real_bias)
+    if slopes is not None:
+        error += np.ldexp(_reach(weights) + np.abs(bias), rescale.shift - 32)
     fits = np.abs(weights).max() <= BYTE_RANGE and (_reach(weights) + np.abs(bias)).max() <= INT32_LIMITS.max
     if not (fits and error.max() <= LARGEST_ERROR):
         return None

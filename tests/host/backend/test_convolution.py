@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from armplan_boards import CORES
 from armplan_compiler import reference
+from armplan_compiler.backend.planner import make_plan
 from armplan_compiler.graph import Graph, apply, placeholder
 from support.convolutions import float_conv, int_conv, window
 from support.plans import CORE_NAMES, run_plan
@@ -28,6 +30,7 @@ SHAPES = {
     "wide 3x3": ((14, 13, 64), 64, window(3), 1),
     "wide 3x3 tails": ((11, 18, 43), 36, window(3, pads=((0, 1), (1, 0))), 1),
     "deep 3x3": ((5, 7, 128), 96, window(3), 1),
+    "flat 3x3": ((2, 47, 37), 32, window(3), 1),
     "depthwise": ((9, 14, 32), 32, window(3), 32),
     "depthwise one block": ((5, 23, 8), 8, window(3), 8),
     "depthwise strided": ((11, 17, 21), 21, window(3, 2), 21),
@@ -63,6 +66,19 @@ def test_float(core):
 @pytest.mark.parametrize("limits", [(-127, 127), (-150, 105), (-255, 255)], ids=["int8", "uint8", "nine bits"])
 def test_integer_is_exact(core, limits):
     check(core, *layers(lambda *layer: int_conv(*layer, limits=limits), np.int8), threads=3)
+
+
+@pytest.mark.parametrize(
+    ("core", "families"),
+    [
+        ("cortex-a9", {"lanes", "winograd2", "winograd4", "int8"}),
+        ("cortex-a53", {"pairs2", "pairs16", "winograd4", "int8"}),
+        ("cortex-a76", {"dot"}),
+    ],
+)
+def test_the_shapes_reach_every_family_of_a_core(core, families):
+    plan = make_plan(layers(int_conv, np.int8)[0], CORES[core])
+    assert {layer.kernel.split()[0] for layer in plan.layers} >= families
 
 
 @pytest.mark.parametrize("core", CORE_NAMES)

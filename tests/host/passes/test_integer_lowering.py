@@ -31,6 +31,18 @@ def test_convolution_and_its_activation_become_one_layer(window, groups):
     assert simplified(quantize(y), steps=1) == {"IntConv": 1}
 
 
+@pytest.mark.parametrize("slopes", [0.1, np.linspace(0, 1, 8)])
+def test_leaky_relu_joins_the_convolution(slopes):
+    y = build.binary("prelu", conv(stored(), 8, SAME_3X3, quantized=True), slopes)
+    assert simplified(quantize(y), steps=1) == {"IntConv": 1}
+
+
+@pytest.mark.parametrize("slope", [-0.5, 2])
+def test_other_slopes_keep_the_convolution_in_float(slope):
+    y = build.binary("prelu", conv(stored(), 8, SAME_3X3, quantized=True), slope)
+    assert "IntConv" not in simplified(quantize(y), steps=1)
+
+
 def test_dense_layer_with_a_separate_bias():
     weights = constant(np.rint(noise(7, 10) * 30) / 64, FLOAT32, step=1 / 64)
     y = build.clip(build.add(build.dense(stored(3, 10), weights), noise(7)), 0)

@@ -49,11 +49,12 @@ INLINE void add_depthwise_tap(tile *total, const uint8_t *const pixels[], const 
 INLINE int64_t clamp(int64_t x, int64_t low, int64_t high) { return x < low ? low : x > high ? high : x; }
 
 static void store_int8(const ap_portable_conv_layer *layer, const sums *total, const int32_t *multipliers,
-                       int8_t *output, int32_t lanes) {
+                       const int32_t *leaks, int8_t *output, int32_t lanes) {
     const int64_t scale = (int64_t)1 << layer->shift, low = (int64_t)layer->low, high = (int64_t)layer->high;
     for (int32_t lane = 0; lane < lanes; lane++) {
         int64_t shifted = clamp((int32_t)(*total)[lane] * scale, INT32_MIN, INT32_MAX);
-        output[lane] = (int8_t)clamp(((shifted * multipliers[lane] + (1 << 30)) >> 31) + layer->zero_point, low, high);
+        int64_t product = shifted * (shifted < 0 ? leaks : multipliers)[lane];
+        output[lane] = (int8_t)clamp(((product + (1 << 30)) >> 31) + layer->zero_point, low, high);
     }
 }
 
@@ -93,10 +94,11 @@ INLINE void convolve_tile(const ap_portable_conv_layer *layer, const ap_call *ca
             else add_depthwise_tap(&total, pixels, weights, lanes, integer);
         }
     const int32_t *multipliers = (const int32_t *)ap_constants(call, layer->multipliers) + block * LANES;
+    const int32_t *leaks = layer->leaks ? (const int32_t *)ap_constants(call, layer->leaks) + block * LANES : multipliers;
     const tile done = total;
     for (int p = 0; p < count; p++) {
         void *output = (uint8_t *)ap_pixel(&call->output, row, column + p) + (group * layer->outputs + first) * element;
-        if (integer) store_int8(layer, &done.integer[p], multipliers, output, lanes);
+        if (integer) store_int8(layer, &done.integer[p], multipliers, leaks, output, lanes);
         else store_f32(layer, &done.real[p], output, lanes);
     }
 }

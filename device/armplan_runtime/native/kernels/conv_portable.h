@@ -10,6 +10,7 @@ typedef struct {
     /* [group][block of AP_PORTABLE_LANES outputs][tap][input channel][lane], where depthwise is one group of depth 1.
      * Weights are float or int16. Biases and multipliers are padded to whole blocks too. */
     ap_constant weights, bias, multipliers;
+    ap_constant leaks; /* if not 0, the multipliers of negative sums */
     int32_t width, groups, depth, outputs; /* depth and outputs are per group */
     int32_t size[2], strides[2], dilations[2], pads[2];
     int32_t shift, zero_point;

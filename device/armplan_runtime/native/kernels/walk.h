@@ -73,12 +73,14 @@ typedef u8x16 ap_vector_function(u8x16 a, u8x16 b, const void *constants);
 enum { MOST_UNROLLED = 4, PREFETCH_BYTES = 256 };
 
 AP_TEMPLATE const uint8_t *repeat_element(u8x16 *copies, const uint8_t *element, int size, int unroll) {
-    u8x16 value = size == 1 ? splat_byte(*element) : (u8x16)splat(*(const float *)element);
+    u8x16 value = size == 1   ? splat_byte(*element)
+                  : size == 2 ? (u8x16)((u32x4){0} + *(const uint16_t *)element * 0x10001u)
+                              : (u8x16)splat(*(const float *)element);
     AP_UNROLL for (int i = 0; i < unroll; i++) copies[i] = value;
     return (const uint8_t *)copies;
 }
 
-/* Applies a function of one or two vectors, whose elements have the output's size: 1 or 4 bytes.
+/* Applies a function of one or two vectors, whose elements have the output's size: 1, 2 or 4 bytes.
  * No output is written twice or before its inputs are read, so it works in place. */
 AP_TEMPLATE void map_vectors(const ap_block *block, int inputs, int size, int unroll, ap_vector_function *function,
                              const void *constants) {
@@ -127,16 +129,18 @@ AP_TEMPLATE void map_vectors(const ap_block *block, int inputs, int size, int un
     }                                                                                                   \
     void ap_##name(const void *layer, const ap_call *call) { walk_blocks(layer, call, input_count, name##_block); }
 
-/* Likewise for vectors of floats. */
-#define FLOAT_KERNEL(name, input_count, unroll, expression)                                             \
+/* Likewise for vectors of a type. */
+#define VECTOR_KERNEL(name, type, input_count, unroll, expression)                                      \
     AP_TEMPLATE u8x16 name##_vector(u8x16 a, u8x16 b, const void *constants) {                          \
-        f32x4 x = (f32x4)a, y = (f32x4)b;                                                               \
+        type x = (type)a, y = (type)b;                                                                  \
         (void)y, (void)constants;                                                                       \
         return (u8x16)(expression);                                                                     \
     }                                                                                                   \
     static void name##_block(const ap_block *block) {                                                   \
-        map_vectors(block, input_count, sizeof(float), unroll, name##_vector, NULL);                    \
+        map_vectors(block, input_count, sizeof((type){0}[0]), unroll, name##_vector, NULL);             \
     }                                                                                                   \
     void ap_##name(const void *layer, const ap_call *call) { walk_blocks(layer, call, input_count, name##_block); }
+
+#define FLOAT_KERNEL(name, input_count, unroll, expression) VECTOR_KERNEL(name, f32x4, input_count, unroll, expression)
 
 #endif

@@ -149,8 +149,8 @@ class AArch64(Neon):
     def saturating_add_16(self, a: Register, b: Register) -> Register:
         return self._lanewise(Kind.SIMPLE, "sqadd", 2, a, b)
 
-    def bound_8(self, function: str, value: Register, bound: Register) -> Register:
-        return self._lanewise(Kind.SIMPLE, f"s{function}", 1, value, bound)
+    def integer_bound(self, function: str, value: Register, bound: Register, element: int) -> Register:
+        return self._lanewise(Kind.SIMPLE, f"s{function}", element, value, bound)
 
     # What only AArch64 tiles use
 

@@ -116,5 +116,5 @@ class ArmV7(Neon):
     def saturating_add_16(self, a: Register, b: Register) -> Register:
         return self.define(Kind.SIMPLE, "vqadd.s16 {0}, {1}, {2}", a, b)
 
-    def bound_8(self, function: str, value: Register, bound: Register) -> Register:
-        return self.define(Kind.SIMPLE, f"v{function}.s8 {{0}}, {{1}}, {{2}}", value, bound)
+    def integer_bound(self, function: str, value: Register, bound: Register, element: int) -> Register:
+        return self.define(Kind.SIMPLE, f"v{function}.s{8 * element} {{0}}, {{1}}, {{2}}", value, bound)

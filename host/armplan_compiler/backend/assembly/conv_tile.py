@@ -80,6 +80,7 @@ def generate(tile: Tile) -> str:
     return neon.render()
 
 
+@lru_cache(maxsize=4096)
 def cycles(tile: Tile) -> float:
     """An estimate for one tile, cheap enough to compare dozens for each layer."""
     whole_steps, remainder = divmod(tile.padded_length, tile.product.depth)

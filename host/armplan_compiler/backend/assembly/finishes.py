@@ -47,7 +47,7 @@ class Clamp:
 
 @dataclass(frozen=True)
 class Requantize:
-    """The rule of ops/rounding.py. Constants: the multipliers, a vector for each column."""
+    """The rule of ops/rounding.py. Constants: for each column a vector of multipliers, then of any leaks."""
 
     shift: int
     zero_point: int
@@ -56,15 +56,18 @@ class Requantize:
     fits_16_bits: bool
     """The weights prove that no rescaled sum overflows int16, so one instruction narrows two vectors."""
 
+    leaky: bool = False
+
     element = 1
 
     def write(self, neon: Neon, sums: Sequence[Sums], constants: Panel) -> None:
         scaled: dict[Register, Register] = {}
         for column in sorted({part.column for part in sums}):
-            multipliers = constants.next()
+            multipliers = [constants.next() for _ in range(1 + self.leaky)]
             for part in sums:
                 if part.column == column:
-                    scaled[part.register] = neon.multiply_high(part.register, multipliers, self.shift)
+                    value, *leaked = (neon.multiply_high(part.register, by, self.shift) for by in multipliers)
+                    scaled[part.register] = neon.integer_bound("max", value, leaked[0], 4) if leaked else value
         pairs = batched([scaled[part.register] for part in sums], 2)
         shorts = [neon.narrow(pair, 2, saturate=not self.fits_16_bits) for pair in pairs]
         if self.zero_point:
@@ -74,7 +77,7 @@ class Requantize:
         for function, bound, natural in ("max", self.low, -128), ("min", self.high, 127):
             if bound != natural:
                 limit = neon.splat(bound, 1)
-                packed = [neon.bound_8(function, value, limit) for value in packed]
+                packed = [neon.integer_bound(function, value, limit, 1) for value in packed]
         for value, parts in zip(packed, batched(sums, 4), strict=True):
             _store_bytes(neon, value, parts)
 

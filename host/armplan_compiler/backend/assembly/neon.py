@@ -236,5 +236,5 @@ class Neon(ABC):
     def saturating_add_16(self, a: Register, b: Register) -> Register: ...
 
     @abstractmethod
-    def bound_8(self, function: str, value: Register, bound: Register) -> Register:
+    def integer_bound(self, function: str, value: Register, bound: Register, element: int) -> Register:
         """`max` or `min`."""

@@ -5,12 +5,25 @@ from armplan_boards.cores import Core
 from ...errors import ModelError
 from ...graph import Node
 from ..kernel import Kernel
-from . import conv, conv_portable, depthwise, elementwise, movement, pooling, quantized, reduction, resize, softmax
+from . import (
+    conv,
+    conv_portable,
+    depthwise,
+    elementwise,
+    half,
+    movement,
+    pooling,
+    quantized,
+    reduction,
+    resize,
+    softmax,
+)
 
 KERNELS: list[Kernel] = [
     *depthwise.KERNELS,
     *conv.KERNELS,
     *conv_portable.KERNELS,
+    *half.KERNELS,
     *elementwise.KERNELS,
     *movement.KERNELS,
     *pooling.KERNELS,

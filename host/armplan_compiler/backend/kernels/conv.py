@@ -3,11 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from armplan_boards.cores import Core
 
-from ...graph import FLOAT16, Array, Node
+from ...graph import FLOAT16, Node
 from ...ops import Conv, IntConv
 from ...ops.spatial import Filter
 from ..assembly.conv_tile import Runs, round_up
@@ -17,7 +15,6 @@ from . import tiling
 from .filters import filter_of, finish_constants, finish_of, folded_bias, halo_access
 from .tiling import FEW_ROWS, Tiling, cheapest, panel_fields, pixel_offsets, tilings
 from .winograd import lower_winograd, plan_winograd
-
 
 WINOGRAD_MUST_SAVE = 0.1
 """Of the time, to be worth its larger weights and scratch."""

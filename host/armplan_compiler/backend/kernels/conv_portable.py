@@ -33,6 +33,8 @@ def lower(site: Site) -> Call:
     if isinstance(op, IntConv):
         rescale = op.rescale
         fields["multipliers"] = blocked(np.broadcast_to(rescale.multipliers, op.bias.shape))
+        if rescale.leaks is not None:
+            fields["leaks"] = blocked(rescale.leaks)
         fields |= {"shift": rescale.shift, "zero_point": rescale.zero_point, "low": rescale.low, "high": rescale.high}
     else:
         assert isinstance(op, Conv)

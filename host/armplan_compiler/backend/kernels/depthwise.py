@@ -39,8 +39,9 @@ def lower(site: Site) -> Call:
     window, form = op.window, _form(op, site.core)
     rows = [y * window.dilations[0] * strides.row for y in range(window.size[0])]
     columns = [x * window.dilations[1] * strides.pixel for x in range(window.size[1])]
+    _, _, width, channels = node.shape
     row = Row(
-        site.core, form, finish_of(node), *node.shape[2:], (), window.strides[1] * strides.pixel, site.output.pixel
+        site.core, form, finish_of(node), width, channels, (), window.strides[1] * strides.pixel, site.output.pixel
     )
     blocks = padded_to(np.arange(row.channels), row.block).reshape(-1, row.block)
     weights = op.weights[..., 0].astype(np.int16 if form == Form.SHORTS else node.dtype)

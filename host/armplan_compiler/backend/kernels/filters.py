@@ -47,7 +47,8 @@ def finish_of(node: Node) -> Finish:
     assert isinstance(op, IntConv)
     rescale = op.rescale
     largest = np.ldexp(largest_sums(op) * rescale.multipliers.astype(np.float64), rescale.shift - 31).max()
-    return Requantize(rescale.shift, rescale.zero_point, rescale.low, rescale.high, bool(largest < 32767))
+    fits, leaky = bool(largest < 32767), rescale.leaks is not None
+    return Requantize(rescale.shift, rescale.zero_point, rescale.low, rescale.high, fits, leaky)
 
 
 def _bounds(op: Conv) -> dict[str, float]:
@@ -58,7 +59,9 @@ def finish_constants(node: Node, channels: Array) -> Array:
     """What the finish reads, for panels whose output channels are the rows of `channels`."""
     op = node.op
     if isinstance(op, IntConv):
-        return np.asarray(np.broadcast_to(op.rescale.multipliers, op.bias.shape)[channels])
+        tables = [table for table in (op.rescale.multipliers, op.rescale.leaks) if table is not None]
+        columns = channels.reshape(len(channels), -1, 4)
+        return np.stack([np.broadcast_to(table, op.bias.shape)[columns] for table in tables], axis=2)
     assert isinstance(op, Conv)
     with np.errstate(over="ignore"):
         vectors = np.array([*_bounds(op).values()], node.dtype).repeat(16 // node.dtype.itemsize)

@@ -1,5 +1,6 @@
 """3x3 convolution by Winograd's algorithm, in float32 and, exactly, in integers. winograd.h describes it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,11 +12,12 @@ from ...ops.spatial import Filter
 from ..assembly.conv_tile import Runs, round_up
 from ..assembly.finishes import Clamp
 from ..assembly.pipelines import PIPELINES
+from ..assembly.products import Product
 from ..kernel import Call, Field, Site, Strides
 from . import tiling
 from .filters import filter_of, folded_bias
 from .rows import int_output, single
-from .tiling import FEW_ROWS, Tiling, cheapest, panel_fields, pixel_offsets, tilings
+from .tiling import FEW_ROWS, Tiling, panel_fields, pixel_offsets, tilings
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,13 @@ VARIANTS = (
     Variant(4, ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 6)), scale=24, spare_bits=6),
 )
 
-TRANSFORM_CYCLES = {"a9": 20, "a53": 11, "a55": 11, "a72": 6, "a76": 4}
+TRANSFORM_CYCLES = {"a9": 20, "a53": 14, "a55": 14, "a72": 6, "a76": 4}
 """For one vector of one position, in either direction."""
+
+MISS_WEIGHT = 1.5
+"""Threads share the arithmetic but not the way to memory, so a miss counts for more than it costs one core."""
+
+BLOCK_SIZES = (8, 12, 18, 24, 36, 48, 64)
 
 
 @dataclass(frozen=True)
@@ -60,46 +67,50 @@ def _transformed(op: Filter, variant: Variant) -> Array:
     return np.asarray(np.kron(matrix, matrix) @ taps).reshape(variant.positions, len(op.weights), -1)
 
 
-def _is_exact(op: IntConv, variant: Variant) -> bool:
-    if op.rescale.shift or 128 * np.abs(op.weights).sum((1, 2, 3), np.int64).max() >= 2 ** (31 - variant.spare_bits):
+def _suits(op: IntConv, variant: Variant) -> bool:
+    """Whether the result is exact, and its rescaling is the plain kind that winograd.c has."""
+    if op.rescale.shift or op.rescale.leaks is not None:
         return False
-    return int(np.abs(op.weights).max()) * int(np.abs(variant.matrix).sum(1).max()) ** 2 < 2**15 or bool(
-        np.abs(_transformed(op, variant)).max() < 2**15
-    )
+    if 128 * np.abs(op.weights).sum((1, 2, 3), np.int64).max() >= 2 ** (31 - variant.spare_bits):
+        return False
+    growth = int(np.abs(variant.matrix).sum(1).max()) ** 2
+    return int(np.abs(op.weights).max()) * growth < 2**15 or bool(np.abs(_transformed(op, variant)).max() < 2**15)
+
+
+def _product(site: Site) -> Product:
+    wide = site.core.architecture == "aarch64"
+    if isinstance(site.node.op, IntConv):
+        return tiling.INT16_LANES if wide else tiling.INT16_ARMV7
+    return tiling.FLOAT32_LANES if wide else tiling.FLOAT32_ARMV7
 
 
 def _options(site: Site, variant: Variant) -> Iterator[Winograd]:
-    op, core = filter_of(site.node), site.core
-    outputs, _, _, inputs = op.weights.shape
-    wide = core.architecture == "aarch64"
-    if isinstance(op, IntConv):
-        product = tiling.INT16_LANES if wide else tiling.INT16_ARMV7
-    else:
-        product = tiling.FLOAT32_LANES if wide else tiling.FLOAT32_ARMV7
+    """Large blocks of patches read the weights less often, and small ones keep their own inputs in the cache."""
+    core, product = site.core, _product(site)
+    outputs, _, _, inputs = filter_of(site.node).weights.shape
     patches = -(-site.band // variant.size) * -(-site.node.shape[2] // variant.size)
     vectors = -(-inputs * product.input_element // 16) + outputs // 4
     transforms = patches * variant.positions * vectors * TRANSFORM_CYCLES[core.tuning]
-    candidates = [
-        option
-        for option in tilings(core, [product], Runs((), inputs), Clamp(4), patches, outputs)
-        if len(option.panels) == 1
-    ]
-    for blocks in {1, *(-(-patches // size) for size in (12, 18, 24, 36, 48, 64))}:
-        chosen = cheapest(candidates, -(-patches // blocks))
-        block = min(round_up(-(-patches // blocks), chosen.tile.pixels), patches)
-        counts = [min(block, patches - first) for first in range(0, patches, block)]
-        input_bytes = variant.positions * inputs * product.input_element
-        panel_bytes = input_bytes * chosen.tile.channels
-        scratch = block * (input_bytes + 4 * variant.positions * chosen.tile.channels)
-        if scratch + panel_bytes > 0.8 * core.l2_bytes:
+    patch_bytes = variant.positions * inputs * product.input_element
+    usable_cache = 0.8 * core.l2_bytes
+
+    for option in tilings(core, [product], Runs((), inputs), Clamp(4), patches, outputs):
+        if len(option.panels) > 1:
             continue
-        weight_bytes = variant.positions * chosen.weight_bytes
-        fetches = 1 if scratch + weight_bytes < 0.8 * core.l2_bytes else len(counts)
-        fetching = fetches * weight_bytes * PIPELINES[core.tuning].miss_cycles_per_byte
-        products = variant.positions * sum(map(chosen.cycles, counts))
-        # Scratch that is merely allowed still pushes neighbouring tensors out of the cache.
-        crowding = 1 + 0.05 * scratch / core.l2_bytes
-        yield Winograd(variant, chosen, block, (transforms + products + fetching) * crowding)
+        channels = option.tile.channels
+        for blocks in {-(-patches // size) for size in BLOCK_SIZES}:
+            block = min(round_up(-(-patches // blocks), option.tile.pixels), patches)
+            scratch = block * (patch_bytes + 4 * variant.positions * channels)
+            if scratch > usable_cache:
+                continue
+            counts = Counter(min(block, patches - first) for first in range(0, patches, block))
+            missed = outputs * patch_bytes * (counts.total() if scratch + outputs * patch_bytes > usable_cache else 1)
+            if scratch + channels * patch_bytes > usable_cache:
+                missed += outputs // channels * patches * patch_bytes
+            products = variant.positions * sum(times * option.cycles(count) for count, times in counts.items())
+            cycles = transforms + products + MISS_WEIGHT * missed * PIPELINES[core.tuning].miss_cycles_per_byte
+            # Scratch that fits still pushes neighbouring tensors out of the cache.
+            yield Winograd(variant, option, block, cycles * (1 + 0.05 * scratch / core.l2_bytes))
 
 
 def plan_winograd(site: Site) -> Winograd | None:
@@ -107,7 +118,7 @@ def plan_winograd(site: Site) -> Winograd | None:
     plain = op.window == Window((3, 3), pads=op.window.pads)
     if not plain or op.groups > 1 or len(op.weights) % 4 or site.node.dtype == FLOAT16:
         return None
-    usable = (variant for variant in VARIANTS if not isinstance(op, IntConv) or _is_exact(op, variant))
+    usable = (variant for variant in VARIANTS if not isinstance(op, IntConv) or _suits(op, variant))
     options = [option for variant in usable for option in _options(site, variant)]
     return min(options, key=lambda option: (option.cycles, option.block), default=None)
 
