@@ -9,7 +9,7 @@ from pathlib import Path
 
 import meter
 
-from armplan import Model
+from armplan import Model, ModelOptions
 from armplan_boards import load_board
 from armplan_compiler.backend.plan import Plan
 from armplan_compiler.backend.planner import make_plan
@@ -81,9 +81,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("core", choices=meter.CORES)
     parser.add_argument("model", type=Path, nargs="+", help="a model file, or Caffe2's two")
+    parser.add_argument("--precision", choices=["float32", "fp16"])
     args = parser.parse_args()
     core = meter.CORES[args.core]
-    plan = make_plan(Model(*args.model).graph(), load_board(core.board).core)
+    model = Model(*args.model, options=ModelOptions(precision=args.precision))
+    plan = make_plan(model.graph(), load_board(core.board).core)
     report(core, plan, usage_by_layer(core, trace_plan(core, plan)))
 
 
