@@ -20,7 +20,7 @@ IDLE_SECONDS = 20.0
 WINDOW = 6
 """Requests under way at once: enough to keep the line busy, and less than a terminal's 4 KB of input."""
 
-NUDGE_SECONDS = 0.3
+NUDGE_SECONDS = 0.4
 PATIENCE_SECONDS = 15.0
 
 HEADER = struct.Struct("<HHi")

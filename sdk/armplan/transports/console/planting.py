@@ -11,7 +11,7 @@ from .shell import Shell
 
 RECEIVER = "receiver"
 PLACES = '/tmp /var/tmp /dev/shm /run "$HOME"'
-PIECE_BYTES = 160
+PIECE_BYTES = 200
 """At up to four characters each, a piece fits the 1,024 of BusyBox's line editor."""
 
 ARCHITECTURES = {"aarch64": "aarch64", "armv7l": "armv7", "armv8l": "armv7", "x86_64": "x86_64"}

@@ -11,7 +11,7 @@
  *   READ      offset              0, with up to BLOCK bytes as data
  *   CHECKSUM  offset              0, with the CRC-32 of up to SPAN bytes as data
  *   START     job       command   0; ends the job before, if that still runs
- *   STATUS                        the job's wait status, or RUNNING
+ *   STATUS                        the job's wait status, or RUNNING after a short wait
  *
  * Three presses of Enter or Ctrl-C, or IDLE_SECONDS of silence, give the console back as it was.
  */
@@ -26,7 +26,7 @@
 enum { PING, CREATE, OPEN, WRITE, READ, CHECKSUM, START, STATUS, ANSWER };
 enum { BLOCK = 512, SPAN = 16 * BLOCK, RUNNING = 1 << 16, IDLE_SECONDS = 20, PRESSES_TO_QUIT = 3 };
 enum { EDGE = '#', ESCAPE = '}', FLIP = 0x40, CTRL_C = 3, XON = 17, XOFF = 19 };
-enum { HEADER_BYTES = 8, CRC_BYTES = 4, FROM_START = 0, FROM_END = 2 };
+enum { HEADER_BYTES = 8, CRC_BYTES = 4, FROM_START = 0, FROM_END = 2, NAPS = 10, NAP_NANOSECONDS = 20000000 };
 
 static struct {
     uint16_t kind, id;
@@ -121,6 +121,15 @@ static long start_job(void) {
     return child < 0 ? child : 0;
 }
 
+static long await_job(void) {
+    static const long nap[] = {0, NAP_NANOSECONDS};
+    for (int naps = 0; child > 0 && naps < NAPS; naps++) {
+        if (call(__NR_wait4, child, (long)&job_status, WNOHANG, 0) > 0) child = 0;
+        else call(__NR_nanosleep, (long)nap, 0, 0, 0);
+    }
+    return job_status;
+}
+
 static void serve(long data_bytes) {
     long result = 0, answer_bytes = 0;
     message.data[data_bytes] = 0;
@@ -132,8 +141,7 @@ static void serve(long data_bytes) {
     } else if (message.kind == START) {
         result = start_job();
     } else if (message.kind == STATUS) {
-        if (child > 0 && call(__NR_wait4, child, (long)&job_status, WNOHANG, 0) > 0) child = 0;
-        result = job_status;
+        result = await_job();
     } else if (message.kind != PING) {
         call(__NR_lseek, file, message.number, FROM_START, 0);
         result = message.kind == WRITE

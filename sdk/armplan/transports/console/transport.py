@@ -2,11 +2,13 @@
 
 import gzip
 import hashlib
+import io
 import itertools
 import os
+import tarfile
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from shlex import quote
 
@@ -21,9 +23,9 @@ from .shell import ANSWER_SECONDS, COMMAND_TRIES, LOGIN_SECONDS, Shell
 
 DEFAULT_USER = "root"
 RUN_JOB = b'exec </dev/null >out 2>err; job=$(gunzip <job) && cd "${HOME:-/}" && eval "$job"'
-LONGEST_POLL_SECONDS = 0.5
 PROGRESS_SECONDS = 10.0
 SIGNALLED = 128
+ELF = b"\x7fELF"
 
 
 class SerialTransport(Transport):
@@ -43,29 +45,21 @@ class SerialTransport(Transport):
             self._shell.find(min(seconds, LOGIN_SECONDS))
             self._on_close.callback(self._give_console_back)
             self._folder = plant(self._shell, self.name)
+            self._write("run", RUN_JOB)
             self._on_close = self._on_close.pop_all()
 
     def execute(self, script: str, seconds: float) -> Completed:
         self._write("job", gzip.compress(f"{script}\nexit $?".encode(), mtime=0))
-        self._ask(Message(Kind.START, next(self._jobs), RUN_JOB))
-        started = time.monotonic()
-        while (status := self._ask(Message(Kind.STATUS)).number) == RUNNING:
-            waited = time.monotonic() - started
-            if waited > seconds:
-                self._ask(Message(Kind.START, next(self._jobs)))
-                raise self.overrun(seconds)
-            time.sleep(min(waited / 4, LONGEST_POLL_SECONDS))
+        status = self._run(". ./run", seconds)
         output, errors = (self._read(file).decode(errors="replace") for file in ("out", "err"))
         signal, code = status & 0x7F, status >> 8
         return Completed(SIGNALLED + signal if signal else code, output, errors)
 
     def send(self, path: str, data: bytes) -> None:
-        """Through a file that is named after the data, and that outlives an interruption."""
-        upload = f"upload-{hashlib.sha256(data).hexdigest()[:8]}"
-        self._keeps_uploads = True
-        self._write(upload, gzip.compress(data, mtime=0))
-        self._keeps_uploads = False
-        self.chore(f"write {path}", f'f={self._folder}/{upload}; gunzip <"$f" >{quote(path)} && rm "$f"')
+        self._upload(f"write {path}", data, f">{quote(path)}")
+
+    def send_all(self, folder: str, files: Mapping[str, bytes]) -> None:
+        self._upload(f"unpack files in {folder}", _archive(files), f"| (cd {quote(folder)} && tar xf -)")
 
     def fetch(self, path: str) -> bytes:
         self.chore(f"read {path}", f"cat {quote(path)} >{self._folder}/fetched")
@@ -79,16 +73,31 @@ class SerialTransport(Transport):
 
     def _remove_files(self) -> None:
         """By a frame, since noise could turn a typed `rm` into another."""
-        files = f"p[0-9]* t job out err fetched {RECEIVER} {'' if self._keeps_uploads else 'upload-*'}"
-        self._ask(Message(Kind.START, next(self._jobs), f"exec 2>&-; rm -f {files}; rmdir {self._folder}".encode()))
-        deadline = time.monotonic() + CHORE_SECONDS
-        while self._ask(Message(Kind.STATUS)).number == RUNNING and time.monotonic() < deadline:
-            time.sleep(0.01)
+        files = f"p[0-9]* t run job out err fetched {RECEIVER} {'' if self._keeps_uploads else 'upload-*'}"
+        self._run(f"exec 2>&-; rm -f {files}; rmdir {self._folder}", CHORE_SECONDS)
+
+    def _run(self, command: str, seconds: float) -> int:
+        """Its wait status. It starts in the receiver's folder."""
+        self._ask(Message(Kind.START, next(self._jobs), command.encode()))
+        deadline = time.monotonic() + seconds
+        while (status := self._ask(Message(Kind.STATUS)).number) == RUNNING:
+            if time.monotonic() > deadline:
+                self._ask(Message(Kind.START, next(self._jobs)))
+                raise self.overrun(seconds)
+        return status
 
     def _give_console_back(self) -> None:
         with suppress(BoardError):  # a lost line has its own message
             self._shell.interrupt()
             self._shell.leave()
+
+    def _upload(self, purpose: str, data: bytes, destination: str) -> None:
+        """Through a file that is named after the data, and that outlives an interruption."""
+        upload = f"upload-{hashlib.sha256(data).hexdigest()[:8]}"
+        self._keeps_uploads = True
+        self._write(upload, gzip.compress(data, mtime=0))
+        self._keeps_uploads = False
+        self.chore(purpose, f'f={self._folder}/{upload}; gunzip <"$f" {destination} && rm "$f"')
 
     def _write(self, file: str, data: bytes) -> None:
         had = self._ask(Message(Kind.CREATE, len(data), file.encode())).number
@@ -150,3 +159,15 @@ class SerialTransport(Transport):
             if self._link.greeted(ANSWER_SECONDS):
                 return
         raise self._shell.garbled()
+
+
+def _archive(files: Mapping[str, bytes]) -> bytes:
+    """Dated 1970, so that it is the same each time, and never in the future of a board without a clock."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        # The runner and the library share code, which gzip finds only if they are close together.
+        for path, data in sorted(files.items(), key=lambda file: (file[1].startswith(ELF), len(file[1]))):
+            member = tarfile.TarInfo(path)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()
