@@ -68,7 +68,7 @@ class Calibration:
         layers = _by_result(graph, placement)
         means = {layer_behind(paired[at]): self._means[x] for at, x in layers.items() if x in self._means}
         fitted = rehearsal.fit_weights(graph.with_nodes(paired), means, samples)
-        twins = Twins(graph, {node: fitted[twin] for node, twin in paired.items()}, layers)
+        twins = Twins(graph, {node: fitted.get(twin, twin) for node, twin in paired.items()}, layers)
 
         result = graph.with_nodes(twins.counterparts)
         if self._recipe.input_type != "float":
