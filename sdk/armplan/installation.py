@@ -68,6 +68,10 @@ class Installation:
                 self._shelf.chore("mark the runner as a program", f"chmod +x {self._staging}/{RUNNER}")
             yield
 
+    def absolute_current(self) -> str:
+        """Holds for any user and working folder."""
+        return str(PurePosixPath(self._transport.chore("run pwd", "pwd").removesuffix("\n"), self.current))
+
     def switch_in(self) -> None:
         """Makes this the current version. The one before stays, for a rollback and for programs that still use it."""
         if not self._unchanged:

@@ -17,6 +17,7 @@ from armplan_runtime.manifest import RUNNER, WEIGHTS
 
 from .board_choice import UNPROBED, board_of, board_to_reach
 from .board_fit import board_to_build, check_runs
+from .board_python import python_use
 from .check import Check
 from .data import Data, describe, fit_inputs, write_arrays
 from .fleet import Fleet, on_each
@@ -103,11 +104,12 @@ class Job:
             outputs, _ = session.runner.run()
             agreements = check.judge(outputs, session.conditions.target)
             latency = self._stopwatch(session).latency(DEPLOY_REPEATS, self._threads)
+            python = session.system and python_use(session.system, session.installation.absolute_current(), self.inputs)
             session.installation.switch_in()
         folder = session.installation.current if self._target.is_remote else None
         if session.system and session.system.storage.volatile:
             self._listener.notice(f"{shown(session.system.storage.folder)} is in RAM: deploy again after each boot")
-        return Deployment(session.conditions, folder, agreements, latency, session.installation.sent)
+        return Deployment(session.conditions, folder, agreements, latency, session.installation.sent, python)
 
     def run(self, data: Data = None, save: Path | None = None) -> Run:
         if data is None and self.inputs:

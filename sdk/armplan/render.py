@@ -32,7 +32,7 @@ from .reports import (
     QuantizedModel,
     Run,
 )
-from .spelling import format_shape, printable
+from .spelling import format_shape, format_size, printable
 from .storage import shown
 
 SHOWN_VALUES = 12
@@ -89,7 +89,7 @@ def _inspection(report: Inspection) -> Iterable[str]:
 def _compilation(report: Compilation) -> Iterable[str]:
     yield (
         f"Wrote {report.folder} for {report.board}: {_count(report.layers, 'layer')}, "
-        f"{_size(report.weights_bytes)} of weights, {_size(report.arena_bytes)} of arena."
+        f"{format_size(report.weights_bytes)} of weights, {format_size(report.arena_bytes)} of arena."
     )
 
 
@@ -108,7 +108,7 @@ def _quantized_model(report: QuantizedModel) -> Iterable[str]:
         yield printable(f"Kept in float: {', '.join(found.kept_float)}.")
     rest = f" Still in float: {', '.join(found.float_operators)}." if found.float_operators else ""
     yield f"{found.integer_macs_share:.1%} of the MACs are in int8.{rest}"
-    yield f"Wrote {report.file}: {_size(report.file_bytes)}."
+    yield f"Wrote {report.file}: {format_size(report.file_bytes)}."
 
 
 @as_text.register
@@ -148,19 +148,21 @@ def _benchmark(report: Benchmark) -> Iterable[str]:
 def _comparison(report: Comparison) -> Iterable[str]:
     results = report.results
     labels = dict.fromkeys(label for result in results for label in result.details_ms)
-    rows = [
-        ("", *(result.file for result in results)),
-        ("model", *(result.model for result in results)),
-        ("board", *(result.conditions.board for result in results)),
-        ("target", *(result.conditions.target for result in results)),
-        ("threads", *(str(result.conditions.threads) for result in results)),
-        *((f"{label} (ms)", *(_ms(result.details_ms.get(label)) for result in results)) for label in labels),
-        ("in all (ms)", *(_ms(result.ms) for result in results))
-        if results[0].kind == "profile"
-        else ("memory", *(_memory(result.peak_bytes) for result in results)),
-        ("speed-up", *map(_times, report.speedups)),
-    ]
-    yield from _table("<" + ">" * len(results), rows)
+    rows = {
+        "": [result.file for result in results],
+        "model": [result.model for result in results],
+        "board": [result.conditions.board for result in results],
+        "target": [result.conditions.target for result in results],
+        "threads": [str(result.conditions.threads) for result in results],
+        **{f"ms: {label}": [_ms(result.details_ms.get(label)) for result in results] for label in labels},
+    }
+    if results[0].kind == "profile":
+        rows["ms in all"] = [_ms(result.ms) for result in results]
+    else:
+        rows["memory"] = [_memory(result.peak_bytes) for result in results]
+    rows["speed-up"] = list(map(_times, report.speedups))
+    # Labels come last, since a layer's name can be hundreds of characters long.
+    yield from _table(">" * len(results) + "<", [(*cells, label) for label, cells in rows.items()])
     yield from (printable(f"Warning: {warning}") for warning in report.warnings)
 
 
@@ -169,11 +171,17 @@ def _deployment(report: Deployment) -> Iterable[str]:
     kept = f", in {shown(report.folder)}" if report.folder else " (a trial: nothing is kept)"
     yield f"Deployed to {report.conditions.target}{kept}."
     if report.folder:
-        sent = f"Sent {_count(len(report.sent), 'file')}, {_size(sum(report.sent.values()))}."
+        sent = f"Sent {_count(len(report.sent), 'file')}, {format_size(sum(report.sent.values()))}."
         yield sent if report.sent else "The board already had every file."
     yield "The outputs match the host's reference:"
     yield from _table("<<<", [("", check.output, _closeness(check)) for check in report.checks])
     yield from _latency(report.conditions, report.latency)
+    if python := report.python:
+        if python.obstacle:
+            yield from map(printable, f"Python cannot call it yet: {python.obstacle}".split("\n"))
+        if python.interpreter:
+            yield printable(f"To call it on the board, in {python.interpreter}:")
+            yield from python.program.split("\n")
 
 
 @as_text.register
@@ -237,15 +245,11 @@ def _times(ratio: float | None) -> str:
 
 
 def _memory(peak_bytes: int | None) -> str:
-    return "-" if peak_bytes is None else _size(peak_bytes)
+    return "-" if peak_bytes is None else format_size(peak_bytes)
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} KB"
 
 
 def _table(alignments: str, rows: Sequence[Sequence[str]]) -> Iterable[str]:

@@ -13,6 +13,7 @@ from armplan_compiler.bundle import Tensor
 from armplan_compiler.graph import Array, Shape
 from armplan_compiler.quantizer import Report
 
+from .board_python import PythonUse
 from .check import Agreement
 from .measuring.health import Health
 from .measuring.peak import Peak
@@ -143,6 +144,8 @@ class Deployment:
     latency: Latency
     sent: Mapping[str, int]
     """The size of each of the bundle's files that the board did not have."""
+
+    python: PythonUse | None
 
 
 @dataclass(frozen=True)

@@ -54,8 +54,8 @@ def test_compare(bundle_for, home):
         (home / name).write_text(json.dumps(content, indent=1), encoding, newline="\r\n")
     assert report("compare", "slow", "fast", "qemu")["speedups"] == [1, 4, None]
     text = sdk("compare", "slow", "fast", "qemu").stdout
-    assert re.search(r"^median \(ms\) +8.000 +2.000 +8.000$", text, re.MULTILINE)
-    assert re.search(r"^speed-up +1.00x +4.00x +-$", text, re.MULTILINE)
+    assert re.search(r"^ +8.000 +2.000 +8.000  ms: median$", text, re.MULTILINE)
+    assert re.search(r"^ +1.00x +4.00x +-  speed-up$", text, re.MULTILINE)
     assert all(words in text for words in ("slow: it was hot", "fast is of another model", "qemu has emulated"))
 
 
@@ -64,7 +64,7 @@ def test_profiles_are_compared_by_layer(profile):
     armplan.save_json(replace(profile, layers=(conv, conv)), "a")
     armplan.save_json(replace(profile, layers=(conv, replace(conv, name="relu"))), "b")
     text = sdk("compare", "a", "b").stdout
-    assert re.search(r"^conv \(ms\) +2.000 +1.000\nrelu \(ms\) +- +1.000$", text, re.MULTILINE)
+    assert re.search(r"^ +2.000 +1.000  ms: conv\n +- +1.000  ms: relu$", text, re.MULTILINE)
 
 
 def test_what_cannot_be_compared(profile, bundle_for, home):

@@ -25,7 +25,7 @@ def as_html(profile: Profile) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"shape": format_shape, "size": format_size, "percent": "{:.3%}".format}
+    environment.filters |= {"shape": format_shape, "size": format_size, "rounded": _rounded, "percent": "{:.3%}".format}
     return environment.get_template("page.html").render(
         profile=profile,
         health=list(describe_change(profile.before, profile.after)),
@@ -34,3 +34,7 @@ def as_html(profile: Profile) -> str:
         timeline=list(zip(starts, profile.layers, strict=False)),
         top_rate=max([*peaks, *(layer.gmacs_per_second for layer in rated)], default=0),
     )
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:,.0f}"

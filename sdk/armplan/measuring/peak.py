@@ -15,7 +15,7 @@ class Peak:
     float32: float
 
     def of(self, dtype: str) -> float:
-        return self.int8 if dtype in ("int8", "uint8") else self.float32
+        return {"int8": self.int8, "uint8": self.int8, "float16": 2 * self.float32}.get(dtype, self.float32)
 
 
 def peak_rate(core: Core, mhz: float | None, threads: int) -> Peak | None:
