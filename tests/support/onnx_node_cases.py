@@ -15,6 +15,7 @@ QUANTIZED_WEIGHTS = "x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_
 PINNED = {
     "AffineGrid": "size", "BlackmanWindow": "size", "HammingWindow": "size", "HannWindow": "size",
     "CausalConvWithState": "weight bias", "CenterCropPad": "shape", "Compress": "condition",
+    "Col2Im": "image_shape block_shape",
     "ConstantOfShape": "input", "Conv": "W B", "ConvInteger": "w w_zero_point", "ConvTranspose": "W B",
     "CumProd": "axis", "CumSum": "axis", "DFT": "dft_length axis", "Expand": "shape",
     "GRU": "W R B", "LSTM": "W R B P", "RNN": "W R B", "LogCumSumExp": "axis", "Loop": "M cond",

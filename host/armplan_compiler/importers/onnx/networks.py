@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ... import build
-from ...graph import Node, constant, require
+from ...graph import Node, constant, placeholder, require
 from ..composite import normalization, windows
 from ..composite.convolution import convolution, full_size, transposed_convolution
 from ..composite.windows import Padding, Slide, channels_first, channels_last
@@ -54,6 +56,19 @@ def conv_transpose(call: OnnxCall) -> Node:
     else:
         sizes = [full_size(slide, length) + extra for slide, length, extra in zip(window, lengths, extras, strict=True)]
     return channels_first(transposed_convolution(image, weights, call.optional(2), window, sizes, groups))
+
+
+@OPERATORS.add("Col2Im")
+def col2im(call: OnnxCall) -> Node:
+    """A transposed convolution of each channel, whose weights put every tap of a block in its place."""
+    x, sizes, block = call.input(0), call.integers(1, "image shape"), call.integers(2, "block shape")
+    taps = math.prod(block)
+    window = _window(call, placeholder("image", (1, *sizes, 1)), block)
+    counts = [slide.count(size) for slide, size in zip(window, sizes, strict=True)]
+    blocks = build.reshape(channels_last(build.reshape(x, (-1, taps, x.shape[2]))), (-1, *counts, taps))
+    weights = constant(np.eye(taps).reshape(1, *block, taps), x.dtype)
+    image = transposed_convolution(blocks, weights, None, window, sizes)
+    return build.reshape(image, (x.shape[0], x.shape[1] // taps, *sizes))
 
 
 def _pool_window(call: OnnxCall, image: Node) -> tuple[list[Slide], bool]:
