@@ -62,7 +62,9 @@ class Device:
             return versions.remove(transport, self._folder(transport), name)
 
     def _folder(self, transport: Transport) -> str:
-        return find_storage(transport, self._target.folder).folder
+        storage = find_storage(transport, self._target.folder)
+        storage.announce(self._listener)
+        return storage.folder
 
     @contextmanager
     def _connected(self) -> Iterator[Transport]:

@@ -192,6 +192,5 @@ class Job:
             requested = None if self._asked_board is UNPROBED else self._asked_board
             self._board = board_to_build(requested, system, self._listener)
             self._threads = self._asked_threads or self._board.threads
-        if faults := system.storage.passed_over:
-            self._listener.notice(f"using {shown(system.storage.folder)}, since {faults[0]}")
+        system.storage.announce(self._listener)
         return system

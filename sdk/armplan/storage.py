@@ -5,6 +5,7 @@ from shlex import quote
 
 from armplan_compiler.errors import BoardError
 
+from .listener import Listener
 from .transports.base import Transport
 
 HOME = "armplan"
@@ -13,13 +14,15 @@ IN_MEMORY = ("tmpfs", "ramfs", "rootfs")
 NOEXEC, UNWRITABLE = "is mounted noexec", "is not writable"
 
 # The trial program is empty, so a full disk is not mistaken for a read-only one, which would move deployments away.
-EXAMINE = f"""
+EXAMINE = f"""found=
 examine() {{
+  usable=fresh; for sums in "$1"/*/current/.sums; do [ ! -e "$sums" ] || usable=used; done
+  [ "$found$usable" != yesfresh ] || return 0
   place=$1; [ -e "$1" ] || place=$2
   trial=$place/.armplan-$$
   if [ "$3" ] && [ -e "$1" ] && {{ [ -L "$1" ] || [ ! -O "$1" ]; }}; then state="belongs to another user"
   elif ! (: > "$trial"); then state="{UNWRITABLE}"
-  elif chmod +x "$trial" && "$trial"; then state=fresh; ls "$1"/*/current/.sums > /dev/null && state=used
+  elif chmod +x "$trial" && "$trial"; then state=$usable found=yes
   else state="{NOEXEC}"; fi
   rm -f "$trial"; printf '%s\\t%s\\t%s\\n' "$state" "$1" "$place"
 }} 2> /dev/null
@@ -37,6 +40,10 @@ class Storage:
 
     passed_over: tuple[str, ...] = ()
     """Each folder that would have come first, and what is wrong with it."""
+
+    def announce(self, listener: Listener) -> None:
+        if self.passed_over:
+            listener.notice(f"using {shown(self.folder)}, since {self.passed_over[0]}")
 
 
 def find_storage(transport: Transport, chosen: str | None = None) -> Storage:
