@@ -2,7 +2,6 @@ import json
 import re
 from dataclasses import replace
 from html import unescape
-from itertools import pairwise
 
 import pytest
 
@@ -117,14 +116,25 @@ def test_the_page_draws_to_scale_and_keeps_names_as_text(profile):
 def test_a_plan_with_no_layers_has_a_page_and_a_trace(profile):
     empty = replace(profile, layers=(), total_ms=0)
     assert "Layers by time" in as_html(empty)
-    assert [event["dur"] for event in json.loads(as_trace(empty))["traceEvents"] if event["ph"] == "X"] == [0]
+    assert [event["ph"] for event in json.loads(as_trace(empty))["traceEvents"]] == ["M", "M", "B", "E"]
 
 
-def test_the_trace_lays_the_layers_end_to_end(profile):
-    events = json.loads(as_trace(profile))["traceEvents"]
-    layers = [event for event in events if "kernel" in event["args"]]
-    assert [event["name"] for event in layers] == [layer.name for layer in profile.layers]
-    assert [event["dur"] for event in layers] == pytest.approx([1000 * layer.mean_ms for layer in profile.layers])
-    assert all(one["ts"] + one["dur"] == pytest.approx(following["ts"]) for one, following in pairwise(layers))
-    arena = [event["args"]["bytes"] for event in events if event["ph"] == "C"]
-    assert arena == [layer.live_bytes for layer in profile.layers]
+def test_the_trace_nests_layers_in_stages(profile):
+    first = replace(profile.layers[0], name="a", stage=0, mean_ms=0.5, live_bytes=64)
+    layers = (first, replace(first, name="b", mean_ms=0.000001), replace(first, name="c", stage=1, live_bytes=8))
+    events = json.loads(as_trace(replace(profile, layers=layers)))["traceEvents"]
+    begun, slices = [], []
+    for event in events:
+        if event["ph"] == "B":
+            begun.append(event)
+        elif event["ph"] == "E":
+            slices.append(("/".join(one["name"] for one in begun), begun.pop()["ts"], event["ts"]))
+    assert sorted(slices) == [
+        ("digits", 0, 1000.001),
+        ("digits/stage 0", 0, 500.001),
+        ("digits/stage 0/a", 0, 500),
+        ("digits/stage 0/b", 500, 500.001),
+        ("digits/stage 1", 500.001, 1000.001),
+        ("digits/stage 1/c", 500.001, 1000.001),
+    ]
+    assert [event["args"]["bytes"] for event in events if event["ph"] == "C"] == [64, 64, 8]
