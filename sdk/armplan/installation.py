@@ -74,10 +74,11 @@ class Installation:
 
     def switch_in(self) -> None:
         """Makes this the current version. The one before stays, for a rollback and for programs that still use it."""
-        if not self._unchanged:
-            listing = "".join(f"{digest}  {path}\n" for path, digest in self._sums.items())
-            self._shelf.chore("list the files", f"printf %s {quote(listing)} > {self._staging}/{SUMS}")
-            self._shelf.switch_to(self._work)
+        listing = "".join(f"{digest}  {path}\n" for path, digest in self._sums.items())
+        if self._unchanged and self._shelf.chore("read the current version", f"cat current/{SUMS} || true") == listing:
+            return
+        self._shelf.chore("list the files", f"printf %s {quote(listing)} > {self._staging}/{SUMS}")
+        self._shelf.switch_to(self._work)
 
     def _borrow(self, source: str, paths: Collection[str]) -> list[str]:
         """Takes the files that another version has, as hard links. Returns those that are still missing."""

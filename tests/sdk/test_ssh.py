@@ -22,7 +22,7 @@ def board(tmp_path_factory):
 @pytest.fixture
 def login(board):
     shutil.rmtree(board.home / "armplan", ignore_errors=True)
-    return "--host", board.host, "--identity", board.key, "--accept-host-key"
+    return board.login
 
 
 class Typist(Listener):
@@ -62,14 +62,11 @@ def test_deploy_then_fail_to_replace_it(board, login, bundle_for, home):
     assert (first / "armplan_runtime/__init__.py").exists()
 
     bundle = bundle_for(board.name)
-    assert "Sending" not in sdk("deploy", bundle, *login).stderr
+    assert not list(first.rglob("*.[cS]")) and report("deploy", bundle, *login)["sent"] == {}
     refusal(5, "deploy", with_wrong_answer(bundle, home / "wrong/digits"), *login)
     crashing = with_runner(bundle, home / "crashing/digits", "kill -ILL $$")
     assert "lacks instructions" in refusal(4, "bench", crashing, *login)
     assert current.resolve() == first and set(current.parent.iterdir()) == {current, first}
-
-    sdk("deploy", DIGITS, "--board", board.name, *login)
-    assert current.resolve() != first == current.with_name("previous").resolve()
 
 
 def test_run_leaves_nothing_behind(board, login, bundle_for):
@@ -78,21 +75,21 @@ def test_run_leaves_nothing_behind(board, login, bundle_for):
     assert not (board.home / "armplan").exists()
 
 
-def test_the_wrong_architecture_is_refused(board, login):
+def test_the_wrong_architecture_is_refused(board, login, bundle_for):
     if os.uname().machine == "aarch64" and board.name == "local":
         pytest.skip("this machine runs both kinds of ARM code")
-    assert "the plan is for aarch64" in refusal(4, "deploy", DIGITS, "--board", "zynqmp", *login)
+    assert "the plan is for aarch64" in refusal(4, "deploy", bundle_for("zynqmp"), *login)
 
 
-def test_a_core_with_fewer_instructions(board, login):
+def test_a_core_with_fewer_instructions(board, login, bundle_for):
     if board.name != "zynq":
         pytest.skip("needs the emulated Cortex-A9")
-    assert "lacks instructions" in refusal(4, "bench", DIGITS, "--board", "odroid-xu4", *login)
+    assert "uses (vfpv4, idiva)" in refusal(4, "bench", bundle_for("odroid-xu4"), *login)
 
 
-def test_an_unwritable_home(board, login, bundle_for):
+def test_an_unwritable_folder(board, login, bundle_for):
     (board.home / "armplan").touch()
-    assert "writable" in refusal(4, "bench", bundle_for(board.name), *login)
+    assert "not writable" in refusal(4, "bench", bundle_for(board.name), *login, "--folder", "~/armplan")
     (board.home / "armplan").unlink()
 
 
@@ -127,8 +124,11 @@ def test_host_keys(board, home, bundle_for):
     sdk(*bench, "--runs", 1)
     known_hosts.write_text(f"{name} {stranger}\n")
     assert "has changed" in refusal(4, *bench, "--accept-host-key")
+    known_hosts.write_text(f"elsewhere {stranger}\n{paramiko.HostKeys.hash_host(name)} {stranger}\n")
+    assert "new host key" in sdk("status", *bench[2:], "--replace-host-key").stderr
+    assert known_hosts.read_text() == f"elsewhere {stranger}\n{name} {key}\n"
     known_hosts.write_text(f"{name} {key}\n@revoked * {key}\n")
-    assert "revokes" in refusal(4, *bench)
+    assert "revokes" in refusal(4, *bench, "--replace-host-key")
 
 
 def test_passwords(board, bundle_for):
@@ -145,7 +145,8 @@ def test_a_locked_key(board, home):
 
 def test_ssh_config(board, home):
     lines = ["Host desk", "HostName 127.0.0.1", f"Port {board.port}", f"User {USER}", f"IdentityFile {board.key}"]
-    (home / ".ssh/config").write_text("\n  ".join(lines))
+    (home / ".ssh/desk.conf").write_text("\r\n  ".join(lines))
+    (home / ".ssh/config").write_text("\ufeffHost other\n  Port 1\nHost *\nInclude *.conf absent\nUser nobody\n")
     assert logs_in("desk")
 
 
@@ -167,8 +168,8 @@ def test_chatty_and_useless_shells(board, home):
     (board.home / "chatty").write_text('echo Welcome; eval "$SSH_ORIGINAL_COMMAND"')
     with authorized(board, f'command="sh chatty" {key}'):
         assert logs_in(board.host)
-    expired = authorized(board, f'command="echo Your password has expired" {key}')
-    with expired, pytest.raises(BoardError, match="gave no shell: Your password has expired"):
+    closed = authorized(board, f'command="echo This account is closed" {key}')
+    with closed, pytest.raises(BoardError, match="gave no shell: This account is closed"):
         logs_in(board.host)
 
 

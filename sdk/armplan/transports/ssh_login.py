@@ -13,6 +13,7 @@ from armplan_compiler.errors import BoardError
 
 from ..listener import Listener
 from .ssh_config import Endpoint
+from .ssh_rsa import predates_sha2
 
 PASSWORD_TRIES = 3
 REFUSAL_DELAY_SECONDS = 5
@@ -65,9 +66,11 @@ def _authenticate(connection: paramiko.Transport, endpoint: Endpoint, listener: 
             return
     if EXPIRED.search((connection.get_banner() or b"").decode(errors="replace")):
         raise expired_password(str(endpoint))
+    needs_sha1 = predates_sha2(connection) and not endpoint.trust.ssh_rsa
     raise BoardError(
         f"{endpoint} refused the login. Check the user name, and give a key that the board accepts with --identity"
         + (", or type the password in a terminal." if takes_password else "; it takes no password.")
+        + " Its server is old, so an RSA key needs --legacy-ssh." * needs_sha1
         + "\nA new PetaLinux also refuses every login until its first password is set on the console."
     )
 

@@ -51,7 +51,8 @@ def _tunnel(jump: paramiko.Transport, endpoint: Endpoint, seconds: float) -> par
 def _start_proxy(command: str, opened: ExitStack) -> socket.socket:
     ours, its = socket.socketpair()
     with its:
-        proxy = opened.enter_context(subprocess.Popen(["sh", "-c", f"exec {command}"], stdin=its, stdout=its))
+        proxy = subprocess.Popen(["sh", "-c", f"exec {command}"], stdin=its.fileno(), stdout=its.fileno())
+    opened.callback(proxy.wait)
     opened.callback(proxy.kill)
     return opened.enter_context(ours)
 

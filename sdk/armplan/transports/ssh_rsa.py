@@ -9,6 +9,11 @@ from cryptography.hazmat.primitives import hashes
 SSH_RSA = "ssh-rsa"
 
 
+def predates_sha2(connection: paramiko.Transport) -> bool:
+    """Servers began to list their signature algorithms when RSA gained SHA-2."""
+    return "server-sig-algs" not in connection.server_extensions  # type: ignore[attr-defined]
+
+
 class Key(paramiko.RSAKey):
     HASHES: ClassVar = {**paramiko.RSAKey.HASHES, SSH_RSA: hashes.SHA1}  # type: ignore[misc]
 
@@ -21,6 +26,6 @@ class Connection(paramiko.Transport):
     _preferred_pubkeys = (*paramiko.Transport._preferred_pubkeys, SSH_RSA)  # type: ignore[attr-defined]
 
     def auth_publickey(self, username: str, key: paramiko.PKey, event: Event | None = None) -> list[str]:
-        if "server-sig-algs" not in self.server_extensions:  # it is older than the SHA-2 signatures
+        if self.host_key_type == SSH_RSA or predates_sha2(self):
             self._preferred_pubkeys = (SSH_RSA, *self._preferred_pubkeys)
         return super().auth_publickey(username, Key(key=key.key) if isinstance(key, paramiko.RSAKey) else key, event)
