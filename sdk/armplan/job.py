@@ -104,7 +104,8 @@ class Job:
             outputs, _ = session.runner.run()
             agreements = check.judge(outputs, session.conditions.target)
             latency = self._stopwatch(session).latency(DEPLOY_REPEATS, self._threads)
-            python = session.system and python_use(session.system, session.installation.absolute_current(), self.inputs)
+            system = session.system
+            python = python_use(system, session.installation.absolute_current(), self.inputs) if system else None
             session.installation.switch_in()
         folder = session.installation.current if self._target.is_remote else None
         if session.system and session.system.storage.volatile:

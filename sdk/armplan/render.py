@@ -131,7 +131,7 @@ def _run(report: Run) -> Iterable[str]:
 @as_text.register
 def _benchmark(report: Benchmark) -> Iterable[str]:
     timings = report.sweep or (report.latency,)
-    rows = [
+    rows: list[Sequence[str]] = [
         ("threads", "median", "p90", "p99", "fastest", "slowest", "first run", "load", "runs", "memory", "speed-up")
     ]
     for one in timings:

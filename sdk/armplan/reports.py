@@ -104,8 +104,17 @@ class Latency:
         runs = sorted(ns / NS_PER_MS for ns in times["runs_ns"])
         p90, p99 = (runs[math.ceil(len(runs) * percent / 100) - 1] for percent in (90, 99))
         return Latency(
-            *(threads, times["open_ns"] / NS_PER_MS, times["first_ns"] / NS_PER_MS, times["warmups"], len(runs)),
-            *(runs[0], statistics.median(runs), p90, p99, runs[-1], times["peak_bytes"] or None),
+            threads=threads,
+            load_ms=times["open_ns"] / NS_PER_MS,
+            first_ms=times["first_ns"] / NS_PER_MS,
+            warmups=times["warmups"],
+            runs=len(runs),
+            min_ms=runs[0],
+            median_ms=statistics.median(runs),
+            p90_ms=p90,
+            p99_ms=p99,
+            max_ms=runs[-1],
+            peak_bytes=times["peak_bytes"] or None,
         )
 
 

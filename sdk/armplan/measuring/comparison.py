@@ -12,8 +12,13 @@ from armplan_compiler.errors import UsageError
 from ..reports import Conditions
 
 TIMES = {
-    **{"median_ms": "median", "p90_ms": "p90", "p99_ms": "p99", "min_ms": "fastest", "max_ms": "slowest"},
-    **{"first_ms": "first run", "load_ms": "load"},
+    "median_ms": "median",
+    "p90_ms": "p90",
+    "p99_ms": "p99",
+    "min_ms": "fastest",
+    "max_ms": "slowest",
+    "first_ms": "first run",
+    "load_ms": "load",
 }
 
 
