@@ -84,7 +84,9 @@ class Scope:
     def inner(self, key: Hashable, body: Body, arguments: Mapping[str, Value | str]) -> Scope:
         require(self._depth < DEEPEST_NESTING, "it calls itself, or its subgraphs are nested too deeply")
         if key not in self._inner:
-            self._inner[key] = Scope(body, self._operators, arguments, self)
+            # A loop that is drawn in its own body still sees what the user has cut or pinned there.
+            inherited = {name: name for name in self._given} if body is self.body else {}
+            self._inner[key] = Scope(body, self._operators, {**inherited, **arguments}, self)
         return self._inner[key]
 
     def _find(self, name: str) -> Value | Task:

@@ -191,6 +191,11 @@ def test_a_loop_of_frames_over_tensor_arrays_is_unrolled(tmp_path):
     assert_matches(result(imported(tmp_path, const("n", 3), *FRAMED_LOOP, outputs=["y"])), X**2)
 
 
+def test_a_tensor_inside_a_loop_of_frames_can_be_pinned(tmp_path):
+    graph = imported(tmp_path, const("n", 3), *FRAMED_LOOP, outputs=["y"], constants={"row": "2,3"})
+    assert_matches(result(graph), np.tile(np.float32([4, 9]), (3, 1)))
+
+
 def test_a_loop_whose_length_is_data_is_refused(tmp_path):
     with pytest.raises(ModelError, match="number of iterations"):
         imported(tmp_path, placeholder("n", (), "int32"), *FRAMED_LOOP, outputs=["y"])
