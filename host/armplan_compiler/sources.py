@@ -18,6 +18,7 @@ SYSTEM_UNITS = tuple(f"{RUNTIME}/{name}.c" for name in ("model", "pool", "cpus")
 """These use the C library's types, so they are compiled once for each C library."""
 
 RUNNER_UNIT = f"{RUNTIME}/runner.c"
+ENTRY_UNIT = f"{RUNTIME}/entry.c"
 SCHEDULE_UNIT = f"{RUNTIME}/schedule.c"
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
@@ -46,7 +47,9 @@ def gather_sources(plan: Plan) -> Sources:
         *(f"{KERNELS}/{name}" for name in sorted(plan.kernels)),
         SCHEDULE_UNIT,
     )
-    return Sources(_with_includes([*generated, *units, *SYSTEM_UNITS, RUNNER_UNIT], native | generated), units)
+    return Sources(
+        _with_includes([*generated, *units, *SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT], native | generated), units
+    )
 
 
 def write_files(files: Mapping[str, bytes], folder: Path) -> None:

@@ -19,7 +19,7 @@ from typing import TypeAlias
 from armplan_boards import Core
 
 from .errors import ModelError, UsageError
-from .sources import INCLUDE_FOLDERS, RUNNER_UNIT, SYSTEM_UNITS, Sources, write_files
+from .sources import ENTRY_UNIT, INCLUDE_FOLDERS, RUNNER_UNIT, SYSTEM_UNITS, Sources, write_files
 
 Progress: TypeAlias = Callable[[str], None]
 """Told of each long step as it starts."""
@@ -53,7 +53,12 @@ def _this_machine() -> _Platform:
 
 
 _PLATFORMS = {
-    "armv7": _Platform("arm-linux-gnueabihf.2.17", "arm-linux-musleabihf", "cortex_a9"),
+    "armv7": _Platform(
+        "arm-linux-gnueabihf.2.17",
+        "arm-linux-musleabihf",
+        "cortex_a9",
+        ("-static", *_ELF_FLAGS, "-Wl,--entry=ap_entry"),
+    ),
     "aarch64": _Platform("aarch64-linux-gnu.2.17", "aarch64-linux-musl", "cortex_a53-aes-sha2"),
     "native": _this_machine(),
 }
@@ -79,7 +84,7 @@ def silent(step: str) -> None:
 def build_runner(sources: Sources, core: Core, destination: Path, progress: Progress = silent) -> None:
     """A program that, for a board, needs no library at all."""
     system = _PLATFORMS[core.architecture]
-    objects = _compile(sources, core, system.runner_target, (*SYSTEM_UNITS, RUNNER_UNIT))
+    objects = _compile(sources, core, system.runner_target, (*SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT))
     shutil.copy(_link(objects, system.runner_target, system.link_cpu, system.runner_flags, progress), destination)
 
 

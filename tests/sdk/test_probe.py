@@ -123,6 +123,7 @@ def test_a_full_disk_keeps_the_old_version(bundle_for, home):
         ("rpi4-32bit", "qemu-arm -cpu cortex-a15"),
         ("odroid-xu4", "qemu-arm -cpu cortex-a9"),
         ("zynq", "qemu-arm -cpu cortex-a9,neon=off"),
+        ("zynq", "qemu-arm -cpu arm1176"),
         ("rpi5", "qemu-aarch64 -cpu cortex-a72"),
     ],
 )
