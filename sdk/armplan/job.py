@@ -66,6 +66,7 @@ class Job:
         self._source: Graph | Bundle
         if isinstance(source, Model):
             self._board = board_to_reach(board, target or Target())
+            (target or Target()).check(self._board.name, self._board.core)  # before a calibration that takes minutes
             self._source, self._name = source.graph(listener), source.name
             self.inputs = tensors_of(self._source, self._source.inputs)
             self.outputs = tensors_of(self._source, self._source.outputs)
