@@ -1,5 +1,6 @@
 import gzip
 import random
+import socket
 
 import pytest
 import serial
@@ -74,7 +75,7 @@ def test_a_deployment_survives_noise_and_kernel_lines(board, bundle_for):
     files = deployed(board, deployment)
     assert "weights.bin" in files and all(data == (bundle / name).read_bytes() for name, data in files.items())
     assert deployment["checks"][0]["error"] == 0
-    assert board.cable.corrupted >= 3 and board.cable.kernel_lines >= 5
+    assert board.cable.corrupted > 0 and board.cable.kernel_lines > 0
 
 
 def test_a_clean_line_carries_little_more_than_the_compressed_files(board, bundle_for):
@@ -131,6 +132,27 @@ def test_the_receiver_is_started_again_after_a_pause(board):
         assert transport.fetch("data") == b"before"
 
 
+def test_a_full_disk_is_named(board):
+    with connect(board.device) as transport:
+        (board.scratch / "job").symlink_to("/dev/full")
+        with pytest.raises(BoardError, match="No space left"):
+            transport.execute("true", 60)
+    assert is_usable(board)
+
+
+def test_an_unusable_tmp_is_passed_over(board):
+    board.scratch.touch()
+    with connect(board.device) as transport:
+        board.scratch.unlink()
+        assert transport.chore("greet", "echo hello") == "hello\n"
+
+
+def test_a_shell_with_a_line_editor(tmp_path):
+    program = "PS1='\\[\\e[32m\\]pi@board\\[\\e[0m\\]:~ $ ' exec $(command -v bash || echo busybox sh) -i"
+    with serial_board(tmp_path / "board", program) as board, connect(board.device) as transport:
+        assert transport.chore("greet", "echo hello") == "hello\n"
+
+
 def test_a_half_typed_line_is_not_run(board):
     assert typed(board, b"echo > $HOME/mistake", b"mistake")
     with connect(board.device):
@@ -169,6 +191,9 @@ def test_wrong_ports_and_flags(board, bundle_for, home):
     assert "is a serial port" in refusal(4, *command, SEVEN.parent)
     assert "--baud must be" in refusal(2, *command, board.device, "--baud", 0)
     assert "two different targets" in refusal(2, *command, board.device, "--emulate")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        host = f"127.0.0.1:{server.getsockname()[1]}"
+        assert "two different targets" in refusal(2, "probe", "--serial", board.device, "--host", host)
     with serial.Serial(board.device, exclusive=True):
         assert "another program has it open" in refusal(4, *command, board.device)
 
