@@ -93,7 +93,7 @@ QUANTIZED = {
     "w": noise(4, 4, 3, 3, dtype=np.int8) // 2, "m": noise(4, 168, dtype=np.int8) // 2,
     "ws": floats(1, 2, 3, 4) / 2000, "wz": np.zeros(4, np.int8), "b": np.arange(4, dtype=np.int32) * 9000,
     "bs": floats(1, 2, 3, 4) / 2000 * np.float32(0.02), "k": noise(4, 1, 1, dtype=np.uint8),
-    "c": noise(*IMAGE, dtype=np.uint8)[::-1],
+    "u": noise(*IMAGE, dtype=np.uint8)[::-1],
 }  # fmt: skip
 QUANTIZED_ROWS = [
     ("y = QLinearConv<pads=[1,1,1,1]>(x, s, z, w, ws, wz, t, o, b)", "IntConv"),
@@ -101,7 +101,7 @@ QUANTIZED_ROWS = [
      "p = Conv(r, f, c) a = Relu(p) y = QuantizeLinear(a, t, o)", "IntConv"),
     ("f = Flatten(x) y = com.microsoft.QGemm<transB=1>(f, s, z, m, ws, wz, b, t, o)", "IntConv"),
     ("y = com.microsoft.QLinearAdd(x, s, z, k, s, o, t, o)", "IntAdd"),
-    ("y = com.microsoft.QLinearMul(x, s, z, c, s, o, t, o)", "IntMul"),
+    ("y = com.microsoft.QLinearMul(x, s, z, u, s, o, t, o)", "IntMul"),
     ("y = com.microsoft.QLinearSigmoid(x, s, z, fine, none)", "Lookup"),
     ("y = com.microsoft.QLinearLeakyRelu<alpha=0.2>(x, s, z, t, o)", "Lookup"),
     ("y = com.microsoft.QLinearSoftmax<axis=-1, opset=13>(x, s, z, fine, none)", "IntSoftmax"),
