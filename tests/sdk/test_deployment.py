@@ -88,8 +88,8 @@ def test_fifty_interruptions(board, bundles, relay, home):
     for seed in range(50):
         shutil.rmtree(shelf)
         shutil.copytree(before, shelf, symlinks=True)
-        # Most bytes are uploads, so every other cut falls among the last few, which check the model and switch to it.
-        relay.sent, relay.cut_after = 0, random.Random(seed).randrange(whole - 2000 if seed % 2 else 1, whole - 200)
+        # Most bytes are uploads, so two cuts in three fall among the last few, which check the model and switch to it.
+        relay.sent, relay.cut_after = 0, whole - random.Random(seed).randrange(200, (whole, 5000, 700)[seed % 3])
         with suppress(armplan.BoardError):  # a cut during the cleaning up is no failure
             jobs["new"].deploy()
         assert relay.sent >= relay.cut_after
