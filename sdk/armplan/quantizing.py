@@ -33,7 +33,7 @@ def _judge(report: Report, recipe: Recipe, listener: Listener) -> None:
     worst = max(report.outputs, key=lambda output: output.error)
     if worst.error <= (recipe.max_error or LARGE_ERROR):
         return
-    loss = f"in int8 the output {worst.name!r} differs from float by {worst.error:.3g} of its spread"
+    loss = f"in int8 the output {worst.name!r} has an error of {worst.error:.3g} against float"
     layers = ", ".join(repr(layer.name) for layer in report.layers[:3])
     remedy = "--keep-float NAME" if recipe.auto_float else "--keep-float NAME, or --auto-float with --max-error"
     advice = f"The worst layers are {layers}. Check the data's mean and scale, then try {remedy}."

@@ -24,7 +24,10 @@ BIN_VALUES = ((np.arange(BINS, dtype=np.uint32) << 16) | 0x8000).view(FLOAT32)
 class Histogram:
     """Binned by each float's top 16 bits, so it needs no range beforehand. Infinities and NaN do not count."""
 
-    counts: Array = field(default_factory=lambda: np.zeros(BINS, np.int64))
+    bins: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Those that are not empty."""
+
+    counts: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     low: float = 0
     high: float = 0
 
@@ -33,19 +36,26 @@ class Histogram:
         if not np.isfinite([low, high]).all():
             values = values[np.isfinite(values)]
             low, high = values.min(initial=0), values.max(initial=0)
-        self.low, self.high = min(self.low, float(low)), max(self.high, float(high))
-        self.counts += np.bincount(np.ravel(values).view(np.uint16)[1::2], minlength=BINS)
+        self._include(np.bincount(np.ravel(values).view(np.uint16)[1::2], minlength=BINS), float(low), float(high))
 
     @staticmethod
     def joined(parts: Sequence[Histogram]) -> Histogram:
-        counts = np.sum([part.counts for part in parts], 0)
-        return Histogram(counts, min(part.low for part in parts), max(part.high for part in parts))
+        whole = Histogram()
+        for part in parts:
+            whole._include(np.bincount(part.bins, part.counts, BINS), part.low, part.high)
+        return whole
 
     def filled(self) -> tuple[Array, Array]:
         """The values that occur, rising, and how often."""
-        bins = np.flatnonzero(self.counts)
-        bins = bins[np.argsort(BIN_VALUES[bins])]
-        return np.clip(BIN_VALUES[bins].astype(np.float64), self.low, self.high), self.counts[bins]
+        values = np.clip(BIN_VALUES[self.bins].astype(np.float64), self.low, self.high)
+        order = np.argsort(values)
+        return values[order], self.counts[order]
+
+    def _include(self, every_count: Array, low: float, high: float) -> None:
+        every_count[self.bins] += self.counts
+        self.bins = np.flatnonzero(every_count > 0)
+        self.counts = every_count[self.bins]
+        self.low, self.high = min(self.low, low), max(self.high, high)
 
 
 def covering(low: float, high: float) -> Quantization:
