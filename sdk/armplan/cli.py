@@ -52,8 +52,8 @@ MODEL = [
 BOARD = click.option("--board", metavar="NAME", help="One of `sdk boards`, auto, or your own .toml profile.")
 PRECISION = click.option("--precision", metavar="float32|fp16", help="Of float layers. fp16 needs a core that has it.")
 BUILD = [
-    PRECISION,
     *MODEL,
+    PRECISION,
     BOARD,
     click.option("--data", type=FILE, metavar="FILE", help="An .npz of the inputs, or an image."),
 ]

@@ -30,6 +30,9 @@ class ModelOptions:
     recipe: Recipe = field(default_factory=Recipe)
     preprocessing: Preprocessing | None = None
 
+    precision: str | None = None
+    """Of float layers: "float32", the default, or "fp16"."""
+
 
 class Model:
     """One model file, or Caffe2's two."""
@@ -45,12 +48,15 @@ class Model:
         return min(file.stem for file in self.files)
 
     def graph(self, listener: Listener = SILENT) -> Graph:
-        if not self.options.quantize:
-            return simplify(self._imported(listener))
-        graph, report = self.quantized(listener)
-        for output in report.outputs:
-            listener.notice(f"in int8, {output.name!r} has an error of {output.error:.3g} against float")
-        return graph
+        if self.options.precision not in (None, "float32", "fp16"):
+            raise UsageError(f"the precision is float32 or fp16, not {self.options.precision!r}")
+        if self.options.quantize:
+            graph, report = self.quantized(listener)
+            for output in report.outputs:
+                listener.notice(f"in int8, {output.name!r} has an error of {output.error:.3g} against float")
+        else:
+            graph = simplify(self._imported(listener))
+        return replace(graph, half_precision=self.options.precision == "fp16")
 
     def quantized(self, listener: Listener = SILENT) -> tuple[Graph, Report]:
         original = self._imported(listener)
