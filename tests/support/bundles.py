@@ -2,19 +2,21 @@
 
 import numpy as np
 
-from armplan_compiler import build, ops, reference
+from armplan_compiler import build, reference
 from armplan_compiler.graph import Graph, constant, named, placeholder
+from support.convolutions import window
 
 SHAPE = (1, 32, 24, 8)
 
 
 def small_network(seed=0):
+    """Dilated, which rules out Winograd: its float rounding depends on where threads cut the rows."""
     random = np.random.default_rng(seed)
     x = image = placeholder("image", SHAPE)
     for name, channels, size in ("first", 24, 1), ("second", 32, 3), ("third", 8, 3):
         with named(name):
             weights = constant(random.normal(0, 0.1, (channels, size, size, x.shape[-1])), np.float32)
-            x = build.conv(x, weights, None, ops.Window(size=(size, size), pads=((size // 2, size // 2),) * 2))
+            x = build.conv(x, weights, None, window(size, dilation=2))
     return Graph({"image": image}, {"features": x})
 
 
