@@ -174,7 +174,7 @@ def test_outputs_are_judged_on_samples_that_did_not_calibrate():
 def test_memory_does_not_grow_with_the_samples():
     def peak(count):
         tracemalloc.start()
-        quantize(graph_of(conv, (1, 32, 32, 3)), Noise(count, (1, 32, 32, 3)), Recipe())
+        quantize(graph_of(conv, (1, 32, 32, 3)), Noise(count, (1, 32, 32, 3)), Recipe(ranges="minmax"))
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return size
