@@ -86,7 +86,8 @@ def compile(
     """Writes a bundle, with the host's results for `data` (or for noise) so that a deployment can be checked."""
     board = find_board(board)
     graph = model.graph(listener)
-    check = Check.of(graph, fit_inputs(data, tensors_of(graph, graph.inputs), listener, graph.preprocessing), listener)
+    inputs = fit_inputs(data, tensors_of(graph, graph.inputs), listener, graph.preprocessing)
+    check = Check.of(graph, inputs, listener, model.options.recipe.max_error)
     bundle = write_bundle(graph, board, folder, listener.step, check.as_files())
     return Compilation(str(folder), board.name, len(bundle.layers), bundle.weights_bytes, bundle.arena_bytes)
 

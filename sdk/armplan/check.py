@@ -22,6 +22,7 @@ from .data import as_npz, read_arrays
 from .listener import Listener
 
 FILE_NAME = "check.npz"
+HALF_LIMIT = "limit/float16"
 
 
 class Rule(StrEnum):
@@ -43,6 +44,15 @@ class Rule(StrEnum):
 
 LIMITS = {Rule.EXACT: 0.0, Rule.LABELS: 0.005, Rule.QUANTIZED: 0.08, Rule.FLOAT32: 5e-4, Rule.FLOAT16: 1e-2}
 
+ADVICE = (
+    "Noise can leave near ties in a detector, so check with a real sample (--data). If that fails too, "
+    "compare with --emulate to tell a fault of the board from one of armplan."
+)
+HALF_ADVICE = (
+    "Half precision can cost a deep network 1 to 2%. If it comes from --precision fp16, leave that out, "
+    "or say what you can accept with --max-error."
+)
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -57,45 +67,48 @@ class Check:
     inputs: Mapping[str, Array]
     expected: Mapping[str, Array]
     rules: Mapping[str, Rule]
+    half_limit: float = LIMITS[Rule.FLOAT16]
 
     @staticmethod
-    def of(graph: Graph, inputs: Mapping[str, Array], listener: Listener) -> Check:
+    def of(graph: Graph, inputs: Mapping[str, Array], listener: Listener, max_error: float | None = None) -> Check:
+        """`max_error` is how far from float32 the user lets --precision fp16 go."""
         listener.step("Running the reference on the host")
         rules = {name: _rule(node, graph.half_precision) for name, node in graph.outputs.items()}
-        return Check(inputs, reference.run(graph, inputs), rules)
+        half_limit = max_error if graph.half_precision and max_error is not None else LIMITS[Rule.FLOAT16]
+        return Check(inputs, reference.run(graph, inputs), rules, half_limit)
 
     def as_files(self) -> dict[str, bytes]:
         inputs = {f"input/{name}": array for name, array in self.inputs.items()}
         expected = {f"{self.rules[name]}/{name}": array for name, array in self.expected.items()}
-        return {FILE_NAME: as_npz(inputs | expected)}
+        return {FILE_NAME: as_npz(inputs | expected | {HALF_LIMIT: np.array(self.half_limit)})}
 
     @staticmethod
     def load(folder: Path) -> Check:
         try:
-            entries = [(key.split("/", 1), array) for key, array in read_arrays(folder / FILE_NAME).items()]
+            arrays = read_arrays(folder / FILE_NAME)
+            half_limit = float(arrays.pop(HALF_LIMIT))
+            entries = [(key.split("/", 1), array) for key, array in arrays.items()]
             return Check(
                 inputs={name: array for (role, name), array in entries if role == "input"},
                 expected={name: array for (role, name), array in entries if role != "input"},
                 rules={name: Rule(role) for (role, name), _ in entries if role != "input"},
+                half_limit=half_limit,
             )
-        except (UsageError, ValueError):
+        except (UsageError, ValueError, KeyError):
             raise UsageError(f"{folder / FILE_NAME} is missing or damaged. Compile the bundle again.") from None
 
     def judge(self, outputs: Mapping[str, Array], board: str) -> tuple[Agreement, ...]:
         """Raises CheckError unless every output holds."""
+        limits = LIMITS | {Rule.FLOAT16: self.half_limit}
         agreements = tuple(
-            Agreement(name, rule, _error(rule, outputs[name], self.expected[name]), LIMITS[rule])
+            Agreement(name, rule, _error(rule, outputs[name], self.expected[name]), limits[rule])
             for name, rule in self.rules.items()
         )
         if wrong := [one for one in agreements if not one.error <= one.limit]:
             faults = "; ".join(f"{one.output!r} is off by {one.error:.3g}, past {one.limit:g}" for one in wrong)
-            halved = any(one.rule is Rule.FLOAT16 for one in wrong)
+            advice = HALF_ADVICE if any(one.rule is Rule.FLOAT16 for one in wrong) else ADVICE
             raise CheckError(
-                f"the results on {board} differ from the host's reference: {faults}. Nothing was deployed.\n"
-                "Noise can leave near ties in a detector, so check with a real sample (--data). If that fails too, "
-                "compare with --emulate to tell a fault of the board from one of armplan."
-                + " With --precision fp16, the model may simply need float32."
-                * halved
+                f"the results on {board} differ from the host's reference: {faults}. Nothing was deployed.\n{advice}"
             )
         return agreements
 

@@ -64,6 +64,7 @@ class Job:
     ) -> None:
         """`source` is a model, or the folder of a bundle, which knows its own board."""
         self._source: Graph | Bundle
+        self._max_error = source.options.recipe.max_error if isinstance(source, Model) else None
         if isinstance(source, Model):
             self._board = board_to_reach(board, target or Target())
             (target or Target()).check(self._board.name, self._board.core)  # before a calibration that takes minutes
@@ -155,7 +156,7 @@ class Job:
 
     def _check(self, data: Data) -> Check:
         if isinstance(self._source, Graph):
-            return Check.of(self._source, self._inputs(data), self._listener)
+            return Check.of(self._source, self._inputs(data), self._listener, self._max_error)
         if data is not None:
             raise UsageError("a bundle is checked with the sample stored in it; give --data to `sdk compile` instead")
         return Check.load(self._source.folder)

@@ -59,3 +59,15 @@ def test_close_results_hold(rule, actual, expected, error):
 def test_wrong_results_fail(rule, actual, expected):
     with pytest.raises(CheckError, match="'y' is off by"):
         judge(rule, actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("half_precision", "max_error", "limit"), [(True, None, 0.01), (True, 0.03, 0.03), (False, 0.03, 5e-4)]
+)
+def test_only_half_precision_takes_the_users_limit(tmp_path, half_precision, max_error, limit):
+    x = placeholder("x", (2,))
+    graph = Graph({"x": x}, {"y": build.add(x, 1)}, half_precision=half_precision)
+    for name, content in Check.of(graph, {"x": np.float32([0, 1])}, Listener(), max_error).as_files().items():
+        (tmp_path / name).write_bytes(content)
+    (agreement,) = Check.load(tmp_path).judge({"y": np.float32([1, 2])}, "the board")
+    assert agreement.limit == limit
