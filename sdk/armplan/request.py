@@ -174,7 +174,8 @@ class Request:
             constants={**configured.constants, **typed.constants},
             precision=typed.precision or configured.precision,
         )
-        idle = [key.replace("_", "-") for key in self.choices if key in ("calibration", *RECIPE_KEYS)]
+        for_int8 = {"calibration", *RECIPE_KEYS} - ({"max_error"} if options.precision == "fp16" else set())
+        idle = [key.replace("_", "-") for key in self.choices if key in for_int8]
         if idle and not options.quantize:
             raise UsageError(f"--{idle[0]} has no effect without --quantize int8. Add that, or leave it out.")
         return Model(*(self.files or self._settings.model), options=options)

@@ -3,6 +3,7 @@ import pytest
 
 from armplan import CheckError, Listener
 from armplan.check import Check, Rule
+from armplan_compiler import build
 from armplan_compiler.graph import FLOAT16, INT8, Graph, Quantization, apply, placeholder
 from armplan_compiler.ops import ArgMax, Cast, Dequantize, Quantize, Unary
 
