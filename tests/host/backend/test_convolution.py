@@ -30,6 +30,7 @@ SHAPES = {
     "wide 3x3": ((14, 13, 64), 64, window(3), 1),
     "wide 3x3 tails": ((11, 18, 43), 36, window(3, pads=((0, 1), (1, 0))), 1),
     "deep 3x3": ((5, 7, 128), 96, window(3), 1),
+    "large 3x3": ((23, 27, 29), 32, window(3), 1),
     "flat 3x3": ((2, 47, 37), 32, window(3), 1),
     "depthwise": ((9, 14, 32), 32, window(3), 32),
     "depthwise one block": ((5, 23, 8), 8, window(3), 8),

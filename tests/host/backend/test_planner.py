@@ -185,3 +185,11 @@ def test_activations_beyond_the_address_space_are_refused():
     x = image(40_000, 40_000, 1)
     with pytest.raises(ModelError, match="2 GiB"):
         make_plan(Graph({"x": x}, {"y": lookup(x)}), A9)
+
+
+def test_an_elementwise_step_finds_a_single_row_below_its_halo(shrink_cache):
+    shrink_cache("portable", 256)
+    x = placeholder("x", (1, 1, 7, 11), INT8)
+    graph = Graph({"x": x}, {"y": int_conv(lookup(int_conv(x, 11, POINTWISE)), 11)})
+    assert len(kinds_by_stage(make_plan(graph, CORES["portable"]))) == 1
+    assert_exact(graph)

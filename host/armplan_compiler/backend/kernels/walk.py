@@ -105,7 +105,9 @@ def _image_strides(shape: Shape, dtype: DType, strides: Strides, whole: Shape) -
     # Only a tensor of four axes is stored with a width, so more axes in front can change what its rows are.
     if image_shape(shape) != (rows, width, channels) or (rows > 1 and padded[:row_axes] != whole[:row_axes]):
         return None
-    return strides.row * (rows > 1), strides.pixel * (width > 1), dtype.itemsize * (channels > 1)
+    # An image of one row keeps its stride, which leads past the halo above it. Only a repeated row has none.
+    row_step = strides.row if rows == image_shape(whole)[0] else 0
+    return row_step, strides.pixel * (width > 1), dtype.itemsize * (channels > 1)
 
 
 def fits_image(node: Node) -> bool:
