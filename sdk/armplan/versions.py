@@ -53,11 +53,12 @@ def status(transport: Transport, folder: str, name: str | None) -> Status:
 def rollback(transport: Transport, folder: str, name: str | None) -> Status:
     """Deploys the previous version anew, from the board's own copy. A second rollback undoes the first."""
     shelf = Shelf(transport, folder, _choose(transport, folder, _names(transport, folder, f"current/{SUMS}"), name))
-    _, sums = _record(shelf, "previous")
+    # By its own name: another command may move the link between one file and the next.
+    previous, sums = _record(shelf, "previous")
     if not sums:
         raise BoardError(f"{transport.name} has only one version of {shelf.name}, so there is none to go back to.")
     with shelf.workplace() as (work, _):
-        shelf.link("previous", f"{work}/bundle", [*sums, SUMS])
+        shelf.link(quote(previous), f"{work}/bundle", [*sums, SUMS])
         if damaged := _damaged(shelf, f"{work}/bundle", sums):
             raise BoardError(
                 f"the previous version of {shelf.name} on {transport.name} is damaged ({', '.join(damaged)}), "
