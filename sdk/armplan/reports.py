@@ -10,7 +10,7 @@ from typing import Any
 
 from armplan_compiler.backend.plan import Layer
 from armplan_compiler.bundle import Tensor
-from armplan_compiler.graph import Array, Shape
+from armplan_compiler.graph import Array
 from armplan_compiler.quantizer import Report
 
 from .board_python import PythonUse
@@ -158,15 +158,7 @@ class Deployment:
 
 
 @dataclass(frozen=True)
-class LayerTime:
-    name: str
-    kind: str
-    kernel: str
-    shape: Shape
-    dtype: str
-    macs: int
-    stage: int
-    live_bytes: int
+class LayerTime(Layer):
     mean_ms: float
     share: float
     gmacs_per_second: float
