@@ -98,3 +98,8 @@ def test_extreme_products_do_not_overflow(core, weight):
 
     graph, inputs = layers(extreme, np.int8, ["pointwise", "stem", "wide 3x3", "depthwise", "depthwise 5x5"])
     check(core, graph, {name: np.where(x < 100, -128, 127).astype(np.int8) for name, x in inputs.items()})
+
+
+@pytest.mark.parametrize("core", ["cortex-a9", "cortex-a53", "cortex-a76"])
+def test_nine_bit_weights_that_peak_at_127_are_not_taken_for_int8(core):
+    check(core, *layers(lambda *layer: int_conv(*layer, limits=(-200, 127)), np.int8, ["pointwise", "stem"]))

@@ -28,7 +28,7 @@ def _products(node: Node, core: Core) -> tuple[list[Product], int]:
         return [tiling.FLOAT16_LANES if node.dtype == FLOAT16 else single], 0
     lowest, highest = int(op.weights.min()), int(op.weights.max())
     offset = 0 if lowest >= -128 and highest <= 127 else highest - 127
-    if offset and not (wide and op.groups == 1 and highest - lowest <= 255):
+    if highest - lowest > 255 or (offset and not (wide and op.groups == 1)):
         return [tiling.INT9_LANES], 0
     if core.dot_product and wide:
         return [tiling.DOT_PRODUCTS], offset
