@@ -18,6 +18,7 @@ from typing import TypeAlias
 
 from armplan_boards import Core
 
+from .build_cache import BuildCache
 from .errors import ModelError, UsageError
 from .sources import ENTRY_UNIT, INCLUDE_FOLDERS, RUNNER_UNIT, SYSTEM_UNITS, Sources, write_files
 
@@ -84,23 +85,26 @@ def silent(step: str) -> None:
 def build_runner(sources: Sources, core: Core, destination: Path, progress: Progress = silent) -> None:
     """A program that, for a board, needs no library at all."""
     system = _PLATFORMS[core.architecture]
-    objects = _compile(sources, core, system.runner_target, (*SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT))
-    shutil.copy(_link(objects, system.runner_target, system.link_cpu, system.runner_flags, progress), destination)
+    with _builds().in_use():
+        objects = _compile(sources, core, system.runner_target, (*SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT))
+        shutil.copy(_link(objects, system.runner_target, system.link_cpu, system.runner_flags, progress), destination)
 
 
 def build_library(sources: Sources, core: Core, destination: Path, progress: Progress = silent) -> None:
     """A shared library for glibc 2.17 and later."""
     system = _PLATFORMS[core.architecture]
-    objects = _compile(sources, core, system.library_target, SYSTEM_UNITS)
-    shutil.copy(_link(objects, system.library_target, system.link_cpu, system.library_flags, progress), destination)
+    with _builds().in_use():
+        objects = _compile(sources, core, system.library_target, SYSTEM_UNITS)
+        shutil.copy(_link(objects, system.library_target, system.link_cpu, system.library_flags, progress), destination)
 
 
 def build_freestanding(source: Path, architecture: str) -> bytes:
     """The smallest program that one file makes, with the kernel's headers and no C library."""
     target, cpu = _FREESTANDING_TARGETS[architecture]
     options = ["-target", target, f"-mcpu={cpu}", *_FREESTANDING_FLAGS]
-    unit = _cached([*options, "-c", source.name], {source.name: source.read_bytes()}, ".o")
-    return _cached([*options, "-nostdlib", "-static", "-s", "-Wl,--gc-sections", str(unit)], {}, "").read_bytes()
+    with _builds().in_use():
+        unit = _cached([*options, "-c", source.name], {source.name: source.read_bytes()}, ".o")
+        return _cached([*options, "-nostdlib", "-static", "-s", "-Wl,--gc-sections", str(unit)], {}, "").read_bytes()
 
 
 def _compile(sources: Sources, core: Core, target: str, system_units: Sequence[str]) -> list[Path]:
@@ -128,22 +132,19 @@ def _link(objects: Sequence[Path], target: str, cpu: str, flags: Sequence[str], 
 
 
 def _cached(arguments: Sequence[str], files: Mapping[str, bytes], suffix: str, context: str = "") -> Path:
-    """What the compiler makes of these files. It appears in one rename, so processes can share the cache."""
+    """What the compiler makes of these files."""
+
+    def make(scratch: Path) -> Path:
+        write_files(files, scratch)
+        _zig_cc([*arguments, "-o", f"product{suffix}"], scratch)
+        return scratch / f"product{suffix}"
+
     key = hashlib.sha256(repr((_zig_version(), context, arguments, files)).encode()).hexdigest()[:32]
-    product = cache_folder() / "builds" / f"{key}{suffix}"
-    try:
-        if not product.exists():
-            product.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=product.parent) as scratch:
-                write_files(files, Path(scratch))
-                _zig_cc([*arguments, "-o", f"product{suffix}"], Path(scratch))
-                Path(scratch, f"product{suffix}").replace(product)
-    except OSError as error:
-        raise UsageError(
-            f"cannot build in the cache {product.parent}: {error.strerror}. "
-            "Make room there, or set XDG_CACHE_HOME to a folder that you can write to."
-        ) from None
-    return product
+    return _builds().product(f"{key}{suffix}", make)
+
+
+def _builds() -> BuildCache:
+    return BuildCache(cache_folder() / "builds")
 
 
 def _zig_cc(arguments: Sequence[str], folder: Path) -> str:
