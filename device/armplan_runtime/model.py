@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Mapping
 import numpy as np
 
 from .library import MAX_THREADS, ffi, load_library, memory_of, open_model, text
-from .manifest import MANIFEST, BundleError, read_manifest
+from .manifest import LIBRARY, MANIFEST, WEIGHTS, BundleError, read_manifest, require_whole
 from .tensors import Tensor, check_inputs, tensors_from
 
 if TYPE_CHECKING:
@@ -23,12 +23,13 @@ class Model:
     def __init__(self, bundle: str | os.PathLike[str], threads: int | None = None) -> None:
         folder = Path(bundle).resolve()  # a deployment may move the link `current` at any moment
         manifest = read_manifest(folder)
+        require_whole(folder, manifest, (MANIFEST, LIBRARY, WEIGHTS))
         try:
             self.target: dict[str, Any] = manifest["target"]
             self.layers: list[dict[str, Any]] = manifest["layers"]
             self.inputs, self.outputs = tensors_from(manifest["inputs"]), tensors_from(manifest["outputs"])
             self.threads: int = self.target["threads"] if threads is None else threads
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, ValueError):
             raise BundleError(f"{folder / MANIFEST} is damaged. Compile the model again.") from None
         if not isinstance(self.threads, (int, np.integer)) or not 1 <= self.threads <= MAX_THREADS:
             raise ValueError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {self.threads!r}")

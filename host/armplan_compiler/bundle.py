@@ -14,7 +14,20 @@ from typing import Any
 import numpy as np
 
 from armplan_boards import CORES, Board, Core
-from armplan_runtime.manifest import FORMAT, LIBRARY, MANIFEST, RUNNER, VERSION, WEIGHTS, BundleError, read_manifest
+from armplan_runtime.manifest import (
+    FORMAT,
+    LIBRARY,
+    MANIFEST,
+    RUNNER,
+    SUMMED,
+    SUMS,
+    VERSION,
+    WEIGHTS,
+    BundleError,
+    read_manifest,
+    require_whole,
+    write_sums,
+)
 
 from .backend.plan import Layer, Plan
 from .backend.planner import make_plan
@@ -60,14 +73,16 @@ class Bundle:
     @staticmethod
     def open(folder: str | Path) -> Bundle:
         try:
-            bundle = _from_manifest(Path(folder), read_manifest(Path(folder)))
+            manifest = read_manifest(Path(folder))
+            bundle = _from_manifest(Path(folder), manifest)
+            present = {path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()}
+            if missing := [name for name in bundle.files if name not in present]:
+                raise UsageError(f"the bundle {folder} has lost {', '.join(missing)}. Compile the model again.")
+            require_whole(Path(folder), manifest, SUMMED)
         except BundleError as error:
             raise UsageError(str(error)) from None
         except (KeyError, TypeError, ValueError):
             raise UsageError(f"{Path(folder, MANIFEST)} is damaged. Compile the model again.") from None
-        present = {path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()}
-        if missing := [name for name in bundle.files if name not in present]:
-            raise UsageError(f"the bundle {folder} has lost {', '.join(missing)}. Compile the model again.")
         return bundle
 
     @property
@@ -135,11 +150,12 @@ def _fill(
     sources = gather_sources(plan)
     binding = {f"{PACKAGE.name}/{path.name}": path.read_bytes() for path in PACKAGE.glob("*.py")}
     files = {**sources.files, **binding, **extras, WEIGHTS: plan.weights, "Makefile": makefile(sources, board.core)}
-    manifest = _manifest(graph, board, plan) | {"files": sorted([*files, MANIFEST, RUNNER, LIBRARY])}
+    manifest = _manifest(graph, board, plan) | {"files": sorted([*files, MANIFEST, RUNNER, LIBRARY, SUMS])}
     write_files(files | {MANIFEST: f"{json.dumps(manifest, indent=1)}\n".encode()}, folder)
     progress(f"Compiling for {board.name}")
     build_runner(sources, board.core, folder / RUNNER, progress)
     build_library(sources, board.core, folder / LIBRARY, progress)
+    write_sums(folder)
 
 
 def _manifest(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
@@ -192,7 +208,7 @@ def _outdated_entries(folder: Path) -> set[str]:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] == FORMAT:
             return {name.partition("/")[0] for name in manifest["files"]}
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
     raise UsageError(f"{folder} exists and is not a bundle, so it was left alone. Remove it, or choose another place.")
 

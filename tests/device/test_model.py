@@ -158,7 +158,7 @@ def test_wrong_thread_counts(folder, threads):
         ("weights.bin", None, "No such file"),
         ("weights.bin", lambda data: data[:-64], "cut short"),
         ("libplan.so", None, "No such file"),
-        ("libplan.so", lambda data: b"", "too short"),
+        ("libplan.so", lambda data: data[: len(data) // 2], "cut short"),
     ],
 )
 def test_damaged_bundles(folder, tmp_path, name, change, message):

@@ -120,7 +120,7 @@ def test_only_changed_files_travel(board, bundles, relay):
         f"first {first} bytes, unchanged {relay.sent}, of which not the sample {besides_the_sample}; weights {weights}"
     )
     assert besides_the_sample < weights / 2
-    assert {"weights.bin"} <= set(new.deploy().sent) <= {"weights.bin", "runner", "libplan.so"}
+    assert {"weights.bin"} <= set(new.deploy().sent) <= {"weights.bin", "runner", "libplan.so", "SHA256SUMS"}
     assert old.deploy().sent == {}
 
 

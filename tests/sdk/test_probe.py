@@ -10,6 +10,7 @@ from armplan import BoardError, Listener
 from armplan.board_fit import NEEDS, board_to_build, identify
 from armplan.probe import System, read_cpuinfo
 from armplan_boards import CORES, load_board
+from armplan_runtime.manifest import write_sums
 from support.arm_root import arm_root
 from support.sdk_command import DIGITS, refusal, report, sdk
 from support.ssh_board import PI4_32_BIT, ZYNQ, ZYNQMP, Hardware, ssh_board
@@ -106,6 +107,7 @@ def test_a_full_disk_keeps_the_old_version(bundle_for, home):
     small_disk = "mount -t tmpfs -o size=1m tmpfs var/tmp; echo 'tmpfs /var/tmp tmpfs rw 0 0' >> proc/mounts"
     large = shutil.copytree(bundle_for("zynq"), home / "digits")
     (large / "weights.bin").write_bytes(bytes(1 << 20))
+    write_sums(large)
     with ssh_board(home / "board", mounts=small_disk) as board:
         login = *board.login, "--folder", "/var/tmp"
         assert "is in RAM" in sdk("deploy", bundle_for("zynq"), *login).stderr

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from armplan.cli import main
 from armplan.data import read_arrays, write_arrays
+from armplan_runtime.manifest import write_sums
 
 EXAMPLE = Path(__file__).parents[2] / "examples/digits"
 DIGITS = EXAMPLE / "digits.tflite"
@@ -40,4 +41,5 @@ def with_wrong_answer(bundle, folder):
 def with_runner(bundle, folder, script):
     shutil.copytree(bundle, folder)
     (folder / "runner").write_text(f"#!/bin/sh\n{script}\n")
+    write_sums(folder)
     return folder

@@ -40,9 +40,11 @@ endif
 
 runner: build/$(NATIVE)/runtime/runner.c.o $(OBJECTS)
 	$(CC) $(CPU_FLAGS) $(LDFLAGS) -o $@ $^ -lm -lpthread
+	sha256sum $@ >> SHA256SUMS
 
 libplan.so: $(OBJECTS)
 	$(CC) $(CPU_FLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic -Wl,-z,noexecstack -o $@ $^ -lm -lpthread
+	sha256sum $@ >> SHA256SUMS
 
 build/%.o: % $(HEADERS) build/command
 	@mkdir -p $(@D)
