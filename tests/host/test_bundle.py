@@ -20,14 +20,11 @@ from armplan_compiler.sources import gather_sources
 from armplan_compiler.toolchain import build_runner
 from armplan_runtime import Model
 from support.bundles import SHAPE, assert_right, sample, small_network
+from support.folders import contents
 from support.plans import CORE_NAMES, run_plan
 
 LOCAL = load_board("local")
 DOCS = Path(__file__).parents[2] / "docs"
-
-
-def contents(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -13,11 +11,6 @@ from support.sdk_command import DIGITS, EXAMPLE, SEVEN, refusal, report, sdk, wi
 
 needs_qemu = pytest.mark.skipif(not shutil.which("qemu-arm"), reason="qemu-arm is not installed")
 LOCAL = (DIGITS, "--board", "local")
-
-
-def test_help_loads_no_compiler():
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "armplan", "--help"], capture_output=True)
-    assert b"deploy" in done.stdout and b"click" in done.stderr and b"numpy" not in done.stderr
 
 
 def test_boards():

@@ -1,0 +1,5 @@
+"""What a folder holds, for comparing one with another."""
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
