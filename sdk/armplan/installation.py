@@ -1,7 +1,7 @@
 """Puts a bundle's files on a board's shelf, sending only those that it lacks."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 from shlex import join, quote
@@ -51,8 +51,8 @@ class Installation:
         """The size of each file that the board did not have."""
 
     @contextmanager
-    def staged(self, listener: Listener) -> Iterator[None]:
-        """Within the block, `folder` holds the verified files."""
+    def staged(self, listener: Listener, vet: Callable[[Mapping[str, int]], None] | None = None) -> Iterator[None]:
+        """Within the block, `folder` holds the verified files. `vet` may refuse what is about to be `sent`."""
         with self._shelf.workplace() as (work, abandoned):
             self._work, self._staging = work, f"{work}/bundle"
             self.work, self.folder = f"{self._shelf.home}/{work}", f"{self._shelf.home}/{self._staging}"
@@ -62,6 +62,9 @@ class Installation:
                 missing = missing and self._borrow(source, missing)
             if abandoned:
                 self._shelf.chore("clear interrupted uploads", join(["rm", "-rf", *abandoned]))
+            self.sent = {path: len(self._files[path]) for path in missing}
+            if vet:
+                vet(self.sent)
             if missing:
                 self._upload(missing, listener)
             if RUNNER in self._files:
@@ -90,7 +93,6 @@ class Installation:
         return missing
 
     def _upload(self, paths: Sequence[str], listener: Listener) -> None:
-        self.sent = {path: len(self._files[path]) for path in paths}
         size = sum(self.sent.values())
         self._check_room(size)
         listener.step(f"Sending {size / 1e6:.1f} MB to {self._transport.name}")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -17,6 +18,7 @@ from armplan_runtime.manifest import RUNNER, WEIGHTS
 
 from .board_choice import UNPROBED, board_of, board_to_reach
 from .board_fit import board_to_build, check_runs
+from .board_memory import check_memory
 from .board_python import python_use
 from .check import Check
 from .data import Data, describe, fit_inputs, write_arrays
@@ -179,7 +181,8 @@ class Job:
             names = deployed_files(bundle) if check else (RUNNER, WEIGHTS)
             files = {name: (bundle.folder / name).read_bytes() for name in names}
             installation = Installation(transport, self._name, files, system.storage if system else None)
-            stack.enter_context(installation.staged(self._listener))
+            vet = partial(check_memory, bundle, self._threads, system) if system else None
+            stack.enter_context(installation.staged(self._listener, vet))
             runner = Runner(transport, bundle, installation, self._threads, self._target.timeout)
             if inputs is not None:
                 runner.give(inputs)
