@@ -1,6 +1,5 @@
 """Samples with the class that each belongs to: an .npz, a folder for each class, or a CSV file."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,8 @@ from armplan_compiler.graph import Array
 from armplan_compiler.preprocessing import Preprocessing
 from armplan_compiler.quantizer import Samples
 
-from .images import ImageInput, images_in, is_image
+from .images import ImageInput, images_in
+from .label_table import read_lines, read_table
 from .listener import Listener
 from .samples import LABELS, ArraySamples, Dataset, ImageSamples
 from .spelling import format_shape
@@ -37,7 +37,7 @@ class LabelledData:
     ) -> tuple[Samples, Array]:
         source = Path(self.source) if isinstance(self.source, str) else self.source
         if isinstance(source, Path) and (source.is_dir() or source.suffix.lower() == ".csv"):
-            named = _in_folders(source, listener) if source.is_dir() else _in_table(source)
+            named = _in_folders(source, listener) if source.is_dir() else read_table(source, listener, not self.classes)
             samples = ImageSamples([file for file, _ in named], ImageInput.of(inputs, preprocessing, listener))
             return samples, self._numbered([name for _, name in named], listener) + self.label_offset
         arrays = ArraySamples(source, inputs, preprocessing, listener)
@@ -45,7 +45,7 @@ class LabelledData:
 
     def _numbered(self, names: Sequence[str], listener: Listener) -> Array:
         if self.classes:
-            classes = [line.strip() for line in _lines(self.classes)]
+            classes = [line.strip() for line in read_lines(self.classes)]
         elif all(name.isdecimal() for name in names):
             return np.array([int(name) for name in names])
         else:
@@ -64,30 +64,9 @@ def _in_folders(folder: Path, listener: Listener) -> list[tuple[Path, str]]:
     return [(file, file.relative_to(folder).parts[0]) for file in files]
 
 
-def _in_table(table: Path) -> list[tuple[Path, str]]:
-    rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(csv.reader(_lines(table)), 1)]
-    rows = [(line, row) for line, row in rows if any(row)]
-    has_header = bool(rows) and not is_image(Path(rows[0][1][0]))
-    for line, row in rows[has_header:]:
-        if len(row) < 2 or not row[1] or not is_image(Path(row[0])):
-            raise UsageError(f"line {line} of {table} must be an image's path, a comma, then its label, not {row}")
-    if not rows[has_header:]:
-        raise UsageError(f"{table} holds no samples. Expected lines of an image's path, a comma, then its label.")
-    return [(table.parent / row[0].replace("\\", "/"), row[1]) for _, row in rows[has_header:]]
-
-
 def _in_arrays(source: Path | Mapping[str, Array], count: int) -> Array:
     origin, stack = source if isinstance(source, Path) else "the data", stacks_in(source).get(LABELS)
     if stack is None or stack.shape not in ((count,), (count, 1)) or stack.dtype.kind not in "iu":
         found = "none" if stack is None else f"{stack.dtype} {format_shape(stack.shape)}"
         raise UsageError(f"{origin} needs an array {LABELS!r} of {count} whole class numbers, but has {found}")
     return next(pieces(stack, (count,), [0])).astype(np.int64)
-
-
-def _lines(file: Path) -> list[str]:
-    try:
-        return file.read_text(encoding="utf-8-sig").splitlines()
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{file} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
