@@ -10,6 +10,7 @@ from typing import Any
 from .cores import CORES, KIB, Core
 
 PROFILES = Path(__file__).parent / "profiles"
+VERSION = 1
 MAX_THREADS = 64
 
 
@@ -61,13 +62,19 @@ def _read(path: Path) -> Board:
         return _board(path.stem, tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise BoardFileError(f"Cannot read the board profile {path}: {error.strerror}.") from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise BoardFileError(f"The board profile {path} is not TOML in UTF-8: {error}.") from None
+    except UnicodeDecodeError:
+        raise BoardFileError(f"The board profile {path} is not TOML in UTF-8. Save it with that encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BoardFileError(
+            f"The board profile {path} is not TOML: {error}. "
+            'Lines look like core = "cortex-a53", with plain spaces and straight quotes.'
+        ) from None
     except BoardFileError as error:
         raise BoardFileError(f"In the board profile {path}: {error}") from None
 
 
 _KEY_TYPES = {
+    "version": int,
     "description": str,
     "core": str,
     "threads": int,
@@ -77,10 +84,14 @@ _KEY_TYPES = {
     "baud": int,
     "compatible": list,
 }
-_TYPE_NAMES = {str: "a quoted string", int: "a whole number above 0", list: "a list of quoted strings"}
+_TYPE_NAMES = {str: "a quoted string", int: "a whole number above 0, without quotes", list: "a list of quoted strings"}
 
 
 def _board(name: str, table: Mapping[str, Any]) -> Board:
+    if isinstance(version := table.get("version", 1), int) and version > VERSION:
+        raise BoardFileError(
+            f"It has format version {version}, and this armplan reads version {VERSION}. Upgrade armplan."
+        )
     for key, value in table.items():
         _check(key, value)
     if "core" not in table:

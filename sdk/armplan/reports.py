@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from armplan_compiler.backend.plan import Layer
@@ -19,6 +19,7 @@ from .measuring.health import Health
 from .measuring.peak import Peak
 
 NS_PER_MS = 1e6
+MEASUREMENT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,9 @@ class Run:
 
 @dataclass(frozen=True)
 class Measurement:
+    version: int = field(default=MEASUREMENT_VERSION, kw_only=True)
+    """Of these fields, which `sdk compare` reads back. It rises when one changes its name or meaning."""
+
     model: str
     macs: int
     conditions: Conditions

@@ -16,7 +16,7 @@ from .model import ModelOptions
 from .spelling import format_shape, parse_shape, suggestion
 from .target import Target
 
-FILE_NAME = "armplan.toml"
+FILE_NAME, VERSION = "armplan.toml", 1
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ CHOICE_KEYS = {
     "auto-float": FLAG,
 }
 TOP_KEYS = {"model": TEXTS, "data": TEXT, "board": TEXT, "output": TEXTS, "input": TABLE, "set": TABLE, "boards": TABLE}
-TOP_KEYS |= {"precision": TEXT, **CHOICE_KEYS}
+TOP_KEYS |= {"version": COUNT, "precision": TEXT, **CHOICE_KEYS}
 BOARD_KEYS = {
     "host": TEXT,
     "identity": TEXT,
@@ -111,6 +111,8 @@ def _faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
 
 
 def _settings(table: dict[str, Any], folder: Path) -> Settings:
+    if _is_count(version := table.get("version", 1)) and version > VERSION:
+        raise UsageError(f"it has format version {version}, and this armplan reads version {VERSION}. Upgrade armplan.")
     if isinstance(table.get("board"), dict):
         raise UsageError("a board's table is spelled [boards.NAME], with an s")
     _check(table, TOP_KEYS, "at the top")

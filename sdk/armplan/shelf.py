@@ -6,6 +6,7 @@ FOLDER/NAME/version-ID/  a bundle, which gets this name once it is verified, and
     .previous            a link to the version that it replaced
 FOLDER/NAME/current      a link to the deployed version, replaced in one rename
 FOLDER/NAME/previous     a link to current/.previous, so that the same rename moves it too
+FOLDER/NAME/layout-N     marks a later layout than this one, which is version 1 and has no mark
 
 There is no lock to go stale. A version is deleted only if no link leads to it and no work-ID is making it.
 """
@@ -26,6 +27,8 @@ from .storage import shown
 from .transports.base import Transport
 
 SUMS = ".sums"
+LAYOUT = 1
+LAYOUT_MARK = re.compile(r"layout-([0-9]{1,9})")
 ABANDONED_SECONDS = 7 * 24 * 3600
 WORK = re.compile(r"work-(?P<began>\d+)-(?P<machine>\w+)-(?P<process>\d{1,9})-\w+")
 THIS_MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]
@@ -55,11 +58,23 @@ class Shelf:
             # The second try is for a command that, on ending, removed the empty folders meanwhile.
             script = f"{{ mkdir -p {bundle} 2> /dev/null || mkdir -p {bundle}; }} && ls {home}"
             entries = self.transport.chore(f"make the folder {shown(self.home)}", script).split()
+            self._check_marks(entries)
             yield work, list(filter(_is_abandoned, entries))
         finally:
             _in_progress.discard(work)
             with suppress(BoardError):  # a lost connection has its own message
                 self.transport.chore("clean up", f"rm -rf {home}/{work}; {self.prune}")
+
+    def check_layout(self) -> None:
+        self._check_marks(self.chore("list the versions", "ls").split())
+
+    def _check_marks(self, entries: Iterable[str]) -> None:
+        layout = max((int(mark[1]) for mark in map(LAYOUT_MARK.fullmatch, entries) if mark), default=1)
+        if layout > LAYOUT:
+            raise BoardError(
+                f"{shown(self.home)} on {self.transport.name} has layout version {layout}, and this armplan reads "
+                f"version {LAYOUT}, so it was left alone. Upgrade armplan, or give another --folder."
+            )
 
     @property
     def prune(self) -> str:

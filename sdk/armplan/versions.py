@@ -1,6 +1,7 @@
 """What is deployed on a board: list it, go back a version, or remove it."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from shlex import quote
@@ -47,12 +48,13 @@ class Removal:
 def status(transport: Transport, folder: str, name: str | None) -> Status:
     names = _names(transport, folder, f"current/{SUMS}")
     wanted = names if name is None else [_choose(transport, folder, names, name)]
-    return Status(transport.name, tuple(_deployed(Shelf(transport, folder, each)) for each in wanted))
+    return Status(transport.name, tuple(_deployed(_shelf(transport, folder, each)) for each in wanted))
 
 
 def rollback(transport: Transport, folder: str, name: str | None) -> Status:
     """Deploys the previous version anew, from the board's own copy. A second rollback undoes the first."""
-    shelf = Shelf(transport, folder, _choose(transport, folder, _names(transport, folder, f"current/{SUMS}"), name))
+    names = _names(transport, folder, f"current/{SUMS}")
+    shelf = _shelf(transport, folder, _choose(transport, folder, names, name))
     # By its own name: another command may move the link between one file and the next.
     previous, sums = _record(shelf, "previous")
     if not sums:
@@ -71,16 +73,23 @@ def rollback(transport: Transport, folder: str, name: str | None) -> Status:
 def remove(transport: Transport, folder: str, name: str) -> Removal:
     """Deletes every version, and any interrupted upload. Files that the user put beside them stay."""
     names = _names(transport, folder, "version-*", "work-*")
-    shelf = Shelf(transport, folder, _choose(transport, folder, names, name))
+    shelf = _shelf(transport, folder, _choose(transport, folder, names, name))
     shelf.chore(f"remove {shelf.name}", "rm -f current previous; rm -rf work-* version-*")
     transport.chore("clean up", shelf.prune)
     return Removal(transport.name, shelf.home)
 
 
 def _names(transport: Transport, folder: str, *patterns: str) -> list[str]:
-    """Of the models whose folders hold a match."""
-    script = f"cd {quote(folder)} && ls -d {' '.join(f'*/{pattern}' for pattern in patterns)}; true"
-    return sorted({line.partition("/")[0] for line in transport.chore("list the models", script).splitlines()})
+    """Of the models whose folders hold a match, or have a layout in which we could not tell."""
+    paths = " ".join(f"./*/{pattern}" for pattern in (*patterns, "layout-[0-9]*"))
+    script = f"cd {quote(folder)} && ls -d {paths}; true"
+    return sorted(set(re.findall(r"^\./([^/\n]+)/", transport.chore("list the models", script), re.MULTILINE)))
+
+
+def _shelf(transport: Transport, folder: str, name: str) -> Shelf:
+    shelf = Shelf(transport, folder, name)
+    shelf.check_layout()
+    return shelf
 
 
 def _choose(transport: Transport, folder: str, names: list[str], name: str | None) -> str:
@@ -112,9 +121,9 @@ def _version(shelf: Shelf, link: str) -> Version | None:
 
 def _record(shelf: Shelf, link: str) -> tuple[str, dict[str, str]]:
     """The folder that the link leads to, and what its files should be."""
-    script = f"cd {link} 2> /dev/null || exit 0; pwd -P; cat {SUMS} || true"
-    place, _, listing = shelf.chore(f"read the {link} version", script).partition("\n")
-    return place.rpartition("/")[2], parse_sums(listing)
+    script = f'cd {link} 2> /dev/null || exit 0; place=$(pwd -P); echo "${{place##*/}}"; cat {SUMS} || true'
+    folder, _, listing = shelf.chore(f"read the {link} version", script).partition("\n")
+    return folder, parse_sums(listing)
 
 
 def _damaged(shelf: Shelf, folder: str, sums: dict[str, str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from armplan_compiler.errors import UsageError
 
-from ..reports import Conditions
+from ..reports import MEASUREMENT_VERSION, Conditions
 
 TIMES = {
     "median_ms": "median",
@@ -75,6 +75,11 @@ def _read(file: Path) -> Result:
 
 
 def _result(file: str, saved: Mapping[str, Any]) -> Result:
+    if "version" in saved and saved["version"] > MEASUREMENT_VERSION:
+        raise UsageError(
+            f"{file} has format version {saved['version']}, and this armplan reads version {MEASUREMENT_VERSION}. "
+            "Upgrade armplan, or measure again with this one."
+        )
     details: dict[str, float] = defaultdict(float)
     if "layers" in saved:
         kind, ms, peak_bytes = "profile", float(saved["total_ms"]), None
