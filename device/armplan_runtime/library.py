@@ -43,6 +43,8 @@ _UNREADABLE_WEIGHTS = 3
 def load_library(folder: Path, target: Mapping[str, Any]) -> Any:
     try:
         return ffi.dlopen(_spelled_by_inode(folder.resolve() / LIBRARY))
+    except UnicodeEncodeError:
+        raise BundleError(f"cffi cannot load from {folder}, whose path is not UTF-8. Rename or move it.") from None
     except OSError as error:
         raise BundleError(
             f"cannot load {folder / LIBRARY}, which was built for {target['board']} ({target['architecture']}), into "

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -121,6 +123,8 @@ def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str
     from .request import Request
     from .terminal import Terminal
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale's encoding may lack a name's script
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with closing(Terminal()) as terminal:
             report = action(Request(terminal, **flags))
@@ -132,7 +136,7 @@ def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str
         raise SystemExit(error.exit_status) from None
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
-    click.echo(render.as_json(report) if as_json else "\n".join(render.as_text(report)))
+    click.echo(render.as_json(report) if as_json else render.for_terminal(render.as_text(report)))
     if failure := getattr(report, "exit_status", 0):  # of some among several boards
         raise SystemExit(failure)
 

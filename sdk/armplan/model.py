@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from armplan_compiler.errors import UsageError
+from armplan_compiler.errors import ModelError, UsageError
 from armplan_compiler.graph import Graph, Shape
 from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.passes import simplify
@@ -14,6 +14,9 @@ from armplan_compiler.quantizer import Recipe, Report
 from .listener import SILENT, Listener
 from .quantizing import quantized
 from .samples import Dataset
+
+MAX_NAME_BYTES = 65_000
+"""A member of a ZIP archive, and so of an .npz file, has a name of less than 64 KiB."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +74,19 @@ class Model:
         graph = import_model(self.files, ImportOptions(options.inputs, options.outputs, options.constants))
         for notice in graph.notices:
             listener.notice(notice)
+        for name in *graph.inputs, *graph.outputs:
+            _check_name(name, self.files[0])
         if graph.preprocessing is None:
             return replace(graph, preprocessing=options.preprocessing)
         if options.preprocessing not in (None, replace(graph.preprocessing, built_in=False)):
             raise UsageError(f"{self.files[0]} records other image options. Leave yours out, or quantize it again.")
         return graph
+
+
+def _check_name(name: str, file: Path) -> None:
+    """An input's or output's name is a key in .npz files and a string in C. Either would be cut short."""
+    if "\0" in name or len(name.encode()) > MAX_NAME_BYTES:
+        raise ModelError(
+            f"{file} has an input or output named {name[:80]!r}, but such a name can hold no NUL and at most "
+            f"{MAX_NAME_BYTES:,} bytes. Rename the tensor, and export the model again."
+        )

@@ -43,8 +43,12 @@ def as_json(report: object) -> str:
     return json.dumps(report, default=_plain, indent=2)
 
 
+def for_terminal(lines: Iterable[str]) -> str:
+    return "\n".join(map(printable, lines))
+
+
 def error_as_text(error: ArmplanError) -> str:
-    return "\n".join(map(printable, f"Error: {error}".split("\n")))
+    return for_terminal(f"Error: {error}".split("\n"))
 
 
 def error_as_json(error: ArmplanError) -> str:
@@ -105,7 +109,7 @@ def _quantized_model(report: QuantizedModel) -> Iterable[str]:
     judges = f"{found.held_out_samples} more" if found.held_out_samples else "the same, which flatters it"
     yield f"Calibrated on {_count(found.calibration_samples, 'sample')}, and compared with float on {judges}."
     if found.kept_float:
-        yield printable(f"Kept in float: {', '.join(found.kept_float)}.")
+        yield f"Kept in float: {', '.join(found.kept_float)}."
     rest = f" Still in float: {', '.join(found.float_operators)}." if found.float_operators else ""
     yield f"{found.integer_macs_share:.1%} of the MACs are in int8.{rest}"
     yield f"Wrote {report.file}: {format_size(report.file_bytes)}."
@@ -118,7 +122,7 @@ def _evaluation(report: Evaluation) -> Iterable[str]:
     first, *others = report.scores
     yield f"Over {_count(report.samples, 'sample')}."
     for score in others:
-        yield printable(f"{score.model} gives the same answer as {first.model} on {score.same_top1:.1%} of them.")
+        yield f"{score.model} gives the same answer as {first.model} on {score.same_top1:.1%} of them."
 
 
 @as_text.register
@@ -139,7 +143,7 @@ def _benchmark(report: Benchmark) -> Iterable[str]:
         speedup = _times(timings[0].median_ms / one.median_ms if one.median_ms else None)
         rows.append((str(one.threads), *map(_ms, times), str(one.runs), _memory(one.peak_bytes), speedup))
     columns = len(rows[0]) if report.sweep else len(rows[0]) - 1
-    yield printable(f"Latency of {report.model} on {report.conditions.target}, in ms:")
+    yield f"Latency of {report.model} on {report.conditions.target}, in ms:"
     yield from _table(">" * columns, [row[:columns] for row in rows])
     yield from _circumstances(report)
 
@@ -163,7 +167,7 @@ def _comparison(report: Comparison) -> Iterable[str]:
     rows["speed-up"] = list(map(_times, report.speedups))
     # Labels come last, since a layer's name can be hundreds of characters long.
     yield from _table(">" * len(results) + "<", [(*cells, label) for label, cells in rows.items()])
-    yield from (printable(f"Warning: {warning}") for warning in report.warnings)
+    yield from (f"Warning: {warning}" for warning in report.warnings)
 
 
 @as_text.register
@@ -178,9 +182,9 @@ def _deployment(report: Deployment) -> Iterable[str]:
     yield from _latency(report.conditions, report.latency)
     if python := report.python:
         if python.obstacle:
-            yield from map(printable, f"Python cannot call it yet: {python.obstacle}".split("\n"))
+            yield from f"Python cannot call it yet: {python.obstacle}".split("\n")
         if python.interpreter:
-            yield printable(f"To call it on the board, in {python.interpreter}:")
+            yield f"To call it on the board, in {python.interpreter}:"
             yield from python.program.split("\n")
 
 
@@ -199,8 +203,8 @@ def _profile(report: Profile) -> Iterable[str]:
 
 
 def _circumstances(report: Measurement) -> Iterable[str]:
-    yield from map(printable, describe_change(report.before, report.after))
-    yield from (printable(f"Warning: {warning}") for warning in report.warnings)
+    yield from describe_change(report.before, report.after)
+    yield from (f"Warning: {warning}" for warning in report.warnings)
     yield from _caveat(report.conditions)
 
 

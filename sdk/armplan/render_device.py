@@ -8,7 +8,7 @@ from .device import Findings
 from .fleet import Fleet
 from .probe import Python, System
 from .render import _table, as_text
-from .spelling import format_size, printable
+from .spelling import format_size
 from .storage import Storage, shown
 from .versions import Removal, Status, Version
 
@@ -36,7 +36,7 @@ def _findings(report: Findings) -> Iterable[str]:
     if board := report.board:
         yield f"--board auto builds for {board.name}: {board.core.name}, --threads {board.threads}."
     else:
-        yield printable(f"No plan can run here: {report.obstacle}")
+        yield f"No plan can run here: {report.obstacle}"
 
 
 @as_text.register
@@ -57,8 +57,8 @@ def _removal(report: Removal) -> Iterable[str]:
 @as_text.register(Fleet)
 def _fleet(report: Fleet[Any]) -> Iterable[str]:
     for board in report.boards:
-        yield f"{printable(board.host)}: {'failed' if board.error else 'done'}"
-        lines = map(printable, board.error.split("\n")) if board.error else as_text(board.report)
+        yield f"{board.host}: {'failed' if board.error else 'done'}"
+        lines = board.error.split("\n") if board.error else as_text(board.report)
         yield from (f"  {line}".rstrip() for line in lines)
     yield f"{sum(not board.error for board in report.boards)} of {len(report.boards)} boards succeeded."
 

@@ -38,5 +38,5 @@ def suggestion(word: str, valid: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """Keeps names from a model file from steering the terminal."""
+    """Keeps names and paths from steering the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -48,15 +48,7 @@ class Storage:
 
 def find_storage(transport: Transport, chosen: str | None = None) -> Storage:
     """The usable folder that already holds deployments, or else the first usable one."""
-    if chosen is None:
-        shared = (
-            f'for up in {" ".join(SHARED_PARENTS)}; do [ ! -d $up ] || examine "$up/{HOME}-$(id -u)" $up shared; done'
-        )
-        script = f"examine {HOME} .; {shared}"
-    else:
-        folder = quote(_as_operand(chosen))
-        script = f"mkdir -p {folder} 2> /dev/null; examine {folder} {folder}"
-    rows = [line.split("\t") for line in transport.chore("look for a folder", EXAMINE + script).splitlines()]
+    rows = _examine_usual(transport) if chosen is None else [_examine_chosen(transport, _as_operand(chosen))]
     faults: list[str] = []
     best = "used" if any(state == "used" for state, _, _ in rows) else "fresh"
     for state, folder, place in rows:
@@ -68,6 +60,19 @@ def find_storage(transport: Transport, chosen: str | None = None) -> Storage:
         f"{transport.name} has no folder to run programs from: {'; '.join(faults)}.\n"
         "Give --folder one that is writable and not mounted noexec."
     )
+
+
+def _examine_usual(transport: Transport) -> list[list[str]]:
+    """For each folder: its state, its path, and the place that was tried, which is its parent until it exists."""
+    shared = f'for up in {" ".join(SHARED_PARENTS)}; do [ ! -d $up ] || examine "$up/{HOME}-$(id -u)" $up shared; done'
+    listing = transport.chore("look for a folder", f"{EXAMINE}examine {HOME} .; {shared}")
+    return [line.split("\t") for line in listing.splitlines()]
+
+
+def _examine_chosen(transport: Transport, folder: str) -> list[str]:
+    """The path is not read back, since it may hold tabs, newlines and bytes that are no text."""
+    script = f"{EXAMINE}mkdir -p {quote(folder)} 2> /dev/null; examine {quote(folder)} {quote(folder)}"
+    return [transport.chore("look for a folder", script).partition("\t")[0], folder, folder]
 
 
 def measure(transport: Transport, folder: str) -> tuple[int | None, bool]:

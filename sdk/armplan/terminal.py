@@ -37,13 +37,13 @@ class Terminal(Listener):
 
     def confirm(self, question: str) -> bool:
         with self._paused():
-            return sys.stdin.isatty() and click.confirm(question, err=True)
+            return sys.stdin.isatty() and click.confirm(printable(question), err=True)
 
     def ask_secret(self, prompt: str) -> str | None:
         if not sys.stdin.isatty():
             return None
         with self._paused():
-            return str(click.prompt(prompt, default="", show_default=False, hide_input=True, err=True))
+            return str(click.prompt(printable(prompt), default="", show_default=False, hide_input=True, err=True))
 
     def close(self) -> None:
         if self._spinner.live.is_started:

@@ -15,8 +15,8 @@ DIGITS = EXAMPLE / "digits.tflite"
 SEVEN = EXAMPLE / "samples/7.npz"
 
 
-def sdk(*words, status=0):
-    result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+def sdk(*words, status=0, color=False):
+    result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False, color=color)
     assert result.exit_code == status, result.output
     return result
 

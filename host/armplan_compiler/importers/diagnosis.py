@@ -98,5 +98,6 @@ def _cut_after(blocked: Sequence[Blocked], outputs: Mapping[str, Node | Blocked]
     words = []
     for name in (value.outputs[0] for value in last):
         shape = source.declared.get(name, Declared()).shape
-        words += ["--input", name if shape is not None and None not in shape[1:] else f"{name}=SHAPE"]
+        alone = f"{name}=" if "=" in name else name  # --input splits its value at the last =
+        words += ["--input", alone if shape is not None and None not in shape[1:] else f"{name}=SHAPE"]
     return words

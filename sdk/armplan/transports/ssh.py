@@ -97,7 +97,7 @@ class SshTransport(Transport):
         try:
             channel = self._connection.open_session()
             channel.settimeout(CHORE_SECONDS)
-            channel.exec_command(command)
+            channel.exec_command(command.encode(errors="surrogateescape"))
         except (EOFError, paramiko.SSHException):
             if time.monotonic() - began >= self._patience:
                 raise TimeoutError from None

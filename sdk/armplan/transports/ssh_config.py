@@ -23,6 +23,8 @@ RAW_PROXY = "rawproxycommand"
 
 DEFAULT_KEYS = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 ADDRESS = re.compile(r"(?:(?P<user>\S+)@)?(?:\[(?P<ipv6>[^\s\]]+)\]|(?P<host>[^\s:@/\[\]]+))(?::(?P<port>[0-9]+))?")
+SHELL_SYNTAX = re.compile(r"""^-|['`";&<>|(){}]|\$.|\\$""")
+"""Refused in names, as by OpenSSH: no quoting suits every ProxyCommand and `Match exec` that they are put into."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def resolve(address: str, identity: Path | None, trust: Trust) -> Endpoint:
 def _endpoint(address: str, identity: Path | None, trust: Trust, via: list[str], depth: int) -> Endpoint:
     """`via` holds the jump hosts that come before this one in a ProxyJump list."""
     parts = ADDRESS.fullmatch(address)
-    if parts is None:
+    if parts is None or not address.isprintable() or any(map(SHELL_SYNTAX.search, parts.groups(""))):
         where = "ProxyJump" if depth else "--host"
         raise UsageError(f"{where} takes [user@]host[:port], such as root@192.168.1.10, not {address!r}")
     if depth > MAX_DEPTH:

@@ -49,7 +49,7 @@ class SerialTransport(Transport):
             self._on_close = self._on_close.pop_all()
 
     def execute(self, script: str, seconds: float) -> Completed:
-        self._write("job", gzip.compress(f"{script}\nexit $?".encode(), mtime=0))
+        self._write("job", gzip.compress(f"{script}\nexit $?".encode(errors="surrogateescape"), mtime=0))
         status = self._run(". ./run", seconds)
         output, errors = (self._read(file).decode(errors="replace") for file in ("out", "err"))
         signal, code = status & 0x7F, status >> 8
