@@ -35,8 +35,9 @@ from .errors import UsageError
 from .graph import Array, DType, Graph, Node, Quantization, Shape
 from .makefile import makefile
 from .preprocessing import Preprocessing
+from .progress import Progress, silent
 from .sources import PACKAGE, gather_sources, write_files
-from .toolchain import Progress, build_library, build_runner, silent
+from .toolchain import build_library, build_runner
 
 
 @dataclass(frozen=True)

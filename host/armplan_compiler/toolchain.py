@@ -9,21 +9,18 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
 
 from armplan_boards import Core
 
 from .build_cache import BuildCache
 from .errors import ModelError, UsageError
+from .progress import Progress, silent
 from .sources import ENTRY_UNIT, INCLUDE_FOLDERS, RUNNER_UNIT, SYSTEM_UNITS, Sources, write_files
-
-Progress: TypeAlias = Callable[[str], None]
-"""Told of each long step as it starts."""
 
 _COMPILE_FLAGS = (
     *("-c", "-O2", "-g0", "-fPIC", "-fno-math-errno", "-ffunction-sections", "-fdata-sections"),
@@ -76,10 +73,6 @@ _FREESTANDING_FLAGS = (
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "armplan"
-
-
-def silent(step: str) -> None:
-    """The Progress of a caller that shows none."""
 
 
 def build_runner(sources: Sources, core: Core, destination: Path, progress: Progress = silent) -> None:

@@ -11,7 +11,7 @@ from .. import ops
 from ..errors import UsageError
 from ..graph import Graph
 from ..passes import simplify_float
-from ..toolchain import Progress, silent
+from ..progress import Progress, silent
 from .accuracy import Report
 from .calibration import Calibration
 from .mixed import cheapest_mix

@@ -12,7 +12,7 @@ from .. import ops, reference
 from ..errors import UsageError
 from ..graph import FLOAT32, Array, Graph, Node, Quantization
 from ..passes import lower_to_integers
-from ..toolchain import Progress
+from ..progress import Progress
 from . import rehearsal
 from .accuracy import OutputError, Report, Twins, float_operators, output_errors
 from .channel_scales import convolve_channel_scales

@@ -4,7 +4,7 @@ import numpy as np
 
 from .. import reference
 from ..graph import Node
-from ..toolchain import Progress
+from ..progress import Progress
 from .accuracy import Difference, Twins
 from .calibration import Calibration, Trial
 

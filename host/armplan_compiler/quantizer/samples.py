@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
 from ..graph import Array
-from ..toolchain import Progress
+from ..progress import Progress
 
 Sample: TypeAlias = Mapping[str, Array]
 
