@@ -47,7 +47,8 @@ def equalized(graph: Graph, gains: Mapping[Node, Array]) -> dict[Node, Node]:
 
 
 def _scales_freely(node: Node) -> bool:
-    return isinstance(node.op, ops.Conv) and node.op.low <= 0 < node.op.high
+    """Under other limits a channel can saturate and still be quieter than the rest, and a gain would clip it more."""
+    return isinstance(node.op, ops.Conv) and node.op.high > 0 and node.op.low in (0, -node.op.high)
 
 
 def _by_group(conv: ops.Conv) -> Array:

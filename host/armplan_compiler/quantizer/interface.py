@@ -86,10 +86,11 @@ def _normalized(pixels: Node, images: Preprocessing, layout: ImageLayout) -> Nod
 
 
 def _joins_unlike_ranges(output: Node, histograms: Mapping[Node, Histogram]) -> bool:
-    widths, pending = [], [output]
+    seen, pending = {output}, [output]
     while pending:
-        node = pending.pop()
-        pending += picked_from(node)
-        if not picked_from(node) and node in histograms:
-            widths.append(histograms[node].high - histograms[node].low)
-    return any(0 < width * UNLIKE < max(widths) for width in widths)
+        sources = set(picked_from(pending.pop())) - seen
+        seen |= sources
+        pending += sources
+    parts = (histograms[node] for node in seen if node in histograms and not picked_from(node))
+    widths = [part.high - part.low for part in parts if part.high > part.low]
+    return bool(widths) and min(widths) * UNLIKE < max(widths)

@@ -6,6 +6,7 @@ stays in float: it is cheap, and it is where a detector joins boxes and scores o
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Placement:
     stored: frozenset[Node]
     """Tensors that exist only in 8 bits."""
 
-    @property
+    @cached_property
     def readers(self) -> frozenset[Node]:
         return self.layers | self.carriers
 

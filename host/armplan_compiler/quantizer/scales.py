@@ -22,14 +22,14 @@ def eight_bit_tensors(placement: Placement) -> set[Node]:
 def choose_scales(
     graph: Graph, placement: Placement, histograms: Mapping[Node, Histogram], recipe: Recipe
 ) -> dict[Node, Quantization]:
-    outputs = set(graph.outputs.values())
+    outputs, results = set(graph.outputs.values()), _results(graph, placement)
     scales: dict[Node, Quantization] = {}
     for group in _groups(graph, placement, histograms):
         # Only what leaves the group matters: not the values that a max pool drops, nor the padding that it reads.
         exits = [node for node in group if node in outputs or not group.issuperset(graph.consumers[node])]
         readers = [reader for node in exits for reader in graph.consumers[node] if reader not in group]
         histogram = Histogram.joined([histograms[node] for node in exits])
-        if recipe.ranges == "error" and any(_is_result(node, graph, placement, outputs) for node in exits):
+        if recipe.ranges == "error" and not results.isdisjoint(exits):
             scale = covering(histogram.low, histogram.high)
         else:
             activates = len(readers) == 1 and is_table(readers[0])
@@ -47,20 +47,21 @@ def _groups(graph: Graph, placement: Placement, histograms: Mapping[Node, Histog
         for x in placement.stored.intersection(carried(node)):
             if isinstance(node.op, ops.Concat) and len(graph.consumers[x]) > 1 and width(x) * UNLIKE < width(node):
                 continue
-            merged = groups[node] | groups[x]
-            groups |= dict.fromkeys(merged, merged)
+            smaller, larger = sorted((groups[node], groups[x]), key=len)
+            if smaller is not larger:
+                larger |= smaller
+                groups |= dict.fromkeys(smaller, larger)
     return list({id(group): group for group in groups.values()}.values())
 
 
-def _is_result(node: Node, graph: Graph, placement: Placement, outputs: set[Node]) -> bool:
+def _results(graph: Graph, placement: Placement) -> set[Node]:
     """Among scores the rare large ones are the answer, so they are never clipped."""
-    if node in outputs:
-        return True
-    for reader in graph.consumers[node]:
+    results = set(graph.outputs.values())
+    for reader in reversed(graph.nodes):
         ends = reader not in placement.readers and not isinstance(reader.op, ops.Conv)
-        if ends and (not is_table(reader) or _is_result(reader, graph, placement, outputs)):
-            return node in placement.stored or is_table(node)
-    return False
+        if ends and (not is_table(reader) or reader in results):
+            results.update(x for x in reader.inputs if x in placement.stored or is_table(x))
+    return results
 
 
 def _function_of(table: Node) -> Callable[[Array], Array]:

@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -189,3 +190,30 @@ def test_refusals():
         quantize(quantized(conv)[0], Noise(), Recipe())
     with pytest.raises(UsageError, match="no convolution"):
         quantized(relu)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-0.25, 6), (-np.inf, 0.25)])
+def test_equalization_leaves_a_lopsided_clip_alone(low, high):
+    def network(x):
+        loudness = np.array([8.0] + [1] * 7)
+        return conv(build.clip(conv(x, name="first", gain=loudness), low, high), groups=8, gain=1 / loudness)
+
+    assert error_on_unseen(network, quantized(network)[0]) < 0.06
+
+
+def test_a_thousand_activations_after_the_last_layer():
+    def network(x):
+        return reduce(lambda y, name: build.unary(name, y), ["tanh", "neg"] * 500, conv(x))
+
+    assert quantized(network, Noise(2))[1].integer_macs_share == 1
+
+
+def test_an_output_that_is_shuffled_again_and_again():
+    def network(x):
+        y = conv(x)
+        for index in range(40):
+            axis = 1 + index % 3
+            y = build.concat([build.narrow(y, axis, 3, 8), build.narrow(y, axis, 0, 3)], axis)
+        return y
+
+    assert quantized(network, Noise(2), output_type="int8")[0].outputs["y"].dtype == np.int8
