@@ -12,10 +12,11 @@ from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from armplan_compiler import reference
 from armplan_compiler.errors import CheckError, UsageError
-from armplan_compiler.graph import FLOAT16, Array, Constant, Graph, Input, Node, in_order
+from armplan_compiler.graph import FLOAT16, Array, Constant, DType, Graph, Input, Node
 from armplan_compiler.ops import Dequantize, Quantize
 
 from .data import as_npz, read_arrays
@@ -73,9 +74,8 @@ class Check:
     def of(graph: Graph, inputs: Mapping[str, Array], listener: Listener, max_error: float | None = None) -> Check:
         """`max_error` is how far from float32 the user lets --precision fp16 go."""
         listener.step("Running the reference on the host")
-        rules = {name: _rule(node, graph.half_precision) for name, node in graph.outputs.items()}
         half_limit = max_error if graph.half_precision and max_error is not None else LIMITS[Rule.FLOAT16]
-        return Check(inputs, reference.run(graph, inputs), rules, half_limit)
+        return Check(inputs, reference.run(graph, inputs), _rules(graph), half_limit)
 
     def as_files(self) -> dict[str, bytes]:
         inputs = {f"input/{name}": array for name, array in self.inputs.items()}
@@ -113,19 +113,22 @@ class Check:
         return agreements
 
 
-def _rule(output: Node, half_precision: bool) -> Rule:
-    nodes = in_order([output])
-    inexact: set[Node] = set()
-    for node in nodes:
-        if _computes_in_float(node) or not inexact.isdisjoint(node.inputs):
-            inexact.add(node)
-    if output not in inexact:
+def _rules(graph: Graph) -> dict[str, Rule]:
+    inexact_dtypes: dict[Node, set[DType]] = {}  # of the node and all before it, from the first float arithmetic on
+    for node in graph.nodes:
+        before = {dtype for source in node.inputs for dtype in inexact_dtypes[source]}
+        inexact_dtypes[node] = before | {node.dtype} if before or _computes_in_float(node) else before
+    return {name: _rule(node.dtype, inexact_dtypes[node], graph.half_precision) for name, node in graph.outputs.items()}
+
+
+def _rule(output: DType, inexact: set[DType], half_precision: bool) -> Rule:
+    if not inexact:
         return Rule.EXACT
-    if output.dtype.kind == "b" or (output.dtype.kind != "f" and output.dtype.itemsize > 1):
+    if output.kind == "b" or (output.kind != "f" and output.itemsize > 1):
         return Rule.LABELS
-    if any(node.dtype.kind in "iu" and node.dtype.itemsize == 1 for node in inexact):
+    if any(dtype.kind in "iu" and dtype.itemsize == 1 for dtype in inexact):
         return Rule.QUANTIZED
-    return Rule.FLOAT16 if half_precision or any(node.dtype == FLOAT16 for node in inexact) else Rule.FLOAT32
+    return Rule.FLOAT16 if half_precision or FLOAT16 in inexact else Rule.FLOAT32
 
 
 def _computes_in_float(node: Node) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..graph import Node
@@ -64,26 +65,20 @@ class Tensor:
 
     @property
     def root(self) -> Tensor:
-        tensor = self
-        while tensor.parent:
-            tensor = tensor.parent
-        return tensor
+        *_, root = self._lineage()
+        return root
 
     @property
     def strides(self) -> Strides:
-        tensor = self
-        while tensor.parent and not tensor.dense:
-            tensor = tensor.parent
+        tensor = next(tensor for tensor in self._lineage() if tensor.dense or not tensor.parent)
         gap = tensor.halo.gap if tensor.halo else 0
         return Strides((tensor.width + gap) * tensor.pixel_bytes, tensor.pixel_bytes)
 
     @property
     def start(self) -> int:
         """Where its first pixel lies in its root's buffer."""
-        tensor, offset = self, 0
-        while tensor.parent:
-            tensor, offset = tensor.parent, offset + tensor.offset
-        return offset + tensor.bytes_for(tensor.halo.top if tensor.halo else 0)
+        *inner, root = self._lineage()
+        return sum(tensor.offset for tensor in inner) + root.bytes_for(root.halo.top if root.halo else 0)
 
     @property
     def buffer_bytes(self) -> int:
@@ -93,3 +88,14 @@ class Tensor:
         """The size of that many of a root's rows, with the gaps on both sides of them."""
         gap = self.halo.gap if self.halo else 0
         return (rows * (self.width + gap) + gap) * self.pixel_bytes
+
+    def _lineage(self) -> Iterator[Tensor]:
+        """From itself to its root. Each walk halves the way, since concatenations can nest thousands deep."""
+        tensor = self
+        while parent := tensor.parent:
+            if parent.parent and parent.dense == tensor.dense:
+                tensor.offset += parent.offset
+                tensor.parent = parent = parent.parent
+            yield tensor
+            tensor = parent
+        yield tensor

@@ -24,6 +24,9 @@ LARGEST_FACTOR = 2.0**15
 LARGEST_ERROR = 1.0
 """In output steps, for the worst input there is."""
 
+WEIGHTS_AT_ONCE = 2**18
+"""Bounds the float64 copies."""
+
 
 @as_pass
 def lower_convolutions(node: Node, uses: Uses) -> Node | None:
@@ -60,8 +63,7 @@ def _in_integers(
     # From here on the unit is one step of the output, and weights are per step of the input.
     target = quantize.quantization
     gain = source.scale / target.scale
-    real_weights = conv.weights.reshape(len(conv.bias), -1).astype(np.float64) * gain
-    wanted = np.where(real_weights.any(1), conv.weight_scales.astype(np.float64) * gain, 0)
+    wanted = np.where(conv.weights.any((1, 2, 3)), conv.weight_scales.astype(np.float64) * gain, 0)
     if not wanted.max() < LARGEST_FACTOR:
         return None
     wanted = np.maximum(wanted, FINEST_FACTOR * 2 ** Rescale.by(wanted, 0).shift)
@@ -72,19 +74,28 @@ def _in_integers(
         rescale = replace(rescale, leaks=np.rint(rescale.multipliers * slopes).astype(INT32))
     factors = np.ldexp(rescale.multipliers.astype(np.float64), rescale.shift - 31)
 
-    weights = np.rint(real_weights / wanted[:, None])
-    saturating = _reach(real_weights) + BYTE_RANGE + 1
+    filters = np.empty(conv.weights.shape, np.int16)
+    reach, real_reach, error = np.empty((3, len(filters)))
+    count = max(WEIGHTS_AT_ONCE // filters[0].size, 1)
+    for rows in (slice(start, start + count) for start in range(0, len(filters), count)):
+        real_weights = conv.weights[rows].reshape(-1, filters[0].size).astype(np.float64) * gain
+        weights = np.rint(real_weights / wanted[rows, None])
+        if not np.abs(weights).max() <= BYTE_RANGE:
+            return None
+        filters[rows] = weights.reshape(-1, *filters.shape[1:])
+        reach[rows], real_reach[rows] = _reach(weights), _reach(real_weights)
+        error[rows] = _reach(weights * factors[rows, None] - real_weights)
+
+    saturating = real_reach + BYTE_RANGE + 1
     lowest = -saturating if slopes is None else -np.inf
     real_bias = np.clip(conv.bias.astype(np.float64) / target.scale, lowest, saturating)
     bias = np.rint(real_bias / factors)
 
-    error = _reach(weights * factors[:, None] - real_weights) + np.abs(bias * factors - real_bias)
+    error += np.abs(bias * factors - real_bias)
     if slopes is not None:
-        error += np.ldexp(_reach(weights) + np.abs(bias), rescale.shift - 32)
-    fits = np.abs(weights).max() <= BYTE_RANGE and (_reach(weights) + np.abs(bias)).max() <= INT32_LIMITS.max
-    if not (fits and error.max() <= LARGEST_ERROR):
+        error += np.ldexp(reach + np.abs(bias), rescale.shift - 32)
+    if not ((reach + np.abs(bias)).max() <= INT32_LIMITS.max and error.max() <= LARGEST_ERROR):
         return None
-    filters = weights.astype(np.int16).reshape(conv.weights.shape)
     return ops.IntConv(filters, bias.astype(INT32), conv.window, conv.groups, source.zero_point, rescale)
 
 

@@ -5,14 +5,22 @@ Concat(x[:4], x[4:], y)      =>      Concat(x, y)
 Concat(x, y)[:len(x)]        =>      x
 """
 
+from bisect import bisect
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import accumulate
+
 from .. import build, ops
-from ..graph import Node, apply
-from ..rewrite import Uses, as_pass
+from ..graph import Graph, Node, apply
+from ..rewrite import Uses, rewrite
 from .layout import transpose_first, transposed
 
 
-@as_pass
-def merge_movements(node: Node, uses: Uses) -> Node | None:
+def merge_movements(graph: Graph) -> Graph:
+    return rewrite(graph, partial(_merge, starts=cache(_starts)))
+
+
+def _merge(node: Node, uses: Uses, starts: Callable[[Node, int], list[int]]) -> Node | None:
     if not node.inputs:
         return None
     x = node.inputs[0]
@@ -28,7 +36,7 @@ def merge_movements(node: Node, uses: Uses) -> Node | None:
         case ops.Slice(outer), ops.Slice(inner):
             return _sliced(x.inputs[0], tuple(_within(*pair) for pair in zip(inner, outer, strict=True)))
         case ops.Slice(ranges), ops.Concat(axis):
-            return _from_one_part(x.inputs, axis, ranges)
+            return _from_one_part(x.inputs, starts(x, axis), axis, ranges)
         case ops.Concat(axis), _:
             parts = _rejoined(node.inputs, axis)
             return build.concat(parts, axis) if len(parts) < len(node.inputs) else None
@@ -48,13 +56,17 @@ def _with_range(ranges: tuple[range, ...], axis: int, kept: range) -> tuple[rang
     return (*ranges[:axis], kept, *ranges[axis + 1 :])
 
 
-def _from_one_part(parts: tuple[Node, ...], axis: int, ranges: tuple[range, ...]) -> Node | None:
+def _starts(concat: Node, axis: int) -> list[int]:
+    return list(accumulate((part.shape[axis] for part in concat.inputs), initial=0))
+
+
+def _from_one_part(parts: tuple[Node, ...], starts: list[int], axis: int, ranges: tuple[range, ...]) -> Node | None:
     kept = ranges[axis]
-    for part in parts:
-        if kept[0] in range(part.shape[axis]) and kept[-1] in range(part.shape[axis]):
-            return _sliced(part, _with_range(ranges, axis, kept))
-        kept = range(kept.start - part.shape[axis], kept.stop - part.shape[axis], kept.step)
-    return None
+    first, last = (bisect(starts, index) - 1 for index in (kept[0], kept[-1]))
+    if first != last:
+        return None
+    within = range(kept.start - starts[first], kept.stop - starts[first], kept.step)
+    return _sliced(parts[first], _with_range(ranges, axis, within))
 
 
 def _rejoined(parts: tuple[Node, ...], axis: int) -> list[Node]:

@@ -10,8 +10,11 @@ from ...graph import FLOAT32, Array, Node, Quantization, apply, constant, requir
 def dequantized_constant(stored: Array, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0) -> Node:
     """Scales and zero points are single numbers, vectors along the axis, or of the tensor's own shape."""
     steps, zeros = (_spread(np.asarray(part), stored, axis) for part in (scales, zero_points))
-    steps = steps.astype(FLOAT32)
-    return constant((stored.astype(np.int64) - zeros.astype(np.int64)).astype(FLOAT32) * steps, step=steps)
+    steps = steps.astype(FLOAT32, copy=False)
+    real = np.empty_like(stored, FLOAT32)
+    np.subtract(stored, zeros, out=real, dtype=np.int64, casting="unsafe")  # with no int64 copy of the whole
+    real *= steps
+    return constant(real, step=steps)
 
 
 def _spread(values: Array, stored: Array, axis: int) -> Array:
