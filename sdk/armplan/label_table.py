@@ -13,8 +13,8 @@ from .listener import Listener
 
 SEPARATORS = ",;\t"
 LABEL_HEADING = re.compile("label|class|category", re.IGNORECASE)
-NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?([eE]\+?[0-9]{1,2})?")
-GROUPED = re.compile(r"[0-9]{1,3}([.,][0-9]{3})+")
+NUMBER = re.compile(r"\d+(\.\d+)?([eE]\+?\d{1,2})?")
+GROUPED = re.compile(r"\d{1,3}([.,]\d{3})+")
 """1.000 is one, or a thousand, by the spreadsheet's language."""
 
 EXPECTED = "an image's path, a comma, then its label"

@@ -74,8 +74,7 @@ class Model:
         graph = import_model(self.files, ImportOptions(options.inputs, options.outputs, options.constants))
         for notice in graph.notices:
             listener.notice(notice)
-        for name in *graph.inputs, *graph.outputs:
-            _check_name(name, self.files[0])
+        _check_names(graph, self.files[0])
         if graph.preprocessing is None:
             return replace(graph, preprocessing=options.preprocessing)
         if options.preprocessing not in (None, replace(graph.preprocessing, built_in=False)):
@@ -83,10 +82,17 @@ class Model:
         return graph
 
 
-def _check_name(name: str, file: Path) -> None:
-    """An input's or output's name is a key in .npz files and a string in C. Either would be cut short."""
-    if "\0" in name or len(name.encode()) > MAX_NAME_BYTES:
+def _check_names(graph: Graph, file: Path) -> None:
+    ends = [*graph.inputs, *graph.outputs]
+    # Protobuf gives bytes for a string that is not UTF-8.
+    if foreign := [name for name in (*ends, *(node.name for node in graph.nodes)) if not isinstance(name, str)]:
         raise ModelError(
-            f"{file} has an input or output named {name[:80]!r}, but such a name can hold no NUL and at most "
+            f"{file} has a name that is not UTF-8: {foreign[0]!r:.80}. Copy the file again if it is damaged, "
+            "or rename that tensor and export the model again."
+        )
+    # These become keys in .npz files and strings in C, and would be cut short.
+    if unfit := [name for name in ends if "\0" in name or len(name.encode()) > MAX_NAME_BYTES]:
+        raise ModelError(
+            f"{file} has an input or output named {unfit[0]!r:.80}, but such a name can hold no NUL and at most "
             f"{MAX_NAME_BYTES:,} bytes. Rename the tensor, and export the model again."
         )

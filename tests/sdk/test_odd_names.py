@@ -113,6 +113,13 @@ def test_a_name_that_no_npz_file_can_hold_is_refused(name):
     assert "Rename the tensor" in refusal(3, "inspect", save_model("model.onnx", ["x", name]))
 
 
+@pytest.mark.parametrize("name", [b"first", b"inner", b"final"])
+def test_a_name_in_another_encoding_is_refused(name):
+    model = save_model("model.onnx", ["first", "final"])
+    model.write_bytes(model.read_bytes().replace(name, "итоги".encode("cp1251")))
+    assert "not UTF-8" in refusal(3, "inspect", model)
+
+
 def test_the_terminal_is_never_steered(odd_bundle, home):
     model = save_model(f"{PATH}.onnx", NAMES)
     assert r"\x1b[2J" in (said := shown("inspect", model)) and "[bold red]" in said and "вход/入力" in said
