@@ -75,7 +75,8 @@ class Check:
         """`max_error` is how far from float32 the user lets --precision fp16 go."""
         listener.step("Running the reference on the host")
         half_limit = max_error if graph.half_precision and max_error is not None else LIMITS[Rule.FLOAT16]
-        return Check(inputs, reference.run(graph, inputs), _rules(graph), half_limit)
+        with threadpool_limits(1):  # BLAS rounds differently for each count, which would change the bundle's bytes
+            return Check(inputs, reference.run(graph, inputs), _rules(graph), half_limit)
 
     def as_files(self) -> dict[str, bytes]:
         inputs = {f"input/{name}": array for name, array in self.inputs.items()}

@@ -4,7 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from armplan import Model
+from armplan.check import Check
+from armplan.listener import SILENT
 from support.folders import contents
 from support.onnx_models import model_of, noise, saved
 from support.sdk_command import sdk
@@ -50,3 +54,14 @@ def test_another_process_time_and_place_give_the_same_bytes(home, monkeypatch):
 
     assert {"model.armplan", "bundle/check.npz", "bundle/runner"} < contents(here / "out").keys()
     assert contents(here / "out") == contents(there / "out")
+
+
+def test_the_stored_check_is_the_same_for_any_number_of_host_threads(home):
+    text = "(float[197,601] x) => (float[197,67] y) { y = MatMul(x, weights) }"
+    graph = Model(saved(model_of(text, weights=noise(601, 67)), home)).graph()
+
+    def stored(threads):
+        with threadpool_limits(threads):
+            return Check.of(graph, {"x": noise(197, 601)}, SILENT).as_files()
+
+    assert stored(1) == stored(2) == stored(3)
