@@ -27,7 +27,7 @@ AP_TEMPLATE void convert_runs(const ap_block *block, bool to_half) {
         uint8_t *out = block->output + run * walk->output.run;
         for (int32_t left = block->count; left > 0; left -= 8, in += to_half ? 32 : 16, out += to_half ? 16 : 32) {
             if (to_half) {
-                float16x8_t halves = vcvt_high_f16_f32(vcvt_f16_f32(load_floats(in)), load_floats(in + 16));
+                float16x8_t halves = vcvt_high_f16_f32(vcvt_f16_f32(load_floats(in, 4)), load_floats(in + 16, 4));
                 store_up_to(out, (u8x16)halves, 2 * left);
             } else {
                 float16x8_t halves = (float16x8_t)load_bytes(in);

@@ -8,6 +8,11 @@
 enum { TILE_ROWS = 4, TILE_VECTORS = 2, STEPS = 2 };
 typedef float32x2_t factor_lanes;
 
+AP_TEMPLATE void load_factors(factor_lanes *to, const float *a, int steps) {
+    (void)steps;
+    memcpy(to, a, sizeof *to);
+}
+
 /* For the Cortex-A9, compilers split VMLA in two and reorder it into dependent chains. Volatile keeps the order. */
 AP_TEMPLATE f32x4 add_product(f32x4 sum, f32x4 b, factor_lanes a, int lane) {
     if (lane) __asm__ volatile("vmla.f32 %q0, %q1, %P2[1]" : "+w"(sum) : "w"(b), "t"(a));
@@ -20,6 +25,7 @@ AP_TEMPLATE f32x4 add_product(f32x4 sum, f32x4 b, factor_lanes a, int lane) {
 enum { TILE_ROWS = 4, TILE_VECTORS = 4, STEPS = 4 };
 typedef f32x4 factor_lanes;
 
+AP_TEMPLATE void load_factors(factor_lanes *to, const float *a, int steps) { *to = load_floats(a, steps); }
 AP_TEMPLATE f32x4 add_product(f32x4 sum, f32x4 b, factor_lanes a, int lane) { return sum + b * a[lane]; }
 
 #endif
@@ -37,13 +43,13 @@ static unit_places places_of(const ap_matmul_layer *matmul, int32_t unit) {
                          row * matmul->columns, ap_min(matmul->rows - first, TILE_ROWS)};
 }
 
-AP_TEMPLATE void add_steps(f32x4 sums[][TILE_VECTORS], const float *a, const float *b, ptrdiff_t depth,
+AP_TEMPLATE void add_steps(f32x4 sums[][TILE_VECTORS], int32_t room, const float *a, const float *b, ptrdiff_t depth,
                            ptrdiff_t columns, int rows, int vectors, int steps) {
     factor_lanes factors[TILE_ROWS];
-    AP_UNROLL for (int row = 0; row < rows; row++) memcpy(&factors[row], a + row * depth, sizeof *factors);
+    AP_UNROLL for (int row = 0; row < rows; row++) load_factors(&factors[row], a + row * depth, steps);
     AP_UNROLL for (int step = 0; step < steps; step++) {
         AP_UNROLL for (int i = 0; i < vectors; i++) {
-            const f32x4 part = load_floats(b + step * columns + 4 * i);
+            const f32x4 part = load_floats(b + step * columns + 4 * i, room);
             AP_UNROLL for (int row = 0; row < rows; row++)
                 sums[row][i] = add_product(sums[row][i], part, factors[row], step);
         }
@@ -56,8 +62,8 @@ AP_TEMPLATE void multiply_tile(float *out, int32_t room, const float *a, const f
     f32x4 sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};
     ptrdiff_t left = depth;
     AP_ROLLED for (; left >= STEPS; left -= STEPS, a += STEPS, b += STEPS * columns)
-        add_steps(sums, a, b, depth, columns, rows, vectors, STEPS);
-    AP_ROLLED for (; left; left--, a++, b += columns) add_steps(sums, a, b, depth, columns, rows, vectors, 1);
+        add_steps(sums, room, a, b, depth, columns, rows, vectors, STEPS);
+    AP_ROLLED for (; left; left--, a++, b += columns) add_steps(sums, room, a, b, depth, columns, rows, vectors, 1);
     AP_UNROLL for (int row = 0; row < rows; row++) {
         AP_UNROLL for (int i = 0; i < vectors; i++) store_floats(out + row * columns + 4 * i, sums[row][i], room);
     }

@@ -46,15 +46,17 @@ AP_TEMPLATE void pool_largest(uint8_t *out, int32_t room, const patch *taps, int
         const uint8_t *in = row;
         int32_t columns = taps->columns;
         AP_ROLLED do {
-            AP_UNROLL for (int i = 0; i < vectors; i++) largest[i] = order.larger(largest[i], load_bytes(in + 16 * i));
+            AP_UNROLL for (int i = 0; i < vectors; i++)
+                largest[i] = order.larger(largest[i], load_up_to(in + 16 * i, room));
             in += taps->column_step;
         } while (--columns);
     }
     AP_UNROLL for (int i = 0; i < vectors; i++) store_up_to(out + 16 * i, largest[i], room);
 }
 
+/* `larger` is reached through two pointers, so GCC cannot be made to inline it at -Og. */
 #define MAX_POOL(name, type, lowest, larger)                                                                 \
-    AP_TEMPLATE u8x16 larger_##name(u8x16 first, u8x16 second) {                                             \
+    static inline u8x16 larger_##name(u8x16 first, u8x16 second) {                                           \
         type a = (type)first, b = (type)second;                                                              \
         return (u8x16)(larger);                                                                              \
     }                                                                                                        \
@@ -83,7 +85,7 @@ AP_TEMPLATE void pool_average(uint8_t *out, int32_t room, const patch *taps, int
         for (int32_t left = taps->columns; left > 0; left -= PART) {
             f32x4 sums[4] = {{0}};
             AP_ROLLED for (int32_t count = ap_min(left, PART); count; count--, in += taps->column_step) {
-                AP_UNROLL for (int i = 0; i < vectors; i++) sums[i] += load_floats(in + 16 * i);
+                AP_UNROLL for (int i = 0; i < vectors; i++) sums[i] += (f32x4)load_up_to(in + 16 * i, room);
             }
             AP_UNROLL for (int i = 0; i < vectors; i++) totals[i] += sums[i];
         }
@@ -124,7 +126,7 @@ AP_TEMPLATE void pool_int_average(uint8_t *out, int32_t room, const patch *taps,
 #else
             int16_t sums[32] = {0};
             for (int32_t count = ap_min(left, PART); count; count--, in += taps->column_step)
-                for (int i = 0; i < 16 * vectors; i++) sums[i] += in[i];
+                for (int i = 0; i < (room < 16 ? room : 16 * vectors); i++) sums[i] += in[i];
             for (int i = 0; i < 16 * vectors; i++) totals[i / 4][i % 4] += sums[i];
 #endif
         }

@@ -18,8 +18,10 @@ static void quantize_block(const ap_block *block) {
         uint8_t *out = block->output + (ptrdiff_t)run * quantize->walk.output.run;
         for (int32_t left = block->count; left > 0; left -= 16, in += 64, out += 16) {
             i32x4 steps[4];
-            AP_UNROLL for (int i = 0; i < 4; i++)
-                steps[i] = (i32x4)(min_f32(at_least(load_floats(in + 16 * i) * reciprocal, low), high) + ROUNDING_BIAS);
+            AP_UNROLL for (int i = 0; i < 4; i++) {
+                const f32x4 scaled = load_floats(in + 16 * i, left - 4 * i) * reciprocal;
+                steps[i] = (i32x4)(min_f32(at_least(scaled, low), high) + ROUNDING_BIAS);
+            }
             store_up_to(out, low_bytes(steps) + zero_point, left);
         }
     }
@@ -45,7 +47,7 @@ static void dequantize_block(const ap_block *block) {
         const uint8_t *in = block->inputs[0] + (ptrdiff_t)run * dequantize->walk.inputs[0].run;
         float *out = (float *)(block->output + (ptrdiff_t)run * dequantize->walk.output.run);
         for (int32_t left = block->count; left > 0; left -= 16, in += 16, out += 16) {
-            i8x16 x = (i8x16)(load_bytes(in) ^ flip);
+            i8x16 x = (i8x16)(load_up_to(in, left) ^ flip);
             f32x4 values[4];
             AP_UNROLL for (int i = 0; i < 4; i++) values[i] = to_floats(widen_quarter(x, i, zero_point)) * scale;
             if (left >= 16) {

@@ -22,7 +22,8 @@ AP_TEMPLATE void reduce_columns(float *out, int32_t room, const float *in, const
         for (int32_t left = reduce->length; left > 0; left -= PART_ROWS) {
             f32x4 parts[4] = {neutral, neutral, neutral, neutral};
             AP_ROLLED for (int32_t rows = ap_min(left, PART_ROWS); rows; rows--, row += reduce->inner) {
-                AP_UNROLL for (int i = 0; i < vectors; i++) parts[i] = combine(parts[i], load_floats(row + 4 * i));
+                AP_UNROLL for (int i = 0; i < vectors; i++)
+                    parts[i] = combine(parts[i], load_floats(row + 4 * i, room));
             }
             AP_UNROLL for (int i = 0; i < vectors; i++) totals[i] = combine(totals[i], parts[i]);
         }

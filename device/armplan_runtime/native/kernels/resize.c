@@ -24,7 +24,8 @@ void ap_resize_nearest(const void *layer, const ap_call *call) {
 
 /* Both linear kernels blend two input rows into scratch, and then two of its pixels into each output pixel.
  * Each step makes one vector's worth, and the first may write that much past its end. */
-typedef void blend_rows_function(uint8_t *blended, const uint8_t *top, const uint8_t *bottom, ap_neighbours row);
+typedef void blend_rows_function(uint8_t *blended, const uint8_t *top, const uint8_t *bottom, int32_t room,
+                                 ap_neighbours row);
 typedef u8x16 blend_columns_function(const uint8_t *left, const uint8_t *right, ap_neighbours column);
 
 AP_TEMPLATE void resize_rows(const ap_resize_linear_layer *resize, const ap_call *call, int size,
@@ -40,7 +41,7 @@ AP_TEMPLATE void resize_rows(const ap_resize_linear_layer *resize, const ap_call
         const uint8_t *top = ap_row(call->inputs, vertical.before), *bottom = ap_row(call->inputs, vertical.after);
         for (int32_t run = 0; run < runs; run++, top += in_step, bottom += in_step)
             AP_ROLLED for (int32_t at = 0; at < run_bytes; at += 16)
-                blend_rows(blended + (run * bytes + at) * growth, top + at, bottom + at, vertical);
+                blend_rows(blended + (run * bytes + at) * growth, top + at, bottom + at, run_bytes - at, vertical);
 
         uint8_t *out = ap_row(&call->output, row);
         for (int32_t column = 0; column < width; column++, out += out_step) {
@@ -54,23 +55,31 @@ AP_TEMPLATE void resize_rows(const ap_resize_linear_layer *resize, const ap_call
     }
 }
 
-AP_TEMPLATE u8x16 blend_floats(const uint8_t *before, const uint8_t *after, ap_neighbours place) {
-    return (u8x16)(load_floats(before) * (1 - place.share.real) + load_floats(after) * place.share.real);
+AP_TEMPLATE u8x16 blend_floats(const uint8_t *before, const uint8_t *after, int32_t room, ap_neighbours place) {
+    const float share = place.share.real;
+    return (u8x16)((f32x4)load_up_to(before, room) * (1 - share) + (f32x4)load_up_to(after, room) * share);
 }
 
-AP_TEMPLATE void blend_float_rows(uint8_t *blended, const uint8_t *top, const uint8_t *bottom, ap_neighbours row) {
-    store_bytes(blended, blend_floats(top, bottom, row));
+AP_TEMPLATE void blend_float_rows(uint8_t *blended, const uint8_t *top, const uint8_t *bottom, int32_t room,
+                                  ap_neighbours row) {
+    store_bytes(blended, blend_floats(top, bottom, room, row));
+}
+
+AP_TEMPLATE u8x16 blend_float_columns(const uint8_t *left, const uint8_t *right, ap_neighbours column) {
+    return blend_floats(left, right, 16, column);
 }
 
 void ap_resize_linear(const void *layer, const ap_call *call) {
-    resize_rows(layer, call, sizeof(float), blend_float_rows, blend_floats);
+    resize_rows(layer, call, sizeof(float), blend_float_rows, blend_float_columns);
 }
 
 enum { SHARE_BITS = 11, WHOLE = 1 << SHARE_BITS };
 
 #ifdef __ARM_NEON
 
-AP_TEMPLATE void blend_int_rows(uint8_t *blended, const uint8_t *top, const uint8_t *bottom, ap_neighbours row) {
+AP_TEMPLATE void blend_int_rows(uint8_t *blended, const uint8_t *top, const uint8_t *bottom, int32_t room,
+                                ap_neighbours row) {
+    (void)room;
     const int16_t share = (int16_t)row.share.fixed;
     AP_UNROLL for (int i = 0; i < 2; i++) {
         int8x8_t upper = vld1_s8((const int8_t *)top + 8 * i);
@@ -94,10 +103,11 @@ AP_TEMPLATE u8x16 blend_int_columns(const uint8_t *left, const uint8_t *right, a
 
 #else
 
-AP_TEMPLATE void blend_int_rows(uint8_t *blended, const uint8_t *top, const uint8_t *bottom, ap_neighbours row) {
+AP_TEMPLATE void blend_int_rows(uint8_t *blended, const uint8_t *top, const uint8_t *bottom, int32_t room,
+                                ap_neighbours row) {
+    const i8x16 upper = (i8x16)load_up_to(top, room), lower = (i8x16)load_up_to(bottom, room);
     int32_t sums[16];
-    for (int i = 0; i < 16; i++)
-        sums[i] = (int8_t)top[i] * (WHOLE - row.share.fixed) + (int8_t)bottom[i] * row.share.fixed;
+    for (int i = 0; i < 16; i++) sums[i] = upper[i] * (WHOLE - row.share.fixed) + lower[i] * row.share.fixed;
     memcpy(blended, sums, sizeof sums);
 }
 

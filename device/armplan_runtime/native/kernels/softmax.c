@@ -29,14 +29,15 @@ void ap_softmax_columns(const void *layer, const ap_call *call) {
         float *out = (float *)call->output.data + unit * size;
         for (int32_t left = softmax->inner; left > 0; left -= 4, in += 4, out += 4) {
             f32x4 largest = splat(-INFINITY), sum = splat(0);
-            for (ptrdiff_t at = 0; at < size; at += inner) largest = max_f32(largest, load_floats(in + at));
+            for (ptrdiff_t at = 0; at < size; at += inner) largest = max_f32(largest, load_floats(in + at, left));
             for (ptrdiff_t at = 0; at < size; at += inner) {
-                const f32x4 power = exp_of_negative(load_floats(in + at) - largest);
+                const f32x4 power = exp_of_negative(load_floats(in + at, left) - largest);
                 store_floats(out + at, power, left);
                 sum += power;
             }
             const f32x4 share = quotient(splat(1), sum);
-            for (ptrdiff_t at = 0; at < size; at += inner) store_floats(out + at, load_floats(out + at) * share, left);
+            for (ptrdiff_t at = 0; at < size; at += inner)
+                store_floats(out + at, load_floats(out + at, left) * share, left);
         }
     }
 }

@@ -40,6 +40,20 @@ AP_TEMPLATE u8x16 load_bytes(const void *from) {
     return value;
 }
 
+/* Only the first `room` bytes matter. NEON reads on into the slack, but in C that races with whoever writes there. */
+AP_TEMPLATE u8x16 load_up_to(const void *from, int32_t room) {
+#ifdef __ARM_NEON
+    (void)room;
+#else
+    if (__builtin_expect(room < 16, 0)) {
+        u8x16 value = {0};
+        if (room > 0) memcpy(&value, from, (size_t)room);
+        return value;
+    }
+#endif
+    return load_bytes(from);
+}
+
 AP_TEMPLATE void store_bytes(void *to, u8x16 value) { memcpy(to, &value, sizeof value); }
 
 /* Stores as much of the vector as fits in `room` bytes. */
@@ -77,7 +91,7 @@ AP_TEMPLATE void store_up_to(void *to, u8x16 value, int32_t room) {
 AP_TEMPLATE u8x16 splat_byte(uint8_t value) { return (u8x16){0} + value; }
 AP_TEMPLATE i32x4 splat_int(int32_t value) { return (i32x4){value, value, value, value}; }
 AP_TEMPLATE f32x4 splat(float value) { return (f32x4){value, value, value, value}; }
-AP_TEMPLATE f32x4 load_floats(const void *from) { return (f32x4)load_bytes(from); }
+AP_TEMPLATE f32x4 load_floats(const void *from, int32_t room) { return (f32x4)load_up_to(from, 4 * room); }
 AP_TEMPLATE void store_floats(float *to, f32x4 value, int32_t room) { store_up_to(to, (u8x16)value, 4 * room); }
 
 /* The mask is a comparison's result. */

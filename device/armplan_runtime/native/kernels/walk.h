@@ -107,7 +107,7 @@ AP_TEMPLATE void map_vectors(const ap_block *block, int inputs, int size, int un
             a += a_step * unroll, b += b_step * unroll, out += 16 * unroll;
         }
         AP_ROLLED for (; left > 0; left -= 16, a += a_step, b += b_step, out += 16)
-            store_up_to(out, function(load_bytes(a), load_bytes(b), constants), left);
+            store_up_to(out, function(load_up_to(a, left), load_up_to(b, left), constants), left);
     }
 }
 
