@@ -29,6 +29,8 @@ def sink_dequantize(node: Node, uses: Uses) -> Node | None:
             return largest and apply(dequantize, largest)
         case ops.Pad(value=value) if not _is_level(value, quantize, dequantize):
             return None
+        case ops.MaxPool(window) if not window.counts(stored.shape).all():
+            return None  # A window of padding alone gives minus infinity, which no byte stands for.
     sources = picked_from(node)
     if not sources or any(x.op != dequantize for x in sources):
         return None

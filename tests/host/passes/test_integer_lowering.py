@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from armplan_compiler import build, ops
+from armplan_compiler import build, ops, reference
 from armplan_compiler.graph import FLOAT32, INT8, UINT8, apply, constant, named, placeholder
 from armplan_compiler.passes import lower_to_integers, simplify, simplify_float
 from support.passes import (
@@ -17,6 +17,7 @@ from support.passes import (
     layers,
     noise,
     quantize,
+    random_inputs,
     rounded,
     simplified,
     stored,
@@ -217,6 +218,11 @@ def test_pad_folds_into_max_pool_only_after_relu(low, pads):
     x = rounded(build.clip(conv(stored(), quantized=True), low))
     y = apply(ops.MaxPool(VALID_3X3), rounded(build.pad(x, BORDER)))
     assert simplified(quantize(y), steps=1) == {"IntConv": 1, "MaxPool": 1, **pads}
+
+
+def test_a_maximum_of_padding_alone_stays_minus_infinity():
+    graph = graph_of(apply(ops.MaxPool(ops.Window(pads=((1, 0), (0, 0)))), stored()))
+    assert np.isneginf(reference.run(simplify(graph), random_inputs(graph))["y0"][:, 0]).all()
 
 
 def test_concat_of_requantized_neighbours_uses_their_tensor():
