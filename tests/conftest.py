@@ -1,13 +1,34 @@
+from dataclasses import replace
+
 import pytest
 
-from support import gcc
+from armplan_boards import CORES
+from armplan_compiler.backend import costs
+from support import fences, gcc
 
 
 def pytest_addoption(parser):
     parser.addoption("--gcc", action="store_true", help="build the plans of kernel tests with the Makefile and GCC")
+    parser.addoption("--fenced", action="store_true", help="run the plans of kernel tests between guard pages")
 
 
 @pytest.fixture(autouse=True)
-def chosen_compiler(request, monkeypatch):
+def chosen_way_to_run(request, monkeypatch):
     if request.config.getoption("--gcc"):
         monkeypatch.setattr("support.plans.build_runner", gcc.build_runner)
+    if request.config.getoption("--fenced"):
+        monkeypatch.setattr("support.plans.run_on", fences.run_on)
+
+
+@pytest.fixture
+def shrink_cache(monkeypatch):
+    """Makes small tensors behave as large ones: chained, in short bands, and shared among threads."""
+
+    def shrink(core_name, l2_bytes):
+        core = CORES[core_name]
+        monkeypatch.setitem(CORES, core_name, replace(core, l2_bytes=l2_bytes))
+        monkeypatch.setitem(costs.RATES, core.tuning, replace(costs.RATES[core.tuning], cycles_per_missed_byte=100))
+        for name, value in {"CYCLES_PER_THREAD": 1, "THREADED_SHARE": 0, "BARRIER_CYCLES": 10**9}.items():
+            monkeypatch.setattr(costs, name, value)
+
+    return shrink

@@ -29,17 +29,27 @@ def emulator(core):
 
 def run_plan(graph, core_name, inputs, threads=1):
     """The graph is planned as it is, with no passes."""
-    core = CORES[core_name]
-    prefix = emulator(core)
-    plan = make_plan(graph, core)
+    with tempfile.TemporaryDirectory() as scratch:
+        return run_on(graph, CORES[core_name], inputs, threads, Path(scratch))
+
+
+def run_on(graph, core, inputs, threads, folder):
+    prefix, plan = emulator(core), make_plan(graph, core)
+    build_runner(gather_sources(plan), core, folder / "runner")
+    write_data(graph, plan, inputs, folder)
+    return run_in(folder, graph, [*prefix, "./runner", "run", "weights", threads, "inputs", "outputs"])
+
+
+def write_data(graph, plan, inputs, folder):
     arrays = {name: np.asarray(inputs[name]) for name in graph.inputs}
     assert [array.shape for array in arrays.values()] == [node.shape for node in graph.inputs.values()]
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        build_runner(gather_sources(plan), core, folder / "runner")
-        (folder / "weights").write_bytes(plan.weights)
-        (folder / "inputs").write_bytes(pack_tensors(tensors_of(graph, graph.inputs), arrays))
-        command = [*prefix, "./runner", "run", "weights", str(threads), "inputs", "outputs"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
-        assert done.returncode == 0, f"the runner ended with status {done.returncode}: {done.stderr}"
-        return unpack_tensors(tensors_of(graph, graph.outputs), (folder / "outputs").read_bytes())
+    (folder / "weights").write_bytes(plan.weights)
+    (folder / "inputs").write_bytes(pack_tensors(tensors_of(graph, graph.inputs), arrays))
+
+
+def run_in(folder, graph, command):
+    """The outputs that the command writes."""
+    words = list(map(str, command))
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, f"{' '.join(words)} ended with status {done.returncode}: {done.stderr}"
+    return unpack_tensors(tensors_of(graph, graph.outputs), (folder / "outputs").read_bytes())

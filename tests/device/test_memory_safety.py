@@ -1,0 +1,88 @@
+"""Sanitizers on the portable build, data that could lead an index astray, and proof that the guard pages bite."""
+
+import numpy as np
+import pytest
+
+from armplan_boards import CORES
+from armplan_compiler import build, ops, reference
+from armplan_compiler.backend.planner import make_plan
+from armplan_compiler.graph import FLOAT32, INT8, INT32, INT64, UINT8, Graph, Quantization, apply, constant
+from armplan_compiler.makefile import makefile
+from armplan_compiler.sources import gather_sources, write_files
+from support.fences import FENCES, FencedPlan
+from support.gcc import make
+from support.kernel_cases import SPECIAL_FLOATS, Cases
+from support.plans import run_in, write_data
+from support.random_batches import Batch
+
+SANITIZERS = ["address,undefined,float-cast-overflow", "thread"]
+
+
+def wild_indices():
+    """Every way that data becomes an index, each followed by a gather with it."""
+    cases = Cases()
+    floats = [*SPECIAL_FLOATS, 2.0**31, -(2.0**31), 2.0**32, 2.0**63, -(2.0**63), 4.9, 5, -5, -6]
+    x = cases.given([*cases.random.choice(floats, (7, 21)), *np.full((21, 3), [np.nan, np.inf, -np.inf]).T], FLOAT32)
+    levels = apply(ops.Quantize(Quantization(0.5, 3)), x)
+    boxes = cases.given(cases.random.choice(floats, (21, 4)), FLOAT32)
+    indices = [build.cast(cases.given(floats, FLOAT32), dtype) for dtype in (INT32, INT64, INT8, UINT8)]
+    for dtype in INT32, INT64:
+        limits = np.iinfo(dtype)
+        indices.append(cases.given([limits.min, limits.min + 1, -6, -5, -1, 0, 4, 5, limits.max], dtype))
+    indices.append(cases.given([2**32, 2**32 + 1, -(2**32), 2**31], INT64))
+    for scores, smallest in (x, False), (x, True), (levels, False):
+        indices += [
+            apply(op, scores) for op in (ops.ArgMax(1, smallest), ops.TopK(1, smallest), ops.TopK(21, smallest))
+        ]
+    indices += [apply(ops.SelectDetections(limit, -np.inf, 0.5), boxes, x) for limit in (1, 30)]
+    indices.append(apply(ops.Lookup(cases.array(256, INT8)), levels))
+    for index in map(build.widened, indices):
+        cases.check(ops.Cast(INT64), index)
+        cases.check(ops.Gather(0), cases.any((5, 3)), index)
+        cases.check(ops.Gather(1), constant(cases.array((2, 5), INT8)), index)
+    return Graph(cases.inputs, cases.outputs), cases.values
+
+
+@pytest.mark.parametrize("core", ["portable", "cortex-a9", "cortex-a53"])
+def test_no_data_leads_an_index_outside_its_tensor(core, tmp_path):
+    graph, inputs = wild_indices()
+    plan, expected = FencedPlan(graph, CORES[core], inputs, tmp_path), reference.run(graph, inputs)
+    for fence in FENCES:
+        np.testing.assert_equal(plan.run(*fence), expected)
+
+
+@pytest.mark.parametrize("count", [12, pytest.param(600, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("sanitizers", SANITIZERS)
+def test_sanitizers_find_nothing(sanitizers, count, shrink_cache, tmp_path):
+    shrink_cache("portable", 4000)
+    core, batch, (wild, wild_inputs) = CORES["portable"], Batch(range(count)), wild_indices()
+    graph = Graph(batch.graph.inputs | wild.inputs, batch.graph.outputs | wild.outputs)
+    plan = make_plan(graph, core)
+    sources = gather_sources(plan)
+    write_files({**sources.files, "Makefile": makefile(sources, core)}, tmp_path)
+    write_data(graph, plan, batch.inputs | wild_inputs, tmp_path)
+    flags = f"-fsanitize={sanitizers} -fno-sanitize-recover=all"
+    make(tmp_path, core, f"CFLAGS=-Og -g1 {flags}", f"LDFLAGS={flags}", "runner")
+    for threads in 1, 4:
+        batch.assert_right(run_in(tmp_path, graph, ["./runner", "run", "weights", threads, "inputs", "outputs"]))
+    run_in(tmp_path, graph, ["./runner", "profile", "weights", 3, "inputs", 2, 60])
+
+
+@pytest.mark.parametrize(
+    ("stray_access", "side", "complaint"),
+    [
+        ("out[24] = 0", "end", "wrote outside its output"),
+        ("out[-1] = 0", "end", "wrote outside its output"),
+        ("((volatile uint8_t *)source)[24 + AP_OVERREAD]", "end", "guard page"),
+        ("((volatile uint8_t *)source)[-1]", "start", "guard page"),
+        ("((volatile uint8_t *)call->scratch)[0] = 0", "start", "scratch"),
+    ],
+)
+def test_fences_catch_one_stray_byte(stray_access, side, complaint, tmp_path):
+    cases = Cases()
+    cases.check(ops.Gather(0), cases.any((6,)), cases.any((6,), INT32))
+    loop = b"for (int32_t left = call->end - call->begin, at ="
+    edit = loop, f"(void)({stray_access});".encode() + loop
+    plan = FencedPlan(Graph(cases.inputs, cases.outputs), CORES["portable"], cases.values, tmp_path, [edit])
+    with pytest.raises(AssertionError, match=complaint):
+        plan.run(1, side, "apart")
