@@ -17,6 +17,10 @@ class ModelError(ArmplanError):
     exit_status = 3
 
 
+class LimitError(ModelError):
+    """The model as a whole is past a limit, so there is no use in importing more of it."""
+
+
 class BoardError(ArmplanError):
     """The board cannot be reached or used."""
 

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from . import limits
 from .errors import ModelError
 from .preprocessing import Preprocessing
 
@@ -45,6 +46,10 @@ class Op(ABC):
 
     def macs(self, node: Node) -> int:
         return 0
+
+    def steps(self, node: Node) -> int:
+        """Roughly what `evaluate` costs, where that is more than a pass over the output."""
+        return self.macs(node)
 
     @property
     def kind(self) -> str:
@@ -130,6 +135,9 @@ class Graph:
     half_precision: bool = False
     """Its plan may compute in float16. The reference stays in float32, and so judges what that costs."""
 
+    backend: str = "cpu"
+    """Where its plan runs: "cpu" or "opencl"."""
+
     @cached_property
     def nodes(self) -> list[Node]:
         """The inputs and all that the outputs need, producers first."""
@@ -182,11 +190,18 @@ def named(name: str) -> Iterator[None]:
 
 def placeholder(name: str, shape: Iterable[int], dtype: DTypeLike = FLOAT32) -> Node:
     op = Input(tuple(map(int, shape)), np.dtype(dtype))
+    limits.require_tensor(op.shape, op.dtype.itemsize)
     return Node(op, (), op.shape, op.dtype, name)
 
 
 def constant(value: ArrayLike, dtype: DTypeLike | None = None, step: ArrayLike | None = None) -> Node:
     data = np.asarray(value, dtype)
+    limits.require_tensor(data.shape, data.itemsize)
+    limits.spend(constant_bytes=data.nbytes)
+    return _holding(data, step)
+
+
+def _holding(data: Array, step: ArrayLike | None = None) -> Node:
     steps = None if step is None else np.broadcast_to(np.asarray(step, FLOAT32), data.shape)
     return Node(Constant(data, steps), (), data.shape, data.dtype, _layer_name.get())
 
@@ -194,17 +209,21 @@ def constant(value: ArrayLike, dtype: DTypeLike | None = None, step: ArrayLike |
 def apply(op: Op, *inputs: Node) -> Node:
     """A node for the operator, or its value where that is already known."""
     shape, dtype = op.infer(*inputs)
-    shape = tuple(map(int, shape))
-    if 0 in shape:
-        return constant(np.empty(shape, dtype))
+    node = Node(op, inputs, tuple(map(int, shape)), dtype, _layer_name.get())
+    limits.require_tensor(node.shape, dtype.itemsize)
+    limits.spend(nodes=1)
+    if 0 in node.shape:
+        return _holding(np.empty(node.shape, dtype))
     known = [source.op for source in inputs if isinstance(source.op, Constant)]
     if len(known) < len(inputs):
-        return Node(op, inputs, shape, dtype, _layer_name.get())
+        return node
     first, *others = known
+    is_view = op.moves_data and not others and node.size <= first.data.size
+    limits.spend(constant_bytes=0 if is_view else node.nbytes, folding_steps=op.steps(node))
     arrays = [other.data for other in others]
     step = op.evaluate(first.step, *arrays) if op.moves_data and first.step is not None else None
     with np.errstate(all="ignore"):
-        return constant(op.evaluate(first.data, *arrays), dtype, step)
+        return _holding(np.asarray(op.evaluate(first.data, *arrays), dtype), step)
 
 
 def require(condition: object, problem: str) -> None:

@@ -22,7 +22,7 @@ import numpy as np
 from flatbuffers.number_types import Uint8Flags, Uint32Flags
 from flatbuffers.table import Table
 
-from . import ops
+from . import limits, ops
 from .errors import ModelError, UsageError
 from .graph import INT8, Array, Constant, Graph, Input, Node, Quantization
 from .ops.rounding import Rescale
@@ -61,7 +61,7 @@ def read_model(content: bytes, path: Path) -> Graph:
                 "Quantize the float model again, or use the armplan that wrote the file."
             )
         return _graph(model)
-    except (ValueError, LookupError, TypeError, AttributeError, struct.error) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, struct.error) as error:
         raise ModelError(f"{path} is not a model that this armplan wrote. Quantize the float model again.") from error
 
 
@@ -154,9 +154,11 @@ def _graph(model: Table) -> Graph:
     ]
     nodes: list[Node] = []
     for table in _tables(model, 2):
+        limits.spend(nodes=1)
         op = _decoded({_text(table, 0): json.loads(_text(table, 2))}, arrays)
         inputs = tuple(nodes[place] for place in _numbers(table, 3))
         shape, dtype = op.infer(*inputs)
+        limits.require_tensor(shape, dtype.itemsize)
         nodes.append(Node(op, inputs, tuple(map(int, shape)), dtype, _text(table, 1)))
     interface = json.loads(_text(model, 1))
     return Graph(

@@ -3,13 +3,20 @@
 conv(x)  ->  concat(conv(x[0:1]), conv(x[1:2]), ...)
 """
 
-from .. import build, ops
+from .. import build, limits, ops
+from ..errors import LimitError
 from ..graph import Graph, Node, apply
 from ..ops.spatial import Filter, Resize
 from ..rewrite import Uses, rewrite
 
 
 def split_batches(graph: Graph) -> Graph:
+    nodes = len(graph.nodes)
+    for node in filter(_is_windowed, graph.nodes):
+        try:
+            limits.require_nodes(nodes := nodes + 2 * (node.shape[0] - 1))
+        except LimitError as error:
+            raise LimitError(f"node {node.name!r}, with a batch of {node.shape[0]:,}: {error}.") from None
     return rewrite(graph, _split)
 
 

@@ -9,13 +9,17 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from ..errors import ModelError, UsageError
+import numpy as np
+
+from .. import limits
+from ..errors import LimitError, ModelError, UsageError
 from ..graph import Graph
 from ..model_file import is_model_file, read_model
 from .boundary import build_graph
 from .diagnosis import Diagnosis
 from .formats import load, recognise
-from .source import MALFORMED, ImportOptions
+from .source import MALFORMED, ImportOptions, ModelFile, Source
+from .walker import PastLimit
 
 __all__ = ["Diagnosis", "ImportOptions", "import_model"]
 
@@ -23,17 +27,25 @@ __all__ = ["Diagnosis", "ImportOptions", "import_model"]
 def import_model(paths: Sequence[Path], options: ImportOptions | None = None) -> Graph:
     """Raises a Diagnosis, which is a ModelError, with all that blocks a model that could be read."""
     files = [load(path) for path in paths]
-    if len(files) == 1 and is_model_file(files[0].content):
-        if options and (options.inputs or options.outputs or options.constants):
-            raise UsageError(f"{paths[0]} has fixed inputs and outputs. Give those options to `sdk quantize` instead.")
-        return read_model(files[0].content, paths[0])
-    package = import_module(f"{__name__}.{recognise(files)}")
     label = " and ".join(str(path) for path in paths)
     try:
-        source = package.read(files)
+        with limits.budget(), np.errstate(all="ignore"):
+            if len(files) != 1 or not is_model_file(files[0].content):
+                return build_graph(_described(files, label), options or ImportOptions(), label)
+            if options and (options.inputs or options.outputs or options.constants):
+                raise UsageError(f"{label} has fixed inputs and outputs. Give those options to `sdk quantize` instead.")
+            return read_model(files[0].content, paths[0])
+    except (LimitError, PastLimit) as error:
+        raise ModelError(f"{label} cannot be compiled:\n  {error}") from None
+
+
+def _described(files: Sequence[ModelFile], label: str) -> Source:
+    package = import_module(f"{__name__}.{recognise(files)}")
+    try:
+        source: Source = package.read(files)
     except MALFORMED as error:
         raise ModelError(
             f"{label} is cut short or damaged: it starts as a {package.OPERATORS.format_name} model, "
             "but the rest cannot be read. Copy or export it again."
         ) from error
-    return build_graph(source, options or ImportOptions(), label)
+    return source

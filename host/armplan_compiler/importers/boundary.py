@@ -3,15 +3,17 @@
 import difflib
 import json
 import shlex
+from contextlib import suppress
 
 import numpy as np
 
+from .. import limits
 from ..errors import ModelError, UsageError
 from ..graph import FLOAT32, Array, Graph, Node, Shape, constant, in_order, named, placeholder
 from .diagnosis import Blocked, Diagnosis, Obstacle
 from .operators import DEAD
 from .source import Declared, ImportOptions, Source
-from .walker import Scope
+from .walker import PastLimit, Scope
 
 LISTED_NAMES = 20
 
@@ -81,11 +83,14 @@ def _given_tensors(
     pinned: dict[str, Node | Blocked] = {
         name: _pinned(name, _declared(source, name), value) for name, value in options.constants.items() if name in own
     }
-    uncut = Scope(source.body, source.operators, _by_tensor(source, inputs | pinned))
+    given = _by_tensor(source, inputs | pinned)
 
     def describe(name: str) -> Declared:
-        value = uncut.build(source.tensor(name))
-        return Declared(value.dtype, value.shape) if isinstance(value, Node) else _declared(source, name)
+        """What is cut away spends nothing of the model's budget."""
+        with limits.budget(), suppress(PastLimit):
+            if isinstance(value := Scope(source.body, source.operators, given).build(source.tensor(name)), Node):
+                return Declared(value.dtype, value.shape)
+        return _declared(source, name)
 
     for name, value in options.constants.items():
         if name not in own:
@@ -104,12 +109,15 @@ def _input(name: str, declared: Declared, given: Shape | None) -> Node | Blocked
     if given is not None:
         if sizes is not None and len(sizes) != len(given):
             raise UsageError(f"--input {name}: the shape needs {len(sizes)} sizes, as in {_pattern(sizes)}.")
-        return placeholder(name, given, dtype)
+        sizes = given
     if sizes is None or None in sizes[1:]:
         flag = shlex.join(["--input", f"{name}={'1x224x224x3' if sizes is None else _pattern(sizes)}"])
         advice = f"as in {flag}" if sizes is None else f"with a number for each N: {flag}"
         return Blocked(Obstacle("input", name, f"the file leaves its shape open. Give it, {advice}"))
-    return placeholder(name, [1 if size is None else size for size in sizes], dtype)
+    try:
+        return placeholder(name, [1 if size is None else size for size in sizes], dtype)
+    except ModelError as error:
+        return Blocked(Obstacle("input", name, str(error)))
 
 
 def _pattern(sizes: tuple[int | None, ...]) -> str:
@@ -141,7 +149,7 @@ def _parse(text: str) -> Array:
 def _shaped(values: Array, sizes: tuple[int | None, ...]) -> Array:
     """One value fills the tensor."""
     if values.size == 1:
-        return np.full([1 if size is None else size for size in sizes], values.item(), values.dtype)
+        return np.broadcast_to(values.reshape(()), [1 if size is None else size for size in sizes])
     if values.ndim == len(sizes) and all(size in (None, n) for size, n in zip(sizes, values.shape, strict=True)):
         return values
     return values.reshape([-1 if size is None else size for size in sizes])

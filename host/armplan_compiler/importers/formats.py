@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from .. import limits
 from ..errors import ModelError, UsageError
 from .source import ModelFile
 
@@ -52,14 +53,17 @@ CHECKPOINT_NAME = re.compile(r".*\.(meta|index|data-\d+-of-\d+)")
 
 
 def load(path: Path) -> ModelFile:
-    if path.is_dir():
-        raise ModelError(f"{path} is {_describe_folder(path)}")
-    if path.with_name(f"{path.name}.index").exists():
-        raise ModelError(f"{path} is {CHECKPOINT}")
     try:
-        content = path.read_bytes()
+        if path.is_dir():
+            raise ModelError(f"{path} is {_describe_folder(path)}")
+        if path.with_name(f"{path.name}.index").exists():
+            raise ModelError(f"{path} is {CHECKPOINT}")
+        limits.require_file(path, size := path.stat().st_size)
+        with path.open("rb") as file:
+            content = file.read(size or limits.FILE_BYTES + 1)  # a pipe or device has no size, and may have no end
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    limits.require_file(path, len(content))
     if not content:
         raise ModelError(f"{path} is empty. Copy or export the model again.")
     return ModelFile(path, content)

@@ -43,7 +43,7 @@ class Call(Generic[Detail]):
 
     def __init__(self, operation: Operation[Detail], scope: Scope) -> None:
         self.operation = operation
-        self.detail = operation.detail
+        self.kind, self.detail = operation.kind, operation.detail
         self._scope = scope
         self._bodies_run = 0
 
@@ -65,6 +65,9 @@ class Call(Generic[Detail]):
     def known(self, index: int, what: str) -> Array:
         return known(self.input(index), what)
 
+    def integer(self, index: int, what: str) -> int:
+        return int(self.known(index, what).item())
+
     def integers(self, index: int, what: str) -> list[int]:
         return [int(value) for value in self.known(index, what).reshape(-1)]
 
@@ -82,7 +85,10 @@ class Call(Generic[Detail]):
         An argument given as the name of an outer tensor is built only if the body needs it.
         """
         self._bodies_run += 1
-        return self._scope.inner((self.operation, self._bodies_run), body, arguments).nodes(body.outputs)
+        scope = self._scope.inner((self.operation, self._bodies_run), body, arguments)
+        for name in body.outputs:
+            scope.build(name)
+        return scope.nodes(body.outputs)
 
     def notice(self, text: str) -> None:
         """Tells the user of a choice made for them."""

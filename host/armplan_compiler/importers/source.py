@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +19,16 @@ if TYPE_CHECKING:
 
 Detail = TypeVar("Detail")
 
-MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, MemoryError, struct.error, DecodeError)
+MALFORMED = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    struct.error,
+    DecodeError,
+)
 """What parsers and NumPy raise on a file that breaks its own format's rules."""
 
 
@@ -63,6 +73,9 @@ class Operation(Generic[Detail]):
     controls: Sequence[str] = ()
     """Tensors that matter only in that the operation is dead if one of them is."""
 
+    def __post_init__(self) -> None:
+        _require_text([self.kind, self.name, *self.inputs, *self.outputs])
+
 
 @dataclass(frozen=True, eq=False)
 class Body:
@@ -75,9 +88,17 @@ class Body:
     outputs: Sequence[str] = ()
     """If the main graph declares none, they are inferred."""
 
+    decoded: dict[str, Node] = field(default_factory=dict)
+    """Every iteration of a loop shares them."""
+
     @cached_property
     def producers(self) -> dict[str, Operation[Any]]:
         return {name: operation for operation in self.operations for name in operation.outputs if name}
+
+    @cached_property
+    def made_twice(self) -> set[str]:
+        counts = Counter(name for operation in self.operations for name in operation.outputs)
+        return {name for name, count in counts.items() if count > 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,5 +117,14 @@ class Source:
 
     notices: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        _require_text([*self.inputs, *self.body.outputs, *self.body.constants])
+
     def tensor(self, name: str) -> str:
         return self.aliases.get(name, name)
+
+
+def _require_text(names: Sequence[object]) -> None:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("a name is not UTF-8")

@@ -6,16 +6,15 @@ dead branches or off the way to the outputs are never reported.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ..errors import ModelError
-from ..graph import Node, named, require
+from .. import limits
+from ..errors import LimitError, ModelError
+from ..graph import Node, named
 from .diagnosis import Blocked, Obstacle
 from .operators import DEAD, Dead, Operator, Operators
 from .source import MALFORMED, Body, Operation
-
-DEEPEST_NESTING = 50
 
 Value: TypeAlias = Node | Dead | Blocked
 Task: TypeAlias = "tuple[Scope, Operation[Any]]"
@@ -29,6 +28,10 @@ class _NotBuilt(Exception):
 class _Unusable(Exception):
     def __init__(self, values: list[Value]) -> None:
         self.values = values
+
+
+class PastLimit(Exception):
+    """A LimitError, with the innermost node that met it."""
 
 
 class Scope:
@@ -53,10 +56,15 @@ class Scope:
         self._finished: set[Operation[Any]] = set()
 
     def build(self, name: str) -> Value:
+        """What it needs of outer scopes is left to their stacks, so Python's own grows only with the nesting."""
         found = self._find(name)
         stack = [found] if isinstance(found, tuple) else []
         while stack:
             scope, operation = stack[-1]
+            if scope._depth < self._depth:
+                for _, abandoned in stack:
+                    self._waiting.discard(abandoned)
+                raise _NotBuilt([task for task in reversed(stack) if task[0]._depth < self._depth])
             try:
                 scope._finish(operation)
                 stack.pop()
@@ -82,7 +90,7 @@ class Scope:
         return None if name in self._given else self.body.producers.get(name)
 
     def inner(self, key: Hashable, body: Body, arguments: Mapping[str, Value | str]) -> Scope:
-        require(self._depth < DEEPEST_NESTING, "it calls itself, or its subgraphs are nested too deeply")
+        limits.require_nesting(self._depth + 1)
         if key not in self._inner:
             # A loop that is drawn in its own body still sees what the user has cut or pinned there.
             inherited = {name: name for name in self._given} if body is self.body else {}
@@ -95,11 +103,13 @@ class Scope:
         if self._outer and isinstance(outer_name := self._given.get(name), str):
             return self._outer._find(outer_name)
         if operation := self.body.producers.get(name):
+            if name in self.body.made_twice:
+                return Blocked(Obstacle("tensor", name, "the file makes it twice; export the model again"))
             if operation in self._waiting:
                 return Blocked(Obstacle(operation.kind, operation.name, "it is part of a loop in the graph"))
             return self, operation
         if name in self.body.constants:
-            self._values[name] = _decode(name, self.body.constants[name])
+            self._values[name] = _decode(name, self.body)
             return self._values[name]
         if self._outer:
             return self._outer._find(name)
@@ -109,7 +119,11 @@ class Scope:
         if operation in self._finished:
             return
         self._waiting.add(operation)
-        outcome = self._import(operation)
+        try:
+            outcome = self._import(operation)
+            limits.spend(operations=1)
+        except LimitError as error:
+            raise PastLimit(f"{operation.kind} {operation.name!r}: {error}") from None
         self._waiting.remove(operation)
         self._finished.add(operation)
         for index, name in enumerate(operation.outputs):
@@ -139,10 +153,14 @@ class Scope:
                 results = self._operators.call_type(operation, self).lower(operator.function)
         except _Unusable as unusable:
             return DEAD if DEAD in unusable.values else self._blocked(operation, None, unusable.values)
+        except LimitError:
+            raise
         except ModelError as error:
             return self._blocked(operation, str(error))
+        except MemoryError as error:
+            return self._blocked(operation, _no_memory(error))
         except MALFORMED as error:
-            return self._blocked(operation, f"its inputs or attributes are not valid ({error})")
+            return self._blocked(operation, f"its inputs or attributes are not valid ({error!s:.200})")
         return [results] if isinstance(results, Node) else list(results)
 
     def _blocked(self, operation: Operation[Any], reason: str | None, read: Sequence[Value] = ()) -> Blocked:
@@ -156,11 +174,21 @@ class Scope:
         )
 
 
-def _decode(name: str, decoder: Callable[[], Node]) -> Node | Blocked:
+def _no_memory(error: MemoryError) -> str:
+    return f"this machine ran out of memory ({str(error) or 'in Python'}). {limits.SMALLER}"
+
+
+def _decode(name: str, body: Body) -> Node | Blocked:
     try:
-        with named(name):
-            return decoder()
+        if name not in body.decoded:
+            with named(name):
+                body.decoded[name] = body.constants[name]()
+        return body.decoded[name]
+    except LimitError as error:
+        raise PastLimit(f"constant {name!r}: {error}") from None
     except ModelError as error:
         return Blocked(Obstacle("constant", name, str(error)))
+    except MemoryError as error:
+        return Blocked(Obstacle("constant", name, _no_memory(error)))
     except MALFORMED:
         return Blocked(Obstacle("constant", name, "its data is cut short or damaged; copy or export the model again"))

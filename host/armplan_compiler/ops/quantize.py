@@ -10,11 +10,14 @@ import numpy as np
 
 from ..graph import FLOAT32, INT8, UINT8, Array, DType, Node, Op, Quantization, TensorType, require
 
+SCALES = 2.0**-126, 2.0**126
+"""Those whose reciprocal is a normal float32 too."""
+
 
 def _check(quantization: Quantization, dtype: DType) -> None:
     require(dtype in (INT8, UINT8), f"only int8 and uint8 activations can be quantized, not {dtype}")
     limits = np.iinfo(dtype)
-    valid = 0 < quantization.scale < np.inf and limits.min <= quantization.zero_point <= limits.max
+    valid = SCALES[0] <= quantization.scale <= SCALES[1] and limits.min <= quantization.zero_point <= limits.max
     require(valid, f"scale {quantization.scale} and zero point {quantization.zero_point} are not valid for {dtype}")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import limits
 from ..graph import Array, Node, Op, Shape, TensorType, require
 
 
@@ -25,7 +26,10 @@ class Window:
         require(len(shape) == 4, f"expected an image of 4 axes, not {list(shape)}")
         valid = min(*self.size, *self.strides, *self.dilations) > 0 and min(map(min, self.pads)) >= 0
         require(valid, f"sizes, strides and dilations must be positive and pads not negative: {self}")
-        height, width = ((shape[1 + i] + sum(self.pads[i]) - self.span(i)) // self.strides[i] + 1 for i in (0, 1))
+        limits.require_window(math.prod(self.size), (*self.strides, *self.dilations, *self.pads[0], *self.pads[1]))
+        padded = [shape[1 + i] + sum(self.pads[i]) for i in (0, 1)]
+        limits.require_tensor((shape[0], *padded, shape[3]), itemsize=1)
+        height, width = ((padded[i] - self.span(i)) // self.strides[i] + 1 for i in (0, 1))
         require(min(height, width) > 0, f"a {self.span(0)}x{self.span(1)} window does not fit in {list(shape)}")
         return shape[0], height, width, shape[3] if channels is None else channels
 
@@ -114,6 +118,9 @@ class MaxPool(Op):
     def infer(self, *inputs: Node) -> TensorType:
         return self.window.output_shape(inputs[0].shape), inputs[0].dtype
 
+    def steps(self, node: Node) -> int:
+        return node.size * math.prod(self.window.size)
+
     def evaluate(self, *arrays: Array) -> Array:
         (x,) = arrays
         first, *others = self.window.taps(x, -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
@@ -132,6 +139,9 @@ class AveragePool(Op):
     def infer(self, *inputs: Node) -> TensorType:
         require(inputs[0].dtype.kind == "f", f"average pooling does not take {inputs[0].dtype}")
         return self.window.output_shape(inputs[0].shape), inputs[0].dtype
+
+    def steps(self, node: Node) -> int:
+        return node.size * math.prod(self.window.size)
 
     def evaluate(self, *arrays: Array) -> Array:
         (x,) = arrays

@@ -7,32 +7,19 @@ import pytest
 
 from armplan_boards import CORES
 from armplan_compiler import build, ops, reference
-from armplan_compiler.backend import costs
 from armplan_compiler.backend.planner import make_plan
 from armplan_compiler.errors import ModelError
 from armplan_compiler.graph import FLOAT32, INT8, Graph, Op, apply, constant, named, placeholder
 from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.passes import simplify
-from support.image_graphs import SAME_3X3, int_add, int_conv, lookup, random_inputs, random_networks
+from support.image_graphs import SAME_3X3, int_add, int_conv, lookup, random_inputs
 from support.plans import run_plan
+from support.random_batches import Batch
+from support.random_graphs import seeds_of
 
 A9 = CORES["cortex-a9"]
 POINTWISE = ops.Window()
 PERF = Path(__file__).parents[4] / "shared" / "perf"
-
-
-@pytest.fixture
-def shrink_cache(monkeypatch):
-    """Makes small tensors behave as large ones: chained, in short bands, and shared among threads."""
-
-    def shrink(core_name, l2_bytes):
-        core = CORES[core_name]
-        monkeypatch.setitem(CORES, core_name, replace(core, l2_bytes=l2_bytes))
-        monkeypatch.setitem(costs.RATES, core.tuning, replace(costs.RATES[core.tuning], cycles_per_missed_byte=100))
-        for name, value in {"CYCLES_PER_THREAD": 1, "THREADED_SHARE": 0, "BARRIER_CYCLES": 10**9}.items():
-            monkeypatch.setattr(costs, name, value)
-
-    return shrink
 
 
 def assert_exact(graph, core_name="portable", threads=(1,)):
@@ -65,7 +52,7 @@ def inverted_residual(x, channels, stride=1):
 )
 def test_random_networks_match_the_reference(shrink_cache, core_name, l2_bytes):
     shrink_cache(core_name, l2_bytes)
-    graph = random_networks(seed=l2_bytes, count=40 if core_name == "portable" else 10)
+    graph = Batch(seeds_of("integer images", 40 if core_name == "portable" else 10, start=l2_bytes)).graph
     assert max(map(len, kinds_by_stage(make_plan(graph, CORES[core_name])))) >= 4
     assert_exact(graph, core_name, threads=(1, 2, 3, 4))
 
@@ -182,9 +169,9 @@ def test_an_operator_without_a_kernel_is_named():
 
 
 def test_activations_beyond_the_address_space_are_refused():
-    x = image(40_000, 40_000, 1)
+    x, other = image(32_768, 32_768, 1), image(32_768, 32_768, 1)
     with pytest.raises(ModelError, match="2 GiB"):
-        make_plan(Graph({"x": x}, {"y": lookup(x)}), A9)
+        make_plan(Graph({"x": x, "other": other}, {"y": lookup(x)}), A9)
 
 
 def test_an_elementwise_step_finds_a_single_row_below_its_halo(shrink_cache):

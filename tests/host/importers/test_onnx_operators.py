@@ -1,119 +1,19 @@
-"""What ONNX's node tests leave out: older opsets, combined attributes and ONNX Runtime's own operators."""
+"""Rows of ONNX operators against ONNX Runtime."""
 
-import numpy as np
 import pytest
 
-from support.onnx_models import assert_matches_onnx_runtime, model_of, noise, saved
-
-IMAGE = (2, 4, 7, 6)
-
-
-def floats(*values):
-    return np.array(values, np.float32)
-
-
-def integers(*values):
-    return np.array(values, np.int64)
-
-
-def norm(*shape):
-    return {"s": noise(*shape), "b": noise(*shape)[::-1], "m": noise(*shape) / 2, "v": noise(*shape) ** 2}
-
-
-def cell(gates, directions):
-    weights = {"w": noise(directions, gates * 5, 4), "r": noise(directions, gates * 5, 5) / 2}
-    states = {"h": noise(directions, 3, 5), "c": -noise(directions, 3, 5), "p": noise(directions, 15)}
-    return weights | states | {"b": noise(directions, gates * 10), "n": np.array([6, 2, 4], np.int32)}
-
-
-ROWS = [
-    (7, IMAGE, "y = Softmax(x)", {}),
-    (11, IMAGE, "y = LogSoftmax<axis=2>(x)", {}),
-    (11, IMAGE, "y = Hardmax<axis=-2>(x)", {}),
-    (7, IMAGE, "y = Clip<min=-0.5>(x)", {}),
-    (7, IMAGE, "y = Slice<starts=[1,-3], ends=[99,-1], axes=[1,3]>(x)", {}),
-    (13, IMAGE, "y = Slice(x, s, e, a, t)", {"s": [-99, 5], "e": [-100, 0], "a": [2, 3], "t": [-1, -2]}),
-    (7, IMAGE, "y = Pad<pads=[0,0,1,-2,0,1,0,3], value=1.5>(x)", {}),
-    (7, IMAGE, 'y = Pad<pads=[0,0,1,2,0,0,0,3], mode="reflect">(x)', {}),
-    (7, IMAGE, "a, y = Split<axis=2, split=[3,4]>(x)", {}),
-    (7, IMAGE, "y, i = TopK<k=3, axis=2>(x)", {}),
-    (7, IMAGE, "u = Unsqueeze<axes=[0,3]>(x) s = Squeeze<axes=[3]>(u) y = ReduceSum<axes=[1], keepdims=0>(s)", {}),
-    (7, IMAGE, "y = BatchNormalization<spatial=0>(x, s, b, m, v)", norm(4, 7, 6)),
-    (9, (3, 4), "y = BatchNormalization(x, s, b, m, v)", norm(4)),
-    (7, IMAGE, "y = Upsample<scales=[1.0,1.0,2.0,1.5]>(x)", {}),
-    (9, IMAGE, 'y = Upsample<mode="linear">(x, s)', {"s": floats(1, 1, 3, 2)}),
-    (10, IMAGE, "y = Resize(x, s)", {"s": floats(1, 1, 0.6, 1.7)}),
-    (10, IMAGE, 'y = Resize<mode="linear">(x, s)', {"s": floats(1, 1, 0.6, 2)}),
-    (11, IMAGE, "y = Resize(x, e, e, n)", {"e": floats(), "n": integers(2, 4, 14, 9)}),
-    (13, (1, 7, 6, 3), 'y = Resize<mode="linear">(x, , s)', {"s": floats(1, 2, 2, 1)}),
-    (13, (1, 2, 9), 'y = Resize<mode="linear">(x, , s)', {"s": floats(1, 1, 2.5)}),
-    (13, IMAGE, "y = MaxPool<kernel_shape=[2,3], strides=[2,2], pads=[1,0,1,1], ceil_mode=1>(x)", {}),
-    (19, IMAGE, "y = AveragePool<kernel_shape=[3,3], strides=[3,2], pads=[0,1,0,1], ceil_mode=1, "
-     "count_include_pad=1>(x)", {}),
-    (13, IMAGE, "y = LRN<size=3, alpha=0.5>(x)", {}),
-    (13, (2, 4, 9), "y = Conv<group=2, dilations=[2], pads=[3,1]>(x, w, b)", {"w": noise(6, 2, 3), "b": noise(6)}),
-    (13, (2, 2, 5, 4, 6), "y = Conv<strides=[2,1,2], dilations=[2,1,1], pads=[1,0,1,2,1,0]>(x, w, b)",
-     {"w": noise(3, 2, 2, 3, 2), "b": noise(3)}),
-    (13, IMAGE, 'y = Conv<auto_pad="SAME_LOWER", strides=[2,1]>(x, w)', {"w": noise(3, 4, 2, 4)}),
-    (13, IMAGE, "y = ConvTranspose<group=2, strides=[3,2], dilations=[2,1], pads=[4,0,1,3], output_padding=[2,1]>"
-     "(x, w, b)", {"w": noise(4, 3, 3, 4), "b": noise(6)}),
-    (13, IMAGE, "y = ConvTranspose<strides=[3,3], output_padding=[1,2]>(x, w, b)",
-     {"w": noise(4, 3, 1, 2), "b": noise(3)}),
-    (13, IMAGE, 'y = ConvTranspose<strides=[2,2], auto_pad="SAME_LOWER">(x, w)', {"w": noise(4, 3, 3, 4)}),
-    (13, IMAGE, "y = ConvTranspose<strides=[2,2], output_shape=[14,11]>(x, w)", {"w": noise(4, 3, 3, 4)}),
-    (14, (6, 3, 4), 'a, f, g = LSTM<hidden_size=5, direction="bidirectional", clip=1.5>(x, w, r, b, n, h, c, p) '
-     "s = Add(a, f) y = Add(s, g)", cell(4, 2)),
-    (14, (6, 3, 4), "y = LSTM<hidden_size=5, input_forget=1>(x, w, r, b)", cell(4, 1)),
-    (14, (6, 3, 4), 'y = GRU<hidden_size=5, direction="reverse", linear_before_reset=1>(x, w, r, b, n, h)', cell(3, 1)),
-    (14, (6, 3, 4), 'y = GRU<hidden_size=5, activations=["HardSigmoid", "LeakyRelu"], activation_alpha=[0.3, 0.1], '
-     "activation_beta=[0.4]>(x, w, r, b)", cell(3, 1)),
-    (14, (6, 3, 4), 'y = RNN<hidden_size=5, direction="bidirectional">(x, w, r, b, n, h)', cell(1, 2)),
-    (13, IMAGE, "y = ScatterND(x, i, u)", {"i": [[1, -1], [0, 2]], "u": noise(2, 7, 6)}),
-    (13, IMAGE, "s = SplitToSequence<axis=1, keepdims=0>(x) a = SequenceAt(s, i) e = SequenceErase(s) "
-     "n = SequenceInsert(e, a, i) y = ConcatFromSequence<axis=-1, new_axis=1>(n)", {"i": 1}),
-    (13, IMAGE, "m = ReduceMean<keepdims=0>(x) c = Less(m, z) y = If<then_branch = t() => (float a) {a = Abs(x)}, "
-     "else_branch = e() => (float b) {b = Neg(x)}>(c)", {"z": np.float32(9)}),
-    (13, IMAGE, "g = com.microsoft.BiasGelu(x, b) f = com.microsoft.FastGelu(g) y = com.microsoft.QuickGelu(f)",
-     {"b": noise(6)}),
-    (13, IMAGE, "y = SimplifiedLayerNormalization<epsilon=0.1>(x, s)", {"s": noise(6)}),
-    (13, (5, 9), "q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z, o) y = Cast<to=1>(p)",
-     {"w": noise(9, 4, dtype=np.uint8), "o": noise(4, dtype=np.uint8)}),
-]  # fmt: skip
+from support.onnx_models import assert_matches_onnx_runtime, saved
+from support.onnx_rows import QUANTIZED_ROWS, ROWS, float_model, quantized_model
 
 
 @pytest.mark.parametrize(("opset", "shape", "nodes", "constants"), ROWS, ids=[row[2][:40] for row in ROWS])
 def test_float_operator(opset, shape, nodes, constants, tmp_path):
-    model = model_of(f"(float{list(shape)} x) => (float[] y) {{{nodes}}}", opset, **constants)
+    model = float_model(opset, shape, nodes, constants)
     assert_matches_onnx_runtime(saved(model, tmp_path))
-
-
-QUANTIZED = {
-    "s": np.float32(0.02), "z": np.uint8(120), "t": np.float32(0.05), "o": np.uint8(100),
-    "fine": np.float32(1 / 256), "none": np.uint8(0),
-    "w": noise(4, 4, 3, 3, dtype=np.int8) // 2, "m": noise(4, 168, dtype=np.int8) // 2,
-    "ws": floats(1, 2, 3, 4) / 2000, "wz": np.zeros(4, np.int8), "b": np.arange(4, dtype=np.int32) * 9000,
-    "bs": floats(1, 2, 3, 4) / 2000 * np.float32(0.02), "k": noise(4, 1, 1, dtype=np.uint8),
-    "u": noise(*IMAGE, dtype=np.uint8)[::-1],
-}  # fmt: skip
-QUANTIZED_ROWS = [
-    ("y = QLinearConv<pads=[1,1,1,1]>(x, s, z, w, ws, wz, t, o, b)", "IntConv"),
-    ("r = DequantizeLinear(x, s, z) f = DequantizeLinear<axis=0>(w, ws, wz) c = DequantizeLinear<axis=0>(b, bs) "
-     "p = Conv(r, f, c) a = Relu(p) y = QuantizeLinear(a, t, o)", "IntConv"),
-    ("f = Flatten(x) y = com.microsoft.QGemm<transB=1>(f, s, z, m, ws, wz, b, t, o)", "IntConv"),
-    ("y = com.microsoft.QLinearAdd(x, s, z, k, s, o, t, o)", "IntAdd"),
-    ("y = com.microsoft.QLinearMul(x, s, z, u, s, o, t, o)", "IntMul"),
-    ("y = com.microsoft.QLinearSigmoid(x, s, z, fine, none)", "Lookup"),
-    ("y = com.microsoft.QLinearLeakyRelu<alpha=0.2>(x, s, z, t, o)", "Lookup"),
-    ("y = com.microsoft.QLinearSoftmax<axis=-1, opset=13>(x, s, z, fine, none)", "IntSoftmax"),
-    ("y = com.microsoft.QLinearGlobalAveragePool<channels_last=0>(x, s, z, s, o)", "IntAveragePool"),
-    ("y = com.microsoft.QLinearAveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x, s, z, s, o)", "IntAveragePool"),
-    ("y = com.microsoft.QLinearConcat<axis=1>(t, o, x, s, z, x, t, o)", "Concat"),
-]  # fmt: skip
 
 
 @pytest.mark.parametrize(("nodes", "operator"), QUANTIZED_ROWS, ids=[row[0][:40] for row in QUANTIZED_ROWS])
 def test_quantized_operator_runs_in_integers(nodes, operator, tmp_path):
-    model = model_of(f"(uint8{list(IMAGE)} x) => (uint8[] y) {{{nodes}}}", **QUANTIZED)
-    graph = assert_matches_onnx_runtime(saved(model, tmp_path), atol=1)
+    graph = assert_matches_onnx_runtime(saved(quantized_model(nodes), tmp_path), atol=1)
     assert operator in {type(node.op).__name__ for node in graph.nodes}
     assert all(node.dtype.kind != "f" for node in graph.nodes)

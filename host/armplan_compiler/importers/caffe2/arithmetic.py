@@ -7,9 +7,9 @@ from collections.abc import Callable
 from ... import build
 from ...graph import INT64, Node, require
 from ..composite import activations, indexing, normalization
-from ..composite.movement import along
+from ..composite.movement import along, as_matrix
 from ..operators import Results
-from .call import OPERATORS, NetCall, as_matrix
+from .call import OPERATORS, NetCall
 
 UNARY = {
     "Abs": "abs", "Negative": "neg", "Sign": "sign", "Not": "not", "Floor": "floor", "Ceil": "ceil", "Exp": "exp",

@@ -10,7 +10,7 @@ from ..composite import movement
 from ..composite.windows import channels_first, channels_last
 from ..operators import Results
 from ..protobuf import Message
-from .call import OPERATORS, NetCall, argument, as_matrix
+from .call import OPERATORS, NetCall, argument
 
 DATA_TYPES = {
     1: "float32", 2: "int32", 5: "bool", 6: "uint8", 7: "int8", 8: "uint16", 9: "int16", 10: "int64", 12: "float16",
@@ -98,7 +98,7 @@ def resize_like(call: NetCall) -> Node:
 
 @OPERATORS.add("Flatten")
 def flatten(call: NetCall) -> Node:
-    return as_matrix(call.input(0), call.argument("axis", 1))
+    return movement.as_matrix(call.input(0), call.argument("axis", 1))
 
 
 @OPERATORS.add("FlattenToVec")

@@ -1,9 +1,7 @@
 """The table of Caffe2's operators, and what each one's function is given."""
 
-import math
 from typing import Any
 
-from ... import build
 from ...graph import Node, require
 from ..composite.windows import channels_first, channels_last
 from ..operators import Call, Operators
@@ -22,10 +20,6 @@ def argument(operator: Message, name: str, default: Any = None) -> Any:
 
 
 class NetCall(Call[Message]):
-    @property
-    def kind(self) -> str:
-        return self.operation.kind
-
     def argument(self, name: str, default: Any = None) -> Any:
         value = argument(self.detail, name, default)
         return value.decode() if isinstance(value, bytes) else value
@@ -46,12 +40,6 @@ class NetCall(Call[Message]):
 
     def in_own_layout(self, image: Node) -> Node:
         return channels_first(image) if self.channel_axis == 1 else image
-
-
-def as_matrix(x: Node, axis: int) -> Node:
-    """The axes before this one become the rows, and the rest the columns."""
-    require(-x.rank <= axis <= x.rank, f"{list(x.shape)} has no axis {axis}")
-    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
 OPERATORS = Operators("Caffe2", NetCall)

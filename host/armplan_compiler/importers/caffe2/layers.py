@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...graph import FLOAT32, Node, require
 from ..composite import movement, normalization, resize, windows
 from ..composite.convolution import convolution, full_size, transposed_convolution
@@ -161,9 +161,8 @@ def resize_image(call: NetCall) -> Node:
     given = [call.argument("height_scale", 1), call.argument("width_scale", 1)]
     scales = np.asarray(call.known(1, "scales") if call.has(1) else given, FLOAT32)
     rule = "asymmetric" if call.kind == "ResizeNearest" else "align_corners"
-    rows, columns = (
-        resize.source_places(length, int(length * scale), rule, scale)
-        for length, scale in zip(x.shape[1:3], scales, strict=True)
-    )
+    sizes = [int(length * scale) for length, scale in zip(x.shape[1:3], scales, strict=True)]
+    limits.require_tensor((x.shape[0], *sizes, x.shape[3]))
+    rows, columns = map(resize.source_places, x.shape[1:3], sizes, [rule] * 2, scales)
     sample = resize.resize_nearest if call.kind == "ResizeNearest" else resize.resize_linear
     return call.in_own_layout(sample(x, rows, columns))

@@ -7,6 +7,7 @@ Caffe2 overwrites blobs, so each write gets a name of its own. The last keeps th
 from collections import Counter
 from collections.abc import Sequence
 
+from ... import limits
 from ...errors import ModelError
 from ...graph import FLOAT32, require
 from ..protobuf import Message
@@ -41,7 +42,8 @@ def read(files: Sequence[ModelFile]) -> Source:
         [*(op for op in init if set(op.output).isdisjoint(inputs)), *predict.op], inputs
     )
     outputs = [latest.get(name, name) for name in dict.fromkeys(predict.external_output)]
-    outputs = [name for name in outputs if name not in _side_results(operations)] or outputs
+    side_results = _side_results(operations)
+    outputs = [name for name in outputs if name not in side_results] or outputs
     notices = [
         f"The net overwrites its input {name!r}, so the final value is called {latest[name]!r}."
         for name in inputs
@@ -54,6 +56,7 @@ def read(files: Sequence[ModelFile]) -> Source:
 def _nets(files: Sequence[ModelFile]) -> tuple[Sequence[Message], Message]:
     """The init net's operators, and the predict net: the one that reads blobs which it has not written."""
     nets = [SCHEMA.parse("NetDef", file) for file in files]
+    limits.require_nodes(sum(len(net.op) for net in nets))
     *init, predict = sorted(nets, key=lambda net: bool(_read_before_written(net.op)))
     label = " and ".join(str(file.path) for file in files)
     require(_read_before_written(predict.op), f"{label}: there is only an init net. Name the predict net too.")

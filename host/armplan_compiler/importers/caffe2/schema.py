@@ -13,5 +13,10 @@ SCHEMA = Schema(
         "Argument": """
             string name = 1; float f = 2; int64 i = 3; bytes s = 4;
             repeated float floats = 5; repeated int64 ints = 6; repeated bytes strings = 7""",
-    }
+    },
+    unread={
+        "NetDef": "type num_workers device_option arg partition_info",
+        "OperatorDef": "device_option engine control_input is_gradient_op debug_info domain op_version",
+        "Argument": "n nets t tensors qtensors",
+    },
 )

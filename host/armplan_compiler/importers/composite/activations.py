@@ -54,6 +54,11 @@ def log_softmax(x: Node, axis: int = -1) -> Node:
     return build.sub(shifted, log1p(build.add(small, build.sub(build.reduce("sum", ones, [axis]), 1))))
 
 
+def expm1(x: Node) -> Node:
+    """exp(x) - 1, in a form that keeps its precision near 0."""
+    return build.mul(build.unary("tanh", build.mul(x, 0.5)), build.add(build.unary("exp", x), 1))
+
+
 def log1p(x: Node) -> Node:
     """log(1 + x), in a form that keeps its precision near 0."""
     near_zero = build.mul(build.unary("atanh", build.div(x, build.add(x, 2))), 2)

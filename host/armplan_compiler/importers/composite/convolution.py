@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...graph import Constant, Node, constant, require
 from .windows import Slide, image_window
 
@@ -58,6 +58,7 @@ def transposed_convolution(
     require(fits and min(sizes) > 0, f"weights {list(weights.shape)} cannot make {list(sizes)} from {list(x.shape)}")
     require(groups > 0 and weights.shape[0] % groups == 0, f"{weights.shape[0]} channels are not {groups} groups")
     rank, outputs, strides = len(window), weights.shape[0], [slide.stride for slide in window]
+    limits.require_tensor((outputs, *(slide.span + slide.stride for slide in window), weights.shape[-1]))
     filters = _phase_filters(weights, window, groups)
     forward = []
     for axis, (slide, size) in enumerate(zip(window, sizes, strict=True), 1):

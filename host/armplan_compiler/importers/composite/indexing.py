@@ -5,9 +5,20 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ... import build, ops
-from ...graph import INT32, Node, apply, constant, require
+from ... import build, limits, ops
+from ...graph import INT32, Array, Node, apply, constant, require
 from .movement import along, reverse, squeeze, unsqueeze, unstack
+
+
+def arithmetic_range(start: Array, limit: Array, step: Array, dtype: DTypeLike) -> Node:
+    """Floats are counted in their own precision, which decides whether the last one is in."""
+    require(step, "its step cannot be 0")
+    if start.dtype.kind == "f":
+        count = max(math.ceil(((limit - start) / step).item()), 0)
+    else:
+        count = len(range(start.item(), limit.item(), step.item()))
+    limits.require_tensor([count], itemsize=8)
+    return constant(start.item() + np.arange(count) * step.item(), dtype)
 
 
 def from_start(indices: Node, length: int) -> Node:
@@ -61,8 +72,17 @@ def batched_gather(x: Node, indices: Node, axis: int, batch_axes: int = 0) -> No
     return gather_nd(x, unsqueeze(every, [-1]), axis)
 
 
+def reverse_sequence(x: Node, lengths: Node, time_axis: int, batch_axis: int) -> Node:
+    """Reverses each sequence up to its own length."""
+    ends = along(build.cast(lengths, INT32), batch_axis, x)
+    times = along(constant(np.arange(x.shape[time_axis], dtype=INT32)), time_axis, x)
+    sources = build.where(build.binary("less", times, ends), build.sub(build.sub(ends, 1), times), times)
+    return gather_elements(x, build.broadcast(sources, x.shape), time_axis)
+
+
 def one_hot(indices: Node, depth: int, on: Node, off: Node, axis: int = -1) -> Node:
     """An index outside 0 to depth - 1 turns nothing on."""
+    limits.require_tensor((*indices.shape, depth))
     spread = unsqueeze(indices, [axis])
     wide = build.widened(spread)
     return build.where(build.binary("equal", wide, along(constant(np.arange(depth), wide.dtype), axis, wide)), on, off)

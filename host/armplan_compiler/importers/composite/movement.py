@@ -1,13 +1,25 @@
 """Rearrangements, as reshapes, transposes, slices and joins."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ... import build
+from ... import build, limits
 from ...graph import Node, constant, require
+
+
+def filled(shape: Iterable[int], value: ArrayLike, dtype: DTypeLike) -> Node:
+    return build.broadcast(constant(value, dtype), shape)
+
+
+def as_matrix(x: Node, axis: int) -> Node:
+    """The axes before this one become the rows, and the rest the columns."""
+    require(-x.rank <= axis <= x.rank, f"{list(x.shape)} has no axis {axis}")
+    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
 def squeeze(x: Node, axes: Iterable[int] | None = None) -> Node:
@@ -37,14 +49,18 @@ def stack(parts: Sequence[Node], axis: int) -> Node:
 
 
 def unstack(x: Node, axis: int) -> list[Node]:
-    return [squeeze(part, [axis]) for part in split(x, axis, [1] * x.shape[build.axis_of(x, axis)])]
+    return [squeeze(part, [axis]) for part in split(x, axis, x.shape[build.axis_of(x, axis)])]
 
 
 def split(x: Node, axis: int, parts: int | Iterable[int]) -> list[Node]:
     """Into a number of equal parts, or parts of given sizes, one of which may be -1."""
     length = x.shape[build.axis_of(x, axis)]
-    sizes = [int(size) for size in parts] if isinstance(parts, Iterable) else [length // max(parts, 1)] * parts
-    sizes = [length - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    if not isinstance(parts, Iterable):
+        limits.require_nodes(parts)
+        parts = [length // max(parts, 1)] * parts
+    given = [int(size) for size in parts]
+    rest = length - sum(given) - 1
+    sizes = [rest if size == -1 else size for size in given]
     require(sum(sizes) == length and min(sizes, default=0) >= 0, f"cannot split {length} elements into {sizes}")
     return [build.narrow(x, axis, *bounds) for bounds in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
@@ -60,6 +76,16 @@ def tile(x: Node, repeats: Iterable[int]) -> Node:
     pairs = list(zip(counts, x.shape, strict=True))
     spaced = build.reshape(x, (size for length in x.shape for size in (1, length)))
     return build.reshape(build.broadcast(spaced, itertools.chain(*pairs)), (count * size for count, size in pairs))
+
+
+def sized_slice(x: Node, starts: Iterable[int], sizes: Iterable[int]) -> Node:
+    """TensorFlow's Slice. A size of -1 reaches to the end."""
+    slices = []
+    for length, start, size in zip(x.shape, starts, sizes, strict=True):
+        stop = length if size == -1 else start + size
+        require(0 <= start <= stop <= length, f"the slice reaches outside {list(x.shape)}")
+        slices.append(slice(start, stop))
+    return build.select(x, *slices)
 
 
 def strided_slice(
@@ -99,6 +125,13 @@ def strided_slice(
     return build.reshape(build.select(x, *slices), (*shape, *x.shape[len(slices) :]))
 
 
+def pad_with(x: Node, pads: Sequence[Sequence[int]], value: Node) -> Node:
+    """The value may depend on the data."""
+    if value.data is not None:
+        return build.pad(x, pads, value.data.item())
+    return build.where(build.pad(filled(x.shape, True, bool), pads), build.pad(x, pads), build.reshape(value, ()))
+
+
 def pad_from_self(
     x: Node, pads: Iterable[Sequence[int]], mode: Literal["reflect", "symmetric", "edge", "wrap"]
 ) -> Node:
@@ -109,6 +142,7 @@ def pad_from_self(
     for axis, (before, after) in enumerate(pairs):
         if max(before, after) > 0:
             require(x.shape[axis], "cannot pad an empty axis with its own elements")
+            limits.require_tensor((*x.shape[:axis], x.shape[axis] + max(before, 0) + max(after, 0)))
             indices = np.pad(np.arange(x.shape[axis], dtype=np.int32), (max(before, 0), max(after, 0)), mode)
             x = build.gather(x, constant(indices), axis)
     return x

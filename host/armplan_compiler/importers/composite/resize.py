@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ... import build, ops
+from ... import build, limits, ops
 from ...graph import FLOAT32, INT32, Array, Node, apply, constant, require
 
 ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -39,6 +39,7 @@ def source_places(length: int, size: int, rule: str, scale: float | None = None)
 def resize_image(x: Node, size: Sequence[int], nearest: bool, align_corners: bool, half_pixel: bool) -> Node:
     """TensorFlow's and TFLite's nearest or bilinear resize, to (height, width)."""
     require(x.rank == 4 and len(size) == 2 and min(size) > 0, f"cannot resize {list(x.shape)} to {list(size)}")
+    limits.require_tensor((x.shape[0], *size, x.shape[3]), x.dtype.itemsize)
     places = []
     for old, new in zip(x.shape[1:3], map(int, size), strict=True):
         step = np.float32((old - 1) / (new - 1) if align_corners and new > 1 else old / new)
@@ -88,6 +89,7 @@ def resample(
     """Interpolates along one axis. A stretched kernel antialiases; taps outside repeat the edge, or are left out."""
     require(x.dtype.kind == "f", f"interpolation does not take {x.dtype}")
     reach, length = math.ceil(radius * stretch), x.shape[axis]
+    limits.require_tensor((*x.shape[:axis], len(places), 2 * reach, *x.shape[axis + 1 :]))
     taps = np.floor(places).astype(INT32)[:, None] + np.arange(1 - reach, reach + 1, dtype=INT32)
     shares = kernel(np.abs(taps - places[:, None]) / stretch)
     if exclude_outside:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from ... import build, ops
+from ... import build, limits, ops
 from ...graph import Node, Op, apply, require
 
 Padding: TypeAlias = Literal["same", "same_lower", "valid"] | Sequence[Sequence[int]]
@@ -32,6 +32,9 @@ class Slide:
     dilation: int = 1
     before: int = 0
     after: int = 0
+
+    def __post_init__(self) -> None:
+        limits.require_window(self.span, (self.stride, self.before, self.after))
 
     @property
     def span(self) -> int:
@@ -107,7 +110,7 @@ def _pool(x: Node, window: Sequence[Slide], pool: Callable[[ops.Window], Op]) ->
     if len(window) == 2:
         return apply(pool(image_window(*window)), x)
     for axis, slide in enumerate(window, 1):
-        lines = build.reshape(x, (math.prod(x.shape[:axis]), 1, x.shape[axis], -1))
+        lines = build.reshape(x, (1, math.prod(x.shape[:axis]), x.shape[axis], -1))
         pooled = apply(pool(image_window(Slide(), slide)), lines)
         x = build.reshape(pooled, (*x.shape[:axis], -1, *x.shape[axis + 1 :]))
     return x

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import build
 from ...graph import BOOL, INT32, INT64, Node, constant, require
-from ..composite import activations, indexing
+from ..composite import activations, indexing, powers
 from ..composite.einsum import einsum as contract
 from ..operators import Results
 from . import complex_numbers
@@ -38,16 +38,6 @@ def _unless_zero(tested: Node, result: Node) -> Node:
     return build.where(build.binary("equal", tested, 0), constant(0, result.dtype), result)
 
 
-def _power(x: Node, exponent: Node) -> Node:
-    if x.dtype.kind == "f":
-        return build.binary("pow", x, exponent)
-    if x.data is not None:
-        return constant(x.data ** build.known(exponent, "integer exponent"))
-    count = build.known(exponent, "integer exponent").item()
-    require(0 <= count < 64, f"an integer cannot be raised to the power {count}")
-    return functools.reduce(build.mul, [x] * count, constant(np.ones(x.shape, x.dtype)))
-
-
 FORMULAS: dict[str, Callable[..., Node]] = {
     "Mul": lambda a, b: complex_numbers.product(a, b) if a.dtype == COMPLEX64 else build.mul(a, b),
     "Exp": lambda x: complex_numbers.exponential(x) if x.dtype == COMPLEX64 else build.unary("exp", x),
@@ -63,14 +53,14 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "Inv": lambda x: build.div(1, x),
     "Round": lambda x: build.unary("round", x) if x.dtype.kind == "f" else x,
     "Erfc": lambda x: build.sub(1, build.unary("erf", x)),
-    "Expm1": lambda x: build.mul(build.unary("tanh", build.mul(x, 0.5)), build.add(build.unary("exp", x), 1)),
-    "Log1p": lambda x: _log1p(x, build.add(x, 1)),
+    "Expm1": activations.expm1,
+    "Log1p": activations.log1p,
     "IsNan": lambda x: build.unary("not", build.binary("equal", x, x)),
     "IsInf": lambda x: build.binary("equal", build.unary("abs", x), math.inf),
     "IsFinite": lambda x: build.binary("less", build.unary("abs", x), math.inf),
     "Greater": lambda a, b: build.binary("less", b, a),
     "NotEqual": lambda a, b: build.unary("not", build.binary("equal", a, b)),
-    "Pow": _power,
+    "Pow": powers.power,
     "SquaredDifference": lambda a, b: _square(build.sub(a, b)),
     "DivNoNan": lambda a, b: _unless_zero(b, build.div(a, b)),
     "MulNoNan": lambda a, b: _unless_zero(b, build.mul(a, b)),
@@ -81,12 +71,6 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "ClipByValue": lambda x, low, high: build.binary("max", build.binary("min", x, high), low),
     "L2Loss": lambda x: build.mul(build.reduce("sum", _square(x), range(x.rank), keep_axes=False), 0.5),
 }
-
-
-def _log1p(x: Node, total: Node) -> Node:
-    """Near 0, where 1 + x loses digits, the series takes over."""
-    series = build.mul(x, build.add(build.mul(x, build.sub(build.mul(x, 1 / 3), 0.5)), 1))
-    return build.where(build.binary("less", build.unary("abs", x), 0.02), series, build.unary("log", total))
 
 
 @OPERATORS.add(*UNARY)

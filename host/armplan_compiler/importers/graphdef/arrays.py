@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...errors import ModelError
 from ...graph import INT32, INT64, Node, constant, require
 from ..composite import indexing, movement
@@ -48,14 +48,14 @@ def filled_like(call: GraphCall) -> Node:
 @OPERATORS.add("Range", shape_from_data=True, note=CONSTANTS_ONLY)
 def range_(call: GraphCall) -> Node:
     start, limit, step = (call.known(index, "bounds") for index in range(3))
-    require(step, "its step is 0")
-    return constant(start + step * np.arange(np.ceil((limit - start) / step), dtype=start.dtype))
+    return indexing.arithmetic_range(start, limit, step, start.dtype)
 
 
 @OPERATORS.add("LinSpace", note=CONSTANTS_ONLY)
 def lin_space(call: GraphCall) -> Node:
     start, stop = call.known(0, "start"), call.known(1, "end")
-    return constant(np.linspace(start, stop, call.integer(2, "count")), start.dtype)
+    limits.require_tensor([count := call.integer(2, "count")], itemsize=8)
+    return constant(np.linspace(start, stop, count), start.dtype)
 
 
 @OPERATORS.add("BroadcastArgs", note=CONSTANTS_ONLY)
@@ -163,13 +163,7 @@ def split_v(call: GraphCall) -> Results:
 
 @OPERATORS.add("Slice")
 def slice_(call: GraphCall) -> Node:
-    x, starts = call.input(0), call.integers(1, "start")
-    slices = []
-    for length, start, size in zip(x.shape, starts, call.integers(2, "size"), strict=True):
-        stop = length if size == -1 else start + size
-        require(0 <= start <= stop <= length, f"the slice reaches outside {list(x.shape)}")
-        slices.append(slice(start, stop))
-    return build.select(x, *slices)
+    return movement.sized_slice(call.input(0), call.integers(1, "start"), call.integers(2, "size"))
 
 
 @OPERATORS.add("StridedSlice")
@@ -185,12 +179,8 @@ def reverse(call: GraphCall) -> Node:
 
 @OPERATORS.add("ReverseSequence")
 def reverse_sequence(call: GraphCall) -> Node:
-    x = call.input(0)
     time_axis, batch_axis = call.attribute("seq_dim"), call.attribute("batch_dim", 0)
-    lengths = movement.along(build.cast(call.input(1), INT32), batch_axis, x)
-    times = movement.along(constant(np.arange(x.shape[time_axis]), INT32), time_axis, x)
-    sources = build.where(build.binary("less", times, lengths), build.sub(build.sub(lengths, 1), times), times)
-    return indexing.gather_elements(x, build.broadcast(sources, x.shape), time_axis)
+    return indexing.reverse_sequence(call.input(0), call.input(1), time_axis, batch_axis)
 
 
 @OPERATORS.add("Roll")
@@ -204,8 +194,7 @@ def roll(call: GraphCall) -> Node:
 
 @OPERATORS.add("Pad", "PadV2")
 def pad(call: GraphCall) -> Node:
-    value = call.known(2, "value").item() if call.has(2) else 0
-    return build.pad(call.input(0), call.pairs(1, "paddings"), value)
+    return movement.pad_with(call.input(0), call.pairs(1, "paddings"), call.optional(2) or constant(0))
 
 
 def mirrored(call: GraphCall, x: Node, index: int) -> Node:
@@ -239,7 +228,7 @@ def one_hot(call: GraphCall) -> Node:
 @OPERATORS.add("MatrixBandPart")
 def matrix_band_part(call: GraphCall) -> Node:
     x, below, above = call.input(0), call.integer(1, "lower band"), call.integer(2, "upper band")
-    rows, columns = np.indices(x.shape[-2:])
+    rows, columns = np.indices(x.shape[-2:], INT32, sparse=True)
     inside = ((below < 0) | (rows - columns <= below)) & ((above < 0) | (columns - rows <= above))
     return build.where(constant(inside), x, constant(0, x.dtype))
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import limits
 from ...errors import ModelError
 from ...graph import FLOAT16, FLOAT32, Array, DType, require
 from ..protobuf import Message
@@ -67,10 +68,13 @@ def _tensor(tensor: Message) -> Array:
     name, shape = DATA_TYPES[tensor.dtype], [dim.size for dim in tensor.tensor_shape.dim]
     require(name in _STORAGE, f"values of type {name} are not supported")
     dtype, field = _dtype(tensor.dtype), _STORAGE[name][1]
+    limits.require_tensor(shape, dtype.itemsize)
     if tensor.tensor_content:
         return np.frombuffer(tensor.tensor_content, dtype).reshape(shape)
     listed = np.array(getattr(tensor, field), _LISTED_AS.get(dtype, dtype)).view(dtype)
     values = listed if listed.size else np.zeros(1, dtype)
     size = math.prod(shape)
     require(len(values) <= max(size, 1), f"it has {len(values)} values for a shape of {shape}")
+    if len(values) == 1:
+        return np.broadcast_to(values[0], shape)
     return np.pad(values, (0, size - len(values)), "edge").reshape(shape) if size else np.empty(shape, dtype)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...graph import FLOAT32, INT32, Array, Node, constant, require
 from ..composite.movement import split
 from .call import OPERATORS, GraphCall
@@ -16,6 +16,7 @@ LEAST_ENERGY = 1e-12
 def _spectrum(frames: Node, length: int, window: Array | None = None) -> Node:
     """The frames are cut or padded with zeros to this length."""
     frames = build.narrow(frames, -1, 0, length)
+    limits.require_tensor((length, frames.shape[-1]), itemsize=8)
     angles = -2 * np.pi / length * np.outer(np.arange(length // 2 + 1), np.arange(frames.shape[-1]))
     basis = np.concatenate([np.cos(angles), np.sin(angles)])
     return pair(*split(build.dense(frames, constant(basis if window is None else basis * window, FLOAT32)), -1, 2))
@@ -31,7 +32,9 @@ def audio_spectrogram(call: GraphCall) -> Node:
     """From [samples, channels] to [channels, frames, frequencies], through a periodic Hann window."""
     samples, size, stride = call.input(0), call.attribute("window_size"), call.attribute("stride")
     require(samples.rank == 2 and samples.shape[0] >= size, f"{list(samples.shape)} holds no window of {size} samples")
-    indices = np.arange(0, samples.shape[0] - size + 1, stride)[:, None] + np.arange(size)
+    starts = np.arange(0, samples.shape[0] - size + 1, stride)
+    limits.require_tensor((len(starts), size))
+    indices = starts[:, None] + np.arange(size)
     frames = build.gather(build.transpose(samples, (1, 0)), constant(indices, INT32), 1)
     power = squared_magnitude(_spectrum(frames, 1 << (size - 1).bit_length(), np.hanning(size + 1)[:-1]))
     return power if call.attribute("magnitude_squared", False) else build.unary("sqrt", power)
@@ -41,8 +44,9 @@ def audio_spectrogram(call: GraphCall) -> Node:
 def mfcc(call: GraphCall) -> Node:
     power, rate = call.input(0), call.integer(1, "sample rate")
     bands, count = call.attribute("filterbank_channel_count", 40), call.attribute("dct_coefficient_count", 13)
-    limits = call.attribute("lower_frequency_limit", 20.0), call.attribute("upper_frequency_limit", 4000.0)
-    filters = _mel_filters(power.shape[-1], rate, bands, *limits)
+    limits.require_tensor((bands, max(count, power.shape[-1])), itemsize=8)
+    hertz = call.attribute("lower_frequency_limit", 20.0), call.attribute("upper_frequency_limit", 4000.0)
+    filters = _mel_filters(power.shape[-1], rate, bands, *hertz)
     energies = build.dense(build.unary("sqrt", power), constant(filters, FLOAT32))
     cosines = math.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(count), np.arange(bands) + 0.5))
     return build.dense(build.unary("log", build.clip(energies, LEAST_ENERGY)), constant(cosines, FLOAT32))

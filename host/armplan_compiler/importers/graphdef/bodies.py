@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ... import limits
 from ...graph import require
 from ..protobuf import Message
 from ..source import Body, Operation
@@ -74,6 +75,7 @@ class Library:
             found = [source for name in names for source in (inputs[name] if by_name[name].op in SWITCHES else [name])]
             return [] if node.op in MERGES else found
 
+        limits.require_nodes(counts.total() - len(counts))
         operations = [
             Operation(
                 "PartitionedCall" if node.op in self.definitions else node.op,

@@ -20,10 +20,6 @@ COMPLEX_READERS = (
 
 class GraphCall(Call[Record]):
     @property
-    def kind(self) -> str:
-        return self.operation.kind
-
-    @property
     def inputs(self) -> list[Node]:
         return [self._checked(x) for x in self._scope.nodes(self.operation.inputs)]
 
@@ -36,9 +32,6 @@ class GraphCall(Call[Record]):
 
     def attribute(self, key: str, default: Any = REQUIRED) -> Any:
         return attribute(self.detail.node, key, default)
-
-    def integer(self, index: int, what: str) -> int:
-        return int(self.known(index, what).item())
 
     def pairs(self, index: int, what: str) -> list[list[int]]:
         return [[int(before), int(after)] for before, after in self.known(index, what).reshape(-1, 2)]

@@ -1,10 +1,11 @@
 """Branches are chosen, functions inlined and loops unrolled, all when compiling."""
 
 from collections.abc import Callable, Sequence
+from shlex import quote
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...errors import ModelError
 from ...graph import INT32, Node, constant, require
 from ..operators import DEAD, Results
@@ -14,7 +15,6 @@ from .bodies import MERGES, SWITCHES, Function, callees
 from .call import OPERATORS, GraphCall
 from .flags import CALLS, CONDITIONALS
 
-MOST_ITERATIONS = 10_000
 ENTERS = ("Enter", "RefEnter")
 KNOWN_CONDITION = "The condition must be known when compiling."
 FIXED_LENGTH = "Unrolled: the number of iterations must be known when compiling."
@@ -30,7 +30,7 @@ def _decided(condition: Node) -> int:
 def training_flag(call: GraphCall) -> Node:
     """All other placeholders are the model's inputs."""
     name = call.operation.name
-    call.notice(f"{name!r} only selects branches, so it is taken as false. To change that: --set {name}=true")
+    call.notice(f"{name!r} only selects branches, so it is taken as false. To change that: --set {quote(name)}=true")
     return constant(np.zeros(call.attribute("shape", None) or (), bool))
 
 
@@ -39,7 +39,8 @@ def placeholder_with_default(call: GraphCall) -> Node:
     name, default = call.operation.name, call.input(0)
     if default.data is not None:
         shown = f", {str(default.data.reshape(-1)[0]).lower()}" if default.size == 1 else ""
-        call.notice(f"{name!r} has its default value{shown}. To change that: --set {name}=VALUE, or --input {name}")
+        word = quote(name)
+        call.notice(f"{name!r} has its default value{shown}. To change that: --set {word}=VALUE, or --input {word}")
     return default
 
 
@@ -114,14 +115,15 @@ def _inlined(call: GraphCall, function: Function, arguments: Sequence[str]) -> R
 def _unroll(
     state: list[Value], condition: Callable[[int, list[Value]], Value], step: Callable[[int, list[Value]], list[Value]]
 ) -> list[Value]:
-    for iteration in range(MOST_ITERATIONS):
+    iteration = 0
+    while True:
         proceed = condition(iteration, state)
         if not isinstance(proceed, Node):
             return [proceed] * len(state)
         if not build.known(proceed, "number of iterations").item():
             return state
-        state = step(iteration, state)
-    raise ModelError(f"the loop does not end within {MOST_ITERATIONS} iterations")
+        limits.require_iterations(iteration + 1)
+        state, iteration = step(iteration, state), iteration + 1
 
 
 @OPERATORS.add("While", "StatelessWhile", lazy=True, note=FIXED_LENGTH)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ... import build
-from ...graph import FLOAT32, INT32, Node, constant, require
+from ... import build, limits
+from ...graph import FLOAT32, INT32, Node, constant, placeholder, require
 from ..composite import activations, normalization, resize, windows
 from ..composite.convolution import convolution, transposed_convolution
 from ..composite.movement import along
@@ -107,7 +107,7 @@ def conv_backprop_input(call: GraphCall) -> Node:
     sizes, groups = shape, 1
     if len(shape) == x.rank:
         sizes, groups = call.spatial(shape), shape[1 if call.is_channels_first else -1] // outputs
-    window = window_of(call, constant(np.broadcast_to(0, (1, *sizes, 1))), size)
+    window = window_of(call, placeholder("", (1, *sizes, 1)), size)
     counts = tuple(slide.count(length) for slide, length in zip(window, sizes, strict=True))
     require(counts == x.shape[1:-1], f"an output of {sizes} does not fit input {list(call.input(2).shape)}")
     grouped = build.reshape(weights, (-1, outputs, groups, inputs // groups))
@@ -138,6 +138,7 @@ def extract_image_patches(call: GraphCall) -> Node:
     window = windows.slides(x, size, strides, rates, _padding(call))
     patches = build.pad(x, [(0, 0), *((slide.before, slide.after) for slide in window), (0, 0)])
     for axis, slide in (2, window[1]), (1, window[0]):
+        limits.require_tensor((slide.count(x.shape[axis]), slide.size))
         taps = np.arange(slide.count(x.shape[axis]))[:, None] * slide.stride + np.arange(slide.size) * slide.dilation
         patches = build.gather(patches, constant(taps, INT32), axis)
     ordered = build.transpose(patches, (0, 1, 3, 2, 4, 5))
@@ -188,7 +189,10 @@ def resize_bicubic(call: GraphCall) -> Node:
     """TensorFlow reads its kernel from a table, which rounds the places."""
     x, half_pixel = build.cast(call.input(0), FLOAT32), call.attribute("half_pixel_centers", False)
     offset, sharpness = (0.5, -0.5) if half_pixel else (0, -0.75)
-    for axis, new in enumerate(call.integers(1, "size"), 1):
+    size = call.integers(1, "size")
+    require(x.rank == 4 and len(size) == 2, f"cannot resize {list(x.shape)} to {size}")
+    limits.require_tensor((x.shape[0], *size, x.shape[3]))
+    for axis, new in enumerate(size, 1):
         old = x.shape[axis]
         step = np.float32((old - 1) / (new - 1) if call.attribute("align_corners", False) and new > 1 else old / new)
         places = (np.arange(new, dtype=FLOAT32) + offset) * step - offset

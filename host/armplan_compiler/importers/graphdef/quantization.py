@@ -19,6 +19,7 @@ def _round_half_up(values: Array) -> Array:
 def fake_quant(call: GraphCall) -> Node:
     """The range is nudged so that zero is one of its levels."""
     x, bits = call.input(0), call.attribute("num_bits", 8)
+    require(2 <= bits <= 16, f"it cannot have {bits} bits")
     if call.has(1):
         low, high = call.known(1, "minimum"), call.known(2, "maximum")
     else:

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from ... import limits
 from ...graph import BOOL, FLOAT32, INT32, UINT8, DType, require
 from ..protobuf import Message
 from ..source import Body, Declared, ModelFile, Operation, Source
@@ -35,6 +38,7 @@ def read(files: Sequence[ModelFile]) -> Source:
     (file,) = files
     graph = SCHEMA.parse("GraphDef", file)
     require(graph.node, f"{file.path} is a GraphDef with no nodes. Export the model again.")
+    limits.require_nodes(len(graph.node))
     library = Library({function.signature.name: function for function in graph.library.function})
     body = library.body(graph.node)
     declared = {
@@ -68,7 +72,8 @@ def _dtype(node: Message, index: int) -> DType | None:
     found = next(
         (dtype for dtype in stated if dtype is not None), _FIXED_TYPES.get(node.op, attribute(node, "T", None))
     )
-    return (found[index] if index < len(found) else None) if isinstance(found, list) else found
+    found = found[index] if isinstance(found, list) and index < len(found) else found
+    return found if isinstance(found, np.dtype) else None
 
 
 def _shape(operation: Operation[Record], index: int, version: int) -> tuple[int | None, ...] | None:
@@ -77,4 +82,5 @@ def _shape(operation: Operation[Record], index: int, version: int) -> tuple[int 
     shape = attribute(node, "shape", None) if node.op.startswith("Placeholder") else None
     if shape == () and 0 < version < FIRST_VERSION_WITH_SCALAR_INPUTS:
         shape = None
-    return noted[index] if shape is None and index < len(noted) else shape
+    shape = noted[index] if shape is None and index < len(noted) else shape
+    return shape if isinstance(shape, tuple) else None

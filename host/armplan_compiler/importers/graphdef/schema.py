@@ -4,7 +4,8 @@ from ..protobuf import Schema
 
 _TYPE_NAMES = """
     FLOAT DOUBLE INT32 UINT8 INT16 INT8 STRING COMPLEX64 INT64 BOOL QINT8 QUINT8 QINT32 BFLOAT16 QINT16 QUINT16
-    UINT16 COMPLEX128 HALF RESOURCE VARIANT UINT32 UINT64
+    UINT16 COMPLEX128 HALF RESOURCE VARIANT UINT32 UINT64 FLOAT8_E5M2 FLOAT8_E4M3FN FLOAT8_E4M3FNUZ
+    FLOAT8_E4M3B11FNUZ FLOAT8_E5M2FNUZ INT4 UINT4 INT2 UINT2
 """
 REFERENCE_OFFSET = 100
 """Each type has a twin, this much higher, for references to variables."""
@@ -41,5 +42,20 @@ SCHEMA = Schema(
         "Result": "string key = 1; string value = 2",
         "OpDef": "string name = 1; repeated ArgDef input_arg = 2; repeated ArgDef output_arg = 3",
         "ArgDef": "string name = 1",
+    },
+    unread={
+        "GraphDef": "version debug_info",
+        "VersionDef": "min_consumer bad_consumers",
+        "NodeDef": "device experimental_debug_info experimental_type",
+        "ListValue": "tensor",
+        "NameAttrList": "attr",
+        "Dim": "name",
+        "TensorProto": "version_number string_val dcomplex_val resource_handle_val variant_val float8_val",
+        "FunctionDefLibrary": "gradient registered_gradients",
+        "FunctionDef": "attr arg_attr resource_arg_unique_id control_ret",
+        "OpDef": """
+            control_output attr deprecation summary description is_commutative is_aggregate is_stateful
+            allows_uninitialized_input is_distributed_communication""",
+        "ArgDef": "description type type_attr number_attr type_list_attr handle_data is_ref experimental_full_type",
     },
 )

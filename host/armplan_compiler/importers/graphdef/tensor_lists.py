@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ... import limits
 from ...graph import FLOAT32, INT32, Node, constant, require
 from ..composite.movement import stack, unstack
 from ..operators import Results
@@ -18,6 +19,11 @@ def _list(items: Iterable[Node | None]) -> Node:
     return constant(np.fromiter(items, OPAQUE))
 
 
+def _unwritten(count: int) -> list[Node | None]:
+    limits.require_iterations(count)
+    return [None] * count
+
+
 def _items(call: GraphCall, index: int) -> list[Node | None]:
     require(call.input(index).dtype == OPAQUE, f"its input {index} is not a list")
     return list(call.known(index, "list"))
@@ -25,7 +31,7 @@ def _items(call: GraphCall, index: int) -> list[Node | None]:
 
 def _written(items: list[Node | None], indices: Sequence[int], values: Sequence[Node]) -> Node:
     require(min(indices, default=0) >= 0, "an index into a list cannot be negative")
-    items += [None] * (max(indices, default=-1) + 1 - len(items))
+    items += _unwritten(max(indices, default=-1) + 1 - len(items))
     for index, value in zip(indices, values, strict=True):
         items[index] = value
     return _list(items)
@@ -41,7 +47,7 @@ def _read(items: list[Node | None], indices: Iterable[int]) -> list[Node]:
 
 @OPERATORS.add("TensorListReserve")
 def tensor_list_reserve(call: GraphCall) -> Node:
-    return _list([None] * call.integer(1, "length"))
+    return _list(_unwritten(call.integer(1, "length")))
 
 
 @OPERATORS.add("EmptyTensorList")
@@ -87,7 +93,7 @@ def tensor_list_length(call: GraphCall) -> Node:
 
 @OPERATORS.add("TensorArrayV3")
 def tensor_array(call: GraphCall) -> Results:
-    return [constant(0, FLOAT32), _list([None] * call.integer(0, "length"))]
+    return [constant(0, FLOAT32), _list(_unwritten(call.integer(0, "length")))]
 
 
 @OPERATORS.add("TensorArrayWriteV3")

@@ -17,11 +17,9 @@ from onnx import (
     TensorProto,
 )
 
-from ...graph import Node, constant, require
+from ...graph import Node, constant
 from ..source import Body, Operation
 from .tensors import decode
-
-DEEPEST_CALL = 100
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,6 @@ class Context:
 
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
     left_out: frozenset[str] = frozenset()
-    depth: int = 0
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,6 @@ def function_body(
 ) -> tuple[Body, dict[str, str]]:
     """The body as this node calls it, and the outer name of each of its inputs."""
     outer = caller.detail.context
-    require(outer.depth < DEEPEST_CALL, "the function calls itself without end")
     arguments = {name: given for name, given in zip(function.input, caller.inputs, strict=False) if given}
     context = replace(
         outer,
@@ -77,7 +73,6 @@ def function_body(
         caller=caller.name,
         attributes={**defaults, **caller.detail.attributes},
         left_out=frozenset(function.input) - arguments.keys(),
-        depth=outer.depth + 1,
     )
     wanted: Sequence[str] = [name for name, used in zip(function.output, caller.outputs, strict=False) if used]
     return Body([_operation(node, context) for node in function.node], outputs=wanted), arguments

@@ -21,6 +21,8 @@ from .tensors import decode, plain
 NEWEST_OPSET = 29
 """The newest version of the specification that the functions follow."""
 
+_AS_FLOATS = {AttributeProto.INT: AttributeProto.FLOAT, AttributeProto.INTS: AttributeProto.FLOATS}
+
 
 @cache
 def _schema(name: str, domain: str, opset: int) -> defs.OpSchema | None:
@@ -67,9 +69,6 @@ class OnnxCall(Call[Record]):
     def known(self, index: int, what: str) -> Array:
         return build.known(self.stored(index), what)
 
-    def integer(self, index: int, what: str) -> int:
-        return int(self.known(index, what).item())
-
     def attribute(self, name: str, default: Any = None) -> Any:
         """As the node gives it, or else as the specification does, or else the default."""
         found = self.detail.attributes.get(name)
@@ -96,13 +95,24 @@ class OnnxCall(Call[Record]):
 
     def lower(self, function: Callable[[Any], Results]) -> Results:
         if self.schema:
-            version, unknown = self.schema.since_version, self.detail.attributes.keys() - self.schema.attributes.keys()
-            require(version <= NEWEST_OPSET, f"its version {version} is too new; export with opset {NEWEST_OPSET}")
-            require(not unknown, f"opset {self.opset} does not define its attribute {', '.join(sorted(unknown))}")
+            self._require_fit(self.schema)
         results = function(self)
         dtype = self._float_types[min(self._float_types)] if self._float_types else FLOAT32
         listed = [results] if isinstance(results, Node) else results
         return [build.cast(x, dtype) if isinstance(x, Node) and x.dtype == FLOAT32 else x for x in listed]
+
+    def _require_fit(self, schema: defs.OpSchema) -> None:
+        """An input or attribute that no function reads would change the result without a word."""
+        version, given, defined = schema.since_version, self.detail.attributes, schema.attributes
+        require(version <= NEWEST_OPSET, f"its version {version} is too new; export with opset {NEWEST_OPSET}")
+        unknown = ", ".join(sorted(given.keys() - defined.keys()))
+        require(not unknown, f"opset {self.opset} does not define its attribute {unknown}")
+        for name, attribute in given.items():
+            wanted: Any = defined[name].type
+            fits = int(wanted) in (attribute.type, _AS_FLOATS.get(attribute.type))
+            require(fits, f"its attribute {name} must be of type {wanted.name}")
+        count = max((place for place, name in enumerate(self.operation.inputs, 1) if name), default=0)
+        require(schema.min_input <= count <= schema.max_input, f"it cannot take {count} inputs")
 
 
 OPERATORS = Operators("ONNX", OnnxCall)

@@ -1,18 +1,16 @@
 """Branches, loops and functions, all of which are expanded in place."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, helper
+from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, helper
 
-from ... import build
+from ... import build, limits
 from ...graph import INT64, Node, constant, require
 from ..composite.movement import squeeze, stack
 from .bodies import function_body, graph_body
 from .call import OPERATORS, OnnxCall, computed
-
-MOST_ITERATIONS = 1024
 
 DEFINED_BY_BODY = """
     AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU
@@ -67,25 +65,28 @@ def _resolved(call: OnnxCall) -> NodeProto:
     return node
 
 
-def _run_graph(call: OnnxCall, graph: GraphProto, arguments: Sequence[Node] = ()) -> list[Node]:
-    named = dict(zip((value.name for value in graph.input), arguments, strict=False))
-    return call.run(graph_body(graph, call.detail.context), named)
+def _subgraph(call: OnnxCall, attribute: str) -> Callable[..., list[Node]]:
+    """As a function of its inputs."""
+    graph = call.attribute(attribute)
+    require(graph, f"its attribute {attribute} is missing")
+    body, names = graph_body(graph, call.detail.context), [value.name for value in graph.input]
+    return lambda *arguments: call.run(body, dict(zip(names, arguments, strict=False)))
 
 
 @OPERATORS.add("If", note="a condition that depends on the data runs both branches, whose shapes must agree")
 def if_(call: OnnxCall) -> list[Node]:
     condition = build.reshape(call.stored(0), ())
-    branches = call.attribute("then_branch"), call.attribute("else_branch")
+    branches = _subgraph(call, "then_branch"), _subgraph(call, "else_branch")
     if condition.data is not None:
-        return _run_graph(call, branches[0 if condition.data else 1])
-    pairs = list(zip(*(_run_graph(call, branch) for branch in branches), strict=True))
+        return branches[0 if condition.data else 1]()
+    pairs = list(zip(*(branch() for branch in branches), strict=True))
     require(all(a.shape == b.shape for a, b in pairs), "the shape of its output depends on the input data")
     return [build.cast(build.where(condition, computed(a), computed(b)), a.dtype) for a, b in pairs]
 
 
-@OPERATORS.add("Loop", note=f"unrolled; a constant count of at most {MOST_ITERATIONS}")
+@OPERATORS.add("Loop", note="unrolled; a constant count")
 def loop(call: OnnxCall) -> list[Node]:
-    graph = call.attribute("body")
+    body = _subgraph(call, "body")
     count = call.integer(0, "trip count") if call.has(0) else None
     going = call.stored(1) if call.has(1) else constant(True)
     state = [call.stored(index) for index in range(2, len(call.operation.inputs))]
@@ -93,27 +94,28 @@ def loop(call: OnnxCall) -> list[Node]:
     for iteration in itertools.islice(itertools.count(), None if count is None else max(count, 0)):
         if call.has(1) and not build.known(going, "stopping condition").item():
             break
-        require(iteration < MOST_ITERATIONS, f"it runs more than {MOST_ITERATIONS} times")
-        going, *results = _run_graph(call, graph, [constant(iteration, INT64), going, *state])
+        limits.require_iterations(iteration + 1)
+        going, *results = body(constant(iteration, INT64), going, *state)
         state, row = results[: len(state)], results[len(state) :]
         rows.append(row)
     return [*state, *(_stacked(column, 0) for column in zip(*rows, strict=True))]
 
 
-@OPERATORS.add("Scan", note=f"unrolled; at most {MOST_ITERATIONS} steps; opset 9 and later")
+@OPERATORS.add("Scan", note="unrolled; opset 9 and later")
 def scan(call: OnnxCall) -> list[Node]:
     require(call.opset >= 9, "its opset 8 form is not supported; export with a newer opset")
-    graph, scanned = call.attribute("body"), call.attribute("num_scan_inputs")
+    body, scanned = _subgraph(call, "body"), call.attribute("num_scan_inputs")
+    require(0 < scanned <= len(call.operation.inputs), f"it has no {scanned} inputs to scan")
     inputs = [call.stored(index) for index in range(len(call.operation.inputs))]
     state, sequences = inputs[:-scanned], inputs[-scanned:]
     axes, backwards = (call.attribute(f"scan_input_{part}", [0] * scanned) for part in ("axes", "directions"))
     (length,) = {x.shape[axis] for x, axis in zip(sequences, axes, strict=True)}
-    require(length <= MOST_ITERATIONS, f"it runs more than {MOST_ITERATIONS} times")
+    limits.require_iterations(length)
     rows = []
     for step in range(length):
         places = np.where(backwards, length - 1 - step, step)
         items = [_item(x, axis, int(place)) for x, axis, place in zip(sequences, axes, places, strict=True)]
-        results = _run_graph(call, graph, [*state, *items])
+        results = body(*state, *items)
         state, row = results[: len(state)], results[len(state) :]
         rows.append(row)
     columns = list(zip(*rows, strict=True))

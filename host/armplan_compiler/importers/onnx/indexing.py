@@ -107,11 +107,8 @@ def one_hot(call: OnnxCall) -> Node:
 
 @OPERATORS.add("ReverseSequence")
 def reverse_sequence(call: OnnxCall) -> Node:
-    x, time_axis = call.input(0), call.attribute("time_axis")
-    lengths = along(call.input(1), call.attribute("batch_axis"), x)
-    times = along(constant(np.arange(x.shape[time_axis]), lengths.dtype), time_axis, x)
-    sources = build.where(build.binary("less", times, lengths), build.sub(build.sub(lengths, 1), times), times)
-    return indexing.gather_elements(x, build.broadcast(sources, x.shape), time_axis)
+    time_axis, batch_axis = call.attribute("time_axis"), call.attribute("batch_axis")
+    return indexing.reverse_sequence(call.input(0), call.input(1), time_axis, batch_axis)
 
 
 @OPERATORS.add("Compress", note="a constant condition")

@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from ... import build
-from ...graph import BOOL, FLOAT32, INT64, Node, constant, require
-from ..composite import activations
+from ...graph import INT64, Node, constant, require
+from ..composite import activations, powers
 from .call import OPERATORS, OnnxCall, computed
 from .tensors import dtype_of, plain
 
@@ -51,19 +51,7 @@ def pow_(call: OnnxCall) -> Node:
     base, exponent = call.input(0), call.input(1)
     if exponent.data is not None and exponent.rank <= base.rank and exponent.data.reshape(-1).tolist() == [2]:
         return build.mul(base, base)
-    if "f" in (base.dtype.kind, exponent.dtype.kind):
-        return build.cast(build.binary("pow", build.cast(base, FLOAT32), build.cast(exponent, FLOAT32)), base.dtype)
-    return _integer_power(base, build.cast(exponent, INT64))
-
-
-def _integer_power(base: Node, exponent: Node) -> Node:
-    """By squaring. Past an exponent of 63, only powers of 0, 1 and -1 fit, and for those its parity is enough."""
-    bits = build.binary("min", build.unary("abs", exponent), build.add(build.binary("and", exponent, 1), 62))
-    power = constant(1, base.dtype)
-    for bit in range(6):
-        power = build.where(build.cast(build.binary("and", bits, 1 << bit), BOOL), build.mul(power, base), power)
-        base = build.mul(base, base)
-    return build.where(build.binary("less", exponent, 0), build.div(1, power), power)
+    return powers.power(base, exponent)
 
 
 @OPERATORS.add("BitShift", note="up to 32 bits")
@@ -83,9 +71,7 @@ def reciprocal(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Expm1")
 def expm1(call: OnnxCall) -> Node:
-    """In a form that keeps its precision near 0."""
-    x = call.input(0)
-    return build.mul(build.unary("tanh", build.mul(x, 0.5)), build.add(build.unary("exp", x), 1))
+    return activations.expm1(call.input(0))
 
 
 @OPERATORS.add("Log1p")

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...graph import BOOL, FLOAT32, INT64, Node, constant, require
-from ..composite import movement
+from ..composite import indexing, movement
 from ..composite.windows import channels_first, channels_last
 from .call import OPERATORS, OnnxCall
 from .tensors import dtype_of, plain
@@ -22,21 +22,23 @@ def constant_(call: OnnxCall) -> Node:
 @OPERATORS.add("ConstantOfShape", shape_from_data=True)
 def constant_of_shape(call: OnnxCall) -> Node:
     value = call.attribute("value", np.zeros(1, FLOAT32))
-    return constant(np.full(call.integers(0, "shape"), value.reshape(()), plain(value.dtype)))
+    return movement.filled(call.integers(0, "shape"), value.reshape(()), plain(value.dtype))
 
 
 @OPERATORS.add("Range", shape_from_data=True)
 def range_(call: OnnxCall) -> Node:
-    start, limit, delta = (call.known(index, "bounds").item() for index in range(3))
-    count = max(-int((start - limit) // delta), 0) if isinstance(delta, int) else math.ceil((limit - start) / delta)
-    return constant(start + np.arange(count) * delta, plain(call.stored(0).dtype))
+    start, limit, step = (call.known(index, "bounds") for index in range(3))
+    dtype = plain(start.dtype)
+    if dtype.kind == "f":  # ONNX Runtime counts in float64
+        start, limit, step = (bound.astype(float) for bound in (start, limit, step))
+    return indexing.arithmetic_range(start, limit, step, dtype)
 
 
 @OPERATORS.add("EyeLike")
 def eye_like(call: OnnxCall) -> Node:
     x, code = call.stored(0), call.attribute("dtype")
     rows, columns = x.shape
-    return constant(np.eye(rows, columns, call.attribute("k")), dtype_of(code) if code else x.dtype)
+    return build.cast(constant(np.eye(rows, columns, call.attribute("k"), bool)), dtype_of(code) if code else x.dtype)
 
 
 @OPERATORS.add("Shape")
@@ -60,7 +62,8 @@ def dropout(call: OnnxCall) -> list[Node]:
     if call.has(2) and call.known(2, "training mode").item():
         keeps_all = call.has(1) and call.known(1, "ratio").item() == 0
         require(keeps_all, "it is in training mode, where it is random; export the model for inference")
-    return [x, constant(np.broadcast_to(np.ones((), BOOL if call.opset >= 10 else x.dtype), x.shape))]
+    has_mask = any(call.operation.outputs[1:])
+    return [x, movement.filled(x.shape, 1, BOOL if call.opset >= 10 else x.dtype)] if has_mask else [x]
 
 
 @OPERATORS.add("Reshape")
@@ -73,9 +76,7 @@ def reshape(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Flatten")
 def flatten(call: OnnxCall) -> Node:
-    x, axis = call.input(0), call.attribute("axis")
-    require(abs(axis) <= x.rank, f"{list(x.shape)} has no axis {axis}")
-    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+    return movement.as_matrix(call.input(0), call.attribute("axis"))
 
 
 @OPERATORS.add("Squeeze")
@@ -114,6 +115,7 @@ def concat(call: OnnxCall) -> Node:
 def split(call: OnnxCall) -> list[Node]:
     x, axis, count = call.input(0), call.attribute("axis"), call.attribute("num_outputs", len(call.operation.outputs))
     length = x.shape[build.axis_of(x, axis)]
+    limits.require_nodes(count)
     ends = np.minimum(np.arange(count + 1) * math.ceil(length / count), length)
     return movement.split(x, axis, call.listed(1, "split") or np.diff(ends))
 
@@ -142,11 +144,8 @@ def pad(call: OnnxCall) -> Node:
     value, grown = call.optional(2), np.maximum(pairs, 0)
     if value is None or not value.size:
         padded = build.pad(x, grown, call.attribute("value", 0))
-    elif value.data is not None:
-        padded = build.pad(x, grown, value.data.item())
     else:
-        inside = build.pad(constant(np.ones(x.shape, BOOL)), grown)
-        padded = build.where(inside, build.pad(x, grown), build.reshape(value, ()))
+        padded = movement.pad_with(x, grown.tolist(), value)
     return build.pad(padded, np.minimum(pairs, 0))  # a crop may reach into the other side's padding
 
 
@@ -160,6 +159,6 @@ def rearrange_blocks(call: OnnxCall) -> Node:
 @OPERATORS.add("Trilu")
 def trilu(call: OnnxCall) -> Node:
     x, diagonal = call.input(0), build.reshape(call.input(1), ()) if call.has(1) else constant(0, INT64)
-    rows, columns = np.indices(x.shape[-2:], INT64)
+    rows, columns = np.indices(x.shape[-2:], INT64, sparse=True)
     bounds = (diagonal, columns - rows) if call.attribute("upper") else (columns - rows, diagonal)
     return build.where(build.binary("less_equal", *bounds), x, constant(0, x.dtype))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...graph import Node, constant, placeholder, require
 from ..composite import normalization, windows
 from ..composite.convolution import convolution, full_size, transposed_convolution
@@ -66,6 +66,7 @@ def col2im(call: OnnxCall) -> Node:
     window = _window(call, placeholder("image", (1, *sizes, 1)), block)
     counts = [slide.count(size) for slide, size in zip(window, sizes, strict=True)]
     blocks = build.reshape(channels_last(build.reshape(x, (-1, taps, x.shape[2]))), (-1, *counts, taps))
+    limits.require_tensor((taps, taps))
     weights = constant(np.eye(taps).reshape(1, *block, taps), x.dtype)
     image = transposed_convolution(blocks, weights, None, window, sizes)
     return build.reshape(image, (x.shape[0], x.shape[1] // taps, *sizes))

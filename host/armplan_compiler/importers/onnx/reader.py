@@ -1,11 +1,13 @@
 """Describes an ONNX file."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from onnx import ModelProto, defs
 
+from ... import limits
 from ...build import known
 from ...errors import ModelError
 from ...graph import Quantization
@@ -26,6 +28,7 @@ def read(files: Sequence[ModelFile]) -> Source:
     if not graph.output or (model.ir_version >= 3 and not opsets):
         raise ValueError("the graph or its opset is missing")
     _check_opset(file, opsets.get("", OLDEST_OPSET) if opsets else 1)
+    limits.require_nodes(len(graph.node))
     body = graph_body(graph, Context(file.path, opsets))
     inputs = [value.name for value in graph.input if value.name not in body.constants]
     types = {value.name: declared(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
@@ -42,9 +45,10 @@ def _boundary_quantization(body: Body, names: Sequence[str]) -> Iterator[tuple[s
         name = (operation.inputs if operation.kind == "DequantizeLinear" else operation.outputs)[0]
         parameters = [part for part in operation.inputs[1:] if part]
         if name in names and all(part in body.constants for part in parameters):
-            scale, *zero = (known(body.constants[part](), "scale") for part in parameters)
-            if scale.size == 1:
-                yield name, Quantization(scale.item(), int(zero[0].item()) if zero else 0)
+            with suppress(ModelError):  # the walker reports it, with the tensor's name
+                scale, *zero = (known(body.constants[part](), "scale") for part in parameters)
+                if scale.size == 1:
+                    yield name, Quantization(float(scale.item()), int(zero[0].item()) if zero else 0)
 
 
 def _check_opset(file: ModelFile, opset: int) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...graph import FLOAT32, INT32, Array, Node, constant, require
 from ..composite import resize
 from ..composite.indexing import gather_nd
@@ -34,8 +34,10 @@ def resize_(call: OnnxCall) -> Node:
     lengths = [x.shape[axis] for axis in axes]
     cropped = rule == "tf_crop_and_resize"
     regions = call.known(1, "region").reshape(2, -1).T.tolist() if cropped else [(0, 1)] * len(axes)
-    changed = {}
-    for axis, length, region, (size, scale) in zip(axes, lengths, regions, _sizes(call, lengths, is_old), strict=True):
+    sizes, changed = _sizes(call, lengths, is_old), {}
+    resized = dict(enumerate(x.shape)) | {axis: size for axis, (size, _) in zip(axes, sizes, strict=True)}
+    limits.require_tensor(resized.values(), x.dtype.itemsize)
+    for axis, length, region, (size, scale) in zip(axes, lengths, regions, sizes, strict=True):
         places = _region_places(length, size, *region) if cropped else resize.source_places(length, size, rule, scale)
         if is_old and mode == "nearest" and scale < 1:
             places = np.ceil(places)  # as ONNX Runtime does; these opsets do not say

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...graph import FLOAT32, Node, constant, require
 from ..composite.movement import unsqueeze
 from .call import OPERATORS, OnnxCall
@@ -42,6 +42,7 @@ def stft(call: OnnxCall) -> Node:
     signal = signal if signal.rank == 3 else unsqueeze(signal, [-1])
     points = call.integer(3, "frame length") if call.has(3) else window.size if window else signal.shape[1]
     starts = np.arange(0, signal.shape[1] - points + 1, step)
+    limits.require_tensor((len(starts), points))
     frames = build.gather(signal, constant(starts[:, None] + np.arange(points)), 1)
     tapered = build.mul(frames, unsqueeze(window, [-1])) if window else frames
     return _transform(tapered, points, inverse=False, onesided=bool(call.attribute("onesided")))
@@ -50,6 +51,7 @@ def stft(call: OnnxCall) -> Node:
 @OPERATORS.add("MelWeightMatrix", shape_from_data=True)
 def mel_weight_matrix(call: OnnxCall) -> Node:
     bands, points, rate, lowest, highest = (call.known(index, "settings").item() for index in range(5))
+    limits.require_tensor((points // 2 + 1, bands), itemsize=8)
     low_mel, high_mel = (2595 * np.log10(1 + hertz / 700) for hertz in (lowest, highest))
     mels = np.linspace(low_mel, high_mel, bands + 2, endpoint=False)
     edges = (points + 1) * 700 * (10 ** (mels / 2595) - 1) // rate

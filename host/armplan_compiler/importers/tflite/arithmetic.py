@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from ... import build
-from ...graph import BOOL, FLOAT32, INT32, Node, constant, require
-from ..composite import activations, indexing
+from ...graph import BOOL, FLOAT32, INT32, Node, require
+from ..composite import activations, indexing, powers
 from ..composite.movement import unsqueeze
 from .call import OPERATORS, TfliteCall, activate
 
@@ -54,16 +54,9 @@ def not_equal(call: TfliteCall) -> Node:
     return build.unary("not", build.binary("equal", call.real(0), call.real(1)))
 
 
-@OPERATORS.add("POW", note="integers need one constant exponent")
+@OPERATORS.add("POW")
 def power(call: TfliteCall) -> Node:
-    x = call.real(0)
-    if x.dtype.kind == "f":
-        return build.binary("pow", x, call.real(1))
-    if x.data is not None:
-        return constant(x.data ** call.known(1, "exponent"))
-    exponent = call.integer(1, "exponent")
-    require(0 <= exponent < 64, f"integers cannot be raised to the power {exponent}")
-    return functools.reduce(build.mul, [x] * exponent, constant(np.ones(x.shape, x.dtype)))
+    return powers.power(call.real(0), call.real(1))
 
 
 @OPERATORS.add("RIGHT_SHIFT", note="constant shift")
@@ -134,6 +127,7 @@ def fake_quant(call: TfliteCall) -> Node:
     """The range is nudged so that zero is one of its steps."""
     options = call.options("FakeQuant")
     require(not options.NarrowRange(), "a narrow range is not supported")
+    require(2 <= options.NumBits() <= 16, f"it cannot have {options.NumBits()} bits")
     top = 2 ** options.NumBits() - 1
     step = float((np.float32(options.Max()) - np.float32(options.Min())) / top)
     zero = min(max(math.floor(0.5 - np.float32(options.Min()) / step), 0), top)

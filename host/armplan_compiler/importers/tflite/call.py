@@ -76,9 +76,6 @@ class TfliteCall(Call[Record]):
     def output_dtype(self) -> DType:
         return self.detail.outputs[0].dtype
 
-    def integer(self, index: int, what: str) -> int:
-        return int(self.known(index, what).item())
-
     def real(self, index: int) -> Node:
         x, quantization = self.input(index), self.tensor(index).quantization
         if quantization is None or x.dtype.kind == "f":

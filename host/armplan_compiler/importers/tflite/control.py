@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-from ... import build
-from ...errors import ModelError
+from ... import build, limits
 from ...graph import Node, require
 from .call import OPERATORS, TfliteCall
 
-MOST_ITERATIONS = 1024
-
 
 def _run(call: TfliteCall, index: int, arguments: Sequence[Node]) -> list[Node]:
+    require(index > 0, f"it cannot run subgraph {index}")
     subgraph = call.detail.subgraphs[index]
     return call.run(subgraph.body, dict(zip(subgraph.inputs, arguments, strict=True)))
 
@@ -26,15 +24,15 @@ def if_(call: TfliteCall) -> list[Node]:
     return [build.where(build.reshape(condition, ()), *pair) for pair in pairs]
 
 
-@OPERATORS.add("WHILE", note=f"a fixed count of at most {MOST_ITERATIONS} iterations")
+@OPERATORS.add("WHILE", note="unrolled; a fixed count of iterations")
 def while_(call: TfliteCall) -> list[Node]:
     options, state = call.options("While"), call.inputs
     condition, body = options.CondSubgraphIndex(), options.BodySubgraphIndex()
-    for _ in range(MOST_ITERATIONS + 1):
-        if not build.known(_run(call, condition, state)[0], "number of iterations").item():
-            return state
+    iterations = 0
+    while build.known(_run(call, condition, state)[0], "number of iterations").item():
+        limits.require_iterations(iterations := iterations + 1)
         state = _run(call, body, state)
-    raise ModelError(f"it runs more than {MOST_ITERATIONS} times, which is too many to unroll")
+    return state
 
 
 @OPERATORS.add("STABLEHLO_COMPOSITE", note="through its decomposition")

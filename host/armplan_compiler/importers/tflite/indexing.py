@@ -60,11 +60,8 @@ def unique(call: TfliteCall) -> list[Node]:
 
 @OPERATORS.add("REVERSE_SEQUENCE")
 def reverse_sequence(call: TfliteCall) -> Node:
-    options, x = call.options("ReverseSequence"), call.input(0)
-    steps = along(constant(np.arange(x.shape[options.SeqDim()]), INT32), options.SeqDim(), x)
-    lengths = along(build.cast(call.input(1), INT32), options.BatchDim(), x)
-    sources = build.where(build.binary("less", steps, lengths), build.sub(build.sub(lengths, 1), steps), steps)
-    return indexing.gather_elements(x, build.broadcast(sources, x.shape), options.SeqDim())
+    options = call.options("ReverseSequence")
+    return indexing.reverse_sequence(call.input(0), call.input(1), options.SeqDim(), options.BatchDim())
 
 
 def _sum_into_rows(updates: Node, rows: Node, shape: tuple[int, ...]) -> Node:
@@ -111,5 +108,6 @@ def dynamic_update_slice(call: TfliteCall) -> Node:
 @OPERATORS.add("MATRIX_DIAG")
 def matrix_diag(call: TfliteCall) -> Node:
     x = call.real(0)
-    diagonal = constant(np.eye(x.shape[-1], dtype=bool))
+    places = np.arange(x.shape[-1], dtype=INT32)
+    diagonal = build.binary("equal", constant(places[:, None]), places)
     return build.where(diagonal, build.reshape(x, (*x.shape, 1)), constant(0, x.dtype))

@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...graph import FLOAT32, INT32, Node, constant, require
 from ..composite import movement
 from .call import OPERATORS, TfliteCall
@@ -55,7 +55,8 @@ def transform_tensor_bilinear(call: TfliteCall) -> Node:
     options, image = call.custom_options(), movement.squeeze(call.real(0), [0])
     require("output_height" in options, "only its second version is supported")
     height, width, channels = image.shape
-    rows, columns = np.indices((options["output_height"], options["output_width"]))
+    limits.require_tensor(size := (options["output_height"], options["output_width"]), itemsize=16)
+    rows, columns = np.indices(size)
     places = build.sub(_mapped(constant(np.stack([columns, rows], -1) + 0.5, FLOAT32), call.real(1)), 0.5)
     last = [width - 1, height - 1]
     clamped = build.binary("min", build.clip(places, 0), last)

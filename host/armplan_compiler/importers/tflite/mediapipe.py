@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...graph import FLOAT32, INT32, Node, constant, require
 from ..composite import convolution, indexing, movement, windows
 from ..composite.windows import Padding, Slide
@@ -52,6 +52,7 @@ def max_unpooling_2d(call: TfliteCall) -> Node:
     require((rows.size, columns.size) == (rows.stride, columns.stride), "its strides must equal its window")
     batch, height, width, channels = x.shape
     values, winners = (movement.unsqueeze(part, [2, 4]) for part in (x, build.cast(call.input(1), INT32)))
+    limits.require_tensor((*x.shape, rows.size, columns.size))
     places = np.arange(rows.size * columns.size).reshape(rows.size, 1, columns.size, 1)
     blocks = build.where(build.binary("equal", winners, places), values, constant(0, x.dtype))
     return build.reshape(blocks, (batch, height * rows.size, width * columns.size, channels))

@@ -4,8 +4,8 @@ import numpy as np
 import tflite
 
 from ... import build
-from ...graph import Node, constant, require
-from ..composite import movement
+from ...graph import Node, constant
+from ..composite import indexing, movement
 from .call import OPERATORS, TfliteCall, activate
 from .tensors import vector
 
@@ -27,9 +27,8 @@ def broadcast_args(call: TfliteCall) -> Node:
 
 @OPERATORS.add("RANGE", shape_from_data=True)
 def range_(call: TfliteCall) -> Node:
-    start, limit, delta = (call.known(index, "bounds").reshape(()) for index in range(3))
-    require(delta != 0, "its step cannot be 0")
-    return constant(start + np.arange(int(np.ceil((limit - start) / delta))) * delta, call.output_dtype)
+    start, limit, step = (call.known(index, "bounds") for index in range(3))
+    return indexing.arithmetic_range(start, limit, step, call.output_dtype)
 
 
 @OPERATORS.add("FILL")
@@ -116,10 +115,7 @@ def split_v(call: TfliteCall) -> list[Node]:
 
 @OPERATORS.add("SLICE")
 def slice_(call: TfliteCall) -> Node:
-    x, starts, sizes = call.input(0), call.integers(1, "begin"), call.integers(2, "size")
-    bounds = [(at, full if n == -1 else at + n, full) for at, n, full in zip(starts, sizes, x.shape, strict=True)]
-    require(all(0 <= start <= stop <= full for start, stop, full in bounds), f"it reaches outside {list(x.shape)}")
-    return build.select(x, *(slice(start, stop) for start, stop, _ in bounds))
+    return movement.sized_slice(call.input(0), call.integers(1, "begin"), call.integers(2, "size"))
 
 
 @OPERATORS.add("STRIDED_SLICE")
@@ -138,10 +134,7 @@ def pad(call: TfliteCall) -> Node:
     if not call.has(2):
         quantization = call.detail.outputs[0].quantization
         return build.pad(x, pads, quantization.zero_point if quantization and x.dtype.kind != "f" else 0)
-    value = build.reshape(call.like_output(2), ())
-    if value.data is not None:
-        return build.pad(x, pads, value.data.item())
-    return build.where(build.pad(constant(np.ones(x.shape, bool)), pads), build.pad(x, pads), value)
+    return movement.pad_with(x, pads.tolist(), call.like_output(2))
 
 
 @OPERATORS.add("MIRROR_PAD")

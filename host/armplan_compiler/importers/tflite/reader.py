@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import tflite
 
+from ... import limits
 from ...graph import Array
 from ..source import Body, ModelFile, Operation, Source
 from .call import OPERATORS, Record, Subgraph
 from .tensors import Tensor, vector
 
 BUILTIN_NAMES: dict[int, str] = {code: name for name, code in vars(tflite.BuiltinOperator).items() if name.isupper()}
+LEFT_OUT = -1
 
 
 def read(files: Sequence[ModelFile]) -> Source:
@@ -20,8 +22,12 @@ def read(files: Sequence[ModelFile]) -> Source:
     kinds = [_kind(model.OperatorCodes(index)) for index in range(model.OperatorCodesLength())]
     buffers = [_bytes(model.Buffers(index), content) for index in range(model.BuffersLength())]
     subgraphs: list[Subgraph] = []
-    for index in range(model.SubgraphsLength()):
-        subgraphs.append(_subgraph(model.Subgraphs(index), kinds, buffers, subgraphs))
+    operators = 0
+    for record in map(model.Subgraphs, range(model.SubgraphsLength())):
+        if record.OperatorsLength() > len(content):
+            raise ValueError("the operators reach past the end of the file")
+        limits.require_nodes(operators := operators + record.OperatorsLength())
+        subgraphs.append(_subgraph(record, kinds, buffers, subgraphs))
     main = subgraphs[0]
     declared = {tensor.name: tensor.declared() for tensor in main.tensors}
     notices = []
@@ -48,10 +54,10 @@ def _subgraph(record: Any, kinds: list[str], buffers: list[Array], subgraphs: li
     inputs, outputs = vector(record.InputsAsNumpy()).tolist(), vector(record.OutputsAsNumpy()).tolist()
     records = [record.Tensors(index) for index in range(record.TensorsLength())]
     names = _unique_names(records, first=[*inputs, *outputs])
-    tensors = [Tensor(names[index], tensor, buffers[tensor.Buffer()]) for index, tensor in enumerate(records)]
+    tensors = {index: Tensor(names[index], tensor, buffers[tensor.Buffer()]) for index, tensor in enumerate(records)}
     operations = []
     for operator in map(record.Operators, range(record.OperatorsLength())):
-        sources = [tensors[index] if index >= 0 else None for index in vector(operator.InputsAsNumpy())]
+        sources = [None if index == LEFT_OUT else tensors[index] for index in vector(operator.InputsAsNumpy())]
         results = [tensors[index] for index in vector(operator.OutputsAsNumpy())]
         kind = kinds[operator.OpcodeIndex()]
         operations.append(
@@ -63,9 +69,9 @@ def _subgraph(record: Any, kinds: list[str], buffers: list[Array], subgraphs: li
                 Record(operator, sources, results, subgraphs),
             )
         )
-    constants = {tensor.name: tensor.decode for tensor in tensors if tensor.is_constant}
-    body = Body(operations, constants, [names[index] for index in outputs])
-    return Subgraph(body, [names[index] for index in inputs], tensors)
+    constants = {tensor.name: tensor.decode for tensor in tensors.values() if tensor.is_constant}
+    body = Body(operations, constants, [tensors[index].name for index in outputs])
+    return Subgraph(body, [tensors[index].name for index in inputs], list(tensors.values()))
 
 
 def _unique_names(records: list[Any], first: list[int]) -> dict[int, str]:

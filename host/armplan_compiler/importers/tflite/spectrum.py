@@ -6,7 +6,7 @@ any reshapes, and computes its parts as products with tables of cosines and sine
 
 import numpy as np
 
-from ... import build
+from ... import build, limits
 from ...errors import ModelError
 from ...graph import FLOAT32, Node, constant, require
 from ..source import Body, Operation
@@ -41,6 +41,8 @@ def _transform(x: Node, lengths: list[int]) -> tuple[Node, Node]:
     """Each axis is cut, or padded with zeros, to its length."""
     require(x.rank >= 2 and len(lengths) == 2, f"cannot transform {list(x.shape)} with lengths {lengths}")
     rows, columns = lengths
+    for old, new in zip(x.shape[-2:], lengths, strict=True):
+        limits.require_tensor((old, max(old, new)), itemsize=16)
     across = np.fft.rfft(np.eye(x.shape[-1]), columns)
     real, imaginary = (build.matmul(x, constant(part, FLOAT32)) for part in (across.real, across.imag))
     if x.shape[-2] == rows == 1:

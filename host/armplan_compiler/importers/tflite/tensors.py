@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tflite
 
+from ... import limits
 from ...graph import INT8, Array, DType, Node, Quantization, Shape, constant, require
 from ..composite.quantization import dequantized_constant
 from ..source import Declared
@@ -18,6 +19,7 @@ INDEX_VECTORS = {
     tflite.SparseIndexVector.Uint16Vector: tflite.Uint16Vector,
     tflite.SparseIndexVector.Uint8Vector: tflite.Uint8Vector,
 }
+DAMAGED_SPARSITY = "its sparse layout does not fit its shape; copy or export the model again"
 
 
 def vector(found: Array | int) -> Array:
@@ -72,6 +74,7 @@ class Tensor:
     def decode(self) -> Node:
         """As stored, except that a constant with a scale for each channel becomes its real values."""
         require(self.dtype.kind in "biuf", "it does not hold plain numbers")
+        limits.require_tensor(self.shape, self.dtype.itemsize)
         parameters, sparsity = self.record.Quantization(), self.record.Sparsity()
         require(not (parameters and parameters.DetailsType()), "its block-wise or custom quantization is not supported")
         values = self.content.view(self.dtype)
@@ -92,10 +95,12 @@ def _densify(values: Array, shape: Shape, sparsity: Any) -> Array:
     places = np.zeros((1, 0), np.int64)
     for level in levels:
         if level.Format() == tflite.DimensionType.DENSE:
+            require(0 <= len(places) * level.DenseSize() <= math.prod(shape), DAMAGED_SPARSITY)
             counts, indices = np.array(level.DenseSize()), np.tile(np.arange(level.DenseSize()), len(places))
         else:
             counts = np.diff(_index_vector(level.ArraySegmentsType(), level.ArraySegments()))
             indices = _index_vector(level.ArrayIndicesType(), level.ArrayIndices())
+            require(counts.sum() == len(indices) and min(indices, default=0) >= 0, DAMAGED_SPARSITY)
         places = np.column_stack([places.repeat(counts, 0), indices])
     coordinates = [places[:, order.index(axis)] for axis in range(len(shape))]
     for block_axis, axis in enumerate(blocked, len(shape)):
