@@ -4,11 +4,12 @@ import pytest
 
 from armplan_boards import CORES
 from armplan_compiler.backend import costs
-from support import fences, gcc
+from support import fences, gcc, oclgrind
 
 
 def pytest_addoption(parser):
     parser.addoption("--gcc", action="store_true", help="build the plans of kernel tests with the Makefile and GCC")
+    parser.addoption("--oclgrind", action="store_true", help="run kernel tests on the GPU's kernels, in Oclgrind")
     parser.addoption("--fenced", action="store_true", help="run the plans of kernel tests between guard pages")
 
 
@@ -18,6 +19,8 @@ def chosen_way_to_run(request, monkeypatch):
         monkeypatch.setattr("support.plans.build_runner", gcc.build_runner)
     if request.config.getoption("--fenced"):
         monkeypatch.setattr("support.plans.run_on", fences.run_on)
+    if request.config.getoption("--oclgrind"):
+        monkeypatch.setattr("support.plans.run_on", lambda graph, _, inputs, *rest: oclgrind.run_watched(graph, inputs))
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ PACKAGES = {
     "armplan": {"armplan_boards", "armplan_runtime", COMPILER},
 }
 
-BASE = {"errors", "limits", "progress", "preprocessing", "graph", "ops", "build", "rewrite", "reference"}
+BASE = {"errors", "limits", "native", "progress", "preprocessing", "graph", "ops", "build", "rewrite", "reference"}
 BUILDING = {"sources", "makefile", "build_cache", "toolchain"}
 STAGES = {
     **dict.fromkeys(BASE, BASE),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import struct
+import warnings
 from pathlib import Path
 from typing import Any, Mapping
 
@@ -21,6 +22,11 @@ ffi.cdef("""
         uint32_t bytes, offset;
     } ap_tensor;
 
+    typedef struct {
+        const char *name, *driver, *tuning_path;
+        int32_t is_gpu;
+    } ap_device;
+
     extern const char armplan_plan[1];
     const char *ap_status_text(int status);
     int32_t ap_input_count(const void *plan);
@@ -32,8 +38,9 @@ ffi.cdef("""
     void ap_close(void *model);
     void *ap_input(void *model, int32_t index);
     void *ap_output(void *model, int32_t index);
-    void ap_run(void *model);
-    void ap_profile(void *model, uint64_t *layer_nanoseconds);
+    int ap_run(void *model);
+    int ap_profile(void *model, uint64_t *layer_nanoseconds);
+    const ap_device *ap_device_of(void *model);
 """)
 
 MAX_THREADS = 64
@@ -64,6 +71,14 @@ def open_model(library: Any, folder: Path, threads: int) -> Any:
     return ffi.gc(opened[0], lambda model: library.ap_close(model))
 
 
+def device_name(library: Any, model: Any) -> str:
+    device = library.ap_device_of(model)
+    name = text(device.name)
+    if not device.is_gpu:
+        warnings.warn(f"the OpenCL device {name} is not a GPU", RuntimeWarning, stacklevel=3)
+    return name
+
+
 def memory_of(model: Any, pointer: Any, size: int) -> Any:
     """Part of the arena, as a buffer that keeps the model open for as long as it lives."""
     return ffi.buffer(ffi.gc(pointer, lambda _: model), size)
@@ -72,7 +87,7 @@ def memory_of(model: Any, pointer: Any, size: int) -> Any:
 def text(pointer: Any) -> str:
     string = ffi.string(pointer)
     assert isinstance(string, bytes)
-    return string.decode()
+    return string.decode(errors="replace")
 
 
 def _spelled_by_inode(path: Path) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Mapping
 
 import numpy as np
 
-from .library import MAX_THREADS, ffi, load_library, memory_of, open_model, text
+from .library import MAX_THREADS, device_name, ffi, load_library, memory_of, open_model, text
 from .manifest import LIBRARY, MANIFEST, WEIGHTS, BundleError, read_manifest, require_whole
 from .tensors import Tensor, check_inputs, tensors_from
 
@@ -45,6 +45,8 @@ class Model:
         self._lock = threading.Lock()
         self._run = library.ap_run
         self._model = open_model(library, folder, self.threads)
+        self.device = device_name(library, self._model) if manifest.get("backend") == "opencl" else None
+        """The name of the OpenCL device, for a plan that uses one."""
         self.input_views = _views(self.inputs, self._model, library.ap_input)
         self.output_views = _views(self.outputs, self._model, library.ap_output)
         for view in self.output_views.values():
@@ -56,7 +58,8 @@ class Model:
         """One inference. The results are copies, and the caller's to keep."""
         with self._lock:
             self._feed(inputs)
-            self._run(self._model)
+            if status := self._run(self._model):
+                self._fail(status)
             outputs = {}
             for name, view in self.output_views.items():
                 outputs[name] = view.copy()
@@ -66,14 +69,16 @@ class Model:
         """One inference with no copies, from `input_views` to `output_views`. It may overwrite the inputs."""
         with self._lock:
             self._require_open()
-            self._run(self._model)
+            if status := self._run(self._model):
+                self._fail(status)
 
     def profile(self, inputs: Mapping[str, NDArray[Any]]) -> list[dict[str, Any]]:
         """One inference: `layers`, each with its `seconds`."""
         nanoseconds = ffi.new("uint64_t[]", len(self.layers))
         with self._lock:
             self._feed(inputs)
-            self._library.ap_profile(self._model, nanoseconds)
+            if status := self._library.ap_profile(self._model, nanoseconds):
+                self._fail(status)
         return [{**layer, "seconds": nanoseconds[i] / 1e9} for i, layer in enumerate(self.layers)]
 
     def close(self) -> None:
@@ -86,6 +91,10 @@ class Model:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _fail(self, status: int) -> None:
+        if self.device:  # a CPU plan cannot fail, and those of older bundles return no status at all
+            raise BundleError(f"the run failed: {text(self._library.ap_status_text(status))}.")
 
     def _require_open(self) -> None:
         if self._model is None:

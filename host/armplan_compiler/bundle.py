@@ -34,9 +34,12 @@ from .backend.planner import make_plan
 from .errors import UsageError
 from .graph import Array, DType, Graph, Node, Quantization, Shape
 from .makefile import makefile
+from .native import PACKAGE
+from .opencl.planner import make_opencl_plan
+from .opencl.support import require_opencl
 from .preprocessing import Preprocessing
 from .progress import Progress, silent
-from .sources import PACKAGE, gather_sources, write_files
+from .sources import gather_sources, write_files
 from .toolchain import build_library, build_runner
 
 
@@ -70,6 +73,7 @@ class Bundle:
     """All that the compiler put in the folder."""
 
     preprocessing: Preprocessing | None = None
+    backend: str = "cpu"
 
     @staticmethod
     def open(folder: str | Path) -> Bundle:
@@ -114,7 +118,7 @@ def write_bundle(
         destination = Path(folder).resolve()
         outdated = _outdated_entries(destination)
         progress(f"Planning for {board.name}")
-        plan = make_plan(graph, board.core)
+        plan = plan_for(graph, board)
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".armplan-", dir=destination.parent) as scratch:
             fresh = Path(scratch, "fresh")
@@ -123,6 +127,13 @@ def write_bundle(
     except OSError as error:
         raise UsageError(f"cannot write the bundle {folder}: {error.strerror}. Choose another place.") from None
     return Bundle.open(folder)
+
+
+def plan_for(graph: Graph, board: Board) -> Plan:
+    if graph.backend == "cpu":
+        return make_plan(graph, board.core)
+    require_opencl(board)
+    return make_opencl_plan(graph, board.core)
 
 
 def pack_tensors(tensors: Sequence[Tensor], arrays: Mapping[str, Array]) -> bytes:
@@ -168,6 +179,7 @@ def _manifest(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         "format": FORMAT,
         "version": VERSION,
         "target": {"board": board.name, "core": core.name, "architecture": core.architecture, "threads": board.threads},
+        "backend": plan.backend,
         "inputs": describe(graph.inputs),
         "outputs": describe(graph.outputs),
         "preprocessing": graph.preprocessing and asdict(graph.preprocessing),
@@ -196,6 +208,7 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
         manifest["weights_bytes"],
         tuple(map(str, manifest["files"])),
         Preprocessing.from_json(manifest.get("preprocessing")),
+        manifest.get("backend", "cpu"),
     )
 
 

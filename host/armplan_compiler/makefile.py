@@ -4,7 +4,8 @@ from string import Template
 
 from armplan_boards import Core
 
-from .sources import PACKAGE, SCHEDULE_UNIT, SYSTEM_UNITS, Sources
+from .native import PACKAGE
+from .sources import SCHEDULE_UNIT, SYSTEM_UNITS, Sources
 
 NEXT_LINE = " \\\n    "
 
@@ -14,6 +15,7 @@ def makefile(sources: Sources, core: Core) -> bytes:
     template = Template((PACKAGE / "native/Makefile").read_text(encoding="utf-8"))
     return template.safe_substitute(
         cpu_flags=cpu_flags(core),
+        libraries="-lm -lpthread" + " -ldl" * sources.loads_driver,
         plan_sources=NEXT_LINE.join(unit for unit in sources.plan_units if unit not in api_units),
         api_sources=NEXT_LINE.join(api_units),
     ).encode()

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import armplan_runtime
-
 from .backend.plan import Plan
+from .native import KERNELS, OPENCL, PACKAGE, RUNTIME
 
-PACKAGE = Path(armplan_runtime.__file__).parent
-RUNTIME, KERNELS = "armplan_runtime/native/runtime", "armplan_runtime/native/kernels"
 INCLUDE_FOLDERS = (".", RUNTIME, KERNELS)
 
 SYSTEM_UNITS = tuple(f"{RUNTIME}/{name}.c" for name in ("model", "pool", "cpus"))
 """These use the C library's types, so they are compiled once for each C library."""
 
+OPENCL_UNITS = tuple(
+    f"{OPENCL}/{name}.c" for name in ("opencl", "session", "driver", "cache", "program", "launch", "tuning")
+)
 RUNNER_UNIT = f"{RUNTIME}/runner.c"
 ENTRY_UNIT = f"{RUNTIME}/entry.c"
 SCHEDULE_UNIT = f"{RUNTIME}/schedule.c"
@@ -30,7 +30,10 @@ class Sources:
     """By their paths in a bundle."""
 
     plan_units: tuple[str, ...]
-    """The files to compile that only compute."""
+    """The files to compile that are this plan's own."""
+
+    loads_driver: bool = False
+    """Which a static program cannot do."""
 
     def read_by(self, unit: str) -> dict[str, bytes]:
         """A file, and all that it includes."""
@@ -42,14 +45,15 @@ def gather_sources(plan: Plan) -> Sources:
     native = {
         path.relative_to(PACKAGE.parent).as_posix(): path.read_bytes() for path in PACKAGE.glob("native/*/*.[ch]")
     }
+    loads_driver = plan.backend == "opencl"
     units = (
         *(name for name in generated if not name.endswith(".h")),
         *(f"{KERNELS}/{name}" for name in sorted(plan.kernels)),
+        *(OPENCL_UNITS if loads_driver else ()),
         SCHEDULE_UNIT,
     )
-    return Sources(
-        _with_includes([*generated, *units, *SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT], native | generated), units
-    )
+    files = _with_includes([*generated, *units, *SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT], native | generated)
+    return Sources(files, units, loads_driver)
 
 
 def write_files(files: Mapping[str, bytes], folder: Path) -> None:

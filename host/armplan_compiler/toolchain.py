@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -30,6 +30,7 @@ _COMPILE_FLAGS = (
 _ELF_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,max-page-size=65536")
 # Bound within itself, so that one process can load the libraries of several plans.
 _ELF_LIBRARY_FLAGS = ("-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,-z,noexecstack")
+_LIBRARIES = ("-lm", "-lpthread", "-ldl")
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,10 @@ def cache_folder() -> Path:
 
 
 def build_runner(sources: Sources, core: Core, destination: Path, progress: Progress = silent) -> None:
-    """A program that, for a board, needs no library at all."""
+    """A program that, for a board, needs no library at all unless it loads a GPU's driver."""
     system = _PLATFORMS[core.architecture]
+    if sources.loads_driver and "-static" in system.runner_flags:
+        system = replace(system, runner_target=system.library_target, runner_flags=_ELF_FLAGS)
     with _builds().in_use():
         objects = _compile(sources, core, system.runner_target, (*SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT))
         shutil.copy(_link(objects, system.runner_target, system.link_cpu, system.runner_flags, progress), destination)
@@ -118,7 +121,7 @@ def _link(objects: Sequence[Path], target: str, cpu: str, flags: Sequence[str], 
     linked_before = cache_folder() / f"linked-{target}"
     if not linked_before.exists():
         progress(f"Building the C library for {target}, once; this can take a few minutes")
-    arguments = ["-target", target, f"-mcpu={cpu}", "-O2", "-s", *flags, *map(str, objects), "-lm", "-lpthread"]
+    arguments = ["-target", target, f"-mcpu={cpu}", "-O2", "-s", *flags, *map(str, objects), *_LIBRARIES]
     linked = _cached(arguments, {}, "")
     linked_before.touch()
     return linked

@@ -10,7 +10,7 @@ from armplan_compiler import reference
 from armplan_compiler.bundle import write_bundle
 from armplan_compiler.graph import Graph, placeholder
 from armplan_compiler.makefile import cpu_flags
-from armplan_compiler.sources import PACKAGE
+from armplan_compiler.native import PACKAGE
 from support.convolutions import int_conv, window
 from support.gcc import STRICT, gcc, make
 from support.plans import emulator

@@ -6,6 +6,7 @@
 CFLAGS ?= -O2
 CPU_FLAGS = ${cpu_flags}
 OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+LIBRARIES = ${libraries}
 NATIVE = armplan_runtime/native
 PLAN_SOURCES = ${plan_sources}
 API_SOURCES = ${api_sources}
@@ -13,7 +14,7 @@ API_SOURCES = ${api_sources}
 PLAN_OBJECTS = $(PLAN_SOURCES:%=build/%.o)
 API_OBJECTS = $(API_SOURCES:%=build/%.o)
 OBJECTS = $(PLAN_OBJECTS) $(API_OBJECTS)
-HEADERS = plan.h $(wildcard $(NATIVE)/*/*.h)
+HEADERS = $(wildcard *.h) $(wildcard $(NATIVE)/*/*.h)
 COMPILE = $(CC) $(CPU_FLAGS) $(CFLAGS) -fPIC -fno-math-errno -I. -I$(NATIVE)/runtime -I$(NATIVE)/kernels
 
 ifneq ($(origin NAME),command line)
@@ -39,11 +40,11 @@ build/$(NAME).h: plan.h build/command
 endif
 
 runner: build/$(NATIVE)/runtime/runner.c.o $(OBJECTS)
-	$(CC) $(CPU_FLAGS) $(LDFLAGS) -o $@ $^ -lm -lpthread
+	$(CC) $(CPU_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 	sha256sum $@ >> SHA256SUMS
 
 libplan.so: $(OBJECTS)
-	$(CC) $(CPU_FLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic -Wl,-z,noexecstack -o $@ $^ -lm -lpthread
+	$(CC) $(CPU_FLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic -Wl,-z,noexecstack -o $@ $^ $(LIBRARIES)
 	sha256sum $@ >> SHA256SUMS
 
 build/%.o: % $(HEADERS) build/command

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import ModelError
 from ..graph import Array
+from ..limits import require_addressable
 from .stages import Stage
 from .storage import Program
 from .tensors import Tensor
@@ -15,20 +15,9 @@ ALIGNMENT = 64
 OVERREAD = 64
 """As AP_OVERREAD."""
 
-ADDRESSABLE_BYTES = 2**31
-
 
 def aligned(size: int) -> int:
     return size + -size % ALIGNMENT
-
-
-def require_addressable(size: int, what: str) -> int:
-    if size >= ADDRESSABLE_BYTES:
-        raise ModelError(
-            f"the model's {what} need {size:,} bytes, but a plan can address only 2 GiB. "
-            "Give smaller shapes with --input, or quantize the model."
-        )
-    return size
 
 
 @dataclass(frozen=True)
@@ -44,10 +33,11 @@ class Arena:
         return self.offsets[tensor.root] + tensor.start if tensor.node.size else 0
 
 
-def lay_out_arena(program: Program, stages: Sequence[Stage]) -> Arena:
+def lay_out_arena(program: Program, stages: Sequence[Stage], on_gpu: bool = False) -> Arena:
     """Largest first, each at the lowest offset that is free for all its life."""
     lives = _lifetimes(program, stages)
-    buffers = sorted(lives, key=lambda buffer: -buffer.buffer_bytes)
+    here = (buffer for buffer in lives if (buffer in program.gpu_buffers) == on_gpu)
+    buffers = sorted(here, key=lambda buffer: -buffer.buffer_bytes)
     sizes = np.array([aligned(buffer.buffer_bytes) for buffer in buffers], np.int64)
     births, deaths = np.array([lives[buffer] for buffer in buffers], np.int64).reshape(-1, 2).T
     offsets = np.zeros_like(sizes)

@@ -3,6 +3,8 @@
 conv -> add -> softmax     becomes     to half -> conv -> add -> to single -> softmax
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from armplan_boards.cores import Core
@@ -22,6 +24,11 @@ def to_half_precision(graph: Graph, core: Core) -> Graph:
             f"--precision fp16 needs a 64-bit core with half-precision arithmetic, as on rpi5 and rk3588; "
             f"this board's {core.name} core has none. Leave the option out."
         )
+    return in_half_precision(graph, has_half_kernel)
+
+
+def in_half_precision(graph: Graph, follows: Callable[[Node], bool]) -> Graph:
+    """`follows` tells the arithmetic, besides convolutions, that can work on float16."""
     halves: dict[Node, Node] = {}
 
     def half(node: Node) -> Node:
@@ -31,7 +38,7 @@ def to_half_precision(graph: Graph, core: Core) -> Graph:
         return halves[node]
 
     def rule(node: Node, _: object) -> Node | None:
-        if not _gains(node):
+        if not _gains(node, follows):
             return None
         return apply(ops.Cast(FLOAT32), apply(node.op, *map(half, node.inputs)))
 
@@ -51,12 +58,12 @@ def _fits(array: Array) -> bool:
     return bool(np.abs(array).max(initial=0) <= LARGEST)
 
 
-def _gains(node: Node) -> bool:
+def _gains(node: Node, follows: Callable[[Node], bool]) -> bool:
     op = node.op
     if not node.inputs or any(x.dtype != FLOAT32 for x in (node, *node.inputs)):
         return False
     if isinstance(op, ops.Conv):
         return _fits(op.weights) and _fits(op.bias)
-    if not (op.moves_data or isinstance(op, ops.Concat) or has_half_kernel(node)):
+    if not (op.moves_data or isinstance(op, ops.Concat) or follows(node)):
         return False
     return all(_was_half(x) if x.data is None else _fits(x.data) for x in node.inputs)

@@ -21,7 +21,15 @@ class Routine:
     text: str
 
 
-Field: TypeAlias = "bool | int | float | str | Array | Routine | Sequence[Field] | Mapping[str, Field]"
+@dataclass(frozen=True)
+class Text:
+    """A C string. The emitter names it, and equal ones are written once."""
+
+    label: str
+    content: str
+
+
+Field: TypeAlias = "bool | int | float | str | Array | Routine | Text | Sequence[Field] | Mapping[str, Field]"
 """A member of a layer's C struct. A string is C (an enum value, a function). An array goes into the weights file
 and the member is its `ap_constant`. Sequences and mappings initialise C arrays and nested structs."""
 
@@ -101,3 +109,7 @@ class Kernel:
     accepts: Callable[[Node, Core], bool] = lambda node, core: True
     image: Callable[[Node], ImageAccess] | None = None
     """Windowed image kernels only ever see a batch of 1."""
+
+    reads_gpu: bool = False
+    writes_gpu: bool = False
+    """Whether its inputs, and its output, are in the GPU's memory. A crossing has just one of them."""

@@ -1,7 +1,7 @@
 """The back end's result: all of a bundle that depends on the model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..graph import Shape
 
@@ -22,11 +22,14 @@ class Layer:
     live_bytes: int
     """How much of the arena is in use while it runs."""
 
+    backend: str = field(default="cpu", kw_only=True)
+    """Where it runs: "cpu" or "opencl". The copies between the two are the CPU's."""
+
 
 @dataclass(frozen=True)
 class Plan:
     sources: Mapping[str, str]
-    """Generated files by name: plan.h, plan.c and, on ARM, tiles.S."""
+    """Generated files by name: plan.h, plan.c, on ARM tiles.S, and for OpenCL programs.h."""
 
     kernels: tuple[str, ...]
     """The .c files of native/kernels that it calls."""
@@ -38,3 +41,5 @@ class Plan:
 
     scratch_bytes: int
     """What each further thread adds."""
+
+    backend: str = "cpu"

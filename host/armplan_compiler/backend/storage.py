@@ -7,9 +7,11 @@ an earlier demand is met by a copy.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
+from typing import TypeAlias
 
 from armplan_boards.cores import Core
 
@@ -19,6 +21,8 @@ from .copy import Copy
 from .kernel import ImageAccess, Kernel, image_shape
 from .kernels import choose_kernel
 from .tensors import Halo, Tensor
+
+Chooser: TypeAlias = Callable[[Node, Core], Kernel]
 
 NARROWEST_VIEW_BYTES = 8
 """Kernels crawl over strided pixels smaller than this, so gathering them first is faster."""
@@ -41,10 +45,15 @@ class Program:
     inputs: Mapping[str, Tensor]
     outputs: Mapping[str, Tensor]
 
+    @cached_property
+    def gpu_buffers(self) -> set[Tensor]:
+        return {step.output.root for step in self.steps if step.kernel.writes_gpu}
 
-def assign_storage(graph: Graph, core: Core) -> Program:
-    storage = _Storage(core)
-    for node in graph.nodes:
+
+def assign_storage(graph: Graph, core: Core, order: Sequence[Node] = (), choose: Chooser = choose_kernel) -> Program:
+    """`order` is that of the steps, where it is not the graph's own."""
+    storage = _Storage(core, choose)
+    for node in order or graph.nodes:
         storage.add(node)
     inputs = {name: storage.tensors[node] for name, node in graph.inputs.items()}
     outputs = {name: storage.output(node) for name, node in graph.outputs.items()}
@@ -52,8 +61,8 @@ def assign_storage(graph: Graph, core: Core) -> Program:
 
 
 class _Storage:
-    def __init__(self, core: Core) -> None:
-        self.core = core
+    def __init__(self, core: Core, choose: Chooser) -> None:
+        self.core, self.choose = core, choose
         self.steps: list[Step] = []
         self.tensors: dict[Node, Tensor] = {}
         self.copies: dict[Tensor, list[Tensor]] = defaultdict(list)
@@ -77,7 +86,7 @@ class _Storage:
         return None
 
     def _computed(self, node: Node) -> Tensor:
-        kernel = choose_kernel(node, self.core)
+        kernel = self.choose(node, self.core)
         if kernel.image is None:
             inputs = [self._meeting(source, Tensor.make_dense) for source in node.inputs]
             return self._step(node, kernel, inputs)
@@ -101,7 +110,7 @@ class _Storage:
             if demand(tensor):
                 return tensor
         copy = Node(Copy(), (node,), node.shape, node.dtype, node.name)
-        self.copies[original].append(self._step(copy, choose_kernel(copy, self.core), [original]))
+        self.copies[original].append(self._step(copy, self.choose(copy, self.core), [original]))
         granted = demand(self.copies[original][-1])
         assert granted, f"a fresh copy of {node} refused a demand"
         return self.copies[original][-1]

@@ -34,8 +34,27 @@ typedef enum {
     AP_WRONG_WEIGHTS,
     AP_OUT_OF_MEMORY,
     AP_OUT_OF_THREADS,
+    AP_NO_OPENCL_LIBRARY,
+    AP_NO_OPENCL_DEVICE,
+    AP_GPU_DENIED,
+    AP_KERNEL_NOT_BUILT,
+    AP_GPU_FAILED,
 } ap_status;
 
+/* The OpenCL device that a model runs on. */
+typedef struct {
+    const char *name, *driver;
+    const char *tuning_path; /* where ap_open looks for this plan's tuning; empty for a user with no home folder */
+    int32_t is_gpu;          /* 0 for a driver, such as PoCL, that runs its kernels on the CPU */
+    int32_t has_fp16, has_dot;
+    int32_t is_tuned;
+    int32_t program_count;
+    int32_t programs_built; /* since they were not in the cache */
+    int32_t programs_tuned; /* by ap_tune, before its time ran out */
+    int32_t cache_failed;   /* a program could not be kept, and will be built again by the next ap_open */
+} ap_device;
+
+/* The cause and the next step. For the GPU's statuses, those of this thread's latest failure. */
 AP_API const char *ap_status_text(ap_status status);
 
 AP_API int32_t ap_input_count(const ap_plan *plan);
@@ -55,10 +74,18 @@ AP_API void ap_close(ap_model *model);
 AP_API void *ap_input(ap_model *model, int32_t index);
 AP_API const void *ap_output(const ap_model *model, int32_t index);
 
-AP_API void ap_run(ap_model *model);
+/* Only a GPU can make it fail, and the outputs are then not to be used. */
+AP_API ap_status ap_run(ap_model *model);
 
 /* Runs, and stores the time of each of plan.json's layers in an array of ap_layer_count elements. */
-AP_API void ap_profile(ap_model *model, uint64_t *layer_nanoseconds);
+AP_API ap_status ap_profile(ap_model *model, uint64_t *layer_nanoseconds);
+
+/* NULL for a plan that runs on the CPU alone. */
+AP_API const ap_device *ap_device_of(const ap_model *model);
+
+/* Times other blockings and work groups for each GPU kernel, for about `seconds` at most. The model takes the winners,
+ * and they are written to `path`. Does nothing for a plan that runs on the CPU alone. */
+AP_API ap_status ap_tune(ap_model *model, double seconds, const char *path);
 
 #ifdef __cplusplus
 }

@@ -22,9 +22,12 @@ struct ap_model {
     uint64_t *step_nanoseconds; /* a row of the plan's steps for each worker */
     ap_cpus big_cpus;
     ap_pool *pool; /* NULL at one thread */
+    ap_gpu *gpu;   /* NULL without an accelerator */
     int32_t worker_count;
     ap_worker workers[];
 };
+
+static _Thread_local char gpu_failure[sizeof((ap_gpu *)0)->failure];
 
 const char *ap_status_text(ap_status status) {
     switch (status) {
@@ -35,8 +38,18 @@ const char *ap_status_text(ap_status status) {
     case AP_WRONG_WEIGHTS: return "the weights file is cut short or belongs to another plan; copy the bundle again";
     case AP_OUT_OF_MEMORY: return "there is not enough memory for the plan; free some, or use fewer threads";
     case AP_OUT_OF_THREADS: return "the threads cannot be started; use fewer";
+    case AP_NO_OPENCL_LIBRARY:
+    case AP_NO_OPENCL_DEVICE:
+    case AP_GPU_DENIED:
+    case AP_KERNEL_NOT_BUILT:
+    case AP_GPU_FAILED: return *gpu_failure ? gpu_failure : "the GPU cannot be used";
     }
     return "unknown status";
+}
+
+static ap_status from_gpu(const ap_model *model, ap_status status) {
+    if (status != AP_OK && model->gpu) strcpy(gpu_failure, model->gpu->failure);
+    return status;
 }
 
 uint64_t ap_nanoseconds(void) {
@@ -99,7 +112,7 @@ static ap_status prepare_workers(ap_model *model) {
     if (!model->step_nanoseconds) return AP_OUT_OF_MEMORY;
     for (size_t i = 0; i < count; i++) {
         uint8_t *scratch = model->arena + plan->shared_bytes + i * plan->scratch_bytes;
-        model->workers[i] = (ap_worker){.arena = model->arena, .scratch = scratch, .weights = model->weights};
+        model->workers[i] = (ap_worker){model->arena, scratch, model->weights, NULL, model->gpu};
     }
     model->big_cpus = ap_big_cpus(model->worker_count);
     if (count == 1) return AP_OK;
@@ -122,6 +135,8 @@ ap_status ap_open(const ap_plan *plan, const char *weights_path, int32_t threads
     if (!model) return AP_OUT_OF_MEMORY;
     model->plan = plan, model->worker_count = count;
     ap_status status = open_weights(model, weights_path);
+    if (status == AP_OK && plan->accelerator)
+        status = from_gpu(model, plan->accelerator->open(plan, model->weights, &model->gpu));
     if (status == AP_OK) status = prepare_workers(model);
     if (status == AP_OK) {
         *opened = model;
@@ -136,13 +151,14 @@ ap_status ap_open(const ap_plan *plan, const char *weights_path, int32_t threads
 void ap_close(ap_model *model) {
     if (!model) return;
     if (model->pool) ap_pool_stop(model->pool);
+    if (model->gpu) model->plan->accelerator->close(model->gpu);
     if (model->arena) munmap(model->arena, model->arena_bytes);
     if (model->weights) munmap(model->weights, model->plan->weights_bytes);
     free(model->step_nanoseconds);
     free(model);
 }
 
-void ap_run(ap_model *model) {
+static void run_stages(ap_model *model) {
     const ap_plan *plan = model->plan;
     ap_cpus callers_cpus = ap_pin(model->big_cpus);
     if (model->pool && ap_pool_is_alive(model->pool))
@@ -150,6 +166,21 @@ void ap_run(ap_model *model) {
     else
         for (int32_t i = 0; i < plan->stage_count; i++) ap_run_stage(plan, &plan->stages[i], model->workers, 0, 1);
     ap_pin(callers_cpus);
+}
+
+static ap_status begin_run(ap_model *model) {
+    return model->gpu ? from_gpu(model, model->plan->accelerator->begin_run(model->gpu)) : AP_OK;
+}
+
+static ap_status end_run(ap_model *model, uint64_t *layer_nanoseconds) {
+    return model->gpu ? from_gpu(model, model->plan->accelerator->end_run(model->gpu, layer_nanoseconds)) : AP_OK;
+}
+
+ap_status ap_run(ap_model *model) {
+    ap_status status = begin_run(model);
+    if (status != AP_OK) return status;
+    run_stages(model);
+    return end_run(model, NULL);
 }
 
 /* A stage lasts as long as its slowest worker, so that worker's times are the ones that add up to the run's. */
@@ -166,12 +197,21 @@ static void report_slowest(const ap_model *model, const ap_stage *stage, uint64_
     }
 }
 
-void ap_profile(ap_model *model, uint64_t *layer_nanoseconds) {
+ap_status ap_profile(ap_model *model, uint64_t *layer_nanoseconds) {
+    ap_status status = begin_run(model);
+    if (status != AP_OK) return status;
     const ap_plan *plan = model->plan;
     size_t steps = (size_t)plan->step_count, workers = (size_t)model->worker_count;
     memset(model->step_nanoseconds, 0, workers * steps * sizeof(uint64_t));
     for (size_t i = 0; i < workers; i++) model->workers[i].step_nanoseconds = model->step_nanoseconds + i * steps;
-    ap_run(model);
+    run_stages(model);
     for (int32_t i = 0; i < plan->stage_count; i++) report_slowest(model, &plan->stages[i], layer_nanoseconds);
     for (size_t i = 0; i < workers; i++) model->workers[i].step_nanoseconds = NULL;
+    return end_run(model, layer_nanoseconds);
+}
+
+const ap_device *ap_device_of(const ap_model *model) { return model->gpu ? &model->gpu->device : NULL; }
+
+ap_status ap_tune(ap_model *model, double seconds, const char *path) {
+    return model->gpu ? from_gpu(model, model->plan->accelerator->tune(model->gpu, seconds, path)) : AP_OK;
 }

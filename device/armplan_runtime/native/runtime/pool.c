@@ -104,6 +104,8 @@ void ap_pool_run(ap_pool *pool) {
     wake_to(pool, RUNNING);
     for (const ap_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++) {
         int32_t parts = parts_of(pool, stage);
+        if (!stage->steps->kernel) pool->state = IDLE; /* the GPU's turn is too long to spin through */
+        if (parts > 1 && pool->state == IDLE) wake_to(pool, RUNNING);
         for (int32_t part = 1; part < parts; part++)
             atomic_store_explicit(&pool->helpers[part].stage, stage, memory_order_release);
         ap_run_stage(plan, stage, &pool->workers[0], 0, parts);

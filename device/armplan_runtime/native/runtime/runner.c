@@ -1,21 +1,25 @@
 /* Runs a bundle's plan from the shell.
  *
  *   runner run     WEIGHTS THREADS INPUTS OUTPUTS
+ *   runner tune    WEIGHTS THREADS INPUTS OUTPUTS SECONDS
  *   runner bench   WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
  *   runner profile WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
  *
  * INPUTS and OUTPUTS are files of raw tensors: dense, little-endian, back to back, in plan.json's order.
  * bench and profile make a first run, then RUNS more, or as many as start within SECONDS, and at least one.
  * Between the two come up to WARMUPS untimed runs, or as many as start within a further quarter of SECONDS.
+ * tune is a run with the GPU kernels that win within SECONDS. It stores them as the device's tuning_path with ".new"
+ * added, for the caller to rename once it has checked the outputs.
  * The result is one line of JSON on stdout, with times in nanoseconds. Copying the inputs is not timed.
  *
- *   run      {"open_ns": N, "first_ns": N}
- *   bench    {"open_ns": N, "first_ns": N, "warmups": N, "runs_ns": [N, ...], "peak_bytes": N}
- *   profile  the same, and "layers_ns": [N, ...]
+ *   run, tune {"open_ns": N, "first_ns": N}
+ *   bench     {"open_ns": N, "first_ns": N, "warmups": N, "runs_ns": [N, ...], "peak_bytes": N}
+ *   profile   the same, and "layers_ns": [N, ...]
  *
+ * An OpenCL plan adds "device", with the members of ap_device, and its driver may print lines of its own.
  * layers_ns is the mean over the runs, for each of plan.json's layers.
  * peak_bytes is the most memory that the process had resident, or 0 where /proc does not say.
- * A failure is one line on stderr, with exit status 2 for wrong arguments or inputs, and 4 for all else.
+ * A failure is a message on stderr, with exit status 2 for wrong arguments or inputs, and 4 for all else.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -46,9 +50,13 @@ __attribute__((noreturn, format(printf, 2, 3))) static void fail(int status, con
     exit(status);
 }
 
+static void require(ap_status status) {
+    if (status != AP_OK) fail(FAILED, "%s", ap_status_text(status));
+}
+
 static void *allocate(size_t count, size_t size) {
     void *memory = calloc(count + 1, size);
-    if (!memory) fail(FAILED, "%s", ap_status_text(AP_OUT_OF_MEMORY));
+    if (!memory) require(AP_OUT_OF_MEMORY);
     return memory;
 }
 
@@ -95,10 +103,7 @@ static uint64_t timed_run(const session *s, uint64_t *layers_ns) {
         data += armplan_plan.inputs[i].bytes;
     }
     uint64_t start = ap_nanoseconds();
-    if (layers_ns)
-        ap_profile(s->model, layers_ns);
-    else
-        ap_run(s->model);
+    require(layers_ns ? ap_profile(s->model, layers_ns) : ap_run(s->model));
     return ap_nanoseconds() - start;
 }
 
@@ -107,10 +112,20 @@ static session open_and_run(const char *weights_path, int32_t threads, const cha
     uint64_t start = ap_nanoseconds();
     ap_status status = ap_open(&armplan_plan, weights_path, threads, &s.model);
     if (status == AP_UNREADABLE_WEIGHTS) fail(FAILED, "cannot read %s: %s", weights_path, strerror(errno));
-    if (status != AP_OK) fail(FAILED, "%s", ap_status_text(status));
+    require(status);
     s.open_ns = ap_nanoseconds() - start;
     s.first_ns = timed_run(&s, NULL);
     return s;
+}
+
+static void tune(const session *s, uint64_t duration) {
+    const ap_device *device = ap_device_of(s->model);
+    if (!device) fail(WRONG_USAGE, "only an OpenCL plan can be tuned");
+    if (!*device->tuning_path) fail(FAILED, "the tuning has no folder to go to; set HOME or XDG_CACHE_HOME");
+    char *path = allocate(strlen(device->tuning_path) + sizeof ".new", 1);
+    require(ap_tune(s->model, (double)duration / 1e9, strcat(strcpy(path, device->tuning_path), ".new")));
+    free(path);
+    timed_run(s, NULL);
 }
 
 static int32_t warm_up(const session *s, int32_t most_runs, uint64_t duration) {
@@ -138,6 +153,23 @@ static void print_times(const char *key, const uint64_t *times, int32_t count, i
     printf("]");
 }
 
+static void print_text(const char *key, const char *text) {
+    printf("\"%s\": \"", key);
+    for (; *text; text++) printf((unsigned char)*text < ' ' || strchr("\"\\", *text) ? "\\u%04x" : "%c", *text);
+    printf("\", ");
+}
+
+static void print_device(const ap_device *device) {
+    printf(", \"device\": {");
+    print_text("name", device->name);
+    print_text("driver", device->driver);
+    print_text("tuning_path", device->tuning_path);
+    printf("\"is_gpu\": %d, \"has_fp16\": %d, \"has_dot\": %d, \"is_tuned\": %d, \"program_count\": %d, "
+           "\"programs_built\": %d, \"programs_tuned\": %d, \"cache_failed\": %d}",
+           device->is_gpu, device->has_fp16, device->has_dot, device->is_tuned, device->program_count,
+           device->programs_built, device->programs_tuned, device->cache_failed);
+}
+
 static void repeat_and_print(const session *s, int32_t most_runs, uint64_t duration, int profiling) {
     int32_t layers = profiling ? armplan_plan.step_count : 0, runs = 0;
     uint64_t *runs_ns = allocate((size_t)most_runs, sizeof *runs_ns);
@@ -155,20 +187,24 @@ static void repeat_and_print(const session *s, int32_t most_runs, uint64_t durat
 }
 
 int main(int count, char **words) {
-    int running = count == 6 && !strcmp(words[1], "run");
+    int tuning = count == 7 && !strcmp(words[1], "tune");
+    int running = tuning || (count == 6 && !strcmp(words[1], "run"));
     int benching = (count == 7 || count == 8) && !strcmp(words[1], "bench");
     int profiling = (count == 7 || count == 8) && !strcmp(words[1], "profile");
     if (!running && !benching && !profiling)
         fail(WRONG_USAGE, "usage: runner run WEIGHTS THREADS INPUTS OUTPUTS"
+                          " | runner tune WEIGHTS THREADS INPUTS OUTPUTS SECONDS"
                           " | runner bench|profile WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]");
     int32_t threads = parse_count("THREADS", words[3], 1, AP_MAX_THREADS);
     int32_t most_runs = running ? 0 : parse_count("RUNS", words[5], 1, MAX_RUNS);
-    uint64_t duration = running ? 0 : parse_duration(words[6]);
+    uint64_t duration = count == 6 ? 0 : parse_duration(words[6]);
     int32_t most_warmups = count == 8 ? parse_count("WARMUPS", words[7], 0, MAX_RUNS) : 0;
 
     session s = open_and_run(words[2], threads, words[4]);
+    if (tuning) tune(&s, duration);
     if (running) write_outputs(s.model, words[5]);
     printf("{\"open_ns\": %" PRIu64 ", \"first_ns\": %" PRIu64, s.open_ns, s.first_ns);
+    if (ap_device_of(s.model)) print_device(ap_device_of(s.model));
     if (!running) {
         printf(", \"warmups\": %d", warm_up(&s, most_warmups, duration / 4));
         repeat_and_print(&s, most_runs, duration, profiling);

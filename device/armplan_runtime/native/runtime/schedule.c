@@ -165,7 +165,9 @@ static void run_chain(const ap_plan *plan, const ap_stage *stage, const ap_worke
 }
 
 void ap_run_stage(const ap_plan *plan, const ap_stage *stage, const ap_worker *worker, int32_t part, int32_t parts) {
-    if (stage->step_count == 1)
+    if (!stage->steps->kernel)
+        plan->accelerator->run_step(stage->steps, worker);
+    else if (stage->step_count == 1)
         run_alone(plan, stage->steps, worker, part, parts);
     else
         run_chain(plan, stage, worker, share_of(stage->steps[stage->step_count - 1].work, part, parts));

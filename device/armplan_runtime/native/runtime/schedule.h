@@ -11,6 +11,7 @@ typedef enum {
     AP_WINDOW,   /* an output: a few rows in the thread's scratch, which slide down a tensor that never exists whole */
     AP_PREVIOUS, /* an input: the output of the step before */
     AP_NEXT,     /* an output: that of the step after, which works in place */
+    AP_GPU,      /* the accelerator's own arena */
 } ap_region;
 
 typedef struct {
@@ -33,7 +34,7 @@ typedef struct {
 } ap_reach;
 
 typedef struct {
-    ap_kernel *kernel;
+    ap_kernel *kernel; /* NULL for a step that the accelerator runs, which has a stage to itself */
     const void *layer;
     int32_t input_count;
     const ap_operand *inputs;
@@ -51,6 +52,29 @@ typedef struct {
     int32_t max_threads; /* more would cost more than they gain */
 } ap_stage;
 
+/* The start of an accelerator's state. */
+typedef struct {
+    ap_device device;
+    char failure[2048];
+} ap_gpu;
+
+typedef struct {
+    uint8_t *arena, *scratch;
+    const uint8_t *weights;
+    uint64_t *step_nanoseconds; /* this thread's total for each of the plan's steps, or NULL when not profiling */
+    ap_gpu *gpu;
+} ap_worker;
+
+/* Only plans that name one are linked with it. A step that fails makes end_run fail. */
+typedef struct {
+    ap_status (*open)(const ap_plan *plan, const uint8_t *weights, ap_gpu **gpu); /* close it even on failure */
+    void (*close)(ap_gpu *gpu);
+    ap_status (*begin_run)(ap_gpu *gpu);
+    void (*run_step)(const ap_step *step, const ap_worker *worker);
+    ap_status (*end_run)(ap_gpu *gpu, uint64_t *layer_nanoseconds); /* stores its own steps' times, unless NULL */
+    ap_status (*tune)(ap_gpu *gpu, double seconds, const char *path);
+} ap_accelerator;
+
 struct ap_plan {
     const ap_tensor *inputs, *outputs;
     int32_t input_count, output_count;
@@ -62,13 +86,9 @@ struct ap_plan {
     uint32_t scratch_bytes; /* for each thread; likewise */
     uint32_t weights_bytes;
     uint8_t weights_id[16]; /* the file's first bytes: a digest that ties it to this plan */
+    const ap_accelerator *accelerator;
+    uint32_t gpu_bytes;
 };
-
-typedef struct {
-    uint8_t *arena, *scratch;
-    const uint8_t *weights;
-    uint64_t *step_nanoseconds; /* this thread's total for each of the plan's steps, or NULL when not profiling */
-} ap_worker;
 
 /* Does share `part` of `parts` of a stage, where parts is at most its max_threads. */
 void ap_run_stage(const ap_plan *plan, const ap_stage *stage, const ap_worker *worker, int32_t part, int32_t parts);

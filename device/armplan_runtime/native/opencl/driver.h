@@ -1,0 +1,11 @@
+/* Finds the OpenCL library and a device while the program runs. */
+#ifndef ARMPLAN_OPENCL_DRIVER_H
+#define ARMPLAN_OPENCL_DRIVER_H
+
+#include "session.h"
+
+/* Takes the first GPU of any library or, if there is none, the first device of another kind. Opens its queues. */
+bool ap_connect(ap_session *session);
+void ap_disconnect(ap_session *session);
+
+#endif

@@ -1,0 +1,24 @@
+/* Makes a step's kernel ready to start, and starts it. */
+#ifndef ARMPLAN_OPENCL_LAUNCH_H
+#define ARMPLAN_OPENCL_LAUNCH_H
+
+#include "session.h"
+
+/* Builds the program for the launch's choice unless it has one, binds the operands, and shapes the work groups. */
+bool ap_prepare(ap_session *session, const ap_step *step, ap_launch *launch);
+
+/* After a change to the choice's group. */
+bool ap_shape_groups(ap_session *session, const ap_step *step, ap_launch *launch);
+
+/* With `timed`, on the timed queue, and leaves an event in the launch. Returns OpenCL's error. */
+int32_t ap_start(ap_session *session, ap_launch *launch, bool timed);
+
+/* The GPU's own time for a timed launch that has finished. Releases the event. */
+uint64_t ap_elapsed(ap_session *session, ap_launch *launch);
+
+void ap_release(ap_session *session, ap_launch *launch);
+
+/* The first of the plan's steps that has the same program. */
+const ap_step *ap_first_like(const ap_plan *plan, const ap_step *step);
+
+#endif

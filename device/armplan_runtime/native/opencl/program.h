@@ -1,0 +1,10 @@
+/* Compiles a step's program for the device, or finds it in the cache. */
+#ifndef ARMPLAN_OPENCL_PROGRAM_H
+#define ARMPLAN_OPENCL_PROGRAM_H
+
+#include "session.h"
+
+/* NULL if it does not build. */
+cl_program ap_program(ap_session *session, const ap_step *step, int32_t blocking);
+
+#endif

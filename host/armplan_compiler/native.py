@@ -1,0 +1,9 @@
+"""Where the C and OpenCL sources are. The folders are spelled as in a bundle."""
+
+from pathlib import Path
+
+import armplan_runtime
+
+PACKAGE = Path(armplan_runtime.__file__).parent
+RUNTIME, KERNELS, OPENCL = (f"armplan_runtime/native/{name}" for name in ("runtime", "kernels", "opencl"))
+OPENCL_HEADER = f"{OPENCL}/opencl.h"
