@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from armplan_boards import CORES, Board, known_boards
-from armplan_compiler.backend.planner import make_plan
-from armplan_compiler.bundle import tensors_of, write_bundle
+from armplan_boards import Board, known_boards
+from armplan_compiler.bundle import plan_for, tensors_of, write_bundle
 from armplan_compiler.errors import ArmplanError, BoardError, CheckError, ModelError, UsageError
 from armplan_compiler.graph import Constant, Input
 from armplan_compiler.model_file import write_model
+from armplan_compiler.opencl.support import require_opencl
 from armplan_compiler.preprocessing import Preprocessing
 from armplan_compiler.quantizer import Recipe
 
@@ -26,7 +26,7 @@ from .measuring.comparison import compare
 from .measuring.files import save_html, save_json, save_trace
 from .model import Model, ModelOptions
 from .remote import RemoteModel
-from .reports import Compilation, Inspection, Operators, QuantizedModel
+from .reports import Compilation, Inspection, Operators, Placement, QuantizedModel
 from .settings import load_settings
 from .target import Target
 
@@ -69,7 +69,7 @@ def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
     """Raises a ModelError that lists all that blocks the model, if anything does."""
     graph = model.graph(listener)
     # Fails on what can be imported but has no kernel.
-    make_plan(replace(graph, half_precision=False), CORES["portable"])
+    plan = plan_for(replace(graph, half_precision=False), find_board("local"))
     macs_by_kind = defaultdict(list)
     for node in graph.nodes:
         if not isinstance(node.op, Input | Constant):
@@ -77,7 +77,9 @@ def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
     operators = [Operators(kind, len(macs), sum(macs)) for kind, macs in macs_by_kind.items()]
     operators.sort(key=lambda group: (-group.macs, -group.count))
     inputs, outputs = tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)
-    return Inspection(inputs, outputs, tuple(operators), graph.macs, graph.notices)
+    return Inspection(
+        inputs, outputs, tuple(operators), graph.macs, graph.notices, Placement.of(plan.backend, plan.layers)
+    )
 
 
 def compile(
@@ -85,11 +87,14 @@ def compile(
 ) -> Compilation:
     """Writes a bundle, with the host's results for `data` (or for noise) so that a deployment can be checked."""
     board = find_board(board)
+    if model.options.backend == "opencl":
+        require_opencl(board)
     graph = model.graph(listener)
     inputs = fit_inputs(data, tensors_of(graph, graph.inputs), listener, graph.preprocessing)
     check = Check.of(graph, inputs, listener, model.options.recipe.max_error)
     bundle = write_bundle(graph, board, folder, listener.step, check.as_files())
-    return Compilation(str(folder), board.name, len(bundle.layers), bundle.weights_bytes, bundle.arena_bytes)
+    sizes = len(bundle.layers), bundle.weights_bytes, bundle.arena_bytes
+    return Compilation(str(folder), board.name, *sizes, Placement.of(bundle.backend, bundle.layers))
 
 
 def quantize(model: Model, file: Path | str, listener: Listener = SILENT) -> QuantizedModel:

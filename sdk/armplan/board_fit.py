@@ -63,6 +63,12 @@ def board_to_build(requested: Board | None, system: System, listener: Listener) 
     return found
 
 
+def with_found_gpu(board: Board, system: System) -> Board:
+    """Where the profile cannot be sure that there is no GPU, the runner is left to look for one."""
+    may_have_one = system.opencl or board.name not in (known.name for known in known_boards())
+    return replace(board, gpu="unknown") if may_have_one and not board.gpu else board
+
+
 def check_runs(core: Core, system: System, listener: Listener) -> None:
     """For code that is already built. Its runner is static, so it needs only the kernel and the CPU."""
     built_for = platform.machine() if core.architecture == "native" else core.architecture

@@ -98,7 +98,7 @@ class Check:
         except (UsageError, ValueError, KeyError):
             raise UsageError(f"{folder / FILE_NAME} is missing or damaged. Compile the bundle again.") from None
 
-    def judge(self, outputs: Mapping[str, Array], board: str) -> tuple[Agreement, ...]:
+    def judge(self, outputs: Mapping[str, Array], board: str, withheld: str = "deployed") -> tuple[Agreement, ...]:
         """Raises CheckError unless every output holds."""
         limits = LIMITS | {Rule.FLOAT16: self.half_limit}
         agreements = tuple(
@@ -109,7 +109,7 @@ class Check:
             faults = "; ".join(f"{one.output!r} is off by {one.error:.3g}, past {one.limit:g}" for one in wrong)
             advice = HALF_ADVICE if any(one.rule is Rule.FLOAT16 for one in wrong) else ADVICE
             raise CheckError(
-                f"the results on {board} differ from the host's reference: {faults}. Nothing was deployed.\n{advice}"
+                f"the results on {board} differ from the host's reference: {faults}. Nothing was {withheld}.\n{advice}"
             )
         return agreements
 

@@ -36,6 +36,7 @@ MODEL = [
     click.option("--input", "inputs", multiple=True, metavar="NAME=SHAPE", help="Fix a shape, or cut at a tensor."),
     click.option("--output", "outputs", multiple=True, metavar="NAME", help="Make this tensor an output."),
     click.option("--set", "constants", multiple=True, metavar="NAME=VALUE", help="Pin an input to a constant."),
+    click.option("--backend", metavar="cpu|opencl", help="Where to run it; `sdk bench` also takes all. [cpu]"),
     choice("--quantize", metavar="int8|none", help="Quantize a float model first."),
     choice("--calibration", type=FILE, metavar="DATA", help="A folder of images, or an .npz or .npy of samples."),
     choice("--ranges", metavar="error|minmax|percentile", help="How to choose each tensor's range. [error]"),
@@ -52,7 +53,9 @@ MODEL = [
     choice("--scale", metavar="S[,S,S]", help="Then multiply by this, such as 1/127.5. [1]"),
 ]
 BOARD = click.option("--board", metavar="NAME", help="One of `sdk boards`, auto, or your own .toml profile.")
-PRECISION = click.option("--precision", metavar="float32|fp16", help="Of float layers. fp16 needs a core that has it.")
+PRECISION = click.option(
+    "--precision", metavar="float32|fp16", help="Of float layers. fp16 needs a GPU or a newer core."
+)
 BUILD = [
     *MODEL,
     PRECISION,
@@ -198,8 +201,19 @@ def run(request: Request) -> object:
 
 @command(*TARGET, *REPEATS, click.option("--sweep", is_flag=True, help="Time each thread count up to --threads."))
 def bench(request: Request) -> object:
-    """Time a model or bundle on the board, and say whether heat, power or the governor spoiled the times."""
+    """Time a model or bundle on the board, and say whether heat, power or the governor spoiled the times.
+
+    With --backend all, sets the CPU beside the GPU and names the faster.
+    """
     return request.bench()
+
+
+@command(
+    *TARGET, click.option("--seconds", type=float, default=300, metavar="SECONDS", help="The most to spend. [300]")
+)
+def tune(request: Request) -> object:
+    """Time the GPU kernels' blockings and work groups on the board, and store the winners there."""
+    return request.tune()
 
 
 @command(

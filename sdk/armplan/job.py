@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,13 +14,14 @@ from armplan_boards.board import MAX_THREADS
 from armplan_compiler.bundle import Bundle, tensors_of, write_bundle
 from armplan_compiler.errors import UsageError
 from armplan_compiler.graph import Array, Graph
+from armplan_compiler.opencl.support import require_opencl
 from armplan_runtime.manifest import RUNNER, WEIGHTS
 
 from .board_choice import UNPROBED, board_of, board_to_reach
-from .board_fit import board_to_build, check_runs
+from .board_fit import board_to_build, check_runs, with_found_gpu
 from .board_memory import check_memory
 from .board_python import python_use
-from .check import Check
+from .check import Agreement, Check
 from .data import Data, describe, fit_inputs, write_arrays
 from .fleet import Fleet, on_each
 from .installation import Installation, deployed_files
@@ -29,7 +30,7 @@ from .measuring.stopwatch import MAX_MHZ, MAX_SECONDS, WARMUPS, Repeats, Stopwat
 from .model import Model
 from .probe import System, probe
 from .remote import RemoteModel
-from .reports import NS_PER_MS, Benchmark, Conditions, Deployment, Profile, Run
+from .reports import NS_PER_MS, BackendBenchmarks, Benchmark, Conditions, Deployment, Placement, Profile, Run, Tuning
 from .runner import Runner
 from .spelling import check_range
 from .storage import shown
@@ -38,6 +39,7 @@ from .transports.base import Transport
 from .transports.local import LocalTransport
 
 DEPLOY_REPEATS = Repeats(runs=50, seconds=2)
+TUNING_SECONDS = 300
 
 _compiling = Lock()
 """Boards take turns, so that all but the first of a kind find the build in the cache."""
@@ -48,13 +50,17 @@ class _Session:
     bundle: Bundle
     installation: Installation
     runner: Runner
-    conditions: Conditions
+    setting: Conditions
     system: System | None
     """None on this machine and in the emulator."""
 
+    @property
+    def conditions(self) -> Conditions:
+        return replace(self.setting, device=self.runner.watch.device)
+
 
 class Job:
-    """Each method connects, compiles and uploads by itself. Only `deploy` leaves anything on the board."""
+    """Each method connects, compiles and uploads by itself. Only `deploy` leaves the model on the board."""
 
     def __init__(
         self,
@@ -70,6 +76,8 @@ class Job:
         if isinstance(source, Model):
             self._board = board_to_reach(board, target or Target())
             (target or Target()).check(self._board.name, self._board.core)  # before a calibration that takes minutes
+            if source.options.backend == "opencl" and (self._board.gpu or not (target and target.is_remote)):
+                require_opencl(self._board)
             self._source, self._name = source.graph(listener), source.name
             self.inputs = tensors_of(self._source, self._source.inputs)
             self.outputs = tensors_of(self._source, self._source.outputs)
@@ -114,7 +122,8 @@ class Job:
         folder = session.installation.current if self._target.is_remote else None
         if session.system and session.system.storage.volatile:
             self._listener.notice(f"{shown(session.system.storage.folder)} is in RAM: deploy again after each boot")
-        return Deployment(session.conditions, folder, agreements, latency, session.installation.sent, python)
+        placement = Placement.of(session.bundle.backend, session.bundle.layers)
+        return Deployment(session.conditions, folder, agreements, latency, session.installation.sent, python, placement)
 
     def run(self, data: Data = None, save: Path | None = None) -> Run:
         if data is None and self.inputs:
@@ -142,6 +151,43 @@ class Job:
         repeats = Repeats(runs, seconds, warmups)
         with self._session(self._inputs(data)) as session:
             return self._stopwatch(session).bench(repeats, sweep)
+
+    def bench_backends(
+        self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
+    ) -> BackendBenchmarks:
+        """Times the CPU's plan and the GPU's. A CPU without fp16 runs float32 in its place."""
+        if not isinstance(graph := self._source, Graph):
+            raise UsageError("a bundle has only the back end that it was compiled for; give the model's file instead")
+        job, inputs = copy(self), self._inputs(data)
+        job._source = replace(graph, backend="opencl")
+        on_gpu = job.bench(inputs, runs, seconds, warmups, sweep)
+        job._source = replace(graph, backend="cpu", half_precision=graph.half_precision and job._board.core.fp16)
+        if job._source.half_precision != graph.half_precision:
+            self._listener.notice(f"the CPU of {job._board.name} has no fp16, so it is timed in float32")
+        return BackendBenchmarks.of(job.bench(inputs, runs, seconds, warmups, sweep), on_gpu)
+
+    def tune(self, data: Data = None, seconds: float = TUNING_SECONDS) -> Tuning:
+        """Times each GPU kernel's blockings and work groups, and stores the winners on the board if their results hold.
+
+        Whatever opens a plan with the same layers there, as the same user, then takes them.
+        """
+        if self._source.backend != "opencl":
+            raise UsageError(
+                "only OpenCL plans are tuned; the CPU's are settled when compiling. Give --backend opencl."
+            )
+        check_range("--seconds", seconds, 0, MAX_SECONDS)
+        check = self._check(data)
+        agreements: list[Agreement] = []
+        with self._session(check.inputs) as session:
+            stopwatch, board = self._stopwatch(session), session.conditions.target
+            before = stopwatch.latency(DEPLOY_REPEATS, self._threads)
+            self._listener.step(f"Tuning, for up to {seconds:g} seconds")
+            found = session.runner.tune(
+                seconds, lambda outputs: agreements.extend(check.judge(outputs, board, "stored"))
+            )
+            after = stopwatch.latency(DEPLOY_REPEATS, self._threads)
+        counts = found["program_count"], found["programs_tuned"]
+        return Tuning(session.conditions, found["tuning_path"], *counts, tuple(agreements), before, after)
 
     def profile(
         self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, mhz: float | None = None
@@ -183,10 +229,12 @@ class Job:
             installation = Installation(transport, self._name, files, system.storage if system else None)
             vet = partial(check_memory, bundle, self._threads, system) if system else None
             stack.enter_context(installation.staged(self._listener, vet))
-            runner = Runner(transport, bundle, installation, self._threads, self._target.timeout)
+            runner = Runner(transport, bundle, installation, self._threads, self._target.timeout, self._listener)
             if inputs is not None:
                 runner.give(inputs)
-            conditions = Conditions(self._board.name, transport.name, self._threads, self._target.emulate)
+            conditions = Conditions(
+                self._board.name, transport.name, self._threads, self._target.emulate, bundle.backend
+            )
             yield _Session(bundle, installation, runner, conditions, system)
 
     def _adapt_to(self, transport: Transport) -> System:
@@ -196,7 +244,7 @@ class Job:
             check_runs(self._source.core, system, self._listener)
         else:
             requested = None if self._asked_board is UNPROBED else self._asked_board
-            self._board = board_to_build(requested, system, self._listener)
+            self._board = with_found_gpu(board_to_build(requested, system, self._listener), system)
             self._threads = self._asked_threads or self._board.threads
         system.storage.announce(self._listener)
         return system

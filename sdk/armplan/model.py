@@ -36,6 +36,9 @@ class ModelOptions:
     precision: str | None = None
     """Of float layers: "float32", the default, or "fp16"."""
 
+    backend: str | None = None
+    """Either "cpu", the default, or "opencl"."""
+
 
 class Model:
     """One model file, or Caffe2's two."""
@@ -53,13 +56,15 @@ class Model:
     def graph(self, listener: Listener = SILENT) -> Graph:
         if self.options.precision not in (None, "float32", "fp16"):
             raise UsageError(f"the precision is float32 or fp16, not {self.options.precision!r}")
+        if self.options.backend not in (None, "cpu", "opencl"):
+            raise UsageError(f"the backend is cpu or opencl (or all, for `sdk bench`), not {self.options.backend!r}")
         if self.options.quantize:
             graph, report = self.quantized(listener)
             for output in report.outputs:
                 listener.notice(f"in int8, {output.name!r} has an error of {output.error:.3g} against float")
         else:
             graph = simplify(self._imported(listener))
-        return replace(graph, half_precision=self.options.precision == "fp16")
+        return replace(graph, half_precision=self.options.precision == "fp16", backend=self.options.backend or "cpu")
 
     def quantized(self, listener: Listener = SILENT) -> tuple[Graph, Report]:
         original = self._imported(listener)

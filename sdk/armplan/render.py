@@ -20,6 +20,7 @@ from .data import describe
 from .measuring.comparison import Comparison
 from .measuring.health import describe_change
 from .reports import (
+    BackendBenchmarks,
     Benchmark,
     Compilation,
     Conditions,
@@ -28,9 +29,11 @@ from .reports import (
     Inspection,
     Latency,
     Measurement,
+    Placement,
     Profile,
     QuantizedModel,
     Run,
+    Tuning,
 )
 from .spelling import format_shape, format_size, printable
 from .storage import shown
@@ -87,6 +90,7 @@ def _inspection(report: Inspection) -> Iterable[str]:
     yield from _table("<>>", [("operator", "count", "MACs"), *rows])
     yield ""
     yield f"{report.macs:,} MACs in all. Every operator is supported."
+    yield from _placement(report.placement)
 
 
 @as_text.register
@@ -95,6 +99,7 @@ def _compilation(report: Compilation) -> Iterable[str]:
         f"Wrote {report.folder} for {report.board}: {_count(report.layers, 'layer')}, "
         f"{format_size(report.weights_bytes)} of weights, {format_size(report.arena_bytes)} of arena."
     )
+    yield from _placement(report.placement)
 
 
 @as_text.register
@@ -143,9 +148,36 @@ def _benchmark(report: Benchmark) -> Iterable[str]:
         speedup = _times(timings[0].median_ms / one.median_ms if one.median_ms else None)
         rows.append((str(one.threads), *map(_ms, times), str(one.runs), _memory(one.peak_bytes), speedup))
     columns = len(rows[0]) if report.sweep else len(rows[0]) - 1
-    yield f"Latency of {report.model} on {report.conditions.target}, in ms:"
+    yield f"Latency of {report.model} on {_place(report.conditions)}, in ms:"
     yield from _table(">" * columns, [row[:columns] for row in rows])
     yield from _circumstances(report)
+
+
+@as_text.register
+def _backend_benchmarks(report: BackendBenchmarks) -> Iterable[str]:
+    both = report.cpu, report.opencl
+    rows: list[Sequence[str]] = [("backend", "median", "p90", "p99", "first run", "load", "runs", "memory", "on")]
+    for one in both:
+        conditions, latency = one.conditions, one.latency
+        times = map(_ms, (latency.median_ms, latency.p90_ms, latency.p99_ms, latency.first_ms, latency.load_ms))
+        worker = conditions.device.name if conditions.device else _count(conditions.threads, "thread")
+        rows.append((conditions.backend, *times, str(latency.runs), _memory(latency.peak_bytes), worker))
+    yield f"Latency of {report.cpu.model} on {report.cpu.conditions.target}, in ms:"
+    yield from _table("<>>>>>>><", rows)
+    if report.faster:
+        least, most = sorted(one.latency.median_ms for one in both)
+        yield f"--backend {report.faster} is the faster, by {_times(most / least if least else None)}."
+    yield from dict.fromkeys(line for one in both for line in _circumstances(one))
+
+
+@as_text.register
+def _tuning(report: Tuning) -> Iterable[str]:
+    yield f"Tuned {report.programs_tuned} of {_count(report.programs, 'program')} on {_place(report.conditions)}."
+    if report.programs_tuned < report.programs:
+        yield "The slowest came first. Give more --seconds to reach the rest."
+    yield f"The median went from {report.before.median_ms:.3f} to {report.after.median_ms:.3f} ms."
+    yield f"The outputs match the host's reference, and the winners are in {report.file}."
+    yield from _caveat(report.conditions)
 
 
 @as_text.register
@@ -157,6 +189,7 @@ def _comparison(report: Comparison) -> Iterable[str]:
         "model": [result.model for result in results],
         "board": [result.conditions.board for result in results],
         "target": [result.conditions.target for result in results],
+        "backend": [result.conditions.backend for result in results],
         "threads": [str(result.conditions.threads) for result in results],
         **{f"ms: {label}": [_ms(result.details_ms.get(label)) for result in results] for label in labels},
     }
@@ -179,7 +212,10 @@ def _deployment(report: Deployment) -> Iterable[str]:
         yield sent if report.sent else "The board already had every file."
     yield "The outputs match the host's reference:"
     yield from _table("<<<", [("", check.output, _closeness(check)) for check in report.checks])
+    yield from _placement(report.placement)
     yield from _latency(report.conditions, report.latency)
+    if (device := report.conditions.device) and not device.is_tuned:
+        yield "Its kernels are untuned: `sdk tune`, with the same options, may make them faster."
     if python := report.python:
         if python.obstacle:
             yield from f"Python cannot call it yet: {python.obstacle}".split("\n")
@@ -190,13 +226,17 @@ def _deployment(report: Deployment) -> Iterable[str]:
 
 @as_text.register
 def _profile(report: Profile) -> Iterable[str]:
-    rows = [("ms", "share", "GMAC/s", "operator", "kernel", "output", "layer")]
+    mixed = report.placement is not None
+    rows = [("ms", "share", "GMAC/s", *["ran on"] * mixed, "operator", "kernel", "output", "layer")]
     for layer in report.layers:
         rate = f"{layer.gmacs_per_second:.2f}" if layer.macs else ""
         times = (f"{layer.mean_ms:.3f}", f"{layer.share:.1%}", rate)
-        rows.append((*times, layer.kind, layer.kernel, format_shape(layer.shape), layer.name))
-    yield from _table(">>><<<<", rows)
+        rows.append((*times, *[layer.backend] * mixed, layer.kind, layer.kernel, format_shape(layer.shape), layer.name))
+    yield from _table(">>><<<<" + "<" * mixed, rows)
     yield f"{report.total_ms:.3f} ms in all, the mean of {_count(report.runs, 'run')} {_where(report.conditions)}."
+    if mixed:
+        yield "OpenCL layers have the device's own event times, which leave out the gaps between kernels."
+        yield from _placement(report.placement)
     if peak := report.peak:
         yield f"At {peak.mhz:g} MHz the peak is about {peak.int8:.3g} GMAC/s in int8, and {peak.float32:.3g} in float."
     yield from _circumstances(report)
@@ -215,7 +255,18 @@ def _latency(conditions: Conditions, latency: Latency) -> Iterable[str]:
 
 
 def _where(conditions: Conditions) -> str:
-    return f"on {conditions.target} with {_count(conditions.threads, 'thread')}"
+    return f"on {_place(conditions)} with {_count(conditions.threads, 'thread')}"
+
+
+def _place(conditions: Conditions) -> str:
+    return f"{conditions.target} ({conditions.device.name})" if conditions.device else conditions.target
+
+
+def _placement(placement: Placement | None) -> Iterable[str]:
+    if placement:
+        share = f", with {placement.gpu_macs_share:.1%} of the MACs" if placement.gpu_macs_share else ""
+        rest = f" The CPU runs {', '.join(placement.cpu_operators)}." if placement.cpu_operators else ""
+        yield f"OpenCL runs {_count(placement.gpu_layers, 'layer')}{share}.{rest}"
 
 
 def _caveat(conditions: Conditions) -> Iterable[str]:

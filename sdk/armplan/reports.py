@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from armplan_compiler.backend.plan import Layer
 from armplan_compiler.bundle import Tensor
 from armplan_compiler.graph import Array
+from armplan_compiler.opencl.crossings import CROSSING
 from armplan_compiler.quantizer import Report
 
 from .board_python import PythonUse
 from .check import Agreement
+from .gpu import OpenclDevice
 from .measuring.health import Health
 from .measuring.peak import Peak
 
@@ -30,6 +32,28 @@ class Operators:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """How much of an OpenCL plan is on the GPU."""
+
+    gpu_layers: int
+    gpu_macs_share: float
+    crossings: int
+    """The tensors that are copied to or from the GPU, the model's own inputs and outputs among them."""
+
+    cpu_operators: tuple[str, ...]
+
+    @staticmethod
+    def of(backend: str, layers: Sequence[Layer]) -> Placement | None:
+        if backend == "cpu":
+            return None
+        on_cpu = [layer for layer in layers if layer.backend == "cpu"]
+        kinds = [layer.kind for layer in on_cpu if layer.kernel != CROSSING]
+        macs = sum(layer.macs for layer in layers)
+        share = (macs - sum(layer.macs for layer in on_cpu)) / max(macs, 1)
+        return Placement(len(layers) - len(on_cpu), share, len(on_cpu) - len(kinds), tuple(dict.fromkeys(kinds)))
+
+
+@dataclass(frozen=True)
 class Inspection:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
@@ -38,6 +62,7 @@ class Inspection:
 
     macs: int
     notices: tuple[str, ...]
+    placement: Placement | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +72,7 @@ class Compilation:
     layers: int
     weights_bytes: int
     arena_bytes: int
+    placement: Placement | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +106,9 @@ class Conditions:
     threads: int
     emulated: bool
     """The times are QEMU's, and say nothing about the board."""
+
+    backend: str = "cpu"
+    device: OpenclDevice | None = None
 
 
 @dataclass(frozen=True)
@@ -148,6 +177,34 @@ class Benchmark(Measurement):
 
 
 @dataclass(frozen=True)
+class BackendBenchmarks:
+    cpu: Benchmark
+    opencl: Benchmark
+    faster: str | None
+    """By the medians: "cpu" or "opencl". None for emulated times."""
+
+    @staticmethod
+    def of(cpu: Benchmark, opencl: Benchmark) -> BackendBenchmarks:
+        faster = "opencl" if opencl.latency.median_ms < cpu.latency.median_ms else "cpu"
+        return BackendBenchmarks(cpu, opencl, None if cpu.conditions.emulated else faster)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    conditions: Conditions
+    file: str
+    """On the board, where the winners are stored."""
+
+    programs: int
+    programs_tuned: int
+    """Fewer, if the time ran out."""
+
+    checks: tuple[Agreement, ...]
+    before: Latency
+    after: Latency
+
+
+@dataclass(frozen=True)
 class Deployment:
     conditions: Conditions
     folder: str | None
@@ -159,6 +216,7 @@ class Deployment:
     """The size of each of the bundle's files that the board did not have."""
 
     python: PythonUse | None
+    placement: Placement | None = None
 
 
 @dataclass(frozen=True)
@@ -180,3 +238,4 @@ class Profile(Measurement):
     layers: tuple[LayerTime, ...]
     arena_bytes: int
     peak: Peak | None
+    placement: Placement | None = None

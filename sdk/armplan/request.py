@@ -22,7 +22,7 @@ from .listener import Listener
 from .measuring.comparison import Comparison
 from .measuring.files import require_places
 from .model import Model, ModelOptions
-from .reports import Benchmark, Compilation, Evaluation, Inspection, Profile, QuantizedModel
+from .reports import BackendBenchmarks, Benchmark, Compilation, Evaluation, Inspection, Profile, QuantizedModel, Tuning
 from .settings import BoardSettings, Settings, load_settings
 from .spelling import parse_shape
 from .target import Target
@@ -37,6 +37,7 @@ class Request:
     constants: Sequence[str] = ()
     choices: Mapping[str, Any] = field(default_factory=dict)
     precision: str | None = None
+    backend: str | None = None
     board: str | None = None
     data: Path | None = None
     hosts: Sequence[str] = ()
@@ -101,6 +102,8 @@ class Request:
             if self.choices or self._typed_options() != ModelOptions():
                 raise UsageError(f"{self.files[0]} is already compiled; give the model's options to `sdk compile`")
             source = self.files[0]
+            if self.backend not in (None, built := Bundle.open(source).backend):
+                raise UsageError(f"{source} was compiled for --backend {built}; give the model's file instead")
             board, name = self.board, self.board or Bundle.open(source).board
         else:
             source = self._model()
@@ -110,9 +113,10 @@ class Request:
         threads = configured.threads if self.threads is None else self.threads
         return source, board, self._target(configured.target), threads
 
-    def bench(self) -> Benchmark:
+    def bench(self) -> Benchmark | BackendBenchmarks:
         require_places(self.save)
-        report = self.job().bench(self.sample(), self.runs, self.seconds, self.warmups, self.sweep)
+        bench = replace(self, backend="opencl").job().bench_backends if self.backend == "all" else self.job().bench
+        report = bench(self.sample(), self.runs, self.seconds, self.warmups, self.sweep)
         if self.save:
             api.save_json(report, self.save)
         return report
@@ -124,6 +128,9 @@ class Request:
             if file:
                 save(report, file)
         return report
+
+    def tune(self) -> Tuning:
+        return replace(self, backend=self.backend or "opencl").job().tune(self.sample(), self.seconds)
 
     def compare(self) -> Comparison:
         return api.compare(self.files)
@@ -167,12 +174,14 @@ class Request:
         if self._names_bundle():
             raise UsageError(f"{self.files[0]} is a bundle, which is already compiled. Name the model's file.")
         typed, configured = self._typed_options(), self._model_settings.options
+        board = self._settings.boards.get(self._board_name() or "", BoardSettings())
         options = replace(
             with_choices(configured, self.choices),
             inputs={**configured.inputs, **typed.inputs},
             outputs=typed.outputs or configured.outputs,
             constants={**configured.constants, **typed.constants},
             precision=typed.precision or configured.precision,
+            backend=self.backend or board.backend or self._settings.options.backend,
         )
         for_int8 = {"calibration", *RECIPE_KEYS} - ({"max_error"} if options.precision == "fp16" else set())
         idle = [key.replace("_", "-") for key in self.choices if key in for_int8]

@@ -23,6 +23,7 @@ FILE_NAME, VERSION = "armplan.toml", 1
 class BoardSettings:
     target: Target = field(default_factory=Target)
     threads: int | None = None
+    backend: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ CHOICE_KEYS = {
     "auto-float": FLAG,
 }
 TOP_KEYS = {"model": TEXTS, "data": TEXT, "board": TEXT, "output": TEXTS, "input": TABLE, "set": TABLE, "boards": TABLE}
-TOP_KEYS |= {"version": COUNT, "precision": TEXT, **CHOICE_KEYS}
+TOP_KEYS |= {"version": COUNT, "precision": TEXT, "backend": TEXT, **CHOICE_KEYS}
 BOARD_KEYS = {
     "host": TEXT,
     "identity": TEXT,
@@ -84,6 +85,7 @@ BOARD_KEYS = {
     "emulate": FLAG,
     "timeout": COUNT,
     "threads": COUNT,
+    "backend": TEXT,
 }
 
 
@@ -126,6 +128,7 @@ def _settings(table: dict[str, Any], folder: Path) -> Settings:
         outputs=_as_list(table.get("output", [])),
         constants={name: _as_typed(value) for name, value in constants.items()},
         precision=table.get("precision"),
+        backend=table.get("backend"),
     )
     return Settings(
         model=tuple(_path(name, folder) for name in _as_list(table.get("model", []))),
@@ -161,7 +164,7 @@ def _board_settings(name: str, table: dict[str, Any], folder: Path) -> BoardSett
         emulate=table.get("emulate", False),
         timeout=table.get("timeout", Target.timeout),
     )
-    return BoardSettings(target, table.get("threads"))
+    return BoardSettings(target, table.get("threads"), table.get("backend"))
 
 
 def _check(table: Mapping[str, Any], kinds: Mapping[str, _Kind], place: str) -> None:

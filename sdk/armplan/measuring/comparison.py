@@ -3,12 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from armplan_compiler.errors import UsageError
 
+from ..gpu import OpenclDevice
 from ..reports import MEASUREMENT_VERSION, Conditions
 
 TIMES = {
@@ -50,9 +51,9 @@ class Comparison:
 
 def compare(files: Sequence[Path | str]) -> Comparison:
     """The files come from `--save` or `--json` of `sdk bench`, or of `sdk profile`."""
-    if len(files) < 2:
+    results = tuple(result for file in files for result in _read(Path(file)))
+    if len(results) < 2:
         raise UsageError("give two or more files from `sdk bench --save` or `sdk profile --save`")
-    results = tuple(_read(Path(file)) for file in files)
     first = results[0]
     if other := next((result for result in results if result.kind != first.kind), None):
         raise UsageError(f"{first.file} is a {first.kind} and {other.file} is a {other.kind}. Give files of one kind.")
@@ -63,12 +64,15 @@ def compare(files: Sequence[Path | str]) -> Comparison:
     return Comparison(results, speedups, tuple(_warnings(results)))
 
 
-def _read(file: Path) -> Result:
+def _read(file: Path) -> list[Result]:
     try:
-        return _result(str(file), json.loads(file.read_bytes()))
+        saved = json.loads(file.read_bytes())
+        if "faster" in saved:
+            return [_result(f"{file} ({backend})", saved[backend]) for backend in ("cpu", "opencl")]
+        return [_result(str(file), saved)]
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}. Check the path.") from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise UsageError(
             f"{file} is not a whole benchmark or profile. Write one with `sdk bench --save` or `sdk profile --save`."
         ) from None
@@ -91,6 +95,8 @@ def _result(file: str, saved: Mapping[str, Any]) -> Result:
         details |= {label: float(latency[key]) for key, label in TIMES.items()}
         details |= {f"median, --threads {one['threads']}": float(one["median_ms"]) for one in saved["sweep"]}
     conditions, warnings = Conditions(**saved["conditions"]), tuple(saved["warnings"])
+    if device := saved["conditions"].get("device"):
+        conditions = replace(conditions, device=OpenclDevice.of(device))
     return Result(
         file, kind, str(saved["model"]), int(saved["macs"]), conditions, ms, dict(details), peak_bytes, warnings
     )
@@ -103,4 +109,6 @@ def _warnings(results: Sequence[Result]) -> Iterator[str]:
             yield f"{result.file} is of another model: {result.macs:,} MACs, where {first.file} has {first.macs:,}."
         if result.conditions.emulated:
             yield f"{result.file} has emulated times: they say nothing about a real {result.conditions.board}."
+        if (device := result.conditions.device) and device.warning:
+            yield f"{result.file}: {device.warning}."
         yield from (f"{result.file}: {warning}" for warning in result.warnings)

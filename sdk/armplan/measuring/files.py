@@ -5,12 +5,12 @@ from pathlib import Path
 from armplan_compiler.errors import UsageError
 
 from ..render import as_json
-from ..reports import Measurement, Profile
+from ..reports import BackendBenchmarks, Measurement, Profile
 from .page import as_html
 from .trace import as_trace
 
 
-def save_json(report: Measurement, file: Path | str) -> None:
+def save_json(report: Measurement | BackendBenchmarks, file: Path | str) -> None:
     _write(Path(file), f"{as_json(report)}\n")
 
 

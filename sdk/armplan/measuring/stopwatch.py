@@ -1,11 +1,11 @@
 """Times a plan that is on a board, between two readings of the board's health."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from armplan_compiler.bundle import Bundle
 
 from ..listener import Listener
-from ..reports import NS_PER_MS, Benchmark, Conditions, Latency, LayerTime, Measurement, Profile
+from ..reports import NS_PER_MS, Benchmark, Conditions, Latency, LayerTime, Measurement, Placement, Profile
 from ..runner import Runner
 from ..spelling import check_range
 from .health import Health, spoilers
@@ -52,16 +52,19 @@ class Stopwatch:
         measured, total_ns = self._since(before), sum(times["layers_ns"])
         layers = zip(self.bundle.layers, times["layers_ns"], strict=True)
         cores = min(self.conditions.threads, len(before.clocks) or self.bundle.threads)
+        has_peak = not self.conditions.emulated and self.bundle.backend == "cpu"
         return Profile(
             **vars(measured),
             runs=len(times["runs_ns"]),
             total_ms=total_ns / NS_PER_MS,
             layers=tuple(LayerTime.of(layer, ns, total_ns) for layer, ns in layers),
             arena_bytes=self.bundle.arena_bytes,
-            peak=None if self.conditions.emulated else peak_rate(self.bundle.core, mhz or before.full_speed_mhz, cores),
+            peak=peak_rate(self.bundle.core, mhz or before.full_speed_mhz, cores) if has_peak else None,
+            placement=Placement.of(self.bundle.backend, self.bundle.layers),
         )
 
     def _since(self, before: Health) -> Measurement:
         after = self.runner.health()
         warnings = tuple(spoilers(before, after, self.conditions.threads))
-        return Measurement(self.model, self.bundle.macs, self.conditions, before, after, warnings)
+        conditions = replace(self.conditions, device=self.runner.watch.device)
+        return Measurement(self.model, self.bundle.macs, conditions, before, after, warnings)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
@@ -23,13 +24,14 @@ def _events(profile: Profile) -> Iterator[dict[str, Any]]:
 
     yield event("M", "process_name", name=f"{profile.model} on {where.target}")
     yield event("M", "thread_name", name=f"mean of {profile.runs} runs")
-    yield event("B", profile.model, **vars(where), warnings=profile.warnings)
+    yield event("B", profile.model, **asdict(where), warnings=profile.warnings)
     for stage, layers in groupby(profile.layers, lambda layer: layer.stage):
         yield event("B", f"stage {stage}")
         for layer in layers:
             output = f"{layer.dtype} {format_shape(layer.shape)}"
             yield event("C", "arena", bytes=layer.live_bytes)
-            yield event("B", layer.name, operator=layer.kind, kernel=layer.kernel, output=output, macs=layer.macs)
+            about = {"operator": layer.kind, "backend": layer.backend, "kernel": layer.kernel}
+            yield event("B", layer.name, **about, output=output, macs=layer.macs)
             microseconds += 1000 * layer.mean_ms
             yield event("E", layer.name)
         yield event("E", f"stage {stage}")
