@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeAlias
 
+import numpy as np
+
 from .graph import Graph, Node, Op, apply, named
 
 Uses: TypeAlias = Callable[[Node], int]
@@ -22,7 +24,7 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
     rewritten: dict[Node, Node] = {}
     for original in graph.nodes:
         inputs = tuple(rewritten[source] for source in original.inputs)
-        with named(original.name):
+        with named(original.name), np.errstate(all="ignore"):  # weights may hold infinities
             node = original if inputs == original.inputs else apply(original.op, *inputs)
             result = rule(node, uses.of) or node
         assert (result.shape, result.dtype) == (node.shape, node.dtype), f"{node} became {result}"

@@ -36,6 +36,8 @@ def plan_program(graph: Graph, program: Program, core: Core, backend: str = "cpu
         scratch_bytes = max(scratch_bytes, lowered.scratch_bytes + OVERREAD)
     arena_bytes = require_addressable(sum(one.size for one in arenas) + scratch_bytes, "activations")
     sources, weights = writer.finish(scratch_bytes)
+    if core.architecture == "armv7":
+        require_addressable(arena_bytes + len(weights), "activations and weights together, on a 32-bit board,")
     kernels = tuple(sorted(PurePath(header).with_suffix(".c").name for header in writer.headers))
     return Plan(sources, kernels, weights, tuple(layers), arena_bytes, scratch_bytes, backend)
 

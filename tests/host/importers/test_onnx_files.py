@@ -42,12 +42,27 @@ def test_external_data_linked_from_a_download_cache(tmp_path):
     np.testing.assert_allclose(outputs["y"], noise(2, 3) @ noise(3, 4), rtol=1e-5)
 
 
-@pytest.mark.parametrize("location", ["../weights.bin", "{outside}/weights.bin", "link.bin"])
+def test_a_linked_model_cannot_name_the_files_beside_its_target(tmp_path):
+    (blobs := tmp_path / "blobs").mkdir()
+    model = onnx.load(saved(model_of(PRODUCT, w=noise(3, 4)), blobs, **EXTERNAL), load_external_data=False)
+    (tmp_path / "snapshot").mkdir()
+    (link := tmp_path / "snapshot/model.onnx").symlink_to(blobs / "model.onnx")
+    for location in "../blobs/weights.bin", str(blobs / "weights.bin"):
+        model.graph.initializer[0].external_data[0].value = location
+        link.write_bytes(model.SerializeToString())
+        with pytest.raises(ModelError, match="outside the model's folder"):
+            import_model([link])
+
+
+@pytest.mark.parametrize(
+    "location", ["../weights.bin", "{outside}/weights.bin", "link.bin", "up/weights.bin", "a/../../weights.bin"]
+)
 def test_external_data_may_not_leave_the_folder(location, tmp_path):
     model = onnx.load(saved(model_of(PRODUCT, w=noise(3, 4)), tmp_path, **EXTERNAL), load_external_data=False)
     model.graph.initializer[0].external_data[0].value = location.format(outside=tmp_path)
     (folder := tmp_path / "inner").mkdir()
     (folder / "link.bin").symlink_to(tmp_path / "weights.bin")
+    (folder / "up").symlink_to(tmp_path)
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(ModelError, match="outside the model's folder"):
         import_model([folder / "model.onnx"])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ... import build
-from ...graph import Node, constant, require
+from ...graph import Node, require
 from ..composite.movement import split, stack, unstack
 from ..composite.recurrent import LstmCell, sigmoid, tanh
 from ..operators import Results
@@ -53,8 +53,8 @@ def block_lstm(call: GraphCall) -> Results:
     steps, length = call.input(1), call.integer(0, "sequence length")
     require(0 < length <= steps.shape[0], f"it cannot run {length} steps of {list(steps.shape)}")
     cells, outputs = _lstm(call, build.narrow(steps, 0, 0, length), 2)
-    rest = [constant(np.zeros(cells[0].shape, steps.dtype))] * (steps.shape[0] - length)
-    return _lstm_results(stack(cells + rest, 0), stack(outputs + rest, 0))
+    rest = [(0, steps.shape[0] - length), (0, 0), (0, 0)]
+    return _lstm_results(build.pad(stack(cells, 0), rest), build.pad(stack(outputs, 0), rest))
 
 
 @OPERATORS.add("GRUBlockCell")

@@ -25,7 +25,8 @@ def _run_function(call: OnnxCall, function: FunctionProto, defaults: dict[str, A
     return [next(results, None) if name else None for name in call.operation.outputs]
 
 
-def local_function(call: OnnxCall, function: FunctionProto) -> list[Node | None]:
+def local_function(call: OnnxCall, function: FunctionProto, nodes: int) -> list[Node | None]:
+    limits.require_nodes(nodes)
     return _run_function(call, function, {attribute.name: attribute for attribute in function.attribute_proto})
 
 
@@ -90,6 +91,8 @@ def loop(call: OnnxCall) -> list[Node]:
     count = call.integer(0, "trip count") if call.has(0) else None
     going = call.stored(1) if call.has(1) else constant(True)
     state = [call.stored(index) for index in range(2, len(call.operation.inputs))]
+    if count is not None and not call.has(1):
+        limits.require_iterations(count)
     rows = []
     for iteration in itertools.islice(itertools.count(), None if count is None else max(count, 0)):
         if call.has(1) and not build.known(going, "stopping condition").item():

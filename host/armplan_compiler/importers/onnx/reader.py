@@ -1,11 +1,12 @@
 """Describes an ONNX file."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from onnx import ModelProto, defs
+from onnx import FunctionProto, ModelProto, defs
 
 from ... import limits
 from ...build import known
@@ -66,8 +67,20 @@ def _check_opset(file: ModelFile, opset: int) -> None:
 
 def _with_local_functions(model: ModelProto) -> Operators[OnnxCall]:
     operators = Operators(OPERATORS.format_name, OnnxCall)
-    for function in model.functions:
-        operators.table.pop(kind := kind_of(function.domain, function.name, function.overload), None)
-        operators.add(kind, lazy=True)(partial(local_function, function=function))
+    functions = {kind_of(function.domain, function.name, function.overload): function for function in model.functions}
+    for kind, nodes in _expanded_sizes(functions).items():
+        operators.add(kind, lazy=True)(partial(local_function, function=functions[kind], nodes=nodes))
     operators.table = OPERATORS.table | operators.table
     return operators
+
+
+def _expanded_sizes(functions: Mapping[str, FunctionProto]) -> dict[str, int]:
+    """A few lines can stand for billions of nodes. Each round counts one more level of calls."""
+    kinds = {
+        name: Counter(kind_of(node.domain, node.op_type, node.overload) for node in function.node)
+        for name, function in functions.items()
+    }
+    sizes: dict[str, int] = {}
+    for _ in range(limits.NESTING):
+        sizes = {name: sum(sizes.get(kind, 1) * n for kind, n in counts.items()) for name, counts in kinds.items()}
+    return sizes

@@ -15,12 +15,13 @@ from ..source import Declared
 
 def is_plain(dtype: DType) -> bool:
     """False for strings, and for types that NumPy itself lacks, such as bfloat16 and int4."""
-    return bool(np.issubdtype(dtype, np.integer) or np.issubdtype(dtype, np.floating) or dtype == np.bool_)
+    return issubclass(dtype.type, np.integer | np.floating | np.bool_)
 
 
 def plain(dtype: DType) -> DType:
     require(dtype.kind != "O", "strings and sequences are not supported here")
-    require(is_plain(dtype), f"{dtype} tensors are not supported; export the model in float32, float16 or int8")
+    if not is_plain(dtype):
+        raise ModelError(f"{dtype} tensors are not supported; export the model in float32, float16 or int8")
     return dtype
 
 

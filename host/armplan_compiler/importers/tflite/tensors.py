@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Tensor:
     content: Array
     """The bytes of a constant."""
 
-    @property
+    @cached_property
     def dtype(self) -> DType:
         return DTYPES.get(self.record.Type(), np.dtype(object))
 
@@ -42,7 +43,7 @@ class Tensor:
     def shape(self) -> Shape:
         return tuple(map(int, vector(self.record.ShapeAsNumpy())))
 
-    @property
+    @cached_property
     def scales(self) -> Array:
         parameters = self.record.Quantization()
         return vector(parameters.ScaleAsNumpy() if parameters else 0)
@@ -52,14 +53,14 @@ class Tensor:
         found = vector(self.record.Quantization().ZeroPointAsNumpy())
         return found if found.size else np.zeros(1, np.int64)
 
-    @property
+    @cached_property
     def quantization(self) -> Quantization | None:
         """Where the whole tensor has one scale. Wider integers are plain numbers unless they are biases."""
         if self.dtype.name not in ("int8", "uint8", "int16") or self.scales.size != 1 or not self.scales[0]:
             return None
         return Quantization(float(self.scales[0]), int(self.zero_points[0]))
 
-    @property
+    @cached_property
     def is_per_channel(self) -> bool:
         return self.dtype.name in ("int8", "uint8", "int16") and self.scales.size > 1
 
