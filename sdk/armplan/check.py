@@ -15,11 +15,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from armplan_compiler import reference
+from armplan_compiler.bundle import Bundle
 from armplan_compiler.errors import CheckError, UsageError
 from armplan_compiler.graph import FLOAT16, Array, Constant, DType, Graph, Input, Node
 from armplan_compiler.ops import Dequantize, Quantize
 
-from .data import as_npz, read_arrays
+from .data import as_npz, describe, read_arrays
 from .listener import Listener
 
 FILE_NAME = "check.npz"
@@ -97,6 +98,14 @@ class Check:
             )
         except (UsageError, ValueError, KeyError):
             raise UsageError(f"{folder / FILE_NAME} is missing or damaged. Compile the bundle again.") from None
+
+    @staticmethod
+    def of_bundle(bundle: Bundle) -> Check:
+        check = Check.load(bundle.folder)
+        for arrays, tensors in (check.inputs, bundle.inputs), (check.expected, bundle.outputs):
+            if {name: describe(x) for name, x in arrays.items()} != {x.name: describe(x) for x in tensors}:
+                raise UsageError(f"{bundle.folder / FILE_NAME} is for another model. Compile the bundle again.")
+        return check
 
     def judge(self, outputs: Mapping[str, Array], board: str, withheld: str = "deployed") -> tuple[Agreement, ...]:
         """Raises CheckError unless every output holds."""

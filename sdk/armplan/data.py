@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -17,23 +16,14 @@ from armplan_compiler.preprocessing import Preprocessing
 from .images import ImageInput, is_image
 from .listener import Listener
 from .spelling import format_shape
+from .stacks import Stack, stacks_in, whole
 
 Data: TypeAlias = Mapping[str, Array] | Path | str | None
 """Arrays by name, an .npz file of them, or an image."""
 
 
 def read_arrays(file: Path) -> dict[str, Array]:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in archive.namelist()
-            }
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}. Check the path.") from None
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError):
-        raise UsageError(
-            f"{file} is not a whole .npz file of numbers. Write it with numpy.savez(FILE, **{{INPUT_NAME: array}})."
-        ) from None
+    return {name: whole(stack) for name, stack in stacks_in(file).items()}
 
 
 def as_npz(arrays: Mapping[str, Array]) -> bytes:
@@ -53,7 +43,7 @@ def write_arrays(file: Path, arrays: Mapping[str, Array]) -> None:
         raise UsageError(f"cannot write {file}: {error.strerror}. Choose another path.") from None
 
 
-def describe(tensor: Tensor | Array) -> str:
+def describe(tensor: Tensor | Stack) -> str:
     return f"{tensor.dtype.name} {format_shape(tensor.shape)}"
 
 
@@ -65,23 +55,22 @@ def fit_inputs(
         return _made_up(inputs)
     if isinstance(data, str | Path) and is_image(Path(data)):
         return {inputs[0].name: ImageInput.of(inputs, preprocessing, listener).read(Path(data))}
-    if isinstance(data, str | Path):
-        data = read_arrays(Path(data))
+    stacks = stacks_in(Path(data) if isinstance(data, str) else data)  # a wrong array, however large, is never read
     problems, by_name = [], {tensor.name: tensor for tensor in inputs}
     for name, wanted in by_name.items():
-        if name not in data:
-            held = ", ".join(map(repr, data)) or "nothing"
+        if name not in stacks:
+            held = ", ".join(map(repr, stacks)) or "nothing"
             problems.append(f"{name!r} ({describe(wanted)}) is missing; the data holds {held}")
-        elif describe(given := np.asarray(data[name])) != describe(wanted):
+        elif describe(given := stacks[name]) != describe(wanted):
             problems.append(f"{name!r} must be {describe(wanted)}, not {describe(given)}")
     if problems:
         raise UsageError(
             f"the data does not fit the model: {'; '.join(problems)}.\n"
             "Give one array for each input, with the name, dtype and shape that `sdk inspect` shows."
         )
-    if unused := [name for name in data if name not in by_name]:
+    if unused := [name for name in stacks if name not in by_name]:
         listener.notice(f"the model has no input for {', '.join(map(repr, unused))} in the data")
-    return {name: np.asarray(data[name], wanted.dtype) for name, wanted in by_name.items()}
+    return {name: np.asarray(whole(stacks[name]), wanted.dtype) for name, wanted in by_name.items()}
 
 
 def _made_up(inputs: Sequence[Tensor]) -> dict[str, Array]:

@@ -207,7 +207,7 @@ class Job:
             return Check.of(self._source, self._inputs(data), self._listener, self._max_error)
         if data is not None:
             raise UsageError("a bundle is checked with the sample stored in it; give --data to `sdk compile` instead")
-        return Check.load(self._source.folder)
+        return Check.of_bundle(self._source)
 
     def _stopwatch(self, session: _Session) -> Stopwatch:
         return Stopwatch(self._name, session.bundle, session.runner, session.conditions, self._listener)

@@ -9,7 +9,7 @@ from typing import Any
 from armplan_boards import Board
 from armplan_compiler.bundle import Bundle
 from armplan_compiler.errors import UsageError
-from armplan_runtime.manifest import MANIFEST
+from armplan_runtime.manifest import MANIFEST, SUMS
 
 from . import api
 from .board_choice import AUTO
@@ -168,7 +168,7 @@ class Request:
         return self._settings if applies else Settings()
 
     def _names_bundle(self) -> bool:
-        return len(self.files) == 1 and (self.files[0] / MANIFEST).exists()
+        return len(self.files) == 1 and any((self.files[0] / name).exists() for name in (MANIFEST, SUMS))
 
     def _model(self) -> Model:
         if self._names_bundle():

@@ -94,7 +94,8 @@ def _result(file: str, saved: Mapping[str, Any]) -> Result:
         kind, ms, peak_bytes = "benchmark", float(latency["median_ms"]), int(latency["peak_bytes"] or 0) or None
         details |= {label: float(latency[key]) for key, label in TIMES.items()}
         details |= {f"median, --threads {one['threads']}": float(one["median_ms"]) for one in saved["sweep"]}
-    conditions, warnings = Conditions(**saved["conditions"]), tuple(saved["warnings"])
+    where, warnings = saved["conditions"], tuple(saved["warnings"])
+    conditions = Conditions(str(where["board"]), str(where["target"]), int(where["threads"]), bool(where["emulated"]))
     if device := saved["conditions"].get("device"):
         conditions = replace(conditions, device=OpenclDevice.of(device))
     return Result(
