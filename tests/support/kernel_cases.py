@@ -52,8 +52,14 @@ class Cases:
         self.tolerances[name] = tolerance.get("rtol", 0), tolerance.get("atol", 0)
 
     def run(self, core, threads=1):
-        graph = Graph(self.inputs, self.outputs)
-        results, expected = run_plan(graph, core, self.values, threads), reference.run(graph, self.values)
+        self.run_with(lambda graph, values: run_plan(graph, core, values, threads))
+
+    @property
+    def graph(self):
+        return Graph(self.inputs, self.outputs)
+
+    def run_with(self, run):
+        results, expected = run(self.graph, self.values), reference.run(self.graph, self.values)
         for name, (rtol, atol) in self.tolerances.items():
             if rtol or atol:
                 np.testing.assert_allclose(results[name], expected[name], rtol, atol, err_msg=name)

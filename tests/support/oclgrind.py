@@ -12,91 +12,75 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import pytest
+import pyopencl as cl
 
 from armplan_boards import CORES
 from armplan_compiler.backend.kernel import Site
 from armplan_compiler.opencl.kernels import launch_for
 from armplan_compiler.opencl.planner import mixed_graph, mixed_program
+from support.opencl_drivers import offering
 
-DRIVER = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 CORE = CORES["portable"]
 BETWEEN_PIXELS = 0x7F
 """As floats, these bytes are so large that using them shows."""
 
 
-def vendors_folder(folder, *libraries):
-    """For OCL_ICD_VENDORS, which then offers only these drivers."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    for index, library in enumerate(libraries):
-        Path(folder, f"{index}.icd").write_text(f"{library}\n")
-    return str(folder)
-
-
-def require_oclgrind():
-    if not DRIVER.exists():
-        pytest.skip("Oclgrind is not installed")
-
-
 @cache
 def _device():
-    require_oclgrind()
-    import pyopencl as cl
-
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch.dict(os.environ, OCL_ICD_VENDORS=vendors_folder(folder, DRIVER)),
-    ):
-        return cl, next(one for one in cl.get_platforms() if one.name == "Oclgrind").get_devices()[0]
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, offering("oclgrind", Path(folder))):
+        return next(one for one in cl.get_platforms() if one.name == "Oclgrind").get_devices()[0]
 
 
 @contextmanager
 def watched_queue():
     """Oclgrind ends well whatever it finds, so its log must be empty."""
-    cl, device = _device()
+    device = _device()
     with tempfile.NamedTemporaryFile("r") as log:
-        # Each work item's every access is remembered, so one thread is as quick, and makes the log repeatable.
         options = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_UNIFORM_WRITES": "1", "OCLGRIND_NUM_THREADS": "1"}
         with mock.patch.dict(os.environ, options | {"OCLGRIND_LOG": log.name, "OCLGRIND_MAX_ERRORS": "5"}):
             queue = cl.CommandQueue(cl.Context([device]))
             yield queue, log
 
 
-def run_watched(graph, inputs, every_blocking=False, prelude="", launched=None):
-    """The outputs. `prelude` goes before each program, and the names of the kernels are added to `launched`."""
+def launches_of(graph):
+    return [launch_for(site) for site in _sites(*mixed_graph(graph)).values()]
+
+
+def run_watched(graph, inputs, every_blocking=False, prelude=""):
+    """The outputs. `prelude` goes before each program."""
     graph, on_gpu = mixed_graph(graph)
-    steps = [
-        step for step in mixed_program(graph, on_gpu, CORE).steps if step.kernel.reads_gpu and step.kernel.writes_gpu
-    ]
+    sites = _sites(graph, on_gpu)
     values = {node: np.asarray(inputs[name], node.dtype) for name, node in graph.inputs.items()}
     with watched_queue() as (queue, log), np.errstate(all="ignore"):
 
-        def run(step):
-            site = Site(step.node, CORE, tuple(tensor.strides for tensor in step.inputs), step.output.strides, 1)
-            launch = launch_for(site)
-            if launched is not None:
-                launched.update(launch.files)
+        def run(site):
+            launch, arrays = launch_for(site), [values[source] for source in site.node.inputs]
             blockings = launch.grid.candidates()[: None if every_blocking else 1]
-            arrays = [values[source] for source in step.node.inputs]
             first, *others = (_launch(queue, site, launch, blocking, arrays, prelude) for blocking in blockings)
-            assert not (found := log.read()), f"{step.node}:\n{found[:3000]}"
+            assert not (found := log.read()), f"{site.node}:\n{found[:3000]}"
             for other, blocking in zip(others, blockings[1:], strict=True):
-                np.testing.assert_array_equal(other, first, f"{step.node} with {blocking}")
+                np.testing.assert_array_equal(other, first, f"{site.node} with {blocking}")
             return first
 
-        by_node = {step.node: step for step in steps}
         for node in graph.nodes:
-            if node in by_node:
-                values[node] = run(by_node.pop(node))
+            if node in sites:
+                values[node] = run(sites.pop(node))
             elif node not in values:
                 values[node] = np.asarray(node.op.evaluate(*(values[source] for source in node.inputs)), node.dtype)
-        for copy in by_node.values():
-            np.testing.assert_array_equal(run(copy), values[copy.node.inputs[0]], str(copy.node))
+        for copy, site in sites.items():
+            np.testing.assert_array_equal(run(site), values[copy.inputs[0]], str(copy))
     return {name: values[node] for name, node in graph.outputs.items()}
 
 
+def _sites(graph, on_gpu):
+    return {
+        step.node: Site(step.node, CORE, tuple(tensor.strides for tensor in step.inputs), step.output.strides, 1)
+        for step in mixed_program(graph, on_gpu, CORE).steps
+        if step.kernel.reads_gpu and step.kernel.writes_gpu
+    }
+
+
 def _launch(queue, site, launch, blocking, arrays, prelude):
-    cl, _ = _device()
     node, team = site.node, launch.grid.team
     output, written = _spread(np.full(node.nbytes, 0xA5, np.uint8).view(node.dtype).reshape(node.shape), site.output)
     contents = [output, *(_spread(*pair)[0] for pair in zip(arrays, site.inputs, strict=True))]
@@ -108,9 +92,7 @@ def _launch(queue, site, launch, blocking, arrays, prelude):
     ]
     source = prelude + "".join(text.content for text in launch.sources)
     options = f"-cl-std=CL1.2 -Werror -DPIXELS={blocking.pixels} -DVECTORS={blocking.vectors} -DHAS_FP16=0"
-    program = cl._cl._Program(queue.context, source)
-    program._build(options.encode(), None)
-    kernel = cl._cl.Kernel(program, "layer")
+    kernel = cl.Kernel(cl.Program(queue.context, source).build(options, cache_dir=False), "layer")
     for index, argument in enumerate(part for buffer in buffers for part in (buffer, np.uint32(0))):
         kernel.set_arg(index, argument)
     # Groups that do not divide the work leave spare work items along every axis, as they do in a plan.
