@@ -211,15 +211,16 @@ def apply(op: Op, *inputs: Node) -> Node:
     shape, dtype = op.infer(*inputs)
     node = Node(op, inputs, tuple(map(int, shape)), dtype, _layer_name.get())
     limits.require_tensor(node.shape, dtype.itemsize)
-    limits.spend(nodes=1)
     if 0 in node.shape:
+        limits.spend_on_folding(0, 0)
         return _holding(np.empty(node.shape, dtype))
     known = [source.op for source in inputs if isinstance(source.op, Constant)]
     if len(known) < len(inputs):
+        limits.spend(nodes=1)
         return node
     first, *others = known
     is_view = op.moves_data and not others and node.size <= first.data.size
-    limits.spend(constant_bytes=0 if is_view else node.nbytes, folding_steps=op.steps(node))
+    limits.spend_on_folding(0 if is_view else node.nbytes, op.steps(node))
     arrays = [other.data for other in others]
     step = op.evaluate(first.step, *arrays) if op.moves_data and first.step is not None else None
     with np.errstate(all="ignore"):

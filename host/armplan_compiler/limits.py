@@ -106,6 +106,11 @@ def budget() -> Iterator[None]:
         _spent.reset(token)
 
 
+def spend_on_folding(size: int, steps: int) -> None:
+    """However small its tensors, an operator takes about as long as 20,000 steps."""
+    spend(constant_bytes=size, folding_steps=max(steps, 20_000))
+
+
 def spend(operations: int = 0, nodes: int = 0, constant_bytes: int = 0, folding_steps: int = 0) -> None:
     """Operations are the file's, and nodes are those of the graph that they become."""
     spent = _spent.get() or _Spent()

@@ -10,6 +10,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 INTEGERS = [0, 1, -1, 2, -2, 3, 4, 5, 7, 64, 255, -129, 30_000, 10**6, 2**28, 2**31 - 1, -(2**31), 2**40, 2**63 - 1]
 FLOATS = [0.0, -1.0, 0.5, 1e-45, 1e-20, 1e9, 3e38, -3e38, math.inf, -math.inf, math.nan]
+SIZES = {"i", "ints", "size", "dims", "dim_value", "int64_data", "raw_data", "tensor_content", "shape", "data"}
+"""Fields that are chosen more often, since they decide what is allocated."""
+
 WORDS = [b"", b"0", b"-1", b"1e999", b"9" * 30, b"null", b"true", b'"x"', b"[]", b"{}", b"[" * 5000]
 
 
@@ -37,6 +40,8 @@ def with_other_word(content, random):
     """Text in which one number, string or name has been replaced."""
     words = list(re.finditer(rb'"[^"]*"|[-\w.]+', content))
     word, other = random.choice(words), random.choice([random.choice(words)[0], random.choice(WORDS)])
+    if (numbers := [word for word in words if word[0].isdigit()]) and random.random() < 0.5:
+        word, other = random.choice(numbers), b"%d" % random.choice(INTEGERS)
     return content[: word.start()] + other + content[word.end() :]
 
 
@@ -85,7 +90,7 @@ def with_other_field(message, random):
     if not fields:
         return
     peers = [item for _, field, value in fields for item in (value[:9] if field.is_repeated else [value])]
-    owner, field, value = random.choice(fields)
+    ((owner, field, value),) = random.choices(fields, [5 if field.name in SIZES else 1 for _, field, _ in fields])
     try:
         if field.is_repeated:
             _change_list(value, peers, random)
@@ -108,7 +113,9 @@ def _table_fields(table):
 
 def with_other_tflite_field(content, random):
     model = schema.ModelT.InitFromPackedBuf(content)
-    owner, name, value = random.choice(list(_table_fields(model)))
+    fields = list(_table_fields(model))
+    weights = [5 if name in SIZES or "Options" in type(owner).__name__ else 1 for owner, name, _ in fields]
+    ((owner, name, value),) = random.choices(fields, weights)
     if name in ("data", "customOptions") and len(value):
         value = np.frombuffer(_with_other_number(bytes(value), random), np.uint8)
     elif isinstance(value, list | np.ndarray) and len(value):

@@ -6,7 +6,6 @@ Tensors are channels-last, and weights are [output channels, *window, input chan
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -100,10 +99,3 @@ def _phase_filters(weights: Node, window: Sequence[Slide], groups: int) -> Node:
 def full_size(slide: Slide, length: int) -> int:
     """How long a transposed convolution's output is along an axis, once the slide's pads are cropped from it."""
     return (length - 1) * slide.stride + slide.span - slide.before - slide.after
-
-
-def cropped_to(slide: Slide, length: int, size: int, odd_first: bool = False) -> Slide:
-    """The slide of a transposed convolution whose full result is cropped evenly to this size."""
-    total = max(full_size(replace(slide, before=0, after=0), length) - size, 0)
-    before = total - total // 2 if odd_first else total // 2
-    return replace(slide, before=before, after=total - before)
