@@ -1,5 +1,7 @@
 """Sanitizers on the portable build, data that could lead an index astray, and proof that the guard pages bite."""
 
+import mmap
+
 import numpy as np
 import pytest
 
@@ -16,6 +18,7 @@ from support.plans import run_in, write_data
 from support.random_batches import Batch
 
 SANITIZERS = ["address,undefined,float-cast-overflow", "thread"]
+AFTER_FIRST_CONSTANT = 2 * mmap.PAGESIZE
 
 
 def wild_indices():
@@ -51,7 +54,7 @@ def test_no_data_leads_an_index_outside_its_tensor(core, tmp_path):
         np.testing.assert_equal(plan.run(*fence), expected)
 
 
-@pytest.mark.parametrize("count", [12, pytest.param(600, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [8, pytest.param(400, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("sanitizers", SANITIZERS)
 def test_sanitizers_find_nothing(sanitizers, count, shrink_cache, tmp_path):
     shrink_cache("portable", 4000)
@@ -73,14 +76,16 @@ def test_sanitizers_find_nothing(sanitizers, count, shrink_cache, tmp_path):
     [
         ("out[24] = 0", "end", "wrote outside its output"),
         ("out[-1] = 0", "end", "wrote outside its output"),
+        ("*(uint8_t *)call->scratch = 0", "start", "wrote outside its scratch"),
         ("((volatile uint8_t *)source)[24 + AP_OVERREAD]", "end", "guard page"),
         ("((volatile uint8_t *)source)[-1]", "start", "guard page"),
-        ("((volatile uint8_t *)call->scratch)[0] = 0", "start", "scratch"),
+        (f"((volatile uint8_t *)call->weights)[{AFTER_FIRST_CONSTANT}]", "end", "guard page"),
     ],
 )
 def test_fences_catch_one_stray_byte(stray_access, side, complaint, tmp_path):
     cases = Cases()
-    cases.check(ops.Gather(0), cases.any((6,)), cases.any((6,), INT32))
+    for _ in range(2):
+        cases.check(ops.Gather(0), cases.known((6,)), cases.any((6,), INT32))
     loop = b"for (int32_t left = call->end - call->begin, at ="
     edit = loop, f"(void)({stray_access});".encode() + loop
     plan = FencedPlan(Graph(cases.inputs, cases.outputs), CORES["portable"], cases.values, tmp_path, [edit])

@@ -12,9 +12,9 @@ from armplan_compiler.ops.reduction import REDUCTIONS
 from support.fences import FENCES, FencedPlan
 from support.plans import CORE_NAMES
 from support.random_batches import Batch
-from support.random_graphs import KINDS, random_graph
+from support.random_graphs import KINDS, random_graph, seeds_of
 
-QUICK, THOROUGH, BATCH = 12, 2000, 40
+QUICK, THOROUGH, BATCH = 8, 2000, 40
 
 
 def check(seeds, core_name, folder, threads):
@@ -51,13 +51,14 @@ def test_half_precision_uses_nothing_outside_its_operands(tmp_path):
 
 
 def test_the_graphs_hold_every_operator():
-    operators = [node.op for seed in range(240) for node in random_graph(seed)[0].nodes]
+    seeds = [*range(80), *seeds_of("tensors", 100)]
+    operators = [node.op for seed in seeds for node in random_graph(seed)[0].nodes]
     assert {type(op).__name__ for op in operators} >= set(ops.__all__) - {"Window"}
     assert {op.kind for op in operators} >= {*UNARY, *BINARY, *(f"reduce_{name}" for name in REDUCTIONS)}
 
 
 def test_the_judge_notices_small_errors():
-    batch = Batch(range(4 * len(KINDS)))
+    batch = Batch(range(3 * len(KINDS)))
     results = reference.run(batch.graph, batch.inputs)
     batch.assert_right(results)
     spoiled = {

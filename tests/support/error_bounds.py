@@ -38,8 +38,19 @@ def bounded_outputs(graph, inputs, before_lowering=False):
     return {name: (values[node], bounds[node]) for name, node in graph.outputs.items()}
 
 
-def outside(actual, expected, bound):
-    """Which elements are wrong."""
+def differences(results, bounded):
+    """A line for each output that is out of its bounds."""
+    for name, (value, bound) in bounded.items():
+        actual = results[name]
+        if (actual.shape, actual.dtype) != (value.shape, value.dtype):
+            yield f"{name}: {actual.dtype}{actual.shape} is not {value.dtype}{value.shape}"
+        elif (wrong := _outside(actual, value, bound)).any():
+            first = tuple(np.argwhere(wrong)[0].tolist())
+            example = f"at {first}, {actual[first]} is not {value[first]} ± {bound[first]:.2g}"
+            yield f"{name}: {wrong.sum()} of {wrong.size} elements differ; {example}"
+
+
+def _outside(actual, expected, bound):
     with np.errstate(invalid="ignore"):
         same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         close = (bound > 0) & (np.abs(actual.astype(float) - expected.astype(float)) <= bound)

@@ -4,11 +4,9 @@ batch = Batch(range(20))
 batch.assert_right(run_somehow(batch.graph, batch.inputs))
 """
 
-import numpy as np
-
 from armplan_compiler.graph import Graph
 from armplan_compiler.passes import simplify
-from support.error_bounds import bounded_outputs, outside
+from support.error_bounds import bounded_outputs, differences
 from support.random_graphs import random_graph
 
 
@@ -34,17 +32,8 @@ class Batch:
         self.graph = Graph(inputs, outputs)
 
     def faults(self, results):
-        for form, outputs in self.expected.items():
-            for name, (value, bound) in outputs.items():
-                actual = results[name]
-                if (actual.shape, actual.dtype) != (value.shape, value.dtype):
-                    yield f"{name} is {actual.dtype}{actual.shape}, not {value.dtype}{value.shape}"
-                elif (wrong := outside(actual, value, bound)).any():
-                    first = tuple(np.argwhere(wrong)[0].tolist())
-                    yield (
-                        f"{name}: {wrong.sum()} of {wrong.size} elements differ from the {form} graph's; "
-                        f"at {first}, {actual[first]} is not {value[first]} ± {bound[first]:.2g}"
-                    )
+        for form, bounded in self.expected.items():
+            yield from (f"{line} ({form} graph)" for line in differences(results, bounded))
 
     def assert_right(self, results, run=""):
         faults = list(self.faults(results))

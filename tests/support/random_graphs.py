@@ -29,10 +29,14 @@ class Kind:
     dtypes: list
     steps: list
     images: bool = True
+    branching: float = 0.25
+    """How often a step builds on an earlier node. Only layers with one reader form chains."""
 
 
 KINDS = {
     "integer images": Kind([INT8], [*steps.INTEGER_LAYERS, *steps.VIEWS, steps.max_pool, steps.resize_nearest]),
+    "integer chains": Kind([INT8], [*steps.INTEGER_CHAINS, steps.max_pool, steps.pad], branching=0.05),
+    "float chains": Kind([FLOAT32, UINT8], [*steps.FLOAT_CHAINS, steps.max_pool, steps.pad], branching=0.05),
     "float images": Kind([FLOAT32], [*steps.FLOAT_LAYERS, *steps.MOVEMENTS]),
     "quantized images": Kind([INT8, UINT8, FLOAT32], [*steps.QUANTIZED_LAYERS * 2, *steps.MOVEMENTS, steps.arg_max]),
     "channels first": Kind(
@@ -53,6 +57,10 @@ KINDS = {
 }  # fmt: skip
 
 
+def seeds_of(kind, count, start=0):
+    return [turn * len(KINDS) + list(KINDS).index(kind) for turn in range(start, start + count)]
+
+
 def random_graph(seed, length=10):
     """A graph, and its inputs' values. All its names start with the seed."""
     kind = list(KINDS.values())[seed % len(KINDS)]
@@ -60,9 +68,9 @@ def random_graph(seed, length=10):
         g = Growth(seed)
         g.nodes.append(g.given(g.image_shape() if kind.images else g.tensor_shape(), g.pick(kind.dtypes)))
         while len(g.nodes) <= length:
-            g.grow(g.pick(kind.steps))
+            g.grow(g.pick(kind.steps), g.pick(g.nodes) if g.chance(kind.branching) else g.nodes[-1])
     read = {source for node in Graph({}, dict(enumerate(g.nodes))).nodes for source in node.inputs}
-    wanted = [node for node in g.nodes if node not in read or g.chance(0.15)]
+    wanted = [node for node in g.nodes if node not in read or g.chance(kind.branching / 2)]
     outputs = {f"seed {seed} output {index}": node for index, node in enumerate(wanted)}
     inputs = {node.name: node for node in Graph({}, outputs).nodes if node in g.inputs}
     return Graph(inputs, outputs), {name: g.value(node) for name, node in inputs.items()}
@@ -76,8 +84,7 @@ class Growth:
         self.nodes, self.inputs, self.values = [], set(), {}
         self.has_special_floats = self.chance(0.2)
 
-    def grow(self, step):
-        x = self.nodes[-1] if self.chance(0.75) else self.pick(self.nodes)
+    def grow(self, step, x):
         try:
             node = step(self, x)
         except ModelError:

@@ -275,6 +275,14 @@ def int_conv(g, x):
     return convolutions.int_conv(g.rng, x, *_filter(g, x), limits, g.pick([1] * 9 + [300]))
 
 
+def deep_convs(g, x):
+    """With enough channels for Winograd to pay."""
+    require(x.rank == 4, "not an image")
+    layer = convolutions.int_conv if x.dtype == INT8 else convolutions.float_conv
+    wide = layer(g.rng, x if x.dtype == INT8 else _real(g, x), g.pick([32, 45, 64]), POINTWISE)
+    return layer(g.rng, wide, g.pick([16, 32, 48]), g.pick([SAME_3X3, SAME_3X3, VALID_3X3]))
+
+
 def int_add(g, x):
     factors = tuple(int(g.rng.integers(-(2**14), 2**14)) for _ in range(2))
     op = ops.IntAdd((g.zero_point(), g.zero_point()), factors, 14, g.zero_point(), g.pick([-128, -100]))
@@ -314,4 +322,6 @@ FLOAT_LAYERS = [
     average_pool, dense, mean, resize_linear, softmax, normalize,
 ]  # fmt: skip
 QUANTIZED_LAYERS = [*[quantized_layer] * 8, requantize, quantize]
-INTEGER_LAYERS = [*[int_conv] * 6, lookup, lookup, int_add, int_add, int_mul, int_average_pool, int_resize, int_softmax]
+FLOAT_CHAINS = [*[conv] * 6, deep_convs, activation, activation, arithmetic, average_pool, quantized_layer]
+INTEGER_CHAINS = [*[int_conv] * 6, deep_convs, lookup, lookup, int_add, int_add, int_mul, int_average_pool]
+INTEGER_LAYERS = [*INTEGER_CHAINS, int_resize, int_softmax]

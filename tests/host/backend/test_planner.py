@@ -52,7 +52,9 @@ def inverted_residual(x, channels, stride=1):
 )
 def test_random_networks_match_the_reference(shrink_cache, core_name, l2_bytes):
     shrink_cache(core_name, l2_bytes)
-    graph = Batch(seeds_of("integer images", 40 if core_name == "portable" else 10, start=l2_bytes)).graph
+    count = 20 if core_name == "portable" else 5
+    seeds = [seed for kind in ("integer images", "integer chains") for seed in seeds_of(kind, count, start=l2_bytes)]
+    graph = Batch(seeds).graph
     assert max(map(len, kinds_by_stage(make_plan(graph, CORES[core_name])))) >= 4
     assert_exact(graph, core_name, threads=(1, 2, 3, 4))
 
