@@ -1,4 +1,4 @@
-"""`--backend opencl` as users meet it. Oclgrind is the driver, since it compiles quickest, and PoCL where it differs."""
+"""`--backend opencl` as users meet it. The driver is mostly Oclgrind, which compiles quickest."""
 
 import json
 import shutil
@@ -88,7 +88,8 @@ def test_bench_sets_the_backends_side_by_side(use):
 
 def test_programs_are_cached_and_a_damaged_cache_is_rebuilt(bundle, cache):
     first = device_of(bundle)
-    assert first["programs_built"] == first["program_count"] == len(files := sorted(cache.glob("*/*.program")))
+    files = sorted(cache.glob("*/*.program"))
+    assert first["programs_built"] == first["program_count"] == len(files)
     assert device_of(bundle) == first | {"programs_built": 0}
     files[0].write_bytes(b"")
     files[1].write_bytes(files[1].read_bytes()[:-9])

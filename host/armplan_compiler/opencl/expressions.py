@@ -55,7 +55,8 @@ FUNCTIONS = {
 def has_expression(node: Node) -> bool:
     if not node.op.elementwise:
         return False
-    if not isinstance(node.op, ops.Cast) and any(vector_type(x.dtype) == "long4" for x in node.inputs):
+    narrows = isinstance(node.op, ops.Cast) and node.dtype.kind != "f"
+    if not narrows and any(vector_type(x.dtype) == "long4" for x in node.inputs):
         return False
     return expression(node, ["x"] * len(node.inputs), lambda name, array: name) is not None
 

@@ -83,7 +83,7 @@ def test_dot_products_fit_clangs_declarations(flag, function, tmp_path):
 
 
 def test_the_int8_softmax_divides_as_ieee_does():
-    function = (KERNELS / "int_softmax.cl").read_text().partition("static inline uint4")[0]
+    function = "#define INLINE\n" + (KERNELS / "int_softmax.cl").read_text().partition("INLINE uint4")[0]
     divide = (
         "kernel void divide(global float2 *x) { x += get_global_id(0); x->x = correctly_rounded_quotient(x->x, x->y); }"
     )
@@ -99,7 +99,7 @@ def test_the_int8_softmax_divides_as_ieee_does():
 def test_a_stray_access_is_noticed():
     cases = Cases()
     cases.check(ops.Clip(0), cases.any((7,)))
-    with pytest.raises(AssertionError, match="Invalid (read|write)"):
+    with pytest.raises(AssertionError, match=r"Invalid (read|write)"):
         cases.run_with(partial(run_watched, prelude="#undef min\n#define min max\n"))
 
 

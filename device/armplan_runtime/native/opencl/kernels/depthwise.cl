@@ -14,7 +14,7 @@ typedef int4 value4;
 #endif
 #endif
 
-static inline value4 load_column(global const INPUT *row, int x, int count) {
+INLINE value4 load_column(global const INPUT *row, int x, int count) {
     value4 loaded = load_values(row + clamp(x, 0, WIDTH - 1) * INPUT_STRIDE, count);
     return !PADDED || (x >= 0 && x < WIDTH) ? loaded : (value4)0;
 }
