@@ -18,6 +18,7 @@ FILE_BYTES = 2 * GIB
 RANK = 32
 TENSOR_BYTES = GIB
 WINDOW = 2**24
+BATCH = 4096
 NODES = 100_000
 ITERATIONS = 10_000
 NESTING = 50
@@ -55,6 +56,11 @@ def require_window(taps: int, steps: Iterable[int]) -> None:
             f"its window's size, stride or padding of {largest:,} is past the limit of {WINDOW:,}. "
             "Export it with a smaller one"
         )
+
+
+def require_batch(images: int) -> None:
+    if images > BATCH:
+        raise LimitError(f"a layer with a window is past the limit of {BATCH:,} images. {SMALLER}")
 
 
 def require_iterations(count: int) -> None:

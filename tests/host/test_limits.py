@@ -96,7 +96,11 @@ CASES = {
         f"RNN 'y': .*{NODES}",
     ),
     "functions": (lambda: onnx_file("y = local.F0(x)", functions=doubling_functions(40)), f"'y': .*{NODES}"),
-    "batch": (lambda: onnx_file("y = MaxPool<kernel_shape=[2,2]>(x)", [10**5, 1, 2, 2]), f"'y', with a batch.*{NODES}"),
+    "batch": (lambda: onnx_file("y = MaxPool<kernel_shape=[2,2]>(x)", [5000, 1, 2, 2]), "'y', .*4,096 images. Give"),
+    "batches": (
+        lambda: onnx_file(wide(20, "t{i} = MaxPool<kernel_shape=[1,2], strides=[9,9{i}]>(x)"), [4000, 1, 2, 2]),
+        f"with a batch of 4,000: .*{NODES}",
+    ),
     "ONNX loop": (lambda: looping_models.onnx_loop(2**62).SerializeToString(), f"Loop 'y': .*{ITERATIONS}"),
     "list": (lambda: graphdef(const("n", BILLIONS), node("y", "TensorListReserve", "n", "n")), ITERATIONS),
     "nesting": (lambda: onnx_file("y = local.F0(x)", functions=ENDLESS), "limit of 50 levels. Export"),

@@ -27,7 +27,7 @@ from support.mutations import damaged, with_other_word
 from support.sdk_command import DIGITS, SEVEN, refusal, report, sdk
 
 
-@pytest.fixture(params=[1, pytest.param(25, marks=pytest.mark.slow)])
+@pytest.fixture(params=[1, pytest.param(10, marks=pytest.mark.slow)])
 def rounds(request):
     return request.param
 

@@ -14,6 +14,7 @@ def split_batches(graph: Graph) -> Graph:
     nodes = len(graph.nodes)
     for node in filter(_is_windowed, graph.nodes):
         try:
+            limits.require_batch(node.shape[0])
             limits.require_nodes(nodes := nodes + 2 * (node.shape[0] - 1))
         except LimitError as error:
             raise LimitError(f"node {node.name!r}, with a batch of {node.shape[0]:,}: {error}.") from None
