@@ -66,7 +66,7 @@ def fit_inputs(
     if problems:
         raise UsageError(
             f"the data does not fit the model: {'; '.join(problems)}.\n"
-            "Give one array for each input, with the name, dtype and shape that `sdk inspect` shows."
+            "Give one array of numbers for each input, with the name, dtype and shape that `sdk inspect` shows."
         )
     if unused := [name for name in stacks if name not in by_name]:
         listener.notice(f"the model has no input for {', '.join(map(repr, unused))} in the data")
