@@ -17,7 +17,9 @@ from support.kernel_cases import SPECIAL_FLOATS, Cases
 from support.plans import run_in, write_data
 from support.random_batches import Batch
 
-SANITIZERS = ["address,undefined,float-cast-overflow", "thread"]
+SANITIZERS = ["-O0 -fsanitize=address,undefined,float-cast-overflow", "-Og -fsanitize=thread"]
+"""The first takes far longer to compile when optimised. The second also shows that a debugging build works."""
+
 AFTER_FIRST_CONSTANT = 2 * mmap.PAGESIZE
 
 
@@ -55,7 +57,7 @@ def test_no_data_leads_an_index_outside_its_tensor(core, tmp_path):
 
 
 @pytest.mark.parametrize("count", [8, pytest.param(400, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("sanitizers", SANITIZERS)
+@pytest.mark.parametrize("sanitizers", SANITIZERS, ids=["address", "thread"])
 def test_sanitizers_find_nothing(sanitizers, count, shrink_cache, tmp_path):
     shrink_cache("portable", 4000)
     core, batch, (wild, wild_inputs) = CORES["portable"], Batch(range(count)), wild_indices()
@@ -64,8 +66,8 @@ def test_sanitizers_find_nothing(sanitizers, count, shrink_cache, tmp_path):
     sources = gather_sources(plan)
     write_files({**sources.files, "Makefile": makefile(sources, core)}, tmp_path)
     write_data(graph, plan, batch.inputs | wild_inputs, tmp_path)
-    flags = f"-fsanitize={sanitizers} -fno-sanitize-recover=all"
-    make(tmp_path, core, f"CFLAGS=-Og -g1 {flags}", f"LDFLAGS={flags}", "runner")
+    flags = f"{sanitizers} -g1 -fno-sanitize-recover=all"
+    make(tmp_path, core, f"CFLAGS={flags}", f"LDFLAGS={flags}", "runner")
     for threads in 1, 4:
         batch.assert_right(run_in(tmp_path, graph, ["./runner", "run", "weights", threads, "inputs", "outputs"]))
     run_in(tmp_path, graph, ["./runner", "profile", "weights", 3, "inputs", 2, 60])
