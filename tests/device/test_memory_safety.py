@@ -17,9 +17,8 @@ from support.kernel_cases import SPECIAL_FLOATS, Cases
 from support.plans import run_in, write_data
 from support.random_batches import Batch
 
-SANITIZERS = ["-O0 -fsanitize=address,undefined,float-cast-overflow", "-Og -fsanitize=thread"]
-"""The first takes far longer to compile when optimised. The second also shows that a debugging build works."""
-
+ADDRESS = "-Og -fsanitize=address,undefined,float-cast-overflow"
+THREAD = "-Og -fsanitize=thread"
 AFTER_FIRST_CONSTANT = 2 * mmap.PAGESIZE
 
 
@@ -56,8 +55,11 @@ def test_no_data_leads_an_index_outside_its_tensor(core, tmp_path):
         np.testing.assert_equal(plan.run(*fence), expected)
 
 
-@pytest.mark.parametrize("count", [8, pytest.param(400, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("sanitizers", SANITIZERS, ids=["address", "thread"])
+@pytest.mark.parametrize(
+    ("sanitizers", "count"),
+    [(THREAD, 8), *(pytest.param(flags, 400, marks=pytest.mark.slow) for flags in (ADDRESS, THREAD))],
+    ids=["thread, quick", "address", "thread"],
+)
 def test_sanitizers_find_nothing(sanitizers, count, shrink_cache, tmp_path):
     shrink_cache("portable", 4000)
     core, batch, (wild, wild_inputs) = CORES["portable"], Batch(range(count)), wild_indices()
