@@ -24,7 +24,11 @@ static int classify(ap_model *model) {
         fprintf(stderr, "a drawing is 8 lines of 8 of the marks %s\n", shades);
         return EXIT_FAILURE;
     }
-    ap_run(model);
+    ap_status status = ap_run(model);
+    if (status != AP_OK) {
+        fprintf(stderr, "%s\n", ap_status_text(status));
+        return EXIT_FAILURE;
+    }
     const float *probabilities = ap_output(model, 0);
     int best = 0;
     for (int digit = 1; digit < DIGITS; digit++)

@@ -11,11 +11,12 @@ from support.kernel_cases import SPECIAL_FLOATS, Cases
 # Input height, width and channels; output channels; window; groups.
 CONVOLUTIONS = [
     ((3, 3, 19), 18, window(), 1),
-    ((1, 1, 41), 7, window(), 1),
+    ((1, 1, 21), 7, window(), 1),
     ((7, 6, 3), 9, window(3, 2), 1),
     ((5, 4, 6), 10, window((2, 3), 1, (3, 2)), 2),
     ((4, 11, 7), 7, window(3), 7),
     ((5, 9, 5), 5, window((2, 5), 2, (2, 1)), 5),
+    ((3, 9, 6), 6, window(3, 1, 6), 6),
 ]
 CLOSE = {"rtol": 1e-5, "atol": 1e-5}
 UINT8_WEIGHTS = (-150, 105)

@@ -38,8 +38,10 @@ def offering(driver, folder, root=Path("/")):
         if not needed.exists():
             pytest.skip(f"{driver} is not installed")
         (vendors / "only.icd").write_text(POCL.read_text() if driver == "pocl" else f"{needed}\n")
+    # A 32-bit loader under QEMU cannot list a folder of a 64-bit file system.
+    listing = vendors if root == Path("/") else vendors / "only.icd"
     # PoCL would compile each kernel a second time, for its work groups' size.
-    return {"OCL_ICD_VENDORS": str(vendors), "POCL_WORK_GROUP_SPECIALIZATION": "0"}
+    return {"OCL_ICD_VENDORS": str(listing), "POCL_WORK_GROUP_SPECIALIZATION": "0"}
 
 
 def on_host(driver):

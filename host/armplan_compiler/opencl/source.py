@@ -50,7 +50,7 @@ class Source:
         return name
 
     def function(self, signature: str, statements: Sequence[str]) -> None:
-        self._functions.append(f"INLINE {signature} {{\n" + "".join(f"    {one};\n" for one in statements) + "}")
+        self._functions.append(f"static inline {signature} {{\n" + "".join(f"    {one};\n" for one in statements) + "}")
 
     def flatten(self) -> None:
         """Sees elementwise operands as one long pixel where they allow it, so that few channels still fill vectors."""

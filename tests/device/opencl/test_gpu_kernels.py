@@ -83,7 +83,7 @@ def test_dot_products_fit_clangs_declarations(flag, function, tmp_path):
 
 
 def test_the_int8_softmax_divides_as_ieee_does():
-    function = "#define INLINE\n" + (KERNELS / "int_softmax.cl").read_text().partition("INLINE uint4")[0]
+    function = (KERNELS / "int_softmax.cl").read_text().partition("static inline uint4")[0]
     divide = (
         "kernel void divide(global float2 *x) { x += get_global_id(0); x->x = correctly_rounded_quotient(x->x, x->y); }"
     )

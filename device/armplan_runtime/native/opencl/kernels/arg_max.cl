@@ -1,5 +1,5 @@
 /* The first index of a line's largest or smallest element. A NaN wins either way. */
-INLINE int4 merit_of(INPUT4 value) {
+static inline int4 merit_of(INPUT4 value) {
 #if INTEGER
     return SMALLEST ? ~value : value;
 #else

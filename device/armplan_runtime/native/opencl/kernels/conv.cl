@@ -17,21 +17,21 @@ typedef char16 block; /* [output][input], as the dot product takes them */
 #endif
 
 #ifdef add_dot
-INLINE int4 add_products(int4 sum, char4 x, char16 w) {
+static inline int4 add_products(int4 sum, char4 x, char16 w) {
     return (int4)(add_dot(sum.x, x, w.s0123), add_dot(sum.y, x, w.s4567), add_dot(sum.z, x, w.s89ab),
                   add_dot(sum.w, x, w.scdef));
 }
 
-INLINE int add_values(int sum, char4 x) { return add_dot(sum, x, (char4)1); }
+static inline int add_values(int sum, char4 x) { return add_dot(sum, x, (char4)1); }
 #else
-INLINE int4 add_products(int4 sum, char4 x, char16 w) {
+static inline int4 add_products(int4 sum, char4 x, char16 w) {
     sum = mad24(convert_int4(w.s048c), (int4)x.x, sum);
     sum = mad24(convert_int4(w.s159d), (int4)x.y, sum);
     sum = mad24(convert_int4(w.s26ae), (int4)x.z, sum);
     return mad24(convert_int4(w.s37bf), (int4)x.w, sum);
 }
 
-INLINE int add_values(int sum, char4 x) { return sum + x.x + x.y + x.z + x.w; }
+static inline int add_values(int sum, char4 x) { return sum + x.x + x.y + x.z + x.w; }
 #endif
 
 #else
@@ -39,12 +39,12 @@ typedef struct {
     value4 x, y, z, w; /* the outputs' weights for each input */
 } block;
 
-INLINE block load_block(global const INPUT *first) {
+static inline block load_block(global const INPUT *first) {
     block w = {load_values(first, 4), load_values(first + 4, 4), load_values(first + 8, 4), load_values(first + 12, 4)};
     return w;
 }
 
-INLINE sum4 add_products(sum4 sum, value4 x, block w) {
+static inline sum4 add_products(sum4 sum, value4 x, block w) {
 #if WIDER_SUMS
     return sum + convert_float4(x.x * w.x + x.y * w.y + x.z * w.z + x.w * w.w);
 #else
@@ -63,7 +63,7 @@ typedef struct {
     int input_sums[PIXELS]; /* for weights that were offset to fit in a byte */
 } tile;
 
-INLINE void aim_at_tap(tile *t, int first_pixel, int tap) {
+static inline void aim_at_tap(tile *t, int first_pixel, int tap) {
     EACH(p, PIXELS) {
         int pixel = min(first_pixel + p, OUTPUT_PIXELS - 1);
         int y = pixel / OUTPUT_WIDTH * STRIDE_Y - PAD_Y + tap / TAPS_X * DILATION_Y;
@@ -73,7 +73,7 @@ INLINE void aim_at_tap(tile *t, int first_pixel, int tap) {
     }
 }
 
-INLINE void add_vector(tile *t, global const INPUT *input, global const INPUT *weights, int count) {
+static inline void add_vector(tile *t, global const INPUT *input, global const INPUT *weights, int count) {
     value4 x[PIXELS];
     EACH(p, PIXELS) {
         value4 loaded = load_values(input + t->sources[p], count);

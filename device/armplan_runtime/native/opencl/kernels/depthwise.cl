@@ -1,5 +1,8 @@
 /* Depthwise convolution. Weights are [vector][tap]. A work item's pixels lie side by side in one row, so that
- * once the loops are unrolled, they share their loads. */
+ * they share the columns that their windows overlap in. */
+#define SPAN ((PIXELS - 1) * STRIDE_X + (TAPS_X - 1) * DILATION_X + 1)
+#define SHARES_COLUMNS (SPAN <= PIXELS * TAPS_X && TAPS_X <= 9)
+
 #if INTEGER
 typedef int4 value4;
 #define load_values(first, count) (load_input(first, count) - INPUT_ZERO)
@@ -14,7 +17,7 @@ typedef int4 value4;
 #endif
 #endif
 
-INLINE value4 load_column(global const INPUT *row, int x, int count) {
+static inline value4 load_column(global const INPUT *row, int x, int count) {
     value4 loaded = load_values(row + clamp(x, 0, WIDTH - 1) * INPUT_STRIDE, count);
     return !PADDED || (x >= 0 && x < WIDTH) ? loaded : (value4)0;
 }
@@ -31,15 +34,17 @@ kernel void layer(PARAMETERS) {
         int y = output_row * STRIDE_Y - PAD_Y + tap_y * DILATION_Y;
         if (PADDED && (y < 0 || y >= HEIGHT)) continue;
         global const INPUT *row = at.input + y * WIDTH * INPUT_STRIDE + channel;
-#if TAPS_X <= 9
+#if SHARES_COLUMNS
+        value4 columns[SPAN];
+        EACH(i, SPAN) columns[i] = load_column(row, left + i, count);
+#define COLUMN(i) columns[i]
         UNROLL
+#else
+#define COLUMN(i) load_column(row, left + (i), count)
 #endif
         for (int tap_x = 0; tap_x < TAPS_X; tap_x++) {
             value4 w = load_weights(at.weights + ((vector * TAPS_Y + tap_y) * TAPS_X + tap_x) * 4);
-            EACH(p, PIXELS) {
-                value4 x = load_column(row, left + (p * STRIDE_X + tap_x * DILATION_X), count);
-                sums[p] = add_product(sums[p], x, w);
-            }
+            EACH(p, PIXELS) sums[p] = add_product(sums[p], COLUMN(p * STRIDE_X + tap_x * DILATION_X), w);
         }
     }
     EACH(p, PIXELS) {

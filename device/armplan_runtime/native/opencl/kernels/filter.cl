@@ -2,7 +2,7 @@
 #if INTEGER
 typedef int4 sum4;
 
-INLINE int4 activate(const operands *at, int4 sum, int vector) {
+static inline int4 activate(const operands *at, int4 sum, int vector) {
     sum = wrapping_add(sum, vload4(vector, at->bias));
     int4 multiplier = vload4(vector, at->multipliers);
 #if LEAKY
@@ -28,7 +28,7 @@ typedef float4 sum4;
 typedef value4 sum4;
 #endif
 
-INLINE float4 activate(const operands *at, sum4 sum, int vector) {
+static inline float4 activate(const operands *at, sum4 sum, int vector) {
     return clip(convert_float4(sum) + vload4(vector, at->bias), LOW, HIGH);
 }
 #endif

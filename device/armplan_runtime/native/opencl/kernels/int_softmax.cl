@@ -1,14 +1,14 @@
 /* The int8 softmax, along the last axis. */
 
 /* Of two positive, normal floats. OpenCL's own division may be 2.5 units off, which would change some bytes. */
-INLINE float correctly_rounded_quotient(float a, float b) {
+static inline float correctly_rounded_quotient(float a, float b) {
     uint hidden = 1 << 23, a_bits = as_uint(a), b_bits = as_uint(b);
     ulong dividend = (ulong)(a_bits % hidden + hidden) << 26, divisor = b_bits % hidden + hidden;
     uint quotient = (uint)(dividend / divisor) | (dividend % divisor != 0);
     return ldexp(convert_float(quotient), (int)(a_bits / hidden) - (int)(b_bits / hidden) - 26);
 }
 
-INLINE uint4 powers_of(const operands *at, int step, int4 largest) {
+static inline uint4 powers_of(const operands *at, int step, int4 largest) {
     int4 gap = largest - load_step(at, step, largest);
     uint4 powers = (uint4)(at->powers[gap.x], at->powers[gap.y], at->powers[gap.z], at->powers[gap.w]);
     return powers & as_uint4(lanes_of(step));

@@ -11,23 +11,23 @@
 #define HAS_LINE (TEAM > 1 || (INNER_INDEX < INNER && OUTER_INDEX < OUTER))
 #define EACH_STEP(step) for (int step = MEMBER; step < STEPS; step += TEAM)
 
-INLINE int place_of(int step) {
+static inline int place_of(int step) {
     return OUTER_INDEX * LENGTH * INNER + (ALONG ? step * 4 : step * INNER + INNER_INDEX);
 }
 
-INLINE int count_of(int step) { return ALONG ? LANES(LENGTH, step * 4) : LANES(INNER, INNER_INDEX); }
-INLINE int4 lanes_of(int step) { return (int4)(0, 1, 2, 3) < count_of(step); }
+static inline int count_of(int step) { return ALONG ? LANES(LENGTH, step * 4) : LANES(INNER, INNER_INDEX); }
+static inline int4 lanes_of(int step) { return (int4)(0, 1, 2, 3) < count_of(step); }
 
-INLINE INPUT4 load_step(const operands *at, int step, INPUT4 missing) {
+static inline INPUT4 load_step(const operands *at, int step, INPUT4 missing) {
     return select(missing, load_input(at->input + place_of(step), count_of(step)), lanes_of(step));
 }
 
-INLINE void store_step(const operands *at, int step, OUTPUT4 value) {
+static inline void store_step(const operands *at, int step, OUTPUT4 value) {
     store_output(value, at->output + place_of(step), count_of(step));
 }
 
 /* Where each line has one result. */
-INLINE void store_result(const operands *at, OUTPUT4 value) {
+static inline void store_result(const operands *at, OUTPUT4 value) {
     if (MEMBER == 0) store_output(value, at->output + OUTER_INDEX * INNER + INNER_INDEX, LANES(INNER, INNER_INDEX));
 }
 

@@ -1,5 +1,5 @@
 /* Elementwise layers and data movement. The layer defines fetch(), which gives a whole vector only if CONTIGUOUS. */
-INLINE INPUT4 compute(const operands *at, int pixel, int channel, int count) {
+static inline INPUT4 compute(const operands *at, int pixel, int channel, int count) {
     if (CONTIGUOUS) return fetch(at, pixel, channel, count);
     INPUT4 value = fetch(at, pixel, channel, 1);
     if (count > 1) value.y = fetch(at, pixel, channel + 1, 1).x;

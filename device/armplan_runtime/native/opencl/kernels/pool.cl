@@ -1,5 +1,5 @@
 /* Max and average pooling. Taps outside the image take no part. */
-INLINE INPUT4 compute(const operands *at, int pixel, int channel, int count) {
+static inline INPUT4 compute(const operands *at, int pixel, int channel, int count) {
     int top = pixel / OUTPUT_WIDTH * STRIDE_Y - PAD_Y, left = pixel % OUTPUT_WIDTH * STRIDE_X - PAD_X;
     INPUT4 total = IDENTITY;
     int taps = 0;
