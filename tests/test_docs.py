@@ -1,0 +1,103 @@
+"""The manual's links lead somewhere, and the commands, flags, files and messages that it names exist."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import armplan
+from armplan.cli import main
+
+ROOT = Path(__file__).parents[1]
+README, DOCS, TESTS = ROOT / "README.md", ROOT / "docs", ROOT / "tests"
+PAGES = [README, *sorted(DOCS.glob("*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+PRODUCT = [path for top in ("sdk", "host", "device", "boards") for path in (ROOT / top).rglob("*")]
+BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+FLAGS_OF_OTHERS = {"--fenced", "--gcc", "--oclgrind", "--no-deps"}  # pytest's and pip's
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def text(page):
+    return page.read_text(encoding="utf-8")
+
+
+def prose(page):
+    return BLOCK.sub("", text(page))
+
+
+def spans(markdown):
+    return re.findall(r"`([^`]+)`", markdown)
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def flags_of(command):
+    return {flag for option in command.params for flag in option.opts} | {"--help"}
+
+
+@each_page
+def test_links_resolve(page):
+    for name, anchor in links(page):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES) - {ROOT / name for name, _ in links(README)} == {README}
+
+
+def test_the_readmes_figures_are_those_of_the_pages():
+    figures = re.findall(r"\*\*([\d.,%]+)\*\*", text(README))
+    pages = text(DOCS / "performance.md") + text(DOCS / "quantization.md")
+    assert figures and not [figure for figure in figures if figure not in pages]
+
+
+@each_page
+def test_commands_and_flags_exist(page):
+    every_flag = {flag for command in main.commands.values() for flag in flags_of(command)}
+    assert set(FLAG.findall(text(page))) <= every_flag | FLAGS_OF_OTHERS
+    for line in spans(prose(page)) + "\n".join(BLOCK.findall(text(page))).splitlines():
+        if line.startswith(("sdk ", "$ sdk ")):
+            _, name, *words = shlex.split(line.removeprefix("$ "), comments=True)
+            assert name in main.commands, line
+            assert {word for word in words if word.startswith("-")} <= flags_of(main.commands[name]), line
+
+
+def test_every_command_and_flag_is_described():
+    described = set(FLAG.findall("\n".join(map(text, PAGES))))
+    for name, command in main.commands.items():
+        assert f"| `sdk {name}" in text(DOCS / "commands.md")
+        options = [option.opts for option in command.params if option.param_type_name == "option"]
+        assert not [flags for flags in options if "-o" not in flags and described.isdisjoint(flags)]
+
+
+def test_the_python_names_exist():
+    names = re.findall(r"\barmplan\.(?!toml|h\b)(\w+)", text(DOCS / "python.md"))
+    assert names and not [name for name in names if not hasattr(armplan, name)]
+
+
+def test_the_source_files_exist():
+    paths = [f"{path.as_posix()}{'/' * path.is_dir()}" for path in [*PRODUCT, TESTS, *TESTS.rglob("*")]]
+    generated = {"plan.c", "plan.h"}
+    for page in DOCS / "architecture.md", DOCS / "testing.md":
+        words = " ".join(spans(prose(page))).split()
+        names = {word for word in words if re.fullmatch(r"[a-z_/]+(/|\.py|\.c|\.cl|\.h)", word)} - generated
+        assert names and not [name for name in names if not any(path.endswith(f"/{name}") for path in paths)]
+
+
+def test_the_quoted_messages_are_the_products():
+    sources = "\n".join(text(path) for path in PRODUCT if path.suffix in (".py", ".c"))
+    said = re.sub(r'"\n\s*f?"', "", sources)  # joins strings that go on in the next line
+    first_cells = re.findall(r"^\| (`.*?) \|", text(DOCS / "troubleshooting.md"), re.MULTILINE)
+    assert first_cells and not [words for words in spans(" ".join(first_cells)) if words not in said]
