@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     """Loads the compiler on first use, which keeps `sdk --help` quick."""
-    api = None if name.startswith("_") else import_module(".api", __name__)
-    if api is None or name not in api.__all__:
-        raise AttributeError(f"module 'armplan' has no attribute {name!r}")
-    return getattr(api, name)
+    if name == "__all__" or (not name.startswith("_") and name in __dir__()):
+        return getattr(import_module(".api", __name__), name)
+    raise AttributeError(f"module 'armplan' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(import_module(".api", __name__).__all__)

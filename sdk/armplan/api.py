@@ -14,38 +14,84 @@ from armplan_compiler.preprocessing import Preprocessing
 from armplan_compiler.quantizer import Recipe
 
 from .board_choice import find_board
-from .check import Check
-from .data import Data, fit_inputs
-from .device import Device
+from .check import Agreement
+from .data import Data
+from .destinations import check_destination
+from .device import Device, Findings
 from .evaluation import evaluate
-from .fleet import Fleet, on_each
+from .fleet import Fleet, Outcome, on_each
+from .gpu import OpenclDevice
 from .job import Job
 from .labels import LabelledData
 from .listener import SILENT, Listener
-from .measuring.comparison import compare
+from .measuring.comparison import Comparison, compare
 from .measuring.files import save_html, save_json, save_trace
+from .measuring.health import Health
 from .model import Model, ModelOptions
 from .remote import RemoteModel
-from .reports import Compilation, Inspection, Operators, Placement, QuantizedModel
+from .reports import (
+    BackendBenchmarks,
+    Benchmark,
+    Compilation,
+    Conditions,
+    Deployment,
+    Evaluation,
+    Inspection,
+    Latency,
+    LayerTime,
+    Operators,
+    Placement,
+    Profile,
+    QuantizedModel,
+    Run,
+    Score,
+    Tuning,
+)
 from .settings import load_settings
 from .target import Target
+from .trial import Trial
+from .versions import Removal, Status
 
 __all__ = [
+    "Agreement",
     "ArmplanError",
+    "BackendBenchmarks",
+    "Benchmark",
+    "Board",
     "BoardError",
     "CheckError",
+    "Comparison",
+    "Compilation",
+    "Conditions",
+    "Deployment",
     "Device",
+    "Evaluation",
+    "Findings",
     "Fleet",
+    "Health",
+    "Inspection",
     "Job",
     "LabelledData",
+    "Latency",
+    "LayerTime",
     "Listener",
     "Model",
     "ModelError",
     "ModelOptions",
+    "OpenclDevice",
+    "Outcome",
+    "Placement",
     "Preprocessing",
+    "Profile",
+    "QuantizedModel",
     "Recipe",
     "RemoteModel",
+    "Removal",
+    "Run",
+    "Score",
+    "Status",
     "Target",
+    "Tuning",
     "UsageError",
     "boards",
     "compare",
@@ -58,7 +104,7 @@ __all__ = [
     "save_html",
     "save_json",
     "save_trace",
-]  # fmt: skip
+]
 
 
 def boards() -> list[Board]:
@@ -90,20 +136,16 @@ def compile(
     if model.options.backend == "opencl":
         require_opencl(board)
     graph = model.graph(listener)
-    inputs = fit_inputs(data, tensors_of(graph, graph.inputs), listener, graph.preprocessing)
-    check = Check.of(graph, inputs, listener, model.options.recipe.max_error)
-    bundle = write_bundle(graph, board, folder, listener.step, check.as_files())
+    trial = Trial(graph, data, listener, model.options.recipe.max_error)
+    bundle = write_bundle(graph, board, folder, listener.step, trial.as_files)
     sizes = len(bundle.layers), bundle.weights_bytes, bundle.arena_bytes
     return Compilation(str(folder), board.name, *sizes, Placement.of(bundle.backend, bundle.layers))
 
 
 def quantize(model: Model, file: Path | str, listener: Listener = SILENT) -> QuantizedModel:
     """Writes a model file that serves any board, from the calibration data and recipe in the model's options."""
-    path = Path(file)
-    if path.is_dir() or not path.parent.is_dir():
-        raise UsageError(f"cannot write {path}. Give -o the name of a file in a folder that exists.")
-    if path.resolve() in (source.resolve() for source in model.files):
-        raise UsageError(f"{path} is the float model, which would be lost. Give -o another name.")
+    path, calibration = Path(file), model.options.calibration
+    check_destination("-o", path, [*model.files, *([Path(calibration)] if isinstance(calibration, Path | str) else [])])
     graph, report = model.quantized(listener)
     write_model(graph, path)
     return QuantizedModel(str(path), path.stat().st_size, report)

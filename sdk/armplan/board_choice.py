@@ -1,6 +1,8 @@
 """Which board a command means."""
 
-from armplan_boards import CORES, Board, BoardFileError, load_board
+from dataclasses import replace
+
+from armplan_boards import CORES, Board, BoardFileError, known_boards, load_board
 from armplan_compiler.bundle import Bundle
 from armplan_compiler.errors import UsageError
 
@@ -15,6 +17,8 @@ def board_to_reach(board: Board | str | None, target: Target) -> Board:
         return find_board(board)
     if target.emulate:
         raise UsageError("--board auto asks a real board what it is, so --emulate needs a name from `sdk boards`")
+    if not target.is_remote:
+        raise UsageError("--board auto asks a real board what it is, so give --host or --serial")
     return UNPROBED
 
 
@@ -34,7 +38,8 @@ def find_board(board: Board | str | None) -> Board:
 def board_of(bundle: Bundle, requested: Board | str | None) -> Board:
     """A bundle serves any board with the core that it was built for."""
     if requested is None or requested == AUTO:
-        return Board(bundle.board, bundle.board, bundle.core, bundle.threads)
+        own = Board(bundle.board, bundle.board, bundle.core, bundle.threads)
+        return next((replace(own, baud=known.baud) for known in known_boards() if known.name == own.name), own)
     board = find_board(requested)
     if board.core.name != bundle.core.name:
         raise UsageError(

@@ -37,6 +37,9 @@ def check_memory(bundle: Bundle, threads: int, system: System, uploads: Mapping[
 def _needs(bundle: Bundle, threads: int, system: System, uploads: Mapping[str, int]) -> dict[str, int]:
     inputs, outputs = (sum(tensor.nbytes for tensor in tensors) for tensors in (bundle.inputs, bundle.outputs))
     activations = bundle.arena_bytes + (threads - 1) * bundle.scratch_bytes + inputs  # the runner keeps a copy
-    if system.storage.volatile:  # weights are mapped from their file, which may be in RAM already
-        return {"new files": sum(uploads.values()) + inputs + outputs, "activations": activations}
-    return {"weights": bundle.weights_bytes, "activations": activations}
+    # The GPU copies the weights. Their file's pages can then be dropped, unless the file itself is in RAM.
+    weights = {"weights on the GPU" if bundle.backend == "opencl" else "weights": bundle.weights_bytes}
+    if not system.storage.volatile:
+        return weights | {"activations": activations}
+    files = {"new files": sum(uploads.values()) + inputs + outputs}  # the CPU maps the weights from theirs
+    return files | (weights if bundle.backend == "opencl" else {}) | {"activations": activations}

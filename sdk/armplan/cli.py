@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -67,7 +67,7 @@ REACH = [
     click.option("--identity", type=FILE, metavar="FILE", help="The private key to log in with."),
     click.option("--accept-host-key", is_flag=True, help="Trust and record the key of a new host."),
     click.option("--serial", metavar="[USER@]DEVICE", help="Reach the board over its serial console."),
-    click.option("--baud", type=int, metavar="N", help="The console's speed. [115200]"),
+    click.option("--baud", type=int, metavar="N", help="The console's speed. [the board's; mostly 115200]"),
     click.option("--replace-host-key", is_flag=True, help="Trust and record the host's key even if it has changed."),
     click.option("--legacy-ssh", is_flag=True, help="Allow ssh-rsa, for the Dropbear of PetaLinux 2020 and before."),
     click.option("--folder", metavar="FOLDER", help="Where on the board to keep models. [~/armplan]"),
@@ -97,7 +97,30 @@ DEPLOYED = [click.argument("files", nargs=-1, type=FILE, metavar="[NAME]"), *REM
 JSON = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+class Commands(click.Group):
+    """Keeps the arguments that click's own errors repeat from steering the terminal."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _escaping_errors():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _escaping_errors():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _escaping_errors() -> Iterator[None]:
+    try:
+        yield
+    except click.UsageError as error:
+        from .spelling import printable
+
+        error.message = "\n".join(map(printable, error.message.split("\n")))  # type: ignore[misc]
+        raise
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="armplan")
 def main() -> None:
     """Compile a neural network for an ARM Linux board, then deploy, run and measure it there.
@@ -122,7 +145,8 @@ def command(*options: Decorator) -> Callable[[Callable[[Request], object]], clic
 
 
 def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str, Any]) -> None:
-    from . import render, render_device  # noqa: F401  # it adds to render.as_text
+    from . import render
+    from .flags import Flags
     from .request import Request
     from .terminal import Terminal
 
@@ -130,7 +154,7 @@ def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with closing(Terminal()) as terminal:
-            report = action(Request(terminal, **flags))
+            report = action(Request(Flags(**flags), terminal))
     except (ArmplanError, OSError, MemoryError) as caught:
         error = _for_users(caught)
         click.echo(render.error_as_text(error), err=True)
@@ -177,7 +201,7 @@ def quantize(request: Request) -> object:
     return request.quantize()
 
 
-@command(*MODEL, BOARD, *CONNECTION, *LABELLED)
+@command(*MODEL, PRECISION, BOARD, *CONNECTION, *LABELLED)
 def eval(request: Request) -> object:
     """Measure top-1 and top-5 accuracy on labelled data. With --quantize, float stands beside int8."""
     return request.evaluate()
@@ -196,7 +220,7 @@ def deploy(request: Request) -> object:
 @command(*TARGET, click.option("--save", type=FILE, metavar="OUT.npz", help="Where to write the outputs."))
 def run(request: Request) -> object:
     """Run a model or bundle once on your data."""
-    return request.job().run(request.sample(), request.save)
+    return request.run()
 
 
 @command(*TARGET, *REPEATS, click.option("--sweep", is_flag=True, help="Time each thread count up to --threads."))
@@ -237,25 +261,22 @@ def compare(request: Request) -> object:
 @command(*REMOTE)
 def probe(request: Request) -> object:
     """Show what a board is: its cores, userland, memory, folder, Python and OpenCL."""
-    return request.on_boards(lambda board: board.probe())
+    return request.probe()
 
 
 @command(*DEPLOYED)
 def status(request: Request) -> object:
     """List the models on a board, and verify their files."""
-    return request.on_boards(lambda board: board.status(request.deployed_name() if request.files else None))
+    return request.status()
 
 
 @command(*DEPLOYED)
 def rollback(request: Request) -> object:
     """Go back to a model's previous version."""
-    return request.on_boards(lambda board: board.rollback(request.deployed_name()))
+    return request.rollback()
 
 
 @command(*DEPLOYED)
 def remove(request: Request) -> object:
     """Delete every version of a model from a board."""
-    name = request.deployed_name()
-    if name is None:
-        raise UsageError("name the model to remove; `sdk status` lists them")
-    return request.on_boards(lambda board: board.remove(name))
+    return request.remove()

@@ -13,6 +13,7 @@ from armplan_compiler.errors import UsageError
 from armplan_compiler.graph import Array
 from armplan_compiler.preprocessing import Preprocessing
 
+from .destinations import write_file
 from .images import ImageInput, is_image
 from .listener import Listener
 from .spelling import format_shape
@@ -36,11 +37,8 @@ def as_npz(arrays: Mapping[str, Array]) -> bytes:
     return buffer.getvalue()
 
 
-def write_arrays(file: Path, arrays: Mapping[str, Array]) -> None:
-    try:
-        file.write_bytes(as_npz(arrays))
-    except OSError as error:
-        raise UsageError(f"cannot write {file}: {error.strerror}. Choose another path.") from None
+def write_arrays(file: Path | str, arrays: Mapping[str, Array]) -> None:
+    write_file(file, as_npz(arrays))
 
 
 def describe(tensor: Tensor | Stack) -> str:

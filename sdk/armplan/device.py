@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from armplan_boards import Board
 from armplan_compiler.errors import BoardError, UsageError
 
-from . import versions
 from .board_choice import board_to_reach
 from .board_fit import identify
 from .listener import SILENT, Listener
@@ -15,7 +14,7 @@ from .probe import System, probe
 from .storage import find_storage
 from .target import Target
 from .transports.base import Transport
-from .versions import Removal, Status
+from .versions import Removal, Status, remove, rollback, status
 
 
 @dataclass(frozen=True)
@@ -50,16 +49,16 @@ class Device:
 
     def status(self, name: str | None = None) -> Status:
         with self._connected() as transport:
-            return versions.status(transport, self._folder(transport), name)
+            return status(transport, self._folder(transport), name)
 
     def rollback(self, name: str | None = None) -> Status:
         """The name may be left out where only one model is deployed."""
         with self._connected() as transport:
-            return versions.rollback(transport, self._folder(transport), name)
+            return rollback(transport, self._folder(transport), name)
 
     def remove(self, name: str) -> Removal:
         with self._connected() as transport:
-            return versions.remove(transport, self._folder(transport), name)
+            return remove(transport, self._folder(transport), name)
 
     def _folder(self, transport: Transport) -> str:
         storage = find_storage(transport, self._target.folder)
@@ -68,5 +67,5 @@ class Device:
 
     @contextmanager
     def _connected(self) -> Iterator[Transport]:
-        with closing(self._target.connect(self._board.core, self._listener)) as transport:
+        with closing(self._target.connect(self._board.core, self._listener, self._board.baud)) as transport:
             yield transport

@@ -32,7 +32,7 @@ def on_each(
     targets: Sequence[Target], action: Callable[[Target, Listener], Report], listener: Listener = SILENT
 ) -> Fleet[Report]:
     """One board's failure does not stop the others."""
-    hosts = [str(target.host) for target in targets]
+    hosts = [str(target.host or target.serial) for target in targets]
     if repeated := [host for host in hosts if hosts.count(host) > 1]:
         raise UsageError(f"--host {repeated[0]} is given twice; give each board once")
     turn = threading.Lock()
@@ -72,6 +72,10 @@ class _Labelled(Listener):
     def notice(self, text: str) -> None:
         with self._turn:
             self._listener.notice(f"{self._host}: {text}")
+
+    def warn(self, text: str) -> None:
+        with self._turn:
+            self._listener.warn(f"{self._host}: {text}")
 
     def confirm(self, question: str) -> bool:
         with self._turn:

@@ -1,62 +1,36 @@
 """A model or bundle on one board: deploy it, run it, or time it there."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from copy import copy
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from threading import Lock
 
 from armplan_boards import Board
 from armplan_boards.board import MAX_THREADS
-from armplan_compiler.bundle import Bundle, tensors_of, write_bundle
+from armplan_compiler.bundle import Bundle
 from armplan_compiler.errors import UsageError
-from armplan_compiler.graph import Array, Graph
+from armplan_compiler.graph import Graph
 from armplan_compiler.opencl.support import require_opencl
-from armplan_runtime.manifest import RUNNER, WEIGHTS
 
-from .board_choice import UNPROBED, board_of, board_to_reach
-from .board_fit import board_to_build, check_runs, with_found_gpu
-from .board_memory import check_memory
+from .board_choice import board_of, board_to_reach
 from .board_python import python_use
-from .check import Agreement, Check
-from .data import Data, describe, fit_inputs, write_arrays
+from .check import Agreement
+from .data import Data, describe, write_arrays
+from .destinations import check_destination
 from .fleet import Fleet, on_each
-from .installation import Installation, deployed_files
 from .listener import SILENT, Listener
-from .measuring.stopwatch import MAX_MHZ, MAX_SECONDS, WARMUPS, Repeats, Stopwatch
+from .measuring.stopwatch import MAX_MHZ, MAX_SECONDS, WARMUPS, Repeats
 from .model import Model
-from .probe import System, probe
 from .remote import RemoteModel
-from .reports import NS_PER_MS, BackendBenchmarks, Benchmark, Conditions, Deployment, Placement, Profile, Run, Tuning
-from .runner import Runner
+from .reports import NS_PER_MS, BackendBenchmarks, Benchmark, Deployment, Placement, Profile, Run, Tuning
+from .session import Order, open_session
 from .spelling import check_range
 from .storage import shown
 from .target import Target
-from .transports.base import Transport
-from .transports.local import LocalTransport
+from .trial import Trial, inputs_of, outputs_of
 
 DEPLOY_REPEATS = Repeats(runs=50, seconds=2)
 TUNING_SECONDS = 300
-
-_compiling = Lock()
-"""Boards take turns, so that all but the first of a kind find the build in the cache."""
-
-
-@dataclass(frozen=True)
-class _Session:
-    bundle: Bundle
-    installation: Installation
-    runner: Runner
-    setting: Conditions
-    system: System | None
-    """None on this machine and in the emulator."""
-
-    @property
-    def conditions(self) -> Conditions:
-        return replace(self.setting, device=self.runner.watch.device)
 
 
 class Job:
@@ -71,67 +45,46 @@ class Job:
         listener: Listener = SILENT,
     ) -> None:
         """`source` is a model, or the folder of a bundle, which knows its own board."""
-        self._source: Graph | Bundle
-        self._max_error = source.options.recipe.max_error if isinstance(source, Model) else None
+        target = target or Target()
+        if threads is not None:
+            check_range("--threads", threads, 1, MAX_THREADS)
+        check_range("--timeout", target.timeout, 1, MAX_SECONDS)
         if isinstance(source, Model):
-            self._board = board_to_reach(board, target or Target())
-            (target or Target()).check(self._board.name, self._board.core)  # before a calibration that takes minutes
-            if source.options.backend == "opencl" and (self._board.gpu or not (target and target.is_remote)):
-                require_opencl(self._board)
-            self._source, self._name = source.graph(listener), source.name
-            self.inputs = tensors_of(self._source, self._source.inputs)
-            self.outputs = tensors_of(self._source, self._source.outputs)
+            board = board_to_reach(board, target)
+            target.check(board.name, board.core)  # before a calibration that takes minutes
+            if source.options.backend == "opencl" and (board.gpu or not target.is_remote):  # else the probe decides
+                require_opencl(board)
+            order = Order(source.name, source.graph(listener), board, target, threads, listener)
         else:
-            self._source, self._name = Bundle.open(source), Path(source).resolve().name
-            self._board = board_of(self._source, board)
-            self.inputs, self.outputs = self._source.inputs, self._source.outputs
-        self.preprocessing = self._source.preprocessing
-        self._target = target or Target()
-        self._target.check(self._board.name, self._board.core)
-        self._asked_board, self._asked_threads = self._board, threads
-        self._threads = self._board.threads if threads is None else threads
-        check_range("--threads", self._threads, 1, MAX_THREADS)
-        check_range("--timeout", self._target.timeout, 1, MAX_SECONDS)
-        self._listener = listener
+            bundle = Bundle.open(source)
+            order = Order(Path(source).resolve().name, bundle, board_of(bundle, board), target, threads, listener)
+            target.check(order.board.name, order.board.core)
+        self.inputs, self.outputs = inputs_of(order.source), outputs_of(order.source)
+        self.preprocessing = order.source.preprocessing
+        self._order, self._listener = order, listener
+        self._max_error = source.options.recipe.max_error if isinstance(source, Model) else None
 
     def deploy(self, data: Data = None) -> Deployment:
         """Raises CheckError, and leaves the board as it was, unless its results match the host's."""
-        return self._deploy(self._check(data))
+        return _deploy(self._order, self._checked_trial(data))
 
     def deploy_to(self, targets: Sequence[Target], data: Data = None) -> Fleet[Deployment]:
         """Deploys to all of these at once, in place of the job's own target."""
-        check = self._check(data)
+        trial = self._checked_trial(data)
 
         def deploy(target: Target, listener: Listener) -> Deployment:
-            target.check(self._asked_board.name, self._asked_board.core)
-            job = copy(self)
-            job._target, job._listener = target, listener
-            return job._deploy(check)
+            target.check(self._order.board.name, self._order.board.core)
+            return _deploy(replace(self._order, target=target, listener=listener), trial)
 
         return on_each(targets, deploy, self._listener)
 
-    def _deploy(self, check: Check) -> Deployment:
-        with self._session(check.inputs, check) as session:
-            self._listener.step("Checking the results")
-            outputs, _ = session.runner.run()
-            agreements = check.judge(outputs, session.conditions.target)
-            latency = self._stopwatch(session).latency(DEPLOY_REPEATS, self._threads)
-            system = session.system
-            python = python_use(system, session.installation.absolute_current(), self.inputs) if system else None
-            session.installation.switch_in()
-        folder = session.installation.current if self._target.is_remote else None
-        if session.system and session.system.storage.volatile:
-            self._listener.notice(f"{shown(session.system.storage.folder)} is in RAM: deploy again after each boot")
-        placement = Placement.of(session.bundle.backend, session.bundle.layers)
-        return Deployment(session.conditions, folder, agreements, latency, session.installation.sent, python, placement)
-
-    def run(self, data: Data = None, save: Path | None = None) -> Run:
+    def run(self, data: Data = None, save: Path | str | None = None) -> Run:
         if data is None and self.inputs:
             wanted = ", ".join(f"{tensor.name!r} ({describe(tensor)})" for tensor in self.inputs)
             raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
-        if save is not None and (save.is_dir() or not save.parent.is_dir()):
-            raise UsageError(f"cannot write {save}. Give --save the name of a file in a folder that exists.")
-        with self._session(self._inputs(data)) as session:
+        if save is not None:
+            check_destination("--save", Path(save))
+        with open_session(self._order, self._trial(data)) as session:
             self._listener.step("Running")
             outputs, first_ns = session.runner.run()
         if save is not None:
@@ -141,51 +94,52 @@ class Job:
     def load(self) -> RemoteModel:
         """Compiles and uploads once, for any number of runs."""
         stack = ExitStack()
-        session = stack.enter_context(self._session(None))
-        return RemoteModel(session.bundle, session.runner, self._threads, stack.close)
+        session = stack.enter_context(open_session(self._order, None))
+        return RemoteModel(session.bundle, session.runner, session.conditions.threads, stack.close)
 
     def bench(
         self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
     ) -> Benchmark:
         """With `sweep`, also times every smaller count of threads."""
         repeats = Repeats(runs, seconds, warmups)
-        with self._session(self._inputs(data)) as session:
-            return self._stopwatch(session).bench(repeats, sweep)
+        with open_session(self._order, self._trial(data)) as session:
+            return session.stopwatch.bench(repeats, sweep)
 
     def bench_backends(
         self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
     ) -> BackendBenchmarks:
         """Times the CPU's plan and the GPU's. A CPU without fp16 runs float32 in its place."""
-        if not isinstance(graph := self._source, Graph):
+        if not isinstance(graph := self._order.source, Graph):
             raise UsageError("a bundle has only the back end that it was compiled for; give the model's file instead")
-        job, inputs = copy(self), self._inputs(data)
-        job._source = replace(graph, backend="opencl")
-        on_gpu = job.bench(inputs, runs, seconds, warmups, sweep)
-        job._source = replace(graph, backend="cpu", half_precision=graph.half_precision and job._board.core.fp16)
-        if job._source.half_precision != graph.half_precision:
-            self._listener.notice(f"the CPU of {job._board.name} has no fp16, so it is timed in float32")
-        return BackendBenchmarks.of(job.bench(inputs, runs, seconds, warmups, sweep), on_gpu)
+        repeats, trial = Repeats(runs, seconds, warmups), self._trial(data)
+        with open_session(replace(self._order, source=replace(graph, backend="opencl")), trial) as session:
+            on_gpu = session.stopwatch.bench(repeats, sweep)
+        if graph.half_precision and not session.board.core.fp16:
+            self._listener.notice(f"the CPU of {session.board.name} has no fp16, so it is timed in float32")
+            graph = replace(graph, half_precision=False)
+        with open_session(replace(self._order, source=replace(graph, backend="cpu")), trial) as session:
+            return BackendBenchmarks.of(session.stopwatch.bench(repeats, sweep), on_gpu)
 
     def tune(self, data: Data = None, seconds: float = TUNING_SECONDS) -> Tuning:
         """Times each GPU kernel's blockings and work groups, and stores the winners on the board if their results hold.
 
         Whatever opens a plan with the same layers there, as the same user, then takes them.
         """
-        if self._source.backend != "opencl":
+        if self._order.source.backend != "opencl":
             raise UsageError(
                 "only OpenCL plans are tuned; the CPU's are settled when compiling. Give --backend opencl."
             )
         check_range("--seconds", seconds, 0, MAX_SECONDS)
-        check = self._check(data)
+        trial = self._checked_trial(data)
         agreements: list[Agreement] = []
-        with self._session(check.inputs) as session:
-            stopwatch, board = self._stopwatch(session), session.conditions.target
-            before = stopwatch.latency(DEPLOY_REPEATS, self._threads)
+        with open_session(self._order, trial) as session:
+            check, board = trial.check, session.conditions.target
+            before = session.stopwatch.latency(DEPLOY_REPEATS)
             self._listener.step(f"Tuning, for up to {seconds:g} seconds")
             found = session.runner.tune(
                 seconds, lambda outputs: agreements.extend(check.judge(outputs, board, "stored"))
             )
-            after = stopwatch.latency(DEPLOY_REPEATS, self._threads)
+            after = session.stopwatch.latency(DEPLOY_REPEATS)
         counts = found["program_count"], found["programs_tuned"]
         return Tuning(session.conditions, found["tuning_path"], *counts, tuple(agreements), before, after)
 
@@ -196,55 +150,33 @@ class Job:
         repeats = Repeats(runs, seconds, warmups)
         if mhz is not None:
             check_range("--mhz", mhz, 1, MAX_MHZ)
-        with self._session(self._inputs(data)) as session:
-            return self._stopwatch(session).profile(repeats, mhz)
+        with open_session(self._order, self._trial(data)) as session:
+            profile = session.stopwatch.profile(repeats, mhz)
+        if mhz is not None and profile.peak is None:
+            self._listener.notice("--mhz has no effect: no peak rate is known for this core, the emulator or a GPU")
+        return profile
 
-    def _inputs(self, data: Data) -> dict[str, Array]:
-        return fit_inputs(data, self.inputs, self._listener, self.preprocessing)
+    def _trial(self, data: Data) -> Trial:
+        return Trial(self._order.source, data, self._listener, self._max_error)
 
-    def _check(self, data: Data) -> Check:
-        if isinstance(self._source, Graph):
-            return Check.of(self._source, self._inputs(data), self._listener, self._max_error)
+    def _checked_trial(self, data: Data) -> Trial:
+        if isinstance(self._order.source, Graph):
+            return self._trial(data)
         if data is not None:
             raise UsageError("a bundle is checked with the sample stored in it; give --data to `sdk compile` instead")
-        return Check.of_bundle(self._source)
+        return Trial.stored_in(self._order.source, self._listener)
 
-    def _stopwatch(self, session: _Session) -> Stopwatch:
-        return Stopwatch(self._name, session.bundle, session.runner, session.conditions, self._listener)
 
-    @contextmanager
-    def _session(self, inputs: Mapping[str, Array] | None, check: Check | None = None) -> Iterator[_Session]:
-        """Connects first, so that an unreachable board costs no compile. With a check, sends the whole bundle."""
-        with ExitStack() as stack:
-            transport = stack.enter_context(closing(self._target.connect(self._board.core, self._listener)))
-            system = None if isinstance(transport, LocalTransport) else self._adapt_to(transport)
-            bundle = self._source
-            if isinstance(bundle, Graph):
-                scratch = Path(stack.enter_context(TemporaryDirectory(prefix="armplan-")))
-                extras = check.as_files() if check else {}
-                with _compiling:
-                    bundle = write_bundle(bundle, self._board, scratch / "bundle", self._listener.step, extras)
-            names = deployed_files(bundle) if check else (RUNNER, WEIGHTS)
-            files = {name: (bundle.folder / name).read_bytes() for name in names}
-            installation = Installation(transport, self._name, files, system.storage if system else None)
-            vet = partial(check_memory, bundle, self._threads, system) if system else None
-            stack.enter_context(installation.staged(self._listener, vet))
-            runner = Runner(transport, bundle, installation, self._threads, self._target.timeout, self._listener)
-            if inputs is not None:
-                runner.give(inputs)
-            conditions = Conditions(
-                self._board.name, transport.name, self._threads, self._target.emulate, bundle.backend
-            )
-            yield _Session(bundle, installation, runner, conditions, system)
-
-    def _adapt_to(self, transport: Transport) -> System:
-        self._listener.step(f"Probing {transport.name}")
-        system = probe(transport, self._target.folder)
-        if isinstance(self._source, Bundle):
-            check_runs(self._source.core, system, self._listener)
-        else:
-            requested = None if self._asked_board is UNPROBED else self._asked_board
-            self._board = with_found_gpu(board_to_build(requested, system, self._listener), system)
-            self._threads = self._asked_threads or self._board.threads
-        system.storage.announce(self._listener)
-        return system
+def _deploy(order: Order, trial: Trial) -> Deployment:
+    with open_session(order, trial, deploying=True) as session:
+        bundle, system, installation = session.bundle, session.system, session.installation
+        order.listener.step("Checking the results")
+        outputs, _ = session.runner.run()
+        agreements = trial.check.judge(outputs, session.conditions.target)
+        latency = session.stopwatch.latency(DEPLOY_REPEATS)
+        python = python_use(system, installation.absolute_current(), bundle.inputs) if system else None
+        installation.switch_in()
+    if system and system.storage.volatile:
+        order.listener.notice(f"{shown(system.storage.folder)} is in RAM: deploy again after each boot")
+    folder, placement = installation.current if system else None, Placement.of(bundle.backend, bundle.layers)
+    return Deployment(session.conditions, folder, agreements, latency, installation.sent, python, placement)

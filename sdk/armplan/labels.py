@@ -23,7 +23,7 @@ from .stacks import pieces, stacks_in
 @dataclass(frozen=True)
 class LabelledData:
     source: Dataset
-    classes: Path | None = None
+    classes: Path | str | None = None
     """A text file with the classes' names, one a line, in the model's order."""
 
     label_offset: int = 0
@@ -40,12 +40,14 @@ class LabelledData:
             named = _in_folders(source, listener) if source.is_dir() else read_table(source, listener, not self.classes)
             samples = ImageSamples([file for file, _ in named], ImageInput.of(inputs, preprocessing, listener))
             return samples, self._numbered([name for _, name in named], listener) + self.label_offset
+        if self.classes:
+            listener.notice("--classes has no effect on arrays, whose labels are numbers already")
         arrays = ArraySamples(source, inputs, preprocessing, listener)
         return arrays, _in_arrays(source, len(arrays)) + self.label_offset
 
     def _numbered(self, names: Sequence[str], listener: Listener) -> Array:
         if self.classes:
-            classes = [line.strip() for line in read_lines(self.classes)]
+            classes = [line.strip() for line in read_lines(Path(self.classes))]
         elif all(name.isdecimal() for name in names):
             return np.array([int(name) for name in names])
         else:

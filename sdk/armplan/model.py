@@ -39,6 +39,14 @@ class ModelOptions:
     backend: str | None = None
     """Either "cpu", the default, or "opencl"."""
 
+    def check(self) -> None:
+        if self.precision not in (None, "float32", "fp16"):
+            raise UsageError(f"the precision is float32 or fp16, not {self.precision!r}")
+        if self.backend == "all":
+            raise UsageError("only `sdk bench` takes the backend all. Give this command --backend cpu or opencl.")
+        if self.backend not in (None, "cpu", "opencl"):
+            raise UsageError(f"the backend is cpu or opencl (or all, for `sdk bench`), not {self.backend!r}")
+
 
 class Model:
     """One model file, or Caffe2's two."""
@@ -54,10 +62,7 @@ class Model:
         return min(file.stem for file in self.files)
 
     def graph(self, listener: Listener = SILENT) -> Graph:
-        if self.options.precision not in (None, "float32", "fp16"):
-            raise UsageError(f"the precision is float32 or fp16, not {self.options.precision!r}")
-        if self.options.backend not in (None, "cpu", "opencl"):
-            raise UsageError(f"the backend is cpu or opencl (or all, for `sdk bench`), not {self.options.backend!r}")
+        self.options.check()
         if self.options.quantize:
             graph, report = self.quantized(listener)
             for output in report.outputs:

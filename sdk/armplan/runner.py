@@ -108,7 +108,8 @@ def _explain_opencl(done: Completed, emulated: bool) -> str | None:
         )
     if done.status == NOT_FOUND:
         return (
-            "an OpenCL plan needs glibc 2.17 or later, to load the driver with, and none is there. Use --backend cpu."
+            "an OpenCL plan loads the driver with glibc 2.17 or later, of the plan's own architecture, and none is "
+            "there. Deploy the model with --board auto, or use --backend cpu."
         )
     if done.status in (SIGNALLED + signal.SIGSEGV, SIGNALLED + signal.SIGABRT, SIGNALLED + signal.SIGBUS):
         return (

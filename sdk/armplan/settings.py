@@ -89,14 +89,14 @@ BOARD_KEYS = {
 }
 
 
-def load_settings(folder: Path = Path()) -> Settings:
+def load_settings(folder: Path | str = ".") -> Settings:
     """The folder's armplan.toml, or no settings where it has none. Paths in it are relative to the folder."""
-    file = folder / FILE_NAME
+    file = Path(folder, FILE_NAME)
     if not file.exists():
         return Settings()
     try:
         text = file.read_text(encoding="utf-8-sig")
-        return _settings(tomllib.loads(text), folder)
+        return _settings(tomllib.loads(text), file.parent)
     except UnicodeDecodeError:
         raise UsageError(f"{file} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
     except tomllib.TOMLDecodeError as error:
@@ -154,7 +154,7 @@ def _board_settings(name: str, table: dict[str, Any], folder: Path) -> BoardSett
         raise UsageError(f"[boards.{name}] has serial, and also a host or emulate = true. Keep one.")
     target = Target(
         serial=table.get("serial"),
-        baud=table.get("baud", Target.baud),
+        baud=table.get("baud"),
         host=table.get("host"),
         identity=_path(table["identity"], folder) if "identity" in table else None,
         accept_host_key=table.get("accept-host-key", False),

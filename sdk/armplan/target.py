@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from armplan_boards.cores import Core
+from armplan_boards import Board, Core
 from armplan_compiler.errors import UsageError
 
 from .listener import Listener
@@ -19,7 +19,7 @@ class Target:
     host: str | None = None
     """[user@]host[:port], or an alias from ~/.ssh/config."""
 
-    identity: Path | None = None
+    identity: Path | str | None = None
     accept_host_key: bool = False
     """Trust and record the key of a host that is new."""
 
@@ -30,7 +30,8 @@ class Target:
     serial: str | None = None
     """[user@]device, for the board's console."""
 
-    baud: int = 115200
+    baud: int | None = None
+    """By default, the one in the board's profile."""
 
     folder: str | None = None
     """Where on the board to keep models. By default ~/armplan, or the next place that programs can run from."""
@@ -56,12 +57,13 @@ class Target:
                 f"say where the {board_name} is: --host [user@]host[:port], --serial DEVICE, or --emulate to use QEMU"
             )
 
-    def connect(self, core: Core, listener: Listener) -> Transport:
+    def connect(self, core: Core, listener: Listener, usual_baud: int = Board.baud) -> Transport:
         if self.serial is not None:
-            return SerialTransport(self.serial, self.baud, self.timeout, listener)
+            return SerialTransport(self.serial, usual_baud if self.baud is None else self.baud, self.timeout, listener)
         if self.host is None:
             return EmulatedTransport(core) if self.emulate else LocalTransport()
         from .transports import ssh, ssh_config  # paramiko is slow to import
 
         trust = ssh_config.Trust(self.accept_host_key, self.replace_host_key, self.legacy_ssh)
-        return ssh.SshTransport(ssh_config.resolve(self.host, self.identity, trust), self.timeout, listener)
+        identity = None if self.identity is None else Path(self.identity).expanduser()
+        return ssh.SshTransport(ssh_config.resolve(self.host, identity, trust), self.timeout, listener)

@@ -77,3 +77,10 @@ def test_what_fits(large, found, threads, uploaded):
 def test_what_does_not_fit(large, found, threads, message):
     with pytest.raises(BoardError, match=message):
         check_memory(large, threads, found, {"weights.bin": 300 * MB})
+
+
+def test_the_gpu_has_its_own_copy_of_the_weights(large):
+    on_gpu = replace(large, backend="opencl")
+    check_memory(on_gpu, 1, system(512 * MB, 401 * MB), {})
+    with pytest.raises(BoardError, match=r"needs 700.0 MB.*300.0 MB of weights on the GPU"):
+        check_memory(on_gpu, 1, system(1024 * MB, 600 * MB, IN_RAM), {"weights.bin": 300 * MB})

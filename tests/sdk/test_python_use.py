@@ -87,6 +87,15 @@ def test_the_import_says_how_to_get_what_is_missing(module, bundle_for):
     assert f"armplan_runtime needs {module}" in done.stderr and "apt install python3-numpy" in done.stderr
 
 
+def test_paths_may_be_plain_strings(board, bundle_for, home):
+    shutil.copy(board.key, home / "key")
+    (home / "armplan.toml").write_text('data = "in.npz"')
+    target = armplan.Target(host=board.host, identity="~/key", accept_host_key=True)
+    armplan.Job(str(bundle_for(board.name)), target=target).run(DIGITS[3], save="out.npz")
+    assert read_arrays(home / "out.npz")["probabilities"].argmax() == 3
+    assert armplan.load_settings(str(home)).data == home / "in.npz"
+
+
 def test_a_remote_model_behaves_as_the_binding(board, target, bundle_for):
     here = armplan_runtime.Model(bundle_for("local"))
     with armplan.Job(bundle_for(board.name), target=target).load() as remote:

@@ -54,6 +54,15 @@ def test_from_photos_to_a_bundle_that_takes_one():
     assert "records other image options" in refusal(2, "inspect", "colours.armplan", "--mean", "1")
 
 
+def test_quantize_neither_ignores_a_flag_nor_replaces_its_data(pixels):
+    np.save("pixels.npy", pixels)
+    words = *QUANTIZE, "--calibration", "pixels.npy"
+    assert "records none" in sdk(*words, "--backend", "opencl").stderr
+    assert "cpu or opencl" in refusal(2, *words, "--backend", "gpu")
+    assert "only int8" in refusal(2, *words, "--quantize", "none")
+    assert "would be lost" in refusal(2, *words, "-o", "pixels.npy")
+
+
 def test_settings_supply_the_options():
     Path("armplan.toml").write_text(
         'model = "colours.onnx"\nquantize = "int8"\ncalibration = "photos"\nmean = [1, 2, 3]\nscale = "1/255"\n'
@@ -80,6 +89,7 @@ def test_eval_reads_each_kind_of_labels(pixels):
         return report("eval", "bundle", "--data", *words)["scores"][0]["top1"]
 
     assert top1("photos", "--classes", "classes.txt", "--limit", 6) == 1
+    assert armplan.evaluate(["bundle"], armplan.LabelledData("photos", "classes.txt", limit=3)).scores[0].top1 == 1
     assert top1("photos", "--limit", 6) == pytest.approx(1 / 3)  # sorted, only green keeps its number
     assert top1("list.csv", "--label-offset", -1) == 0.5
     assert "outside the model's classes" in refusal(2, "eval", "bundle", "--data", "test.npz", "--label-offset", 1)

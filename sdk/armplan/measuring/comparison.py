@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -94,13 +94,14 @@ def _result(file: str, saved: Mapping[str, Any]) -> Result:
         kind, ms, peak_bytes = "benchmark", float(latency["median_ms"]), int(latency["peak_bytes"] or 0) or None
         details |= {label: float(latency[key]) for key, label in TIMES.items()}
         details |= {f"median, --threads {one['threads']}": float(one["median_ms"]) for one in saved["sweep"]}
-    where, warnings = saved["conditions"], tuple(saved["warnings"])
-    conditions = Conditions(str(where["board"]), str(where["target"]), int(where["threads"]), bool(where["emulated"]))
-    if device := saved["conditions"].get("device"):
-        conditions = replace(conditions, device=OpenclDevice.of(device))
-    return Result(
-        file, kind, str(saved["model"]), int(saved["macs"]), conditions, ms, dict(details), peak_bytes, warnings
-    )
+    model, conditions, warnings = str(saved["model"]), _conditions(saved["conditions"]), tuple(saved["warnings"])
+    return Result(file, kind, model, int(saved["macs"]), conditions, ms, dict(details), peak_bytes, warnings)
+
+
+def _conditions(saved: Mapping[str, Any]) -> Conditions:
+    place = str(saved["board"]), str(saved["target"]), int(saved["threads"]), bool(saved["emulated"])
+    device = OpenclDevice.of(saved["device"]) if saved.get("device") else None
+    return Conditions(*place, str(saved.get("backend", "cpu")), device)
 
 
 def _warnings(results: Sequence[Result]) -> Iterator[str]:

@@ -33,10 +33,16 @@ class Stopwatch:
     model: str
     bundle: Bundle
     runner: Runner
-    conditions: Conditions
+    setting: Conditions
     listener: Listener
 
-    def latency(self, repeats: Repeats, threads: int) -> Latency:
+    @property
+    def conditions(self) -> Conditions:
+        """With the OpenCL device, once the runner has named it."""
+        return replace(self.setting, device=self.runner.watch.device)
+
+    def latency(self, repeats: Repeats, threads: int | None = None) -> Latency:
+        threads = threads or self.setting.threads
         self.listener.step(f"Timing {threads} thread{'s' * (threads > 1)}")
         return Latency.of(threads, self.runner.with_threads(threads).repeat("bench", **vars(repeats)))
 
@@ -66,5 +72,4 @@ class Stopwatch:
     def _since(self, before: Health) -> Measurement:
         after = self.runner.health()
         warnings = tuple(spoilers(before, after, self.conditions.threads))
-        conditions = replace(self.conditions, device=self.runner.watch.device)
-        return Measurement(self.model, self.bundle.macs, conditions, before, after, warnings)
+        return Measurement(self.model, self.bundle.macs, self.conditions, before, after, warnings)

@@ -3,16 +3,24 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .board_fit import core_name
-from .device import Findings
-from .fleet import Fleet
-from .probe import Python, System
-from .render import _table, as_text
-from .spelling import format_size
-from .storage import Storage, shown
-from .versions import Removal, Status, Version
+from armplan_boards import Board
+
+from ..board_fit import core_name
+from ..device import Findings
+from ..fleet import Fleet
+from ..probe import Python, System
+from ..spelling import format_size
+from ..storage import Storage, shown
+from ..versions import Removal, Status, Version
+from .text import as_text, table
 
 UNKNOWN = "unknown"
+
+
+@as_text.register(list)
+def _boards(boards: list[Board]) -> Iterable[str]:
+    rows = [(b.name, b.core.name, b.core.architecture, str(b.threads), b.description) for b in boards]
+    return table("<<<><", [("board", "core", "code", "threads", "description"), *rows])
 
 
 @as_text.register
@@ -32,7 +40,7 @@ def _findings(report: Findings) -> Iterable[str]:
         ("Python", _python(system.python)),
         ("OpenCL", ", ".join(system.opencl) or "none"),
     ]
-    yield from _table("<<", rows)
+    yield from table("<<", rows)
     if board := report.board:
         yield f"--board auto builds for {board.name}: {board.core.name}, --threads {board.threads}."
     else:
@@ -46,7 +54,7 @@ def _status(report: Status) -> Iterable[str]:
         rows.append((model.name, "current", *_version(model.current), shown(model.folder)))
         if model.previous:
             rows.append(("", "previous", *_version(model.previous), ""))
-    return _table("<<<<<<", rows) if report.models else [f"Nothing is deployed on {report.target}."]
+    return table("<<<<<<", rows) if report.models else [f"Nothing is deployed on {report.target}."]
 
 
 @as_text.register
