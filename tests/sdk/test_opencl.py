@@ -12,7 +12,7 @@ import pytest
 import armplan
 from armplan_boards import CORES
 from support.arm_root import arm_root
-from support.gcc import make
+from support.gcc import gcc, make
 from support.opencl_drivers import offering
 from support.sdk_command import DIGITS, SEVEN, refusal, report, sdk, with_wrong_answer
 from support.ssh_board import ssh_board
@@ -151,6 +151,17 @@ def test_a_kernel_that_does_not_build(bundle, cache, monkeypatch):
     assert "the kernel of 'conv1' failed to build on Oclgrind" in error and "missing_function" in error
 
 
+def test_a_kernel_that_the_gpu_abandons(bundle, cache, home, monkeypatch):
+    """No driver here can be made to fault, so Oclgrind gets a front that says so of every kernel."""
+    (home / "front.c").write_text("int clGetEventInfo(void *e, int w, long n, int *out) { *out = -5; return 0; }")
+    (home / "libOpenCL.so").symlink_to("/usr/lib/oclgrind/liboclgrind-rt.so")
+    words = ["-shared", "front.c", "-Wl,--no-as-needed", "libOpenCL.so", "-o", "libOpenCL.so.1"]
+    subprocess.check_call([gcc(CORES["portable"]), *words], cwd=home)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(home))
+    error = refusal(4, "run", bundle, "--data", SEVEN)
+    assert "could not finish the kernel of" in error and "OpenCL error -5" in error
+
+
 @pytest.mark.parametrize(("board", "cause"), [("zynqmp", "Mali-400 has no OpenCL"), ("zynq", "has no GPU")])
 def test_boards_without_opencl(board, cause):
     assert cause in refusal(4, "compile", DIGITS, "--board", board, "--backend", "opencl", "-o", "bundle")
@@ -186,10 +197,11 @@ model, inputs = Model(sys.argv[1]), dict(np.load(sys.argv[2]))
 print(model.device, model.run(inputs)["probabilities"].argmax(), model.profile(inputs)[2]["backend"], flush=True)
 if os.fork():
     sys.exit(os.wait()[1])
-try:
-    model.run(inputs)
-except BundleError as error:
-    print(error, flush=True)
+for attempt in lambda: model.run(inputs), lambda: Model(sys.argv[1]):
+    try:
+        attempt()
+    except BundleError as error:
+        print(error, flush=True)
 os._exit(0)
 """
 
@@ -197,7 +209,7 @@ os._exit(0)
 def test_python_calls_it_and_is_told_after_a_fork(bundle, cache):
     lines = subprocess.check_output([sys.executable, "-c", CALL_AND_FORK, bundle, SEVEN], text=True).splitlines()
     assert lines[0] == "Oclgrind Simulator 7 opencl"
-    assert "does not survive fork" in lines[1]
+    assert ["does not survive fork" in line for line in lines[1:]] == [True, True]
 
 
 def test_a_customer_rebuilds_it(bundle, cache, home):

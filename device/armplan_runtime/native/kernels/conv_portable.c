@@ -94,7 +94,8 @@ INLINE void convolve_tile(const ap_portable_conv_layer *layer, const ap_call *ca
             else add_depthwise_tap(&total, pixels, weights, lanes, integer);
         }
     const int32_t *multipliers = (const int32_t *)ap_constants(call, layer->multipliers) + block * LANES;
-    const int32_t *leaks = layer->leaks ? (const int32_t *)ap_constants(call, layer->leaks) + block * LANES : multipliers;
+    const int32_t *leaks =
+        layer->leaks ? (const int32_t *)ap_constants(call, layer->leaks) + block * LANES : multipliers;
     const tile done = total;
     for (int p = 0; p < count; p++) {
         void *output = (uint8_t *)ap_pixel(&call->output, row, column + p) + (group * layer->outputs + first) * element;

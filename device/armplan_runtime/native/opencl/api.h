@@ -26,6 +26,7 @@ enum {
     CL_PROGRAM_BINARIES = 0x1166,
     CL_PROGRAM_BUILD_LOG = 0x1183,
     CL_KERNEL_WORK_GROUP_SIZE = 0x11B0,
+    CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
     CL_PROFILING_COMMAND_START = 0x1282,
     CL_PROFILING_COMMAND_END = 0x1283,
 };
@@ -56,6 +57,7 @@ enum {
       const size_t *, CL_EVENTS) \
     X(void *, EnqueueMapBuffer, cl_command_queue, cl_mem, uint32_t, uint64_t, size_t, size_t, CL_EVENTS, int32_t *) \
     X(int32_t, EnqueueUnmapMemObject, cl_command_queue, cl_mem, void *, CL_EVENTS) \
+    X(int32_t, GetEventInfo, cl_event, CL_QUERY) \
     X(int32_t, GetEventProfilingInfo, cl_event, CL_QUERY) \
     X(int32_t, Flush, cl_command_queue) \
     X(int32_t, Finish, cl_command_queue) \

@@ -37,7 +37,8 @@ void ap_find_cache(ap_session *session) {
 
 void ap_cache_path(const ap_session *session, uint64_t key, const char *suffix, char path[AP_PATH_BYTES]) {
     *path = 0;
-    if (*session->cache_folder) snprintf(path, AP_PATH_BYTES, "%.4032s%016" PRIx64 ".%s", session->cache_folder, key, suffix);
+    if (*session->cache_folder)
+        snprintf(path, AP_PATH_BYTES, "%.4032s%016" PRIx64 ".%s", session->cache_folder, key, suffix);
 }
 
 void *ap_read_cached(const char *path, size_t *size) {
@@ -45,7 +46,8 @@ void *ap_read_cached(const char *path, size_t *size) {
     if (!file) return NULL;
     struct stat about;
     uint64_t hash;
-    bool has_hash = !fstat(fileno(file), &about) && about.st_size > (off_t)sizeof hash && fread(&hash, sizeof hash, 1, file);
+    bool has_hash =
+        !fstat(fileno(file), &about) && about.st_size > (off_t)sizeof hash && fread(&hash, sizeof hash, 1, file);
     void *data = has_hash ? malloc(*size = (size_t)about.st_size - sizeof hash) : NULL;
     bool whole = data && fread(data, *size, 1, file) && hash == ap_hash(AP_EMPTY_HASH, data, *size);
     fclose(file);

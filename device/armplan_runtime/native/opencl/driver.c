@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,8 @@
 static const char *const LIBRARIES[] = {"libOpenCL.so.1", "libOpenCL.so", "libmali.so.1",
                                         "libmali.so",     "libMali.so",   "libGLES_mali.so"};
 static const char *const DEVICE_FILES[] = {"/dev/mali0", "/dev/dri/renderD128", "/dev/dri/renderD129"};
+
+static _Atomic(pid_t) opener; /* the process that opened the driver, or 0 */
 
 typedef struct {
     const char *library; /* the first with OpenCL in it */
@@ -92,9 +95,10 @@ static bool read_extensions(ap_session *session) {
     char *extensions = calloc(size + 1, 1);
     if (!extensions) return ap_fail(session, AP_OUT_OF_MEMORY, "no memory");
     session->cl.GetDeviceInfo(session->device, CL_DEVICE_EXTENSIONS, size, extensions, NULL);
+    ap_device *device = &session->gpu.device;
     session->has_dot_accumulate = has_word(extensions, "cl_arm_integer_dot_product_accumulate_int8");
-    session->gpu.device.has_dot = session->has_dot_accumulate || has_word(extensions, "cl_arm_integer_dot_product_int8");
-    session->gpu.device.has_fp16 = has_word(extensions, "cl_khr_fp16");
+    device->has_dot = session->has_dot_accumulate || has_word(extensions, "cl_arm_integer_dot_product_int8");
+    device->has_fp16 = has_word(extensions, "cl_khr_fp16");
     free(extensions);
     return true;
 }
@@ -112,8 +116,18 @@ static bool describe(ap_session *session) {
     return ap_succeeded(session, error, "describe itself", NULL) && read_extensions(session);
 }
 
+bool ap_is_forked(void) { return opener && opener != getpid(); }
+
+bool ap_require_unforked(ap_session *session) {
+    return !ap_is_forked() ||
+           ap_fail(session, AP_GPU_FAILED,
+                   "an OpenCL driver does not survive fork, and this process's parent had opened it. Fork before any "
+                   "model is opened, or start a new program, as multiprocessing's \"spawn\" does");
+}
+
 bool ap_connect(ap_session *session) {
-    if (!choose_device(session) || !describe(session)) return false;
+    if (!ap_require_unforked(session) || !choose_device(session) || !describe(session)) return false;
+    opener = getpid();
     const cl_functions *cl = &session->cl;
     intptr_t properties[] = {CL_CONTEXT_PLATFORM, (intptr_t)session->platform, 0};
     int32_t error;

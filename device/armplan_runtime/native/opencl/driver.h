@@ -8,4 +8,8 @@
 bool ap_connect(ap_session *session);
 void ap_disconnect(ap_session *session);
 
+/* Whether the driver was opened before a fork. Its threads are then gone, and any call may wait for ever. */
+bool ap_is_forked(void);
+bool ap_require_unforked(ap_session *session);
+
 #endif

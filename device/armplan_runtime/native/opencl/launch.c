@@ -4,16 +4,22 @@
 
 #include "program.h"
 
+/* A kernel takes its output, its inputs, and then its constants. */
+static ap_operand operand_of(const ap_step *step, int32_t index) {
+    if (index == 0) return step->output;
+    if (index <= step->input_count) return step->inputs[index - 1];
+    return (ap_operand){.region = AP_WEIGHTS, .offset = ap_layer_of(step)->constants[index - 1 - step->input_count]};
+}
+
 static bool bind(ap_session *session, const ap_step *step, cl_kernel kernel) {
     const ap_opencl_layer *layer = ap_layer_of(step);
     int32_t error = 0;
     for (int32_t i = 0; !error && i < 1 + step->input_count + layer->constant_count; i++) {
-        ap_operand operand = i == 0                   ? step->output
-                             : i <= step->input_count ? step->inputs[i - 1]
-                                                      : (ap_operand){AP_WEIGHTS, layer->constants[i - 1 - step->input_count], 0, 0};
+        ap_operand operand = operand_of(step, i);
+        uint32_t argument = 2 * (uint32_t)i;
         cl_mem buffer = operand.region == AP_WEIGHTS ? session->weights : session->arena;
-        error = session->cl.SetKernelArg(kernel, 2 * (uint32_t)i, sizeof buffer, &buffer);
-        if (!error) error = session->cl.SetKernelArg(kernel, 2 * (uint32_t)i + 1, sizeof operand.offset, &operand.offset);
+        error = session->cl.SetKernelArg(kernel, argument, sizeof buffer, &buffer);
+        if (!error) error = session->cl.SetKernelArg(kernel, argument + 1, sizeof operand.offset, &operand.offset);
     }
     return ap_succeeded(session, error, "take the operands of", step);
 }
@@ -58,16 +64,26 @@ bool ap_shape_groups(ap_session *session, const ap_step *step, ap_launch *launch
 
 int32_t ap_start(ap_session *session, ap_launch *launch, bool timed) {
     return session->cl.EnqueueNDRangeKernel(timed ? session->timed_queue : session->queue, launch->kernel, 3, NULL,
-                                            launch->global, launch->local, 0, NULL, timed ? &launch->event : NULL);
+                                            launch->global, launch->local, 0, NULL, &launch->event);
 }
 
-uint64_t ap_elapsed(ap_session *session, ap_launch *launch) {
+static uint64_t elapsed(ap_session *session, ap_launch *launch) {
     uint64_t start = 0, end = 0;
     int32_t error = session->cl.GetEventProfilingInfo(launch->event, CL_PROFILING_COMMAND_START, 8, &start, NULL);
     if (!error) error = session->cl.GetEventProfilingInfo(launch->event, CL_PROFILING_COMMAND_END, 8, &end, NULL);
+    return ap_succeeded(session, error, "time a kernel", NULL) && end > start ? end - start : 0;
+}
+
+/* clFinish succeeds even where a kernel was stopped by a fault or a watchdog. Only the kernel's event tells. */
+bool ap_conclude(ap_session *session, const ap_step *step, ap_launch *launch, bool timed) {
+    int32_t outcome = 0;
+    int32_t error =
+        session->cl.GetEventInfo(launch->event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof outcome, &outcome, NULL);
+    if (ap_succeeded(session, error ? error : ap_min(outcome, 0), "finish the kernel of", step) && timed)
+        launch->nanoseconds = elapsed(session, launch);
     session->cl.ReleaseEvent(launch->event);
     launch->event = NULL;
-    return ap_succeeded(session, error, "time a kernel", NULL) && end > start ? end - start : 0;
+    return session->status == AP_OK;
 }
 
 void ap_release(ap_session *session, ap_launch *launch) {

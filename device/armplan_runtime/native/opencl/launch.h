@@ -10,11 +10,11 @@ bool ap_prepare(ap_session *session, const ap_step *step, ap_launch *launch);
 /* After a change to the choice's group. */
 bool ap_shape_groups(ap_session *session, const ap_step *step, ap_launch *launch);
 
-/* With `timed`, on the timed queue, and leaves an event in the launch. Returns OpenCL's error. */
+/* Leaves an event in the launch. With `timed`, on the timed queue. Returns OpenCL's error. */
 int32_t ap_start(ap_session *session, ap_launch *launch, bool timed);
 
-/* The GPU's own time for a timed launch that has finished. Releases the event. */
-uint64_t ap_elapsed(ap_session *session, ap_launch *launch);
+/* Whether all went well, once the queue has finished. Releases the event and, with `timed`, keeps the GPU's time. */
+bool ap_conclude(ap_session *session, const ap_step *step, ap_launch *launch, bool timed);
 
 void ap_release(ap_session *session, ap_launch *launch);
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "cache.h"
 #include "driver.h"
@@ -62,14 +61,14 @@ static ap_status open_gpu(const ap_plan *plan, const uint8_t *weights, ap_gpu **
     ap_session *session = calloc(1, sizeof *session + (size_t)plan->step_count * sizeof(ap_launch));
     if (!session) return AP_OUT_OF_MEMORY;
     *gpu = &session->gpu;
-    session->plan = plan, session->process = getpid();
+    session->plan = plan;
     if (ap_connect(session) && allocate(session, weights)) prepare_launches(session);
     return session->status;
 }
 
 static void close_gpu(ap_gpu *gpu) {
     ap_session *session = (ap_session *)gpu;
-    if (session->process == getpid()) {
+    if (!ap_is_forked()) {
         for (int32_t i = 0; i < session->plan->step_count; i++) ap_release(session, &session->launches[i]);
         if (session->arena) session->cl.ReleaseMemObject(session->arena);
         if (session->weights) session->cl.ReleaseMemObject(session->weights);
@@ -81,8 +80,7 @@ static void close_gpu(ap_gpu *gpu) {
 static ap_status begin_run(ap_gpu *gpu) {
     ap_session *session = (ap_session *)gpu;
     session->status = AP_OK, session->unflushed = 0;
-    if (session->process != getpid())
-        ap_fail(session, AP_GPU_FAILED, "an OpenCL driver does not survive fork. Open the model in this process");
+    ap_require_unforked(session);
     return session->status;
 }
 
@@ -119,10 +117,11 @@ static ap_status end_run(ap_gpu *gpu, uint64_t *layer_nanoseconds) {
     ap_session *session = (ap_session *)gpu;
     cl_command_queue queue = layer_nanoseconds ? session->timed_queue : session->queue;
     ap_succeeded(session, session->cl.Finish(queue), "finish its kernels", NULL);
-    for (int32_t i = 0; layer_nanoseconds && i < session->plan->step_count; i++) {
+    for (int32_t i = 0; i < session->plan->step_count; i++) {
+        const ap_step *step = &session->plan->steps[i];
         ap_launch *launch = &session->launches[i];
-        if (ap_layer_of(&session->plan->steps[i]))
-            layer_nanoseconds[i] = launch->event ? ap_elapsed(session, launch) : launch->nanoseconds;
+        if (launch->event) ap_conclude(session, step, launch, layer_nanoseconds);
+        if (layer_nanoseconds && ap_layer_of(step)) layer_nanoseconds[i] = launch->nanoseconds;
     }
     return session->status;
 }

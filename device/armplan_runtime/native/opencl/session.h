@@ -21,15 +21,14 @@ typedef struct {
     cl_program program;
     cl_kernel kernel;
     size_t global[3], local[3];
-    cl_event event;       /* while profiling */
-    uint64_t nanoseconds; /* of an upload or download, likewise */
+    cl_event event;       /* from the kernel's start until it is concluded */
+    uint64_t nanoseconds; /* of the latest timed run */
 } ap_launch;
 
 typedef struct {
     ap_gpu gpu; /* first, so that a pointer to it is one to the session */
     ap_status status;
     const ap_plan *plan;
-    int32_t process;
 
     cl_functions cl;
     cl_platform_id platform;

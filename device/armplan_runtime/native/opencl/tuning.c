@@ -40,13 +40,13 @@ void ap_load_tuning(ap_session *session) {
 }
 
 /* The shortest of a few runs, or UINT64_MAX if the device refuses them. */
-static uint64_t time_of(ap_session *session, ap_launch *launch) {
+static uint64_t time_of(ap_session *session, const ap_step *step, ap_launch *launch) {
     uint64_t shortest = UINT64_MAX;
     for (int i = 0; i < TIMINGS; i++) {
         if (ap_start(session, launch, true)) return UINT64_MAX;
-        if (!ap_succeeded(session, session->cl.Finish(session->timed_queue), "run a kernel", NULL)) return UINT64_MAX;
-        uint64_t time = ap_elapsed(session, launch);
-        if (time < shortest) shortest = time;
+        ap_succeeded(session, session->cl.Finish(session->timed_queue), "run the kernel of", step);
+        if (!ap_conclude(session, step, launch, true)) return UINT64_MAX;
+        if (launch->nanoseconds < shortest) shortest = launch->nanoseconds;
     }
     return shortest;
 }
@@ -55,13 +55,14 @@ typedef struct {
     ap_session *session;
     const ap_step *step;
     ap_launch *best;
-    uint64_t best_time, deadline;
+    uint64_t best_time;
+    double deadline; /* in nanoseconds; it may be infinite */
 } contest;
 
-static bool is_open(const contest *c) { return c->session->status == AP_OK && ap_nanoseconds() < c->deadline; }
+static bool is_open(const contest *c) { return c->session->status == AP_OK && (double)ap_nanoseconds() < c->deadline; }
 
 static bool wins(contest *c, ap_launch *challenger) {
-    uint64_t time = time_of(c->session, challenger);
+    uint64_t time = time_of(c->session, c->step, challenger);
     if ((double)time >= (1 - NOISE) * (double)c->best_time) return false;
     ap_launch beaten = *c->best;
     *c->best = *challenger, *challenger = beaten, c->best_time = time;
@@ -89,7 +90,8 @@ static void try_group(contest *c, uint16_t width, uint16_t size) {
 static void tune_step(contest *c) {
     for (uint16_t blocking = 0; blocking < ap_layer_of(c->step)->blocking_count; blocking++) try_blocking(c, blocking);
     for (uint16_t width = 1; width <= WIDEST_GROUP; width *= 2) try_group(c, width, c->best->choice.group_size);
-    for (uint16_t size = SMALLEST_GROUP; size <= LARGEST_GROUP; size *= 2) try_group(c, c->best->choice.group_width, size);
+    for (uint16_t size = SMALLEST_GROUP; size <= LARGEST_GROUP; size *= 2)
+        try_group(c, c->best->choice.group_width, size);
 }
 
 /* Gives the step's choice to all others that have its program. */
@@ -107,20 +109,24 @@ static void spread(ap_session *session, const ap_step *tuned) {
 }
 
 /* The slowest first, so that a search that runs out of time has spent it well. */
-static void tune_programs(ap_session *session, uint64_t deadline, uint64_t *totals) {
+static void tune_programs(ap_session *session, double deadline, double *totals) {
     const ap_plan *plan = session->plan;
     ap_device *device = &session->gpu.device;
     device->programs_tuned = 0;
-    for (int32_t i = 0; i < plan->step_count; i++)
-        if (ap_launches_kernel(&plan->steps[i]))
-            totals[ap_first_like(plan, &plan->steps[i]) - plan->steps] += time_of(session, &session->launches[i]) | 1;
+    for (int32_t i = 0; i < plan->step_count; i++) {
+        const ap_step *step = &plan->steps[i];
+        if (!ap_launches_kernel(step)) continue;
+        /* A total of 0 means that there is nothing to tune. */
+        totals[ap_first_like(plan, step) - plan->steps] += 1 + (double)time_of(session, step, &session->launches[i]);
+    }
     while (device->programs_tuned < device->program_count) {
         int32_t slowest = 0;
         for (int32_t i = 1; i < plan->step_count; i++) slowest = totals[i] > totals[slowest] ? i : slowest;
+        const ap_step *step = &plan->steps[slowest];
         ap_launch *launch = &session->launches[slowest];
-        contest c = {session, &plan->steps[slowest], launch, time_of(session, launch), deadline};
+        contest c = {session, step, launch, time_of(session, step, launch), deadline};
         tune_step(&c);
-        spread(session, c.step);
+        spread(session, step);
         if (!is_open(&c)) return;
         totals[slowest] = 0, device->programs_tuned++;
     }
@@ -128,10 +134,10 @@ static void tune_programs(ap_session *session, uint64_t deadline, uint64_t *tota
 
 void ap_search_tuning(ap_session *session, double seconds, const char *path) {
     size_t count = (size_t)session->plan->step_count;
-    uint64_t *totals = calloc(count + 1, sizeof *totals);
+    double *totals = calloc(count + 1, sizeof *totals);
     ap_choice *choices = calloc(count + 1, sizeof *choices);
     if (totals && choices) {
-        tune_programs(session, ap_nanoseconds() + (uint64_t)(seconds * 1e9), totals);
+        tune_programs(session, (double)ap_nanoseconds() + seconds * 1e9, totals);
         for (size_t i = 0; i < count; i++) choices[i] = session->launches[i].choice;
         if (session->status == AP_OK && !ap_write_cached(path, choices, count * sizeof *choices))
             ap_fail(session, AP_GPU_FAILED, "cannot store the tuning as %s: %s. Make that folder writable", path,
