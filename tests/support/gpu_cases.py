@@ -3,7 +3,7 @@
 import numpy as np
 
 from armplan_compiler import build, ops, reference
-from armplan_compiler.graph import FLOAT32, INT8, INT64, Graph, Quantization, apply, placeholder
+from armplan_compiler.graph import BOOL, FLOAT32, INT8, INT64, Graph, Quantization, apply, placeholder
 from armplan_compiler.ops.rounding import Rescale
 from support.convolutions import float_conv, int_conv, window
 from support.kernel_cases import SPECIAL_FLOATS, Cases
@@ -76,6 +76,10 @@ def elementwise():
     cases.check(ops.Quantize(Quantization(0.03, 5)), cases.given(SPECIAL_FLOATS, FLOAT32))
     cases.check(ops.Cast(np.dtype("int16")), cases.given(SPECIAL_FLOATS, FLOAT32))
     cases.check(ops.Cast(FLOAT32), apply(ops.Cast(np.dtype("float16")), cases.any((9,))))
+    # As on the CPU, any byte but 0 is true.
+    flags = [cases.given(np.array(row, np.uint8).view(BOOL)) for row in ([0, 0, 1, 2, 255], [0, 4, 2, 0, 1])]
+    logic = [build.unary("not", flags[0]), *(build.binary(name, *flags) for name in ("and", "or", "xor"))]
+    cases.check(ops.Concat(0), *(apply(ops.Cast(INT8), flag) for flag in (flags[0], *logic)))
     summed = apply(ops.IntAdd((3, -100), (21000, -9000), 15, -7, -120, 110), levels, cases.any((7,), INT8))
     scaled = apply(ops.IntMul((2, -3), Rescale.by(1.7, -5)), summed, cases.any((1, 3, 1, 1), INT8))
     cases.check_between(ops.Lookup(cases.array(256, "uint8")), scaled)

@@ -63,7 +63,10 @@ def has_expression(node: Node) -> bool:
 
 def expression(node: Node, inputs: Sequence[str], name_of: Namer) -> str | None:
     """`inputs` are variables. None if the GPU does not have the operator."""
-    x, dtype = inputs[0], node.inputs[0].dtype
+    dtype = node.inputs[0].dtype
+    if dtype == BOOL and isinstance(node.op, ops.Unary | ops.Binary | ops.Cast):
+        inputs = [f"min({flag}, (int4)1)" for flag in inputs]  # any byte but 0 is true
+    x = inputs[0]
     match node.op:
         case ops.Unary(function) | ops.Binary(function):
             form = (ON_FLOATS if dtype.kind == "f" else FUNCTIONS.get(dtype, ON_INTEGERS)).get(function)
