@@ -15,6 +15,9 @@ from ..native import OPENCL, OPENCL_HEADER, PACKAGE
 ENOUGH_WORK_ITEMS = 256
 """One Mali core's worth of threads. A blocking that leaves fewer is not the default."""
 
+ROOM = {"sources": 4, "constants": 20, "blockings": 8}
+"""The lengths of the struct's arrays. C compilers drop what does not fit, with only a warning."""
+
 
 class Blocking(NamedTuple):
     pixels: int
@@ -70,6 +73,8 @@ class Launch:
             "blockings": blockings,
             "blocking_count": len(blockings),
         }
+        counts = {"sources": len(sources), "constants": len(self.constants), "blockings": len(blockings)}
+        assert all(counts[name] <= ROOM[name] for name in ROOM), f"{node} has too many of {counts}"
         return device_call(node, kernel, fields)
 
 

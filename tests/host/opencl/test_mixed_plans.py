@@ -1,5 +1,6 @@
 """Where layers run, what is fused, and how often tensors cross."""
 
+import re
 from itertools import groupby, product
 
 import numpy as np
@@ -7,11 +8,14 @@ import pytest
 
 from armplan_boards import CORES
 from armplan_compiler import build, ops, reference
-from armplan_compiler.graph import Graph, apply, placeholder
+from armplan_compiler.graph import INT8, Graph, apply, placeholder
+from armplan_compiler.native import PACKAGE
+from armplan_compiler.opencl.fusion import LONGEST_CHAIN
 from armplan_compiler.opencl.kernels import has_kernel
+from armplan_compiler.opencl.launch import ROOM
 from armplan_compiler.opencl.placement import place
 from armplan_compiler.opencl.planner import make_opencl_plan, mixed_graph
-from support.convolutions import float_conv, window
+from support.convolutions import float_conv, int_conv, window
 from support.random_batches import Batch
 from support.random_graphs import random_graph
 
@@ -45,6 +49,17 @@ def test_elementwise_layers_join_the_kernel_before_them():
         ("opencl", "Conv 1x1 + silu + add + Clip"),
         ("cpu", DOWN),
     ]
+
+
+def test_the_longest_chain_fits_the_runtimes_arrays():
+    header = (PACKAGE / "native/opencl/opencl.h").read_text()
+    assert {name: int(re.search(rf"{name}\[(\d+)\]", header)[1]) for name in ROOM} == ROOM
+    rng, x = np.random.default_rng(0), placeholder("x", X.shape, INT8)
+    y = int_conv(rng, x, 8, window(), limits=(-150, 105))
+    for _ in range(2 * LONGEST_CHAIN - 1):
+        y = apply(ops.Lookup(rng.integers(-128, 128, 256, INT8)), y)
+    plan = make_opencl_plan(Graph({"x": x}, {"y": y}), CORES["cortex-a72"])
+    assert [layer.kind.count("+") + 1 for layer in plan.layers[1:-1]] == [LONGEST_CHAIN] * 2
 
 
 def test_a_tensor_that_others_read_is_not_fused_away():
