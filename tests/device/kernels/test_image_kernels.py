@@ -141,6 +141,8 @@ def test_softmax_and_normalization(core):
             powers = np.rint(np.exp(-step * np.arange(256)) * top).astype(np.uint32)
             cases.check(ops.IntSoftmax(powers, 256, -128), cases.any(shape, INT8))
             cases.check(ops.IntSoftmax(powers, 20000, 3), cases.any(shape, INT8))
+    huge = cases.random.uniform(-1, 1, (4, 21)) * [[1e19], [1e30], [3e38], [1]]
+    cases.check(ops.Normalize(1e-5), cases.given(huge, "float32"), **CLOSE)
     extremes = [[1e30, -1e30, 0], [-np.inf, 3, 2], [np.inf, 0, 1], [np.nan, 0, 1], [-np.inf] * 3, [-900, -901, -1e3]]
     cases.check(ops.Softmax(1), cases.given(extremes, "float32"), rtol=1e-6, atol=1e-37)
     cases.run(core)

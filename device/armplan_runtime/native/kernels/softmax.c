@@ -79,17 +79,26 @@ void ap_int_softmax(const void *layer, const ap_call *call) {
 
 AP_TEMPLATE f32x4 squared_distance(f32x4 x, f32x4 origin) { return (x - origin) * (x - origin); }
 
-/* Distances are first taken from one element, so that a large common offset costs no precision. */
+/* Distances are first taken from one element, so that a large common offset costs no precision.
+ * Returns the variance. */
+static float normalize_line(float *out, const float *in, int32_t length, float epsilon) {
+    const float share = 1.0f / (float)length;
+    map_floats(out, in, length, shift_and_scale, splat(in[0]), splat(1));
+    const f32x4 mean = fold(out, length, add_f32, splat(0)) * share;
+    const float variance = fold_terms(out, length, squared_distance, mean, add_f32, splat(0))[0] * share;
+    map_floats(out, out, length, shift_and_scale, mean, splat(1 / sqrtf(variance + epsilon)));
+    return variance;
+}
+
 void ap_normalize(const void *layer, const ap_call *call) {
     const ap_normalize_layer *normalize = layer;
     const int32_t length = normalize->length;
-    const float share = 1.0f / (float)length;
     const float *in = (const float *)call->inputs->data + (ptrdiff_t)call->begin * length;
     float *out = (float *)call->output.data + (ptrdiff_t)call->begin * length;
     for (int32_t left = call->end - call->begin; left; left--, in += length, out += length) {
-        map_floats(out, in, length, shift_and_scale, splat(in[0]), splat(1));
-        const f32x4 mean = fold(out, length, add_f32, splat(0)) * share;
-        const float variance = fold_terms(out, length, squared_distance, mean, add_f32, splat(0))[0] * share;
-        map_floats(out, out, length, shift_and_scale, mean, splat(1 / sqrtf(variance + normalize->epsilon)));
+        if (isfinite(normalize_line(out, in, length, normalize->epsilon))) continue;
+        /* The squares overflowed. Scaled down, no floats' do, and the result is the same. */
+        map_floats(out, in, length, shift_and_scale, splat(0), splat(0x1p-81f));
+        normalize_line(out, out, length, 0);
     }
 }
