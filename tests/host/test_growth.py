@@ -41,6 +41,15 @@ def nested_concats(count):
     return lay_out
 
 
+def one_tensor_repeated(count):
+    graph = Graph({"x": X}, {"y": build.concat(activations(1) * count, 3)})
+
+    def assign():
+        assert len(assign_storage(graph, CORES["portable"]).steps) == count
+
+    return assign
+
+
 def stacked_and_unstacked(count):
     parts = activations(count)
     stack = build.concat(parts, 0)
@@ -83,7 +92,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("prepare", [nested_concats, stacked_and_unstacked, many_outputs])
+@pytest.mark.parametrize("prepare", [nested_concats, one_tensor_repeated, stacked_and_unstacked, many_outputs])
 def test_four_times_the_layers_are_four_times_the_work(prepare):
     prepare(2)()  # what happens once in a process does not count
     assert lines_run(prepare(400)) < 4.4 * lines_run(prepare(100))

@@ -6,7 +6,7 @@ an earlier demand is met by a copy.
 """
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +26,9 @@ Chooser: TypeAlias = Callable[[Node, Core], Kernel]
 
 NARROWEST_VIEW_BYTES = 8
 """Kernels crawl over strided pixels smaller than this, so gathering them first is faster."""
+
+COPIES_OFFERED = 8
+"""Only a tensor's latest copies are offered to a demand, since concatenations can use up thousands."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ class _Storage:
         self.core, self.choose = core, choose
         self.steps: list[Step] = []
         self.tensors: dict[Node, Tensor] = {}
-        self.copies: dict[Tensor, list[Tensor]] = defaultdict(list)
+        self.copies: dict[Tensor, deque[Tensor]] = defaultdict(lambda: deque(maxlen=COPIES_OFFERED))
 
     def add(self, node: Node) -> None:
         self.tensors[node] = self._without_step(node) or self._computed(node)
