@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from armplan_boards.cores import Core, Tuning
 
 from ..ops.spatial import Filter
+from .assembly.pipelines import PIPELINES
 from .storage import Step
 
 
@@ -20,12 +21,15 @@ class Rates:
     cycles_per_missed_byte: float
 
 
+_PEAK_MACS: dict[Tuning, tuple[int, int]] = {
+    "a9": (4, 2),
+    "a53": (4, 4),
+    "a55": (16, 4),
+    "a72": (8, 4),
+    "a76": (32, 8),
+}
 RATES: dict[Tuning, Rates] = {
-    "a9": Rates(4, 2, 1.7),
-    "a53": Rates(4, 4, 0.55),
-    "a55": Rates(16, 4, 0.55),
-    "a72": Rates(8, 4, 0.5),
-    "a76": Rates(32, 8, 0.15),
+    **{tuning: Rates(*macs, PIPELINES[tuning].miss_cycles_per_byte) for tuning, macs in _PEAK_MACS.items()},
     "portable": Rates(16, 8, 0.2),
 }
 
