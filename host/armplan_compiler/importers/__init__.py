@@ -18,7 +18,8 @@ from ..model_file import is_model_file, read_model
 from .boundary import build_graph
 from .diagnosis import Diagnosis
 from .formats import load, recognise
-from .source import MALFORMED, ImportOptions, ModelFile, Source
+from .operations import MALFORMED
+from .source import ImportOptions, ModelFile, Source
 from .walker import PastLimit
 
 __all__ = ["Diagnosis", "ImportOptions", "import_model"]

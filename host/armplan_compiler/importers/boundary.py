@@ -10,9 +10,9 @@ import numpy as np
 from .. import limits
 from ..errors import ModelError, UsageError
 from ..graph import FLOAT32, Array, Graph, Node, Shape, constant, in_order, named, placeholder
-from .diagnosis import Blocked, Diagnosis, Obstacle
-from .operators import DEAD
+from .diagnosis import Diagnosis
 from .source import Declared, ImportOptions, Source
+from .values import DEAD, Blocked, Obstacle
 from .walker import PastLimit, Scope
 
 LISTED_NAMES = 20
@@ -22,7 +22,7 @@ def build_graph(source: Source, options: ImportOptions, label: str) -> Graph:
     _check_names(source, options)
     notices = list(source.notices)
     inputs, pinned = _given_tensors(source, options)
-    scope = Scope(source.body, source.operators, _by_tensor(source, inputs | pinned))
+    scope = Scope(source.body, source.operators.table, _by_tensor(source, inputs | pinned))
     names = list(options.outputs or source.body.outputs)
     if not names:
         names = [_infer_output(source, scope, label)]
@@ -88,7 +88,7 @@ def _given_tensors(
     def describe(name: str) -> Declared:
         """What is cut away spends nothing of the model's budget."""
         with limits.budget(), suppress(PastLimit):
-            if isinstance(value := Scope(source.body, source.operators, given).build(source.tensor(name)), Node):
+            if isinstance(value := Scope(source.body, source.operators.table, given).build(source.tensor(name)), Node):
                 return Declared(value.dtype, value.shape)
         return _declared(source, name)
 

@@ -5,7 +5,8 @@ from importlib import import_module
 from typing import Any
 
 from .formats import SIGNATURES
-from .operators import Operator, Operators
+from .operators import Operators
+from .walker import Operator
 
 INTRODUCTION = """# Operators
 

@@ -4,31 +4,11 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar
 
 from ..errors import ModelError
 from ..graph import Constant, Input, Node
 from .source import Declared, Source
-
-
-@dataclass(frozen=True)
-class Obstacle:
-    kind: str
-    node: str
-    reason: str
-
-    UNSUPPORTED: ClassVar[str] = "the operator is not supported"
-
-
-@dataclass(frozen=True, eq=False)
-class Blocked:
-    """A tensor that cannot be built, for a reason of its own or because of its inputs."""
-
-    obstacle: Obstacle | None
-    causes: Sequence[Blocked] = ()
-    sound_inputs: Mapping[str, Node] = field(default_factory=dict)
-    outputs: Sequence[str] = ()
+from .values import Blocked, Obstacle
 
 
 class Diagnosis(ModelError):

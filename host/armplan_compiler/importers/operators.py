@@ -12,30 +12,15 @@ abandoned whenever it asks for something that is not built yet, and is later cal
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from enum import Enum
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
 
 from ..build import known
 from ..errors import ModelError
 from ..graph import Array, Node
-from .diagnosis import Blocked
-from .source import Body, Detail, Operation
-
-if TYPE_CHECKING:
-    from .walker import Scope
-
-
-class Dead(Enum):
-    """The value on the side of a Switch that is not taken. All that reads it is dead too."""
-
-    DEAD = 0
-
-
-DEAD = Dead.DEAD
-Results: TypeAlias = Node | Sequence[Node | Dead | Blocked | None]
-"""By output position. Outputs that are None, or past the end, are an error only if something needs them."""
+from .operations import Body, Detail, Operation
+from .values import Results
+from .walker import Operator, Scope
 
 
 class Call(Generic[Detail]):
@@ -75,10 +60,6 @@ class Call(Generic[Detail]):
         """For lazy functions that take several operations as one. A tensor that the user cut or pinned has none."""
         return self._scope.producer(tensor)
 
-    def is_live(self, index: int) -> bool:
-        """For lazy functions. An input that cannot be imported counts as live."""
-        return self._scope.values([self.operation.inputs[index]])[0] is not DEAD
-
     def run(self, body: Body, arguments: Mapping[str, Node | str]) -> list[Node]:
         """The outputs of a branch, function or loop body, which also sees the tensors around it.
 
@@ -103,14 +84,6 @@ CallType = TypeVar("CallType", bound=Call[Any])
 Function = TypeVar("Function", bound=Callable[..., Results])
 
 
-@dataclass(frozen=True)
-class Operator:
-    function: Callable[[Any], Results]
-    lazy: bool
-    shape_from_data: bool
-    note: str
-
-
 class Operators(Generic[CallType]):
     def __init__(self, format_name: str, call_type: type[CallType]) -> None:
         self.format_name = format_name
@@ -127,9 +100,12 @@ class Operators(Generic[CallType]):
         """
 
         def register(function: Function) -> Function:
+            def run(operation: Operation[Any], scope: Scope) -> Results:
+                return self.call_type(operation, scope).lower(function)
+
             for kind in kinds:
                 assert kind not in self.table, f"{kind} is defined twice"
-                self.table[kind] = Operator(function, lazy, shape_from_data, note)
+                self.table[kind] = Operator(run, lazy, shape_from_data, note)
             return function
 
         return register

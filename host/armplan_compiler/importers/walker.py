@@ -6,18 +6,27 @@ dead branches or off the way to the outputs are never reported.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from .. import limits
 from ..errors import LimitError, ModelError
 from ..graph import Node, named
-from .diagnosis import Blocked, Obstacle
-from .operators import DEAD, Dead, Operator, Operators
-from .source import MALFORMED, Body, Operation
+from .operations import MALFORMED, Body, Operation
+from .values import DEAD, Blocked, Dead, Obstacle, Results, Value
 
-Value: TypeAlias = Node | Dead | Blocked
 Task: TypeAlias = "tuple[Scope, Operation[Any]]"
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A row of a format's table, as `Operators.add` describes it."""
+
+    run: Callable[[Operation[Any], Scope], Results]
+    lazy: bool
+    shape_from_data: bool
+    note: str
 
 
 class _NotBuilt(Exception):
@@ -40,7 +49,7 @@ class Scope:
     def __init__(
         self,
         body: Body,
-        operators: Operators[Any],
+        operators: Mapping[str, Operator],
         given: Mapping[str, Value | str],
         outer: Scope | None = None,
     ) -> None:
@@ -133,7 +142,7 @@ class Scope:
             self._values.setdefault(name, value)
 
     def _import(self, operation: Operation[Any]) -> list[Value | None] | Dead | Blocked:
-        operator = self._operators.table.get(operation.kind)
+        operator = self._operators.get(operation.kind)
         if DEAD in self.values(operation.controls):
             return DEAD
         inputs = [] if operator and operator.lazy else self.values([name for name in operation.inputs if name])
@@ -150,7 +159,7 @@ class Scope:
     def _call(self, operation: Operation[Any], operator: Operator) -> list[Value | None] | Dead | Blocked:
         try:
             with named(operation.name):
-                results = self._operators.call_type(operation, self).lower(operator.function)
+                results = operator.run(operation, self)
         except _Unusable as unusable:
             return DEAD if DEAD in unusable.values else self._blocked(operation, None, unusable.values)
         except LimitError:

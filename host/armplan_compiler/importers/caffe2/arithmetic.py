@@ -8,7 +8,7 @@ from ... import build
 from ...graph import INT64, Node, require
 from ..composite import activations, indexing, normalization
 from ..composite.movement import along, as_matrix
-from ..operators import Results
+from ..values import Results
 from .call import OPERATORS, NetCall
 
 UNARY = {

@@ -8,8 +8,8 @@ from ... import build
 from ...graph import FLOAT32, INT32, INT64, DType, Node, constant, require
 from ..composite import movement
 from ..composite.windows import channels_first, channels_last
-from ..operators import Results
 from ..protobuf import Message
+from ..values import Results
 from .call import OPERATORS, NetCall, argument
 
 DATA_TYPES = {

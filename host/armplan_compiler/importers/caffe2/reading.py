@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from ... import limits
 from ...errors import ModelError
 from ...graph import FLOAT32, require
+from ..operations import Body, Operation
 from ..protobuf import Message
-from ..source import Body, Declared, ModelFile, Operation, Source
+from ..source import Declared, ModelFile, Source
 from .arrays import fill_type
 from .call import OPERATORS, argument
 from .schema import SCHEMA

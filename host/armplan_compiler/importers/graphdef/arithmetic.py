@@ -10,7 +10,7 @@ from ... import build
 from ...graph import BOOL, INT32, INT64, Node, constant, require
 from ..composite import activations, indexing, powers
 from ..composite.einsum import einsum as contract
-from ..operators import Results
+from ..values import Results
 from . import complex_numbers
 from .attributes import COMPLEX64, OPAQUE
 from .call import OPERATORS, GraphCall

@@ -8,7 +8,7 @@ from ... import build, limits
 from ...errors import ModelError
 from ...graph import INT32, INT64, Node, constant, require
 from ..composite import indexing, movement
-from ..operators import Results
+from ..values import Results
 from .call import OPERATORS, GraphCall
 
 CONSTANTS_ONLY = "On constants only."

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from ... import limits
 from ...graph import require
+from ..operations import Body, Operation
 from ..protobuf import Message
-from ..source import Body, Operation
 from .attributes import attribute
 
 SWITCHES = ("Switch", "RefSwitch")

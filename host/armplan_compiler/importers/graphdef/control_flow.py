@@ -8,8 +8,8 @@ import numpy as np
 from ... import build, limits
 from ...errors import ModelError
 from ...graph import INT32, Node, constant, require
-from ..operators import DEAD, Results
-from ..walker import Scope, Value
+from ..values import DEAD, Results, Value
+from ..walker import Scope
 from .attributes import attribute
 from .bodies import MERGES, SWITCHES, Function, callees
 from .call import OPERATORS, GraphCall

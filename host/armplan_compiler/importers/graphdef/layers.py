@@ -10,7 +10,7 @@ from ..composite import activations, normalization, resize, windows
 from ..composite.convolution import convolution, transposed_convolution
 from ..composite.movement import along
 from ..composite.windows import Padding, Slide
-from ..operators import Results
+from ..values import Results
 from .arithmetic import FORMULAS, UNARY, mat_mul
 from .arrays import mirrored
 from .call import OPERATORS, GraphCall

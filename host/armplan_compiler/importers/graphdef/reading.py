@@ -6,8 +6,9 @@ import numpy as np
 
 from ... import limits
 from ...graph import BOOL, FLOAT32, INT32, UINT8, DType, require
+from ..operations import Body, Operation
 from ..protobuf import Message
-from ..source import Body, Declared, ModelFile, Operation, Source
+from ..source import Declared, ModelFile, Source
 from .attributes import attribute
 from .bodies import Library, Record
 from .call import OPERATORS

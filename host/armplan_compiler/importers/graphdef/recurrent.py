@@ -8,7 +8,7 @@ from ... import build
 from ...graph import Node, require
 from ..composite.movement import split, stack, unstack
 from ..composite.recurrent import LstmCell, sigmoid, tanh
-from ..operators import Results
+from ..values import Results
 from .call import OPERATORS, GraphCall
 
 STATES_ONLY = "Only the outputs cs and h."

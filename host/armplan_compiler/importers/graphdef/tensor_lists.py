@@ -10,7 +10,7 @@ import numpy as np
 from ... import limits
 from ...graph import FLOAT32, INT32, Node, constant, require
 from ..composite.movement import stack, unstack
-from ..operators import Results
+from ..values import Results
 from .attributes import OPAQUE
 from .call import OPERATORS, GraphCall
 

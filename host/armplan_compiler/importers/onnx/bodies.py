@@ -18,7 +18,7 @@ from onnx import (
 )
 
 from ...graph import Node, constant
-from ..source import Body, Operation
+from ..operations import Body, Operation
 from .tensors import decode
 
 

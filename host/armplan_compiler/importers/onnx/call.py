@@ -12,8 +12,9 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto, defs, helper
 
 from ... import build, ops
 from ...graph import FLOAT32, Array, DType, Node, require
-from ..operators import Call, Operators, Results
-from ..source import Operation
+from ..operations import Operation
+from ..operators import Call, Operators
+from ..values import Results
 from ..walker import Scope
 from .bodies import Record, domain_of
 from .tensors import decode, plain

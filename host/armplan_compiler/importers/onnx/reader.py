@@ -12,8 +12,9 @@ from ... import limits
 from ...build import known
 from ...errors import ModelError
 from ...graph import Quantization
+from ..operations import Body
 from ..operators import Operators
-from ..source import Body, ModelFile, Source
+from ..source import ModelFile, Source
 from .bodies import Context, graph_body, kind_of, opsets_of
 from .call import OPERATORS, OnnxCall
 from .control import local_function

@@ -15,8 +15,9 @@ from flatbuffers import flexbuffers
 from ... import build
 from ...graph import FLOAT32, INT8, UINT8, Constant, DType, Node, Quantization, constant, require
 from ..composite.quantization import dequantize, dequantized_constant, quantize
-from ..operators import Call, Operators, Results
-from ..source import Body
+from ..operations import Body
+from ..operators import Call, Operators
+from ..values import Results
 from .tensors import Tensor, vector
 
 _Activation = tflite.ActivationFunctionType

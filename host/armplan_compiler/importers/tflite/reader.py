@@ -8,7 +8,8 @@ import tflite
 
 from ... import limits
 from ...graph import Array
-from ..source import Body, ModelFile, Operation, Source
+from ..operations import Body, Operation
+from ..source import ModelFile, Source
 from .call import OPERATORS, Record, Subgraph
 from .tensors import Tensor, vector
 

@@ -9,7 +9,7 @@ import numpy as np
 from ... import build, limits
 from ...errors import ModelError
 from ...graph import FLOAT32, Node, constant, require
-from ..source import Body, Operation
+from ..operations import Body, Operation
 from .call import OPERATORS, Record, TfliteCall
 
 NOTE = "RFFT2D must lead to COMPLEX_ABS, REAL or IMAG, through reshapes only"
