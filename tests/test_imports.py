@@ -1,4 +1,4 @@
-"""Imports run one way only, as docs/architecture.md says. Those inside functions count too."""
+"""Imports run one way only, as docs/architecture.md says. Those inside functions or for types count too."""
 
 import ast
 from graphlib import TopologicalSorter
@@ -17,7 +17,7 @@ PACKAGES = {
 }
 
 BASE = {"errors", "limits", "native", "progress", "preprocessing", "graph", "ops", "build", "rewrite", "reference"}
-BUILDING = {"sources", "makefile", "build_cache", "toolchain"}
+BUILDING = {"sources", "makefile", "build_cache", "toolchain", "ports", "manifest", "replacing"}
 STAGES = {
     **dict.fromkeys(BASE, BASE),
     "model_file": BASE,
@@ -31,29 +31,24 @@ STAGES = {
 """What each part of the compiler may import, besides itself."""
 
 
-def imports_under(*folders, for_types=True):
-    """For each module, the modules there that it names. Without `for_types`, only in imports that run."""
+def imports_under(*folders):
+    """For each module, the modules there that it names."""
     paths = {
         ".".join(path.relative_to(folder).with_suffix("").parts).removesuffix(".__init__"): path
         for folder in folders
         for path in folder.glob("armplan*/**/*.py")
     }
-    return {name: set(named_by(name, paths, for_types)) & paths.keys() - {name} for name in paths}
+    return {name: set(named_by(name, paths)) & paths.keys() - {name} for name in paths}
 
 
-def named_by(module, paths, for_types):
+def named_by(module, paths):
     package = module if paths[module].stem == "__init__" else module.rpartition(".")[0]
-    statements = [node for node in ast.parse(paths[module].read_bytes()).body if for_types or not is_for_types(node)]
-    for node in (node for statement in statements for node in ast.walk(statement)):
+    for node in ast.walk(ast.parse(paths[module].read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             source = resolve_name("." * node.level + (node.module or ""), package)
             yield from (inner if (inner := f"{source}.{alias.name}") in paths else source for alias in node.names)
-
-
-def is_for_types(statement):
-    return isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING"
 
 
 def wrong_ways(imports, allowed, depth):
@@ -84,7 +79,7 @@ def test_between_the_compilers_stages():
 
 
 def test_no_modules_import_each_other():
-    order = TopologicalSorter(imports_under(*FOLDERS, for_types=False)).static_order()
+    order = TopologicalSorter(IMPORTS).static_order()
     assert set(order) == IMPORTS.keys()
 
 
