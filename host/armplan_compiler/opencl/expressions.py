@@ -16,7 +16,7 @@ Namer: TypeAlias = Callable[[str, Array], str]
 BUILT_IN = (
     "floor ceil exp log sqrt rsqrt erf sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh pow atan2 fmod"
 )
-COMPARISONS = {"equal": "-({0} == {1})", "less": "-({0} < {1})", "less_equal": "-({0} <= {1})"}
+COMPARISONS = {"equal": "as_flags({0} == {1})", "less": "as_flags({0} < {1})", "less_equal": "as_flags({0} <= {1})"}
 ON_FLOATS = {
     **{name: f"{name}({{all}})" for name in BUILT_IN.split()},
     **COMPARISONS,
@@ -102,7 +102,7 @@ def rescaled(sums: str, multiplier: str, rescale: Rescale) -> str:
 
 def _cast(x: str, source: DType, target: DType) -> str:
     if target == BOOL:
-        return f"-convert_int4({x} != 0)"
+        return f"as_flags(convert_int4({x} != 0))"
     if target.kind == "f":
         return f"round_to_half(convert_float4({x}))" if target == FLOAT16 else f"convert_float4({x})"
     return _wrapped(f"convert_long4_sat({x})" if source.kind == "f" else x, target)

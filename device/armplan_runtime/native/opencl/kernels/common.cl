@@ -41,7 +41,8 @@ ACCESSORS(long, long)
 
 static inline float4 load_half(global const half *first, int count) {
     if (count == 4) return vload_half4(0, first);
-    return (float4)(vload_half(0, first), count > 1 ? vload_half(1, first) : 0, count > 2 ? vload_half(2, first) : 0, 0);
+    float second = count > 1 ? vload_half(1, first) : 0, third = count > 2 ? vload_half(2, first) : 0;
+    return (float4)(vload_half(0, first), second, third, 0);
 }
 
 static inline void store_half(float4 value, global half *first, int count) {
@@ -74,6 +75,8 @@ static inline float4 clip(float4 value, float low, float high) {
 
 /* With vector bounds, since Oclgrind gets scalar ones wrong. */
 static inline int4 within(int4 value, int low, int high) { return clamp(value, (int4)low, (int4)high); }
+
+static inline int4 as_flags(int4 mask) { return select((int4)0, (int4)1, mask); }
 
 static inline int4 wrapping_add(int4 a, int4 b) { return as_int4(as_uint4(a) + as_uint4(b)); }
 static inline int4 wrapping_sub(int4 a, int4 b) { return as_int4(as_uint4(a) - as_uint4(b)); }

@@ -1,4 +1,4 @@
-/* Resizing. For each output row and column, tables give the input's before it, the one after, and the latter's share. */
+/* For each output row and column, tables give the input's before it, the one after, and the latter's share. */
 static inline INPUT4 compute(const operands *at, int pixel, int channel, int count) {
     int row = pixel / OUTPUT_WIDTH, column = pixel % OUTPUT_WIDTH;
 #define TAP(y, x) load_input(at->input + ((y) * WIDTH + (x)) * INPUT_STRIDE + channel, count)
