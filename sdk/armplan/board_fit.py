@@ -70,7 +70,7 @@ def with_found_gpu(board: Board, system: System) -> Board:
 
 
 def check_runs(core: Core, system: System, listener: Listener) -> None:
-    """For code that is already built. Its runner is static, so it needs only the kernel and the CPU."""
+    """For code that is already built. A CPU plan's runner is static, so it needs only the kernel and the CPU."""
     built_for = platform.machine() if core.architecture == "native" else core.architecture
     kernels = {"armv7": ("armv", "aarch64"), "aarch64": ("aarch64", "armv8")}.get(built_for, (built_for,))
     advice = "Compile the model again, or deploy the model itself with --board auto."

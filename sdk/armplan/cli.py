@@ -98,24 +98,28 @@ JSON = click.option("--json", "as_json", is_flag=True, help="Print the report as
 
 
 class Commands(click.Group):
-    """Keeps the arguments that click's own errors repeat from steering the terminal."""
+    """Treats click's own errors as ours: the arguments that they repeat are escaped, and --json applies."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _escaping_errors():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _escaping_errors():
+        with _escaping_errors(as_json="--json" in ctx.args):
             return super().invoke(ctx)
 
 
 @contextmanager
-def _escaping_errors() -> Iterator[None]:
+def _escaping_errors(as_json: bool = False) -> Iterator[None]:
     try:
         yield
     except click.UsageError as error:
         from .spelling import printable
 
+        if as_json:
+            from .render import error_as_json
+
+            click.echo(error_as_json(UsageError(error.format_message())))
         error.message = "\n".join(map(printable, error.message.split("\n")))  # type: ignore[misc]
         raise
 

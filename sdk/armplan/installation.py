@@ -13,6 +13,7 @@ from armplan_runtime.manifest import RUNNER
 from .check import FILE_NAME as CHECK
 from .listener import Listener
 from .shelf import SUMS, Shelf
+from .spelling import format_size
 from .storage import Storage, measure, shown
 from .transports.base import Transport
 
@@ -95,7 +96,7 @@ class Installation:
     def _upload(self, paths: Sequence[str], listener: Listener) -> None:
         size = sum(self.sent.values())
         self._check_room(size)
-        listener.step(f"Sending {size / 1e6:.1f} MB to {self._transport.name}")
+        listener.step(f"Sending {format_size(size)} to {self._transport.name}")
         self._transport.send_all(self.folder, {path: self._files[path] for path in paths})
         if damaged := self._differing(paths):
             raise BoardError(

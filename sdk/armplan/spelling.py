@@ -31,6 +31,10 @@ def format_size(count: float) -> str:
     return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} KB"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def suggestion(word: str, valid: Iterable[str]) -> str:
     choices = list(valid)
     nearest = get_close_matches(word.lower(), choices, n=1)

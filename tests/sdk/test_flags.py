@@ -1,5 +1,6 @@
 """A flag has its effect, or the user is told that it has none."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -54,6 +55,16 @@ def test_auto_needs_a_board_to_ask():
 def test_usage_errors_do_not_steer_the_terminal(words):
     said = sdk(*words, status=2, color=True).stderr
     assert r"\x1b[2J" in said and "\x1b" not in said
+
+
+def test_usage_errors_come_as_json_too():
+    found = json.loads(sdk("bench", "--threads", "many", "--json", status=2).stdout)
+    assert found["exit_status"] == 2 and "'many'" in found["error"]
+
+
+def test_eval_takes_a_precision():
+    np.savez("labelled.npz", image=np.load(SEVEN)["image"], labels=[7])
+    assert "fp16 needs a 64-bit core" in refusal(2, "eval", DIGITS, "--data", "labelled.npz", "--precision", "fp16")
 
 
 @pytest.mark.parametrize("command", [("compile", "-o", "bundle"), ("deploy",), ("bench",)])

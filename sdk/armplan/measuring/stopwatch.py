@@ -7,7 +7,7 @@ from armplan_compiler.bundle import Bundle
 from ..listener import Listener
 from ..reports import NS_PER_MS, Benchmark, Conditions, Latency, LayerTime, Measurement, Placement, Profile
 from ..runner import Runner
-from ..spelling import check_range
+from ..spelling import check_range, counted
 from .health import Health, spoilers
 from .peak import peak_rate
 
@@ -43,7 +43,7 @@ class Stopwatch:
 
     def latency(self, repeats: Repeats, threads: int | None = None) -> Latency:
         threads = threads or self.setting.threads
-        self.listener.step(f"Timing {threads} thread{'s' * (threads > 1)}")
+        self.listener.step(f"Timing {counted(threads, 'thread')}")
         return Latency.of(threads, self.runner.with_threads(threads).repeat("bench", **vars(repeats)))
 
     def bench(self, repeats: Repeats, sweep: bool) -> Benchmark:

@@ -8,15 +8,9 @@ from armplan_compiler.bundle import Tensor
 from armplan_compiler.graph import Array
 
 from ..data import describe
-from ..reports import (
-    Compilation,
-    Evaluation,
-    Inspection,
-    QuantizedModel,
-    Run,
-)
-from ..spelling import format_size
-from .text import as_text, caveat_lines, counted, placement_lines, table, where
+from ..reports import Compilation, Evaluation, Inspection, QuantizedModel, Run
+from ..spelling import counted, format_size
+from .text import as_text, caveat_lines, placement_lines, table, where
 
 SHOWN_VALUES = 12
 

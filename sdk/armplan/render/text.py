@@ -5,11 +5,8 @@ from functools import singledispatch
 
 from rich.cells import cell_len
 
-from ..reports import (
-    Conditions,
-    Placement,
-)
-from ..spelling import printable
+from ..reports import Conditions, Placement
+from ..spelling import counted, printable
 
 
 @singledispatch
@@ -25,10 +22,6 @@ def table(alignments: str, rows: Sequence[Sequence[str]]) -> Iterable[str]:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         columns = zip(row, gaps, alignments, strict=True)
         yield "  ".join(cell + gap if side == "<" else gap + cell for cell, gap, side in columns).rstrip()
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def where(conditions: Conditions) -> str:

@@ -5,19 +5,10 @@ from collections.abc import Iterable, Sequence
 from ..check import Agreement
 from ..measuring.comparison import Comparison
 from ..measuring.health import describe_change
-from ..reports import (
-    BackendBenchmarks,
-    Benchmark,
-    Conditions,
-    Deployment,
-    Latency,
-    Measurement,
-    Profile,
-    Tuning,
-)
-from ..spelling import format_shape, format_size
+from ..reports import BackendBenchmarks, Benchmark, Conditions, Deployment, Latency, Measurement, Profile, Tuning
+from ..spelling import counted, format_shape, format_size
 from ..storage import shown
-from .text import as_text, caveat_lines, counted, place, placement_lines, table, where
+from .text import as_text, caveat_lines, place, placement_lines, table, where
 
 
 @as_text.register
