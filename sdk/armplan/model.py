@@ -94,12 +94,6 @@ class Model:
 
 def _check_names(graph: Graph, file: Path) -> None:
     ends = [*graph.inputs, *graph.outputs]
-    # Protobuf gives bytes for a string that is not UTF-8.
-    if foreign := [name for name in (*ends, *(node.name for node in graph.nodes)) if not isinstance(name, str)]:
-        raise ModelError(
-            f"{file} has a name that is not UTF-8: {foreign[0]!r:.80}. Copy the file again if it is damaged, "
-            "or rename that tensor and export the model again."
-        )
     # These become keys in .npz files and strings in C, and would be cut short.
     if unfit := [name for name in ends if "\0" in name or len(name.encode()) > MAX_NAME_BYTES]:
         raise ModelError(

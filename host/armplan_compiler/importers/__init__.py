@@ -18,7 +18,7 @@ from ..model_file import is_model_file, read_model
 from .boundary import build_graph
 from .diagnosis import Diagnosis
 from .formats import load, recognise
-from .operations import MALFORMED
+from .operations import MALFORMED, NameNotText
 from .source import ImportOptions, ModelFile, Source
 from .walker import PastLimit
 
@@ -44,6 +44,11 @@ def _described(files: Sequence[ModelFile], label: str) -> Source:
     package = import_module(f"{__name__}.{recognise(files)}")
     try:
         source: Source = package.read(files)
+    except NameNotText as error:
+        raise ModelError(
+            f"{label} has a name that is not UTF-8: {error.args[0]!r:.80}. Copy the file again if it is damaged, "
+            "or rename that tensor and export the model again."
+        ) from None
     except MALFORMED as error:
         raise ModelError(
             f"{label} is cut short or damaged: it starts as a {package.OPERATORS.format_name} model, "

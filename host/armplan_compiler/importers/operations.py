@@ -72,7 +72,11 @@ class Body:
         return {name for name, count in counts.items() if count > 1}
 
 
+class NameNotText(ValueError):
+    """Its one argument is the name."""
+
+
 def require_text(names: Sequence[object]) -> None:
     """Protobuf gives bytes for a string that is not UTF-8."""
-    if not all(isinstance(name, str) for name in names):
-        raise ValueError("a name is not UTF-8")
+    if foreign := [name for name in names if not isinstance(name, str)]:
+        raise NameNotText(foreign[0])
