@@ -10,10 +10,13 @@ from armplan_compiler import build, ops, reference
 from armplan_compiler.backend.planner import make_plan
 from armplan_compiler.graph import FLOAT32, INT8, INT32, INT64, UINT8, Graph, Quantization, apply, constant
 from armplan_compiler.makefile import makefile
+from armplan_compiler.opencl.planner import make_opencl_plan
 from armplan_compiler.sources import gather_sources, write_files
 from support.fences import FENCES, FencedPlan
 from support.gcc import make
 from support.kernel_cases import SPECIAL_FLOATS, Cases
+from support.oclgrind import run_watched
+from support.opencl_drivers import on_host
 from support.plans import run_in, write_data
 from support.random_batches import Batch
 
@@ -53,6 +56,25 @@ def test_no_data_leads_an_index_outside_its_tensor(core, tmp_path):
     plan, expected = FencedPlan(graph, CORES[core], inputs, tmp_path), reference.run(graph, inputs)
     for fence in FENCES:
         np.testing.assert_equal(plan.run(*fence), expected)
+
+
+def test_no_data_leads_an_index_outside_its_tensor_on_the_gpu():
+    graph, inputs = wild_indices()
+    np.testing.assert_equal(run_watched(graph, inputs), reference.run(graph, inputs))
+
+
+@pytest.mark.slow
+def test_sanitizers_find_nothing_in_the_opencl_runtime(tmp_path):
+    """The driver's own leaks would drown the runtime's."""
+    batch, core = Batch(range(10, 14)), CORES["portable"]
+    plan = make_opencl_plan(batch.graph, core)
+    sources = gather_sources(plan)
+    write_files({**sources.files, "Makefile": makefile(sources, core)}, tmp_path)
+    make(tmp_path, core, f"CFLAGS={ADDRESS} -fno-sanitize-recover=all", f"LDFLAGS={ADDRESS}", "runner")
+    write_data(batch.graph, plan, batch.inputs, tmp_path)
+    runner = [*on_host("oclgrind")(tmp_path), "ASAN_OPTIONS=detect_leaks=0", "./runner"]
+    batch.assert_right(run_in(tmp_path, batch.graph, [*runner, "tune", "weights", 2, "inputs", "outputs", 20]))
+    batch.assert_right(run_in(tmp_path, batch.graph, [*runner, "run", "weights", 2, "inputs", "outputs"]))
 
 
 @pytest.mark.parametrize(

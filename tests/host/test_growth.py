@@ -15,10 +15,12 @@ from armplan_compiler.backend.arena import lay_out_arena
 from armplan_compiler.backend.stages import form_stages
 from armplan_compiler.backend.storage import assign_storage
 from armplan_compiler.backend.weights import WeightsFile
-from armplan_compiler.graph import INT8, Graph, Quantization, placeholder
+from armplan_compiler.graph import INT8, Graph, Quantization, apply, placeholder
 from armplan_compiler.importers.composite.quantization import dequantize, dequantized_constant, quantize
+from armplan_compiler.opencl.planner import make_opencl_plan
 from armplan_compiler.passes import simplify
 from armplan_compiler.passes.merge_movements import merge_movements
+from support.convolutions import float_conv, window
 
 X = placeholder("x", (1, 2, 2, 4))
 
@@ -66,6 +68,13 @@ def many_outputs(count):
     return lambda: Check.of(graph, {"x": np.ones(X.shape)}, SILENT)
 
 
+def alternating_sides(count):
+    rng, x = np.random.default_rng(0), X
+    for _ in range(count // 4):
+        x = build.unary("tanh", apply(ops.CumSum(1), build.unary("tanh", float_conv(rng, x, 4, window()))))
+    return lambda: make_opencl_plan(Graph({"x": X}, {"y": x}), CORES["portable"])
+
+
 def lines_run(work):
     count = 0
 
@@ -92,7 +101,9 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("prepare", [nested_concats, one_tensor_repeated, stacked_and_unstacked, many_outputs])
+@pytest.mark.parametrize(
+    "prepare", [nested_concats, one_tensor_repeated, stacked_and_unstacked, many_outputs, alternating_sides]
+)
 def test_four_times_the_layers_are_four_times_the_work(prepare):
     prepare(2)()  # what happens once in a process does not count
     assert lines_run(prepare(400)) < 4.4 * lines_run(prepare(100))

@@ -22,6 +22,7 @@ from armplan.transports.ssh_config import Trust, resolve
 from armplan_runtime import BundleError, Model
 from armplan_runtime.library import load_library, text
 from support.folders import contents
+from support.opencl_drivers import offering
 from support.sdk_command import refusal, report, sdk
 from support.serial_board import serial_board
 from support.ssh_board import ssh_board
@@ -99,6 +100,15 @@ def test_names_reach_c_and_python_whole(odd_bundle, home):
     assert text(library.ap_input_tensor(plan, 0).name) == NAMES[0]
     assert [text(library.ap_output_tensor(plan, index).name) for index in range(len(NAMES) - 1)] == NAMES[1:]
     assert_right(Model(folder).run({NAMES[0]: X}))
+
+
+def test_names_stay_text_in_an_opencl_plan(home, monkeypatch):
+    for name, value in offering("oclgrind", home).items():
+        monkeypatch.setenv(name, value)
+    options = save_model("model.onnx", NAMES), "--board", "local", "--backend", "opencl"
+    write_arrays("in.npz", {NAMES[0]: X})
+    shown("run", *options, "--data", "in.npz", "--save", "out.npz")
+    assert_right(dict(np.load("out.npz")))
 
 
 def test_names_are_the_keys_of_npz_files(odd_bundle, home):

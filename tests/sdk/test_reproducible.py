@@ -32,6 +32,7 @@ QUANTIZE = [
     "out/model.armplan",
 ]
 COMPILE = ["compile", "out/model.armplan", "--board", "zynq", "-o"]
+FOR_GPU = ["compile", "out/model.armplan", "--board", "rk3399", "--backend", "opencl", "-o", "out/gpu"]
 
 
 def test_another_process_time_and_place_give_the_same_bytes(home, monkeypatch):
@@ -45,14 +46,15 @@ def test_another_process_time_and_place_give_the_same_bytes(home, monkeypatch):
     monkeypatch.chdir(here)
     sdk(*QUANTIZE)
     sdk(*COMPILE, "out/bundle")
+    sdk(*FOR_GPU)
 
-    commands = [QUANTIZE, [*COMPILE, str(home / "elsewhere")]]
+    commands = [QUANTIZE, [*COMPILE, str(home / "elsewhere")], FOR_GPU]
     program = f"from armplan.cli import main\nfor words in {commands!r}: main(words, standalone_mode=False)"
     changes = {"PYTHONHASHSEED": "1", "TZ": "EAST-13", "LC_ALL": "C", "OPENBLAS_NUM_THREADS": "1"}
     subprocess.run([sys.executable, "-c", program], cwd=there, env=os.environ | changes, check=True)
     (home / "elsewhere").rename(there / "out/bundle")
 
-    assert {"model.armplan", "bundle/check.npz", "bundle/runner"} < contents(here / "out").keys()
+    assert {"model.armplan", "bundle/check.npz", "bundle/runner", "gpu/programs.h"} < contents(here / "out").keys()
     assert contents(here / "out") == contents(there / "out")
 
 

@@ -105,7 +105,9 @@ def _cast(x: str, source: DType, target: DType) -> str:
         return f"as_flags(convert_int4({x} != 0))"
     if target.kind == "f":
         return f"round_to_half(convert_float4({x}))" if target == FLOAT16 else f"convert_float4({x})"
-    return _wrapped(f"convert_long4_sat({x})" if source.kind == "f" else x, target)
+    if source.kind == "f":  # not every driver saturates NaN to 0
+        x = f"convert_long4_sat(isnan({x}) ? (float4)0 : {x})"
+    return _wrapped(x, target)
 
 
 def _wrapped(value: str, dtype: DType) -> str:

@@ -103,6 +103,13 @@ def test_a_stray_access_is_noticed():
         cases.run_with(partial(run_watched, prelude="#undef min\n#define min max\n"))
 
 
+def test_a_missing_barrier_is_noticed():
+    cases = Cases()
+    cases.check(ops.Softmax(0), cases.any((600,)))
+    with pytest.raises(AssertionError, match="data race"):
+        cases.run_with(partial(run_watched, prelude="#define barrier(flags)\n"))
+
+
 @pytest.mark.parametrize("seeds", [range(2, 6), pytest.param(range(6, 306), marks=pytest.mark.slow)], ids=str)
 def test_random_graphs(seeds):
     for seed in seeds:
