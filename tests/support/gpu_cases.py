@@ -61,6 +61,7 @@ def movements():
     cases.check(ops.Broadcast((3, 4, 5)), cases.any((3, 1, 1), INT64))
     for channels in (0, 0), (1, 6), (4, 0):
         cases.check_between(ops.Pad(((0, 0), (1, 0), (0, 2), channels), 1.5), x)
+    cases.check(ops.Pad(((1, 0), (1, 1), (0, 0))), cases.any((3, 6, 1), INT8))
     cases.check(ops.Concat(1), x, cases.any((2, 1, 5, 7)), x)
     cases.check(ops.Concat(1), *(cases.any((5, width), INT8) for width in (1, 4, 2)))
     for axis in 1, 3:

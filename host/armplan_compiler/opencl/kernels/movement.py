@@ -30,10 +30,11 @@ class Piece:
         return View(self.operand, shape, strides, -_dot(self.corner, strides))
 
     def condition(self, shape: Shape) -> str:
-        bounds = []
-        for axis, (start, size) in enumerate(zip(self.corner, self.operand.shape, strict=True)):
-            bounds += [f"{coordinate(shape, axis)} >= {start}"] * (start > 0)
-            bounds += [f"{coordinate(shape, axis)} < {start + size}"] * (start + size < shape[axis])
+        bounds = [
+            f"(uint)({coordinate(shape, axis)} - {start}) < {size}"
+            for axis, (start, size) in enumerate(zip(self.corner, self.operand.shape, strict=True))
+            if size < shape[axis]
+        ]
         return " && ".join(bounds) or "true"
 
     def splits_vectors(self, channels: int) -> bool:
