@@ -1,6 +1,7 @@
 """`--backend opencl` as users meet it. The driver is mostly Oclgrind, which compiles quickest."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -219,12 +220,16 @@ def test_a_customer_rebuilds_it(bundle, cache, home):
 
 
 @pytest.mark.slow
-def test_deploying_and_tuning_over_ssh(tmp_path_factory):
+def test_deploying_and_tuning_over_ssh(tmp_path_factory, use, monkeypatch):
+    builds = os.environ["XDG_CACHE_HOME"]
+    monkeypatch.delenv("XDG_CACHE_HOME")  # the server would inherit it, with the tunings of earlier runs
     with ssh_board(tmp_path_factory.mktemp("board"), native=True) as board:
+        monkeypatch.setenv("XDG_CACHE_HOME", builds)
         options = (DIGITS, "--board", board.name, *board.login, "--backend", "opencl")
         assert not report("deploy", *options)["conditions"]["device"]["is_tuned"]
         report("tune", *options, "--seconds", 5)
         assert report("deploy", *options)["conditions"]["device"]["is_tuned"]
+        assert len(list(board.home.glob(".cache/armplan/opencl/*/*.tuning"))) == 1
 
 
 @pytest.mark.slow
