@@ -37,6 +37,11 @@ CROSSINGS: dict[type[Op], Kernel] = {
 }
 
 
+def is_gpu_work(node: Node, on_gpu: Collection[Node]) -> bool:
+    """The GPU also holds constants and uploads, which it does not make."""
+    return node in on_gpu and bool(node.inputs) and not isinstance(node.op, Upload)
+
+
 def with_crossings(graph: Graph, placed: Collection[Node]) -> tuple[Graph, set[Node]]:
     """The new graph, and those of its nodes whose values the GPU holds."""
     on_cpu: dict[Node, Node] = {}

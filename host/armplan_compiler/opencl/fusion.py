@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..graph import Graph, Node
 from .chain import Chain
-from .crossings import Upload
+from .crossings import is_gpu_work
 from .kernels import takes_epilogue
 
 LONGEST_CHAIN = 12
@@ -34,14 +34,10 @@ def _chains(graph: Graph, on_gpu: Collection[Node]) -> dict[Node, tuple[Node, ..
     def leads_into(source: Node, node: Node) -> bool:
         links = chains[source]
         private = source.shape == node.shape and all(reader is node for reader in graph.consumers[source])
-        return private and len(links) < LONGEST_CHAIN and takes_epilogue(links[0]) and _runs_kernel(links[0], on_gpu)
+        return private and len(links) < LONGEST_CHAIN and takes_epilogue(links[0]) and is_gpu_work(links[0], on_gpu)
 
     for node in graph.nodes:
-        follows = node.op.elementwise and _runs_kernel(node, on_gpu)
+        follows = node.op.elementwise and is_gpu_work(node, on_gpu)
         leaders = [source for source in node.inputs if follows and leads_into(source, node)]
         chains[node] = (*chains.pop(leaders[-1]), node) if leaders else (node,)
     return chains
-
-
-def _runs_kernel(node: Node, on_gpu: Collection[Node]) -> bool:
-    return node in on_gpu and bool(node.inputs) and not isinstance(node.op, Upload)

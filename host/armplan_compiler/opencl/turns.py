@@ -4,7 +4,7 @@ from collections.abc import Collection
 from heapq import heappop, heappush
 
 from ..graph import Graph, Node
-from .crossings import Upload
+from .crossings import is_gpu_work
 
 
 def in_turns(graph: Graph, on_gpu: Collection[Node]) -> list[Node]:
@@ -15,7 +15,7 @@ def in_turns(graph: Graph, on_gpu: Collection[Node]) -> list[Node]:
 
     def offer(node: Node) -> None:
         if not waiting[node]:
-            heappush(ready[bool(node.inputs) and node in on_gpu and not isinstance(node.op, Upload)], positions[node])
+            heappush(ready[is_gpu_work(node, on_gpu)], positions[node])
 
     for node in graph.nodes:
         offer(node)

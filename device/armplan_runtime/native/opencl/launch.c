@@ -33,6 +33,12 @@ bool ap_prepare(ap_session *session, const ap_step *step, ap_launch *launch) {
            ap_shape_groups(session, step, launch);
 }
 
+bool ap_prepare_like(ap_session *session, const ap_step *step, ap_launch *launch, const ap_launch *ready) {
+    *launch = (ap_launch){.choice = ready->choice, .program = ready->program};
+    session->cl.RetainProgram(launch->program);
+    return ap_prepare(session, step, launch);
+}
+
 /* Doubles a group along an axis while that stays within the limits and finds work to do. */
 static void grow(const ap_session *session, ap_launch *launch, int axis, size_t most, size_t most_in_all) {
     size_t *local = launch->local;

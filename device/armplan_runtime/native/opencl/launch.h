@@ -7,6 +7,9 @@
 /* Builds the program for the launch's choice unless it has one, binds the operands, and shapes the work groups. */
 bool ap_prepare(ap_session *session, const ap_step *step, ap_launch *launch);
 
+/* The same, for a launch that holds nothing, with the choice and the program of one that is ready. */
+bool ap_prepare_like(ap_session *session, const ap_step *step, ap_launch *launch, const ap_launch *ready);
+
 /* After a change to the choice's group. */
 bool ap_shape_groups(ap_session *session, const ap_step *step, ap_launch *launch);
 

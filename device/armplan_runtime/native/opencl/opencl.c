@@ -49,11 +49,10 @@ static void prepare_launches(ap_session *session) {
         ap_launch *launch = &session->launches[i], *first = &session->launches[ap_first_like(plan, step) - plan->steps];
         if (first == launch) {
             session->gpu.device.program_count++;
+            ap_prepare(session, step, launch);
         } else {
-            *launch = (ap_launch){.choice = first->choice, .program = first->program};
-            session->cl.RetainProgram(launch->program);
+            ap_prepare_like(session, step, launch, first);
         }
-        ap_prepare(session, step, launch);
     }
 }
 

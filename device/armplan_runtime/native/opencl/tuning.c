@@ -102,9 +102,7 @@ static void spread(ap_session *session, const ap_step *tuned) {
         if (!ap_launches_kernel(step) || ap_first_like(plan, step) != tuned) continue;
         ap_launch *launch = &session->launches[step - plan->steps];
         ap_release(session, launch);
-        *launch = (ap_launch){.choice = winner->choice, .program = winner->program};
-        session->cl.RetainProgram(launch->program);
-        ap_prepare(session, step, launch);
+        ap_prepare_like(session, step, launch, winner);
     }
 }
 
