@@ -5,15 +5,15 @@
     table Node  { operator: string; name: string; attributes: string; inputs: [uint]; }
     table Array { dtype: string; stored_as: string; shape: [uint]; data: [ubyte]; }
 
-Nodes come after their inputs. The interface and the attributes are JSON, the latter with the operator's own fields.
-So VERSION must rise whenever a field of an operator changes its name or meaning.
+Nodes come after their inputs. The interface and the attributes are JSON, under the names in stored_names.py.
+VERSION must rise whenever a stored field changes its meaning.
 """
 
 import json
 import struct
 import zlib
-from collections.abc import Sequence
-from dataclasses import asdict, fields, is_dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +22,12 @@ import numpy as np
 from flatbuffers.number_types import Uint8Flags, Uint32Flags
 from flatbuffers.table import Table
 
-from . import limits, ops
+from . import limits
 from .errors import ModelError, UsageError
-from .graph import INT8, Array, Constant, Graph, Input, Node, Quantization
-from .ops.rounding import Rescale
-from .preprocessing import Preprocessing
+from .graph import INT8, Array, Graph, Node
+from .stored_names import STORED_CLASSES, STORED_NAMES
 
 IDENTIFIER, VERSION = b"ARMP", 1
-CLASSES = {kind.__name__: kind for kind in (Input, Constant, Quantization, Rescale)} | {
-    name: getattr(ops, name) for name in ops.__all__
-}
 UINT = struct.Struct("<I")
 
 
@@ -91,7 +87,7 @@ def _serialized(graph: Graph) -> bytes:
 
     def node_table(node: Node) -> int:
         inputs = np.array([places[x] for x in node.inputs], np.uint32)
-        return table(type(node.op).__name__, node.name, json.dumps(_fields(node.op, arrays)), inputs)
+        return table(STORED_NAMES[type(node.op)], node.name, json.dumps(_fields(node.op, arrays)), inputs)
 
     def array_table(array: Array) -> int:
         narrow = array.dtype.kind == "i" and np.array_equal(array, array.astype(INT8))
@@ -101,8 +97,8 @@ def _serialized(graph: Graph) -> bytes:
     interface = {
         "inputs": {name: places[node] for name, node in graph.inputs.items()},
         "outputs": {name: places[node] for name, node in graph.outputs.items()},
-        "quantization": {name: asdict(steps) for name, steps in graph.quantization.items()},
-        "preprocessing": graph.preprocessing and asdict(graph.preprocessing),
+        "quantization": {name: _fields(steps, arrays) for name, steps in graph.quantization.items()},
+        "preprocessing": graph.preprocessing and _fields(graph.preprocessing, arrays),
     }
     nodes = vector([node_table(node) for node in graph.nodes])
     root = table(json.dumps(interface), nodes, vector([array_table(array) for array in arrays]), version=VERSION)
@@ -112,7 +108,13 @@ def _serialized(graph: Graph) -> bytes:
 
 
 def _fields(value: Any, arrays: list[Array]) -> dict[str, Any]:
-    return {field.name: _encoded(getattr(value, field.name), arrays) for field in fields(value)}
+    attributes = STORED_CLASSES[STORED_NAMES[type(value)]].attributes
+    return {name: _encoded(getattr(value, attribute), arrays) for name, attribute in attributes.items()}
+
+
+def _from_fields(class_name: str, fields: Mapping[str, Any], arrays: Sequence[Array]) -> Any:
+    stored = STORED_CLASSES[class_name]
+    return stored.python_class(**{stored.attributes[name]: _decoded(item, arrays) for name, item in fields.items()})
 
 
 def _encoded(value: Any, arrays: list[Array]) -> Any:
@@ -128,7 +130,7 @@ def _encoded(value: Any, arrays: list[Array]) -> Any:
             return {"range": [value.start, value.stop, value.step]}
         case tuple() | list():
             return [_encoded(item, arrays) for item in value]
-    return {type(value).__name__: _fields(value, arrays)} if is_dataclass(value) else value
+    return {STORED_NAMES[type(value)]: _fields(value, arrays)} if is_dataclass(value) else value
 
 
 def _decoded(value: Any, arrays: Sequence[Array]) -> Any:
@@ -142,8 +144,8 @@ def _decoded(value: Any, arrays: Sequence[Array]) -> Any:
         case list():
             return tuple(_decoded(item, arrays) for item in value)
         case dict():
-            ((kind, attributes),) = value.items()
-            return CLASSES[kind](**{name: _decoded(item, arrays) for name, item in attributes.items()})
+            ((class_name, fields),) = value.items()
+            return _from_fields(class_name, fields, arrays)
     return value
 
 
@@ -155,17 +157,18 @@ def _graph(model: Table) -> Graph:
     nodes: list[Node] = []
     for table in _tables(model, 2):
         limits.spend(nodes=1)
-        op = _decoded({_text(table, 0): json.loads(_text(table, 2))}, arrays)
+        op = _from_fields(_text(table, 0), json.loads(_text(table, 2)), arrays)
         inputs = tuple(nodes[place] for place in _numbers(table, 3))
         shape, dtype = op.infer(*inputs)
         limits.require_tensor(shape, dtype.itemsize)
         nodes.append(Node(op, inputs, tuple(map(int, shape)), dtype, _text(table, 1)))
     interface = json.loads(_text(model, 1))
+    preprocessing = interface["preprocessing"]
     return Graph(
         {name: nodes[place] for name, place in interface["inputs"].items()},
         {name: nodes[place] for name, place in interface["outputs"].items()},
-        {name: Quantization(**steps) for name, steps in interface["quantization"].items()},
-        preprocessing=Preprocessing.from_json(interface["preprocessing"]),
+        {name: _from_fields("Quantization", steps, arrays) for name, steps in interface["quantization"].items()},
+        preprocessing=None if preprocessing is None else _from_fields("Preprocessing", preprocessing, arrays),
     )
 
 

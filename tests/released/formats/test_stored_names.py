@@ -1,0 +1,73 @@
+"""The table of stored names matches the classes, and the stored models use all of it."""
+
+import inspect
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from armplan_compiler import ops
+from armplan_compiler.graph import Op
+from armplan_compiler.importers import import_model
+from armplan_compiler.ops.elementwise import BINARY, UNARY
+from armplan_compiler.ops.reduction import REDUCTIONS
+from armplan_compiler.preprocessing import CHANNEL_ORDERS, RESIZES
+from armplan_compiler.stored_names import OPERATORS, STORED_CLASSES
+
+
+def subclasses(base):
+    return {each for child in base.__subclasses__() for each in (child, *subclasses(child))}
+
+
+def with_nested_records(value):
+    if is_dataclass(value):
+        yield value
+        for field in fields(value):
+            yield from with_nested_records(getattr(value, field.name))
+
+
+@pytest.fixture(scope="module")
+def stored_values():
+    """Every operator and record in the stored models."""
+    graphs = [import_model([file]) for file in Path(__file__).parent.glob("version_*/models/*.armplan")]
+    roots = [node.op for graph in graphs for node in graph.nodes] + [graph.preprocessing for graph in graphs]
+    return [value for root in roots for value in with_nested_records(root)]
+
+
+def test_every_operator_has_a_stored_name():
+    ours = {kind for kind in subclasses(Op) if kind.__module__.startswith((ops.__name__, Op.__module__))}
+    operators = {kind for kind in ours if not inspect.isabstract(kind)}
+    assert {stored.python_class for stored in OPERATORS.values()} == operators
+
+
+@pytest.mark.parametrize("name", STORED_CLASSES)
+def test_every_field_has_one_stored_name(name):
+    stored = STORED_CLASSES[name]
+    assert sorted(stored.attributes.values()) == sorted(field.name for field in fields(stored.python_class))
+
+
+@pytest.mark.parametrize("name", STORED_CLASSES)
+def test_a_stored_model_sets_every_field(name, stored_values):
+    python_class = STORED_CLASSES[name].python_class
+    instances = [value for value in stored_values if type(value) is python_class]
+    assert instances, f"add a stored model that uses {name}"
+    for field in fields(python_class):
+        defaults = [np.array_equal(getattr(value, field.name), field.default) for value in instances]
+        assert not all(defaults), f"add a stored model in which {name}.{field.name} is not the default"
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "words"),
+    [
+        ("Unary", "function", UNARY),
+        ("Binary", "function", BINARY),
+        ("Reduce", "function", REDUCTIONS),
+        ("Preprocessing", "resize", RESIZES),
+        ("Preprocessing", "channels", CHANNEL_ORDERS),
+    ],
+)
+def test_the_stored_models_use_every_word(name, field, words, stored_values):
+    stored = STORED_CLASSES[name]
+    used = {getattr(value, stored.attributes[field]) for value in stored_values if type(value) is stored.python_class}
+    assert used == set(words)
