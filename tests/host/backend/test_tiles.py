@@ -6,43 +6,43 @@ import pytest
 from armplan_boards import CORES
 from armplan_compiler import reference
 from armplan_compiler.backend.assembly.conv_tile import Runs, Tile, generate
-from armplan_compiler.backend.assembly.finishes import Clamp, Requantize
+from armplan_compiler.backend.assembly.epilogues import Clamp, Requantize
 from armplan_compiler.backend.kernels import conv, tiling
 from armplan_compiler.graph import Graph, placeholder
 from support.convolutions import float_conv, int_conv, window
 from support.plans import run_plan
 
-BUSIEST = Requantize(shift=1, zero_point=-3, low=-100, high=100, fits_16_bits=False, leaky=True)
+FULL_REQUANTIZE = Requantize(shift=1, zero_point=-3, low=-100, high=100, fits_16_bits=False, leaky=True)
 FLOATS, HALVES, SUMS = Clamp(4, ("max", "min")), Clamp(2, ("max", "min")), Clamp(4)
-PRODUCTS = {
+MICROKERNELS = {
     "cortex-a9": [
         (tiling.FLOAT32_ARMV7, FLOATS),
-        (tiling.INT8_LANES, BUSIEST),
-        (tiling.INT9_LANES, BUSIEST),
+        (tiling.INT8_LANES, FULL_REQUANTIZE),
+        (tiling.INT9_LANES, FULL_REQUANTIZE),
         (tiling.INT16_ARMV7, SUMS),
     ],
     "cortex-a55": [
         (tiling.FLOAT32_LANES, FLOATS),
         (tiling.FLOAT16_LANES, HALVES),
-        (tiling.INT8_LANES, BUSIEST),
-        (tiling.INT9_LANES, BUSIEST),
+        (tiling.INT8_LANES, FULL_REQUANTIZE),
+        (tiling.INT9_LANES, FULL_REQUANTIZE),
         (tiling.INT16_LANES, SUMS),
-        (tiling.SHALLOW_PAIRS, BUSIEST),
-        (tiling.DEEP_PAIRS, BUSIEST),
-        (tiling.DOT_PRODUCTS, BUSIEST),
+        (tiling.INT8_PAIRWISE_K2, FULL_REQUANTIZE),
+        (tiling.INT8_PAIRWISE_K16, FULL_REQUANTIZE),
+        (tiling.INT8_DOT, FULL_REQUANTIZE),
     ],
 }
 
 
-@pytest.mark.parametrize("core", PRODUCTS)
+@pytest.mark.parametrize("core", MICROKERNELS)
 def test_the_tallest_tiles_fit_the_registers_with_three_nested_loops(core):
     runs = Runs(((5, 100_001), (5, 999)), 403)
-    for product, finish in PRODUCTS[core]:
-        offered = tiling.tilings(CORES[core], [product], runs, finish, pixels=100, outputs=64)
+    for microkernel, epilogue in MICROKERNELS[core]:
+        offered = tiling.tilings(CORES[core], [microkernel], runs, epilogue, pixels=100, outputs=64)
         tallest = {option.tile.channels: option.tile.pixels for option in offered}
         for channels, pixels in tallest.items():
-            corrected = finish is BUSIEST and core != "cortex-a9"
-            text = generate(Tile(CORES[core], product, pixels, channels, runs, finish, corrected))
+            corrected = epilogue is FULL_REQUANTIZE and core != "cortex-a9"
+            text = generate(Tile(CORES[core], microkernel, pixels, channels, runs, epilogue, corrected))
             assert text.count(":\n") == 4
 
 

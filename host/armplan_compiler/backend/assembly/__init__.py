@@ -1,5 +1,5 @@
 """A small generator of NEON assembly, specialised to each layer's shapes and strides.
 
-Tiles are written once, over virtual registers and the operations of neon.py. `render` gives them real registers
-and, for in-order cores, an instruction order that hides latencies.
+Microkernels are written once, over virtual registers and the operations of builder.py. `render` then does register
+allocation and, for in-order cores, instruction scheduling.
 """

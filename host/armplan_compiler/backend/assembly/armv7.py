@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .code import Kind, Register
-from .neon import Neon, Pointer
-from .registers import Bank, slots
+from .builder import NeonBuilder, Pointer
+from .instructions import Kind, Register
+from .register_allocation import RegisterPool, slots
 
 
 @dataclass
-class Spelling:
-    """{0} is q0, d0 or r0; {0:0} and {0:1} are a vector's halves; {0:list} is {d0, d1}."""
+class RegisterFormatter:
+    """Formats register 0 as q0, d0 or r0 for {0}, as a half for {0:0} or {0:1}, and as {d0, d1} for {0:list}."""
 
     register: Register
 
@@ -29,16 +29,16 @@ def _lane(register: Register, element: int, lane: int) -> str:
     return f"{{2:{half}}}[{index}]"
 
 
-class ArmV7(Neon):
+class ArmV7(NeonBuilder):
     pointer_bytes = 4
     line_bytes = 32
-    repeat = "bne"
+    loop_branch = "bne"
 
     def vector(self, size: int) -> Register:
         return Register(vector=True, slots=size // 8)
 
-    def banks(self) -> tuple[Bank, Bank]:
-        return Bank([*range(13), 14]), Bank(range(31, -1, -1))
+    def register_pools(self) -> tuple[RegisterPool, RegisterPool]:
+        return RegisterPool([*range(13), 14]), RegisterPool(range(31, -1, -1))
 
     def frame(self, scalars: set[int], vectors: set[int]) -> tuple[list[str], list[str]]:
         saves, restores = ["push {r4-r11, lr}"], ["pop {r4-r11, pc}"]
@@ -46,8 +46,8 @@ class ArmV7(Neon):
             return [*saves, "vpush {d8-d15}"], ["vpop {d8-d15}", *restores]
         return saves, restores
 
-    def spelling(self, register: Register) -> object:
-        return Spelling(register)
+    def formatter(self, register: Register) -> object:
+        return RegisterFormatter(register)
 
     def immediates(self, value: int) -> list[int]:
         parts = []
@@ -60,9 +60,9 @@ class ArmV7(Neon):
     def load(self, pointer: Pointer, offset: int, size: int) -> Register:
         self.seek(pointer, offset)
         kind = Kind.LOAD_128 if size == 16 else Kind.LOAD_64
-        return self.load_and_step(kind, "vld1.8 {0:list}, [{1}]!", self.vector(size), pointer, size)
+        return self.load_post_increment(kind, "vld1.8 {0:list}, [{1}]!", self.vector(size), pointer, size)
 
-    def store_piece(self, value: Register, index: int, size: int, pointer: Pointer, offset: int) -> None:
+    def store_lane(self, value: Register, index: int, size: int, pointer: Pointer, offset: int) -> None:
         self.seek(pointer, offset)
         half, lane = divmod(index * size, 8)
         part = "{0:list}" if size == 16 else f"{{{{{{0:{half}}}{f'[{lane // size}]' if size < 8 else ''}}}}}"
@@ -70,37 +70,41 @@ class ArmV7(Neon):
         self.use(Kind.STORE_128 if size == 16 else Kind.STORE_64, template, value, pointer.register)
 
     def prefetch(self, pointer: Pointer, offset: int) -> None:
-        self.use(Kind.PREFETCH, f"pld [{{0}}, #{min(max(offset - pointer.lead, 0), 4095)}]", pointer.register)
+        self.use(
+            Kind.PREFETCH, f"pld [{{0}}, #{min(max(offset - pointer.register_offset, 0), 4095)}]", pointer.register
+        )
 
-    def duplicate(self, value: Register) -> Register:
+    def copy_vector(self, value: Register) -> Register:
         return self.define(Kind.SIMPLE, "vmov {0}, {1}", value)
 
     def splat(self, value: int, element: int) -> Register:
         op, bits = ("vmvn", ~value) if value < 0 and element > 1 else ("vmov", value & 0xFF)
         return self.define(Kind.SIMPLE, f"{op}.i{8 * element} {{0}}, #{bits}")
 
-    def float_multiply_add(self, total: Register, a: Register, b: Register, element: int, lane: int | None) -> None:
+    def float_multiply_add(
+        self, accumulator: Register, a: Register, b: Register, element: int, lane: int | None
+    ) -> None:
         other = "{2}" if lane is None else _lane(b, element, lane)
-        self.update(Kind.FLOAT_MULTIPLY, f"vmla.f32 {{0}}, {{1}}, {other}", total, a, b)
+        self.update(Kind.FLOAT_MULTIPLY, f"vmla.f32 {{0}}, {{1}}, {other}", accumulator, a, b)
 
-    def float_bound(self, function: str, value: Register, bound: Register, element: int) -> Register:
+    def float_min_max(self, function: str, value: Register, bound: Register, element: int) -> Register:
         return self.define(Kind.FLOAT, f"v{function}.f32 {{0}}, {{1}}, {{2}}", value, bound)
 
     def widen(self, value: Register, half: int) -> Register:
         return self.define(Kind.SHIFT, f"vmovl.s8 {{0}}, {{1:{half}}}", value)
 
-    def multiply_add_16(self, total: Register, a: Register, half: int, b: Register, lane: int | None) -> None:
+    def multiply_add_16(self, accumulator: Register, a: Register, half: int, b: Register, lane: int | None) -> None:
         other = f"{{2:{half}}}" if lane is None else _lane(b, 2, lane)
-        self.update(Kind.MULTIPLY, f"vmlal.s16 {{0}}, {{1:{half}}}, {other}", total, a, b)
+        self.update(Kind.MULTIPLY, f"vmlal.s16 {{0}}, {{1:{half}}}, {other}", accumulator, a, b)
 
-    def multiply_8(self, total: Register | None, a: Register, b: Register, half: int = 0) -> Register:
+    def multiply_8(self, accumulator: Register | None, a: Register, b: Register, half: int = 0) -> Register:
         operands = f".s8 {{0}}, {{1:{half}}}, {{2:{half}}}"
-        if total is None:
+        if accumulator is None:
             return self.define(Kind.MULTIPLY, "vmull" + operands, a, b)
-        return self.update(Kind.MULTIPLY, "vmlal" + operands, total, a, b)
+        return self.update(Kind.MULTIPLY, "vmlal" + operands, accumulator, a, b)
 
-    def add_widened(self, total: Register, value: Register, half: int) -> Register:
-        return self.define(Kind.SIMPLE, f"vaddw.s16 {{0}}, {{1}}, {{2:{half}}}", total, value)
+    def add_widened(self, accumulator: Register, value: Register, half: int) -> Register:
+        return self.define(Kind.SIMPLE, f"vaddw.s16 {{0}}, {{1}}, {{2:{half}}}", accumulator, value)
 
     def multiply_high(self, value: Register, multipliers: Register, shift: int) -> Register:
         if shift:
@@ -116,5 +120,5 @@ class ArmV7(Neon):
     def saturating_add_16(self, a: Register, b: Register) -> Register:
         return self.define(Kind.SIMPLE, "vqadd.s16 {0}, {1}, {2}", a, b)
 
-    def integer_bound(self, function: str, value: Register, bound: Register, element: int) -> Register:
+    def integer_min_max(self, function: str, value: Register, bound: Register, element: int) -> Register:
         return self.define(Kind.SIMPLE, f"v{function}.s{8 * element} {{0}}, {{1}}, {{2}}", value, bound)

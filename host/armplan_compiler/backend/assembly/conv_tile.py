@@ -1,4 +1,7 @@
-"""Generates an `ap_tile` of conv.h: for each tile of pixels, start from the bias, multiply, finish."""
+"""Generates a GEMM microkernel, the `ap_tile` of conv.h.
+
+For each tile of pixels, it loads the bias into the accumulators, runs the loop over k, and applies the epilogue.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,14 +12,14 @@ from functools import lru_cache
 from armplan_boards.cores import Core
 
 from .aarch64 import AArch64
-from .code import instructions
-from .finishes import Finish, Sums
-from .neon import Neon, Panel, Pointer
-from .products import Grid, Product
+from .builder import NeonBuilder, Panel, Pointer
+from .epilogues import Epilogue, OutputVector
+from .instructions import instructions
+from .microkernels import Accumulators, Microkernel
 from .targets import new_function
 
 UNROLLED_INSTRUCTIONS = 260
-"""Long enough to hide a loop's start and end on in-order cores, short enough to leave the code cache alone."""
+"""An unrolled body of this length hides the loop's overhead on in-order cores, and spares the instruction cache."""
 
 OFFSETS_BYTES = 8
 
@@ -34,7 +37,7 @@ class Job(IntEnum):
 
 @dataclass(frozen=True)
 class Runs:
-    """What one output pixel reads: runs of `length` contiguous elements, on a grid of (count, stride in bytes)."""
+    """The input of one output pixel: runs of `length` contiguous elements, in loops of (count, stride in bytes)."""
 
     grid: tuple[tuple[int, int], ...]
     length: int
@@ -42,27 +45,31 @@ class Runs:
 
 @dataclass(frozen=True)
 class Tile:
-    """A panel for it holds a bias for each register of a row of sums, the weights, and the finish's constants."""
+    """The block of pixels and output channels that a microkernel computes in registers.
+
+    Its weight panel holds a bias vector for each column of accumulators, the weights, and the epilogue's constants.
+    """
 
     core: Core
-    product: Product
+    microkernel: Microkernel
     pixels: int
     channels: int
     runs: Runs
-    finish: Finish
+    epilogue: Epilogue
     corrected: bool = False
+    """Whether to add a correction for each pixel, which undoes an offset that was subtracted from the weights."""
 
     @property
     def padded_channels(self) -> int:
-        return round_up(self.channels, self.product.channel_multiple)
+        return round_up(self.channels, self.microkernel.channel_multiple)
 
     @property
     def padded_length(self) -> int:
-        return round_up(self.runs.length, self.product.granule)
+        return round_up(self.runs.length, self.microkernel.k_group)
 
     @property
     def columns(self) -> int:
-        return self.padded_channels // self.product.sums_per_register
+        return self.padded_channels // self.microkernel.channels_per_accumulator
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -76,17 +83,17 @@ def generate(tile: Tile) -> str:
     offsets = neon.member(job, Job.OFFSETS)
     corrections = neon.member(job, Job.CORRECTIONS) if tile.corrected else None
     with neon.loop(neon.member(job, Job.TILES).register, [offsets, corrections] if corrections else [offsets]):
-        _one_tile(neon, tile, job, offsets, corrections)
+        _emit_tile(neon, tile, job, offsets, corrections)
     return neon.render()
 
 
 @lru_cache(maxsize=4096)
 def cycles(tile: Tile) -> float:
-    """An estimate for one tile, cheap enough to compare dozens for each layer."""
-    whole_steps, remainder = divmod(tile.padded_length, tile.product.depth)
+    """Estimates one tile's cycles without generating it, so that dozens can be compared for each layer."""
+    whole_steps, remainder = divmod(tile.padded_length, tile.microkernel.depth)
     run = sum(
-        count * _step_cost(tile.core, tile.product, tile.pixels, tile.columns, depth)[1]
-        for count, depth in ((whole_steps, tile.product.depth), (1, remainder))
+        count * _step_cost(tile.core, tile.microkernel, tile.pixels, tile.columns, depth)[1]
+        for count, depth in ((whole_steps, tile.microkernel.depth), (1, remainder))
         if depth
     )
     return run * math.prod(count for count, _ in tile.runs.grid) + _overhead(replace(tile, runs=Runs((), 0)))
@@ -95,58 +102,62 @@ def cycles(tile: Tile) -> float:
 @lru_cache(maxsize=4096)
 def _overhead(empty: Tile) -> float:
     neon = new_function(empty.core)
-    _one_tile(neon, empty, neon.argument(0), neon.argument(1), None)
+    _emit_tile(neon, empty, neon.argument(0), neon.argument(1), None)
     return neon.pipeline.cycles(instructions(neon.block)) + 8 * neon.pipeline.in_order
 
 
 @lru_cache(maxsize=4096)
-def _step_cost(core: Core, product: Product, pixels: int, columns: int, depth: int) -> tuple[int, float]:
-    """Instructions and cycles."""
+def _step_cost(core: Core, microkernel: Microkernel, pixels: int, columns: int, depth: int) -> tuple[int, float]:
+    """Returns the instruction count and the cycles of one step over k."""
     neon = new_function(core)
-    sums = [[neon.vector(16) for _ in range(columns)] for _ in range(pixels)]
-    product.step(neon, sums, [neon.argument(0) for _ in sums], Panel(neon, neon.argument(1)), depth)
+    accumulators = [[neon.vector(16) for _ in range(columns)] for _ in range(pixels)]
+    microkernel.step(neon, accumulators, [neon.argument(0) for _ in accumulators], Panel(neon, neon.argument(1)), depth)
     code = list(instructions(neon.block))
     return len(code), neon.pipeline.cycles(code)
 
 
-def _one_tile(neon: Neon, tile: Tile, job: Pointer, offsets: Pointer, corrections: Pointer | None) -> None:
+def _emit_tile(neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, corrections: Pointer | None) -> None:
     def pixel_pointers(member: Job) -> list[Pointer]:
         base = neon.member(job, member)
-        return [neon.displaced(base, offsets, OFFSETS_BYTES * pixel + 4 * member) for pixel in range(tile.pixels)]
+        return [
+            neon.add_table_offset(base, offsets, OFFSETS_BYTES * pixel + 4 * member) for pixel in range(tile.pixels)
+        ]
 
     panel = Panel(neon, neon.member(job, Job.PANEL))
     pixels = pixel_pointers(Job.INPUT)
-    sums = panel.starting_sums(tile.pixels, tile.columns)
-    _multiply(neon, tile, sums, pixels, panel)
-    totals = [tile.product.total(neon, row) for row in sums]
+    accumulators = panel.bias_accumulators(tile.pixels, tile.columns)
+    _emit_k_loop(neon, tile, accumulators, pixels, panel)
+    reduced = [tile.microkernel.reduce(neon, row) for row in accumulators]
     if corrections:
         assert isinstance(neon, AArch64)
-        for pixel, row in enumerate(totals):
+        for pixel, row in enumerate(reduced):
             correction = neon.load_splat(corrections, 4 * pixel, 4)
-            totals[pixel] = [neon.add_32(total, correction) for total in row]
+            reduced[pixel] = [neon.add_32(accumulator, correction) for accumulator in row]
         corrections.advance(4 * tile.pixels)
-    lanes = tile.product.lanes
-    finished = [
-        Sums(total, column, min(lanes, tile.channels - first), output, first * tile.finish.element)
-        for row, output in zip(totals, pixel_pointers(Job.OUTPUT), strict=True)
-        for column, total in enumerate(row)
+    lanes = tile.microkernel.lanes
+    results = [
+        OutputVector(accumulator, column, min(lanes, tile.channels - first), output, first * tile.epilogue.element)
+        for row, output in zip(reduced, pixel_pointers(Job.OUTPUT), strict=True)
+        for column, accumulator in enumerate(row)
         if (first := column * lanes) < tile.channels
     ]
-    tile.finish.write(neon, finished, panel)
+    tile.epilogue.write(neon, results, panel)
     offsets.advance(OFFSETS_BYTES * tile.pixels)
 
 
-def _multiply(neon: Neon, tile: Tile, sums: Grid, pixels: Sequence[Pointer], panel: Panel) -> None:
-    product = tile.product
-    step_instructions, _ = _step_cost(tile.core, product, tile.pixels, tile.columns, product.depth)
-    unrolled_depth = max(1, round(UNROLLED_INSTRUCTIONS / step_instructions)) * product.depth
+def _emit_k_loop(
+    neon: NeonBuilder, tile: Tile, accumulators: Accumulators, pixels: Sequence[Pointer], panel: Panel
+) -> None:
+    microkernel = tile.microkernel
+    step_instructions, _ = _step_cost(tile.core, microkernel, tile.pixels, tile.columns, microkernel.depth)
+    unrolled_depth = max(1, round(UNROLLED_INSTRUCTIONS / step_instructions)) * microkernel.depth
 
     def advance(distance: int) -> None:
         for pixel in pixels:
             pixel.advance(distance)
 
     def repeat(count: int, depth: int, body: Callable[[], None]) -> None:
-        """`count` bodies of `depth` k each, as many of them unrolled as is wise."""
+        """Emits the body `count` times, unrolled to about UNROLLED_INSTRUCTIONS. Each covers `depth` values of k."""
         most = max(1, unrolled_depth // max(depth, 1))
         unroll = max(range(1, most + 1), key=lambda size: (count % size == 0 and 2 * size > most, size))
         trips = count // unroll if count > most + most // 2 else 0
@@ -159,9 +170,9 @@ def _multiply(neon: Neon, tile: Tile, sums: Grid, pixels: Sequence[Pointer], pan
         for _ in range(count - trips * unroll):
             body()
 
-    def step(depth: int = product.depth) -> None:
-        product.step(neon, sums, pixels, panel, depth)
-        advance(depth * product.input_element)
+    def step(depth: int = microkernel.depth) -> None:
+        microkernel.step(neon, accumulators, pixels, panel, depth)
+        advance(depth * microkernel.input_element)
 
     def walk(grid: Sequence[tuple[int, int]], stride: int) -> None:
         """Multiplies all the runs of a grid, and leaves the pixels `stride` bytes further on."""
@@ -171,10 +182,10 @@ def _multiply(neon: Neon, tile: Tile, sums: Grid, pixels: Sequence[Pointer], pan
             repeat(count, depth, lambda: walk(inner, inner_stride))
             advance(stride - count * inner_stride)
         else:
-            whole_steps, remainder = divmod(tile.padded_length, product.depth)
-            repeat(whole_steps, product.depth, step)
+            whole_steps, remainder = divmod(tile.padded_length, microkernel.depth)
+            repeat(whole_steps, microkernel.depth, step)
             if remainder:
                 step(remainder)
-            advance(stride - tile.padded_length * product.input_element)
+            advance(stride - tile.padded_length * microkernel.input_element)
 
     walk(tile.runs.grid, 0)

@@ -1,8 +1,8 @@
 """Generates an `ap_depthwise_row` of depthwise.h.
 
-A tile is a few neighbouring pixels by one block of channels. Its sums stay in registers through all the taps, and
-an input that the next tap needs again is loaded only once. The panel holds, for each block: the bias, the weights
-of each tap in the row's order, and the finish's constants.
+A tile is a few neighbouring pixels by one block of channels. Its accumulators stay in registers through all the
+taps, and an input that the next tap needs again is loaded only once. For each block, the panel holds the bias, the
+weights of each tap in the order of `Row.tap_groups`, and the epilogue's constants.
 """
 
 from collections import defaultdict
@@ -15,61 +15,64 @@ from itertools import product
 from armplan_boards.cores import Core
 
 from .aarch64 import AArch64
-from .code import Register
-from .finishes import Finish, Sums, batched
-from .neon import Neon, Panel, Pointer
-from .products import Grid
+from .builder import NeonBuilder, Panel, Pointer
+from .epilogues import Epilogue, OutputVector, batched
+from .instructions import Register
+from .microkernels import Accumulators
 from .targets import new_function
 
 
-class Form(Enum):
+class Arithmetic(Enum):
+    """How a tile multiplies. The values appear in profiles."""
+
     FLOAT = "float"
-    """A vector of channels. Registers: one of sums and one of input for each pixel."""
+    """A block is one vector of channels. Each pixel needs one accumulator and one input register."""
 
-    BYTES = "int8 products"
-    """Eight channels. Products add up in int16 over a chain of taps that the weights prove safe, and then widen.
-    Registers: two of sums, one of products and one of input for each pixel."""
+    INT8 = "int8 products"
+    """A block is eight channels. Products are summed in int16 over a group of taps whose weights cannot overflow it,
+    and then widened. Each pixel needs two accumulators, one register of products and one of input."""
 
-    SHORTS = "int16 products"
-    """Eight channels, for weights that need more than 8 bits. Registers: two of sums and one of input."""
+    INT16 = "int16 products"
+    """A block is eight channels, whose weights need more than 8 bits. Each pixel needs two accumulators and one input
+    register."""
 
     DOT = "dot products"
-    """Eight channels. Up to four rows of an input column are interleaved, so that a dot product takes a column of
-    the window at once. Registers: two of sums for each pixel, two of weights for each column of the window."""
+    """A block is eight channels. Up to four rows of an input column are interleaved, so that one dot product covers a
+    column of the window. Each pixel needs two accumulators, and each column of the window two weight registers."""
 
 
 @dataclass(frozen=True)
 class Row:
     core: Core
-    form: Form
-    finish: Finish
+    arithmetic: Arithmetic
+    epilogue: Epilogue
     width: int
     channels: int
-    chains: tuple[tuple[int, ...], ...]
-    """The taps, as bytes from the window's corner. For dot products, only those of its first column."""
+    tap_groups: tuple[tuple[int, ...], ...]
+    """The taps, as byte offsets from the window's corner. For dot products, these are its first column's only."""
 
     input_step: int
     output_step: int
     """Bytes from one output pixel to the next."""
 
     columns: tuple[int, ...] = (0,)
-    """For dot products, the window's columns."""
+    """For dot products, the byte offsets of the window's columns."""
 
     @property
     def lanes(self) -> int:
-        return 16 // self.finish.element if self.form == Form.FLOAT else 4
+        return 16 // self.epilogue.element if self.arithmetic == Arithmetic.FLOAT else 4
 
     @property
     def block(self) -> int:
-        return self.lanes if self.form == Form.FLOAT else 8
+        return self.lanes if self.arithmetic == Arithmetic.FLOAT else 8
 
     @property
     def tile_pixels(self) -> int:
         if self.core.architecture == "aarch64":
-            fitting = 8 if self.form in (Form.DOT, Form.FLOAT) else 7
+            fitting = 8 if self.arithmetic in (Arithmetic.DOT, Arithmetic.FLOAT) else 7
         else:
-            fitting = 6 if self.form == Form.FLOAT else 4
-        most = min(fitting, max(1, 200 // sum(map(len, self.chains))))
+            fitting = 6 if self.arithmetic == Arithmetic.FLOAT else 4
+        most = min(fitting, max(1, 200 // sum(map(len, self.tap_groups))))
         tiles = -(-self.width // most)
         dividing = [size for size in range(most - most // 3, most + 1) if self.width % size == 0]
         return max(dividing, default=-(-self.width // tiles))
@@ -82,8 +85,8 @@ def generate(row: Row) -> str:
     blocks, last_channels = divmod(row.channels, row.block)
 
     def advance(pixels: int, channels: int) -> None:
-        source.advance(pixels * row.input_step + channels * row.finish.element)
-        output.advance(pixels * row.output_step + channels * row.finish.element)
+        source.advance(pixels * row.input_step + channels * row.epilogue.element)
+        output.advance(pixels * row.output_step + channels * row.epilogue.element)
 
     tiles, last_pixels = divmod(row.width, row.tile_pixels)
     for count, pixels in (tiles, row.tile_pixels), (1, last_pixels):
@@ -92,15 +95,17 @@ def generate(row: Row) -> str:
                 panel = Panel(neon, neon.copy(weights))
                 if blocks:
                     with neon.loop(blocks, [source, output, panel.pointer]):
-                        _one_tile(neon, row, source, output, panel, pixels, row.block)
+                        _emit_tile(neon, row, source, output, panel, pixels, row.block)
                         advance(0, row.block)
                 if last_channels:
-                    _one_tile(neon, row, source, output, panel, pixels, last_channels)
+                    _emit_tile(neon, row, source, output, panel, pixels, last_channels)
                 advance(pixels, -blocks * row.block)
     return neon.render()
 
 
-def _one_tile(neon: Neon, row: Row, source: Pointer, output: Pointer, panel: Panel, pixels: int, channels: int) -> None:
+def _emit_tile(
+    neon: NeonBuilder, row: Row, source: Pointer, output: Pointer, panel: Panel, pixels: int, channels: int
+) -> None:
     loaded: dict[int, Register] = {}
 
     def inputs(tap: int) -> Iterator[Register]:
@@ -108,65 +113,73 @@ def _one_tile(neon: Neon, row: Row, source: Pointer, output: Pointer, panel: Pan
         earlier, loaded = loaded, {}
         for offset in range(tap, tap + pixels * row.input_step, row.input_step):
             if offset not in earlier:
-                value = neon.load(source, offset, 16 if row.form == Form.FLOAT else 8)
-                earlier[offset] = neon.widen(value, 0) if row.form == Form.SHORTS else value
+                value = neon.load(source, offset, 16 if row.arithmetic == Arithmetic.FLOAT else 8)
+                earlier[offset] = neon.widen(value, 0) if row.arithmetic == Arithmetic.INT16 else value
             loaded[offset] = earlier[offset]
             yield loaded[offset]
 
-    neon.prefetch(source, row.chains[-1][-1] + (pixels + 1) * row.input_step)
-    if row.form == Form.DOT:
-        sums = _dot_sums(neon, row, panel, pixels, source)
+    neon.prefetch(source, row.tap_groups[-1][-1] + (pixels + 1) * row.input_step)
+    if row.arithmetic == Arithmetic.DOT:
+        accumulators = _accumulate_dot_products(neon, row, panel, pixels, source)
     else:
-        sums = (_chained_sums if row.form == Form.BYTES else _wide_sums)(neon, row, panel, pixels, inputs)
-    finished = [
-        Sums(total, column, min(row.lanes, channels - first), output, pixel * row.output_step + first)
-        for pixel, totals in enumerate(sums)
-        for column, total in enumerate(totals)
+        accumulate = _accumulate_in_int16 if row.arithmetic == Arithmetic.INT8 else _accumulate_directly
+        accumulators = accumulate(neon, row, panel, pixels, inputs)
+    results = [
+        OutputVector(accumulator, column, min(row.lanes, channels - first), output, pixel * row.output_step + first)
+        for pixel, pixel_accumulators in enumerate(accumulators)
+        for column, accumulator in enumerate(pixel_accumulators)
         if (first := column * row.lanes) < channels
     ]
-    row.finish.write(neon, finished, panel)
+    row.epilogue.write(neon, results, panel)
 
 
-def _wide_sums(neon: Neon, row: Row, panel: Panel, pixels: int, inputs: Callable[[int], Iterator[Register]]) -> Grid:
-    sums = panel.starting_sums(pixels, row.block // row.lanes)
-    for tap in (tap for chain in row.chains for tap in chain):
+def _accumulate_directly(
+    neon: NeonBuilder, row: Row, panel: Panel, pixels: int, inputs: Callable[[int], Iterator[Register]]
+) -> Accumulators:
+    accumulators = panel.bias_accumulators(pixels, row.block // row.lanes)
+    for tap in (tap for tap_group in row.tap_groups for tap in tap_group):
         weights = panel.next()
-        for totals, values in zip(sums, inputs(tap), strict=True):
-            for half, total in enumerate(totals):
-                if row.form == Form.FLOAT:
-                    neon.float_multiply_add(total, values, weights, row.finish.element, None)
+        for pixel_accumulators, values in zip(accumulators, inputs(tap), strict=True):
+            for half, accumulator in enumerate(pixel_accumulators):
+                if row.arithmetic == Arithmetic.FLOAT:
+                    neon.float_multiply_add(accumulator, values, weights, row.epilogue.element, None)
                 else:
-                    neon.multiply_add_16(total, values, half, weights, None)
-    return sums
+                    neon.multiply_add_16(accumulator, values, half, weights, None)
+    return accumulators
 
 
-def _chained_sums(neon: Neon, row: Row, panel: Panel, pixels: int, inputs: Callable[[int], Iterator[Register]]) -> Grid:
-    sums: list[Sequence[Register]] = [[panel.next(), panel.next()]] * pixels
-    for chain in row.chains:
+def _accumulate_in_int16(
+    neon: NeonBuilder, row: Row, panel: Panel, pixels: int, inputs: Callable[[int], Iterator[Register]]
+) -> Accumulators:
+    accumulators: list[Sequence[Register]] = [[panel.next(), panel.next()]] * pixels
+    for tap_group in row.tap_groups:
         products: list[Register | None] = [None] * pixels
-        for place, tap in enumerate(chain, 1):
+        for position, tap in enumerate(tap_group, 1):
             weights = panel.next(8)
             for pixel, values in enumerate(inputs(tap)):
-                products[pixel] = chained = neon.multiply_8(products[pixel], values, weights)
-                if place == len(chain):
-                    sums[pixel] = [neon.add_widened(total, chained, half) for half, total in enumerate(sums[pixel])]
-    return sums
+                products[pixel] = partial = neon.multiply_8(products[pixel], values, weights)
+                if position == len(tap_group):
+                    accumulators[pixel] = [
+                        neon.add_widened(accumulator, partial, half)
+                        for half, accumulator in enumerate(accumulators[pixel])
+                    ]
+    return accumulators
 
 
-def _dot_sums(neon: Neon, row: Row, panel: Panel, pixels: int, source: Pointer) -> Grid:
+def _accumulate_dot_products(neon: NeonBuilder, row: Row, panel: Panel, pixels: int, source: Pointer) -> Accumulators:
     assert isinstance(neon, AArch64)
-    sums = panel.starting_sums(pixels, 2)
+    accumulators = panel.bias_accumulators(pixels, 2)
     readers = defaultdict(list)
     for pixel, (index, column) in product(range(pixels), enumerate(row.columns)):
         readers[pixel * row.input_step + column].append((pixel, index))
-    for taps in row.chains:
+    for taps in row.tap_groups:
         weights = [(panel.next(), panel.next()) for _ in row.columns]
         for offset in sorted(readers):
             values = [neon.load(source, offset + tap, 8) for tap in taps]
-            # Where rows are lacking, any bytes will do: their weights are zero.
+            # With fewer than four rows, the spare lanes may hold any bytes, because their weights are zero.
             pairs = [neon.interleave(pair[0], pair[-1], 0, 1) for pair in batched(values, 2)]
             for half in range(2):
                 quads = neon.interleave(pairs[0], pairs[-1], half, 2)
                 for pixel, index in readers[offset]:
-                    neon.dot(sums[pixel][half], quads, weights[index][half], None)
-    return sums
+                    neon.dot(accumulators[pixel][half], quads, weights[index][half], None)
+    return accumulators

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 from armplan_boards.cores import Tuning
 
-from .code import Instruction, Kind
+from .instructions import Instruction, Kind
 
 
 @dataclass(frozen=True)
 class Timing:
     vector: float = 0
-    """Cycles for which it holds the NEON unit as a whole."""
+    """The cycles for which the instruction occupies the whole NEON unit."""
 
     memory: float = 0
     latency: float = 1
-    chained: float | None = None
+    accumulate_latency: float | None = None
     """The latency into an instruction that accumulates onto its result, where that is shorter."""
 
     multiplier: float = 0
-    """Cycles for which it holds the one pipe of two that multiplies integers."""
+    """The cycles for which it occupies the integer multiplier, which only one of the two NEON pipes has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +29,10 @@ class Pipeline:
     timings: Mapping[Kind, Timing]
     miss_cycles_per_byte: float
     split_loads: bool = False
-    """A 128-bit load blocks NEON for two cycles, but half of it can come through the integer side for nothing."""
+    """Whether to load half of a vector through a scalar register, since a 128-bit load blocks NEON for two cycles."""
 
     def cycles(self, code: Iterable[Instruction]) -> float:
-        """How long the busiest unit needs."""
+        """Returns the cycles that the busiest execution unit needs, ignoring latencies."""
         timings = [self.timings[instruction.kind] for instruction in code if instruction.kind != Kind.PREFETCH]
         return max(
             len(timings) / self.width,

@@ -9,32 +9,32 @@ from ...graph import FLOAT16, Node
 from ...ops import Conv, IntConv
 from ...ops.spatial import Filter
 from ..assembly.conv_tile import Runs, round_up
-from ..assembly.products import Product
+from ..assembly.microkernels import Microkernel
 from ..kernel import Call, Field, Kernel, Site, Strides
 from . import tiling
-from .filters import filter_of, finish_constants, finish_of, folded_bias, halo_access
+from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access
 from .tiling import FEW_ROWS, Tiling, cheapest, panel_fields, pixel_offsets, tilings
 from .winograd import lower_winograd, plan_winograd
 
 WINOGRAD_MUST_SAVE = 0.1
-"""Of the time, to be worth its larger weights and scratch."""
+"""The fraction of the time that Winograd must save to be worth its larger weights and scratch."""
 
 
-def _products(node: Node, core: Core) -> tuple[list[Product], int]:
-    """The products that are exact for these weights, and the offset to take off the weights for them."""
-    op, wide = filter_of(node), core.architecture == "aarch64"
+def _microkernels(node: Node, core: Core) -> tuple[list[Microkernel], int]:
+    """Returns the microkernels that are exact for these weights, and the offset to subtract from the weights first."""
+    op, aarch64 = filter_of(node), core.architecture == "aarch64"
     if isinstance(op, Conv):
-        single = tiling.FLOAT32_LANES if wide else tiling.FLOAT32_ARMV7
-        return [tiling.FLOAT16_LANES if node.dtype == FLOAT16 else single], 0
+        float32 = tiling.FLOAT32_LANES if aarch64 else tiling.FLOAT32_ARMV7
+        return [tiling.FLOAT16_LANES if node.dtype == FLOAT16 else float32], 0
     lowest, highest = int(op.weights.min()), int(op.weights.max())
     offset = 0 if lowest >= -128 and highest <= 127 else highest - 127
-    if highest - lowest > 255 or (offset and not (wide and op.groups == 1)):
+    if highest - lowest > 255 or (offset and not (aarch64 and op.groups == 1)):
         return [tiling.INT9_LANES], 0
-    if core.dot_product and wide:
-        return [tiling.DOT_PRODUCTS], offset
+    if core.dot_product and aarch64:
+        return [tiling.INT8_DOT], offset
     # Two int8 products overflow int16 only if all four factors are -128.
-    if wide and (op.weights - offset == -128).sum((1, 2, 3)).max() < 2:
-        return [tiling.DEEP_PAIRS, tiling.SHALLOW_PAIRS, tiling.INT8_LANES], offset
+    if aarch64 and (op.weights - offset == -128).sum((1, 2, 3)).max() < 2:
+        return [tiling.INT8_PAIRWISE_K16, tiling.INT8_PAIRWISE_K2, tiling.INT8_LANES], offset
     return [tiling.INT9_LANES if offset else tiling.INT8_LANES], 0
 
 
@@ -47,7 +47,7 @@ def _runs(op: Filter, strides: Strides, element: int) -> Runs:
 
 
 def _block_rows(site: Site) -> int:
-    """Every panel passes over a block of rows, so the block should stay in cache: L1, if the weights fit in L2."""
+    """Sizes a block of rows to stay in cache while every panel passes over it: in L1, if the weights fit in L2."""
     op, width = filter_of(site.node), site.node.shape[2]
     small = op.weights.size * site.node.dtype.itemsize <= site.core.l2_bytes // 4
     budget = site.core.l1_bytes // 2 if small else site.core.l2_bytes // 4
@@ -66,9 +66,9 @@ class Direct:
 
 def plan_direct(site: Site) -> Direct:
     node, op = site.node, filter_of(site.node)
-    products, offset = _products(node, site.core)
+    microkernels, offset = _microkernels(node, site.core)
     runs, rows, width = _runs(op, site.inputs[0], node.dtype.itemsize), _block_rows(site), node.shape[2]
-    candidates = tilings(site.core, products, runs, finish_of(node), rows * width, node.shape[3] // op.groups)
+    candidates = tilings(site.core, microkernels, runs, epilogue_of(node), rows * width, node.shape[3] // op.groups)
     chosen = cheapest(candidates, rows * width)
     whole_tiles = chosen.tile.pixels // math.gcd(chosen.tile.pixels, width)
     chosen = replace(chosen, tile=replace(chosen.tile, corrected=bool(offset)))
@@ -83,12 +83,12 @@ def lower_direct(site: Site, direct: Direct) -> Call:
     if isinstance(op, Conv):
         weights, bias = weights.astype(node.dtype, copy=False), bias.astype(node.dtype)
     else:
-        weights = (weights - direct.weight_offset).astype(f"int{8 * tile.product.weight_element}")
+        weights = (weights - direct.weight_offset).astype(f"int{8 * tile.microkernel.weight_element}")
     panels = op.groups * sum(count for count, _ in direct.tiling.panels)
     split_panels = site.alone and height < FEW_ROWS and panels > height
     steps = Strides(window.strides[0] * source.row, window.strides[1] * source.pixel)
     fields: dict[str, Field] = {
-        **panel_fields(direct.tiling, weights, bias, lambda channels: finish_constants(node, channels), op.groups),
+        **panel_fields(direct.tiling, weights, bias, lambda channels: epilogue_constants(node, channels), op.groups),
         "offsets": pixel_offsets(direct.block_rows, width, steps, site.output),
         "height": height,
         "width": width,

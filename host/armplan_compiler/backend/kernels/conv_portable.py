@@ -1,4 +1,4 @@
-"""Convolution for the machine that compiles."""
+"""Convolution in portable C, for the `local` board."""
 
 import numpy as np
 

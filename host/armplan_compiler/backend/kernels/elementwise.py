@@ -3,7 +3,7 @@
 from ... import ops
 from ...graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8, Node, Quantization
 from .quantized import dequantize
-from .rows import single, suffix
+from .rows import suffix, to_float32
 from .walk import Elementwise, elementwise_rows
 
 ARITHMETIC = {"add", "sub", "mul", "div", "max", "min", "prelu", "abs", "neg"}
@@ -22,7 +22,7 @@ def _function(op: ops.Unary | ops.Binary, node: Node) -> Elementwise | None:
 
 
 def _clip(op: ops.Clip, node: Node) -> Elementwise | None:
-    limits = {"low": single(op.low), "high": single(op.high)}
+    limits = {"low": to_float32(op.low), "high": to_float32(op.high)}
     return Elementwise("clip", "arithmetic.h", limits) if node.dtype == FLOAT32 else None
 
 

@@ -1,4 +1,4 @@
-"""What all convolution kernels share."""
+"""Helpers that all convolution kernels share: the bias, the epilogue and weight packing."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from ...graph import Array, Node
 from ...ops import Conv, IntConv
 from ...ops.spatial import Filter
-from ..assembly.finishes import Clamp, Finish, Requantize
+from ..assembly.epilogues import Clamp, Epilogue, Requantize
 from ..kernel import ImageAccess
 
 
@@ -23,7 +23,7 @@ def halo_access(node: Node) -> ImageAccess:
 
 
 def folded_bias(op: Filter) -> Array:
-    """The bias for kernels that multiply inputs as they are stored. Sums wrap, and only the total must fit."""
+    """Folds the input's zero point into the bias. Partial sums may wrap, since only the total must fit in int32."""
     if not isinstance(op, IntConv):
         return op.bias
     return np.asarray(op.bias - op.input_zero * op.weights.sum((1, 2, 3), np.int64)).astype(np.int32)
@@ -36,11 +36,11 @@ def padded_to(array: Array, multiple: int, axis: int = 0) -> Array:
 
 
 def largest_sums(op: IntConv) -> Array:
-    """For each output channel, a bound on the size of its sum over all inputs."""
+    """For each output channel, a bound on the magnitude of its accumulator over all inputs."""
     return np.asarray(np.abs(folded_bias(op).astype(np.int64)) + 128 * np.abs(op.weights).sum((1, 2, 3), np.int64))
 
 
-def finish_of(node: Node) -> Finish:
+def epilogue_of(node: Node) -> Epilogue:
     op = node.op
     if isinstance(op, Conv):
         return Clamp(node.dtype.itemsize, tuple(_bounds(op)))
@@ -55,8 +55,8 @@ def _bounds(op: Conv) -> dict[str, float]:
     return {function: bound for function, bound in (("max", op.low), ("min", op.high)) if math.isfinite(bound)}
 
 
-def finish_constants(node: Node, channels: Array) -> Array:
-    """What the finish reads, for panels whose output channels are the rows of `channels`."""
+def epilogue_constants(node: Node, channels: Array) -> Array:
+    """Returns the constants that the epilogue reads. Each row of `channels` lists one panel's output channels."""
     op = node.op
     if isinstance(op, IntConv):
         tables = [table for table in (op.rescale.multipliers, op.rescale.leaks) if table is not None]

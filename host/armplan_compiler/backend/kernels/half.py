@@ -1,4 +1,4 @@
-"""What runs between half-precision convolutions, on cores that have the arithmetic."""
+"""Elementwise float16 kernels, which run between half-precision convolutions on cores with fp16 arithmetic."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from armplan_boards.cores import Core
 from ... import ops
 from ...graph import FLOAT16, FLOAT32, Node
 from ..kernel import Kernel
-from .rows import single
+from .rows import to_float32
 from .walk import Elementwise, elementwise_rows
 
 
@@ -20,7 +20,7 @@ def _arithmetic(op: ops.Binary | ops.Clip, node: Node) -> Elementwise | None:
     if node.dtype != FLOAT16 or not has_half_kernel(node):
         return None
     if isinstance(op, ops.Clip):
-        return Elementwise("clip_f16", "half.h", {"low": single(op.low), "high": single(op.high)})
+        return Elementwise("clip_f16", "half.h", {"low": to_float32(op.low), "high": to_float32(op.high)})
     return Elementwise(f"{op.function}_f16", "half.h")
 
 

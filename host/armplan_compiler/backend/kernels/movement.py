@@ -1,4 +1,4 @@
-"""Operators that move bytes."""
+"""Data movement operators: copies, slices, broadcasts, transposes, concatenation, padding and gathers."""
 
 import math
 from collections.abc import Sequence
@@ -10,13 +10,13 @@ from ... import ops
 from ...graph import INT32, Node
 from ..copy import Copy
 from ..kernel import Call, Field, ImageAccess, Site, image_shape
-from .rows import around, row
+from .rows import row, split_at_axis
 from .walk import Axis, Walk, axes_of, dense_strides, merged
 
 BYTES = (1, 1)
 VECTOR_BYTES = 16
 STRIP = 64
-"""How much of a matrix's longer side is one unit of a transposition's work."""
+"""One unit of a transpose's work covers this many elements of the matrix's longer side."""
 
 
 def _copy(op: Copy, site: Site) -> Call:
@@ -106,7 +106,7 @@ def _pad(op: ops.Pad, site: Site) -> Call:
 
 def _gather(op: ops.Gather, site: Site) -> Call:
     source, indices = site.node.inputs
-    outer, length, inner = around(source.shape, op.axis)
+    outer, length, inner = split_at_axis(source.shape, op.axis)
     fields = {"length": length, "count": indices.size, "bytes": inner * source.dtype.itemsize}
     name = f"ap_gather_{8 * indices.dtype.itemsize}"
     return Call(name, "gather.h", "ap_gather_layer", fields, outer * indices.size)

@@ -21,7 +21,7 @@ def _taps(window: ops.Window, axis: int, size: int, outputs: int) -> Array:
 
 def _pool(window: ops.Window, node: Node) -> dict[str, Field]:
     batch, height, width, channels = node.inputs[0].shape
-    # The scheduler leaves a batch whole only under a window of one pixel, where it is just a taller image.
+    # The scheduler splits batches unless the window is one pixel, in which case a batch is just a taller image.
     rows, columns = _taps(window, 0, batch * height, batch * node.shape[1]), _taps(window, 1, width, node.shape[2])
     fields: dict[str, Field] = {"width": node.shape[2], "pixel_bytes": channels * node.dtype.itemsize}
     return {**fields, "dilations": window.dilations, "rows": rows, "columns": columns}

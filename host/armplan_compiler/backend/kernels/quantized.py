@@ -7,7 +7,7 @@ import numpy as np
 from ... import ops
 from ...graph import INT8, UINT8, Node
 from ..kernel import Field
-from .rows import int_output, single
+from .rows import int_output, to_float32
 from .walk import Elementwise, elementwise_rows
 
 SIGN_BIT = 0x80
@@ -49,7 +49,7 @@ def _quantize(op: ops.Quantize, node: Node) -> Elementwise:
 
 def dequantize(op: ops.Dequantize, node: Node) -> Elementwise:
     flip = 0 if node.inputs[0].dtype == INT8 else SIGN_BIT
-    fields = {"scale": single(op.quantization.scale), "flip": flip, "zero_point": op.quantization.zero_point - flip}
+    fields = {"scale": to_float32(op.quantization.scale), "flip": flip, "zero_point": op.quantization.zero_point - flip}
     return Elementwise("dequantize", "quantize.h", fields)
 
 

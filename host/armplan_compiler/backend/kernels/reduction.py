@@ -1,4 +1,4 @@
-"""Reductions, running sums, rankings and matrix products."""
+"""Reductions, cumulative sums, argmax, top-k, non-maximum suppression and matrix products."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from ... import ops
 from ...graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8
 from ..kernel import Call, Field, Site
-from .rows import around, row, single, suffix
+from .rows import row, split_at_axis, suffix, to_float32
 from .walk import Axis, axes_of, dense_strides, merged
 
 ARITHMETIC = (FLOAT32, INT32, INT64)
@@ -17,7 +17,7 @@ MATMUL_TILE_ROWS = 4
 
 
 def _places(axes: Sequence[Axis]) -> dict[str, Field]:
-    """An `ap_places`."""
+    """Returns the fields of an `ap_places`, which lists the sizes and input strides of a nest of loops."""
     table = np.array([(axis.size, axis.strides[1]) for axis in reversed(axes)] or [(1, 0)], INT32)
     return {"count": math.prod(axis.size for axis in axes), "rank": len(table), "axes": table}
 
@@ -38,7 +38,7 @@ def _reduce(op: ops.Reduce, site: Site) -> Call:
 
 
 def _cumulative_sum(op: ops.CumSum, site: Site) -> Call:
-    outer, length, inner = around(site.node.shape, op.axis)
+    outer, length, inner = split_at_axis(site.node.shape, op.axis)
     name = f"ap_cumulative_sum_{suffix(site.node.dtype)}"
     return Call(name, "reduce.h", "ap_cumulative_sum_layer", {"length": length, "inner": inner}, outer)
 
@@ -49,7 +49,7 @@ def _ordered_suffix(site: Site) -> str:
 
 
 def _arg_max(op: ops.ArgMax, site: Site) -> Call:
-    outer, length, inner = around(site.node.inputs[0].shape, op.axis)
+    outer, length, inner = split_at_axis(site.node.inputs[0].shape, op.axis)
     fields = {"length": length, "inner": inner, "smallest": op.smallest}
     return Call(f"ap_arg_max_{_ordered_suffix(site)}", "ranking.h", "ap_arg_max_layer", fields, outer)
 
@@ -62,8 +62,8 @@ def _top_k(op: ops.TopK, site: Site) -> Call:
 
 def _select_detections(op: ops.SelectDetections, site: Site) -> Call:
     classes, boxes = site.node.inputs[1].shape
-    fields = {"boxes": boxes, "limit": op.limit, "min_score": single(op.min_score)}
-    fields["max_overlap"] = single(op.max_overlap)
+    fields = {"boxes": boxes, "limit": op.limit, "min_score": to_float32(op.min_score)}
+    fields["max_overlap"] = to_float32(op.max_overlap)
     return Call("ap_select_detections", "ranking.h", "ap_select_detections_layer", fields, classes, 16 * boxes)
 
 

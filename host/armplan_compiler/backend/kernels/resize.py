@@ -8,8 +8,8 @@ from ...ops.spatial import Resize, neighbours
 from ..kernel import Call, Field, ImageAccess, Site
 from .rows import row
 
-SCRATCH_SPILL = 64
-"""The bytes that the last vector of a blended row may reach past it."""
+SCRATCH_OVERRUN = 64
+"""How many bytes the last vector of an interpolated row may extend past the row's end."""
 
 
 def _nearest(op: ops.ResizeNearest, site: Site) -> Call:
@@ -26,13 +26,13 @@ def _linear(op: Resize, site: Site) -> Call:
     _, height, width, channels = site.node.inputs[0].shape
     integer = isinstance(op, ops.IntResize)
 
-    def table(places: Array, size: int, step: int) -> Array:
-        before, after, share = (ops.IntResize.neighbours if integer else neighbours)(places, size)
-        return np.stack([before * step, after * step, share.view(INT32)], -1).astype(INT32)
+    def table(coordinates: Array, size: int, step: int) -> Array:
+        before, after, fraction = (ops.IntResize.neighbours if integer else neighbours)(coordinates, size)
+        return np.stack([before * step, after * step, fraction.view(INT32)], -1).astype(INT32)
 
     fields: dict[str, Field] = {"width": len(op.columns), "input_width": width, "channels": channels}
     fields |= {"rows": table(op.rows, height, 1), "columns": table(op.columns, width, channels)}
-    function, scratch_bytes = "ap_int_resize" if integer else "ap_resize_linear", 4 * width * channels + SCRATCH_SPILL
+    function, scratch_bytes = "ap_int_resize" if integer else "ap_resize_linear", 4 * width * channels + SCRATCH_OVERRUN
     return Call(function, "resize.h", "ap_resize_linear_layer", fields, scratch_bytes=scratch_bytes)
 
 

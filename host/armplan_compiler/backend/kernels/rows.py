@@ -1,4 +1,4 @@
-"""What the families of the kernel table share."""
+"""Helpers for writing rows of the kernel table."""
 
 import math
 from collections.abc import Callable, Collection
@@ -21,7 +21,7 @@ def row(
     accepts: Callable[[OpT, Node], bool] = lambda op, node: True,
     image: Callable[[OpT, Node], ImageAccess] | None = None,
 ) -> Kernel:
-    """A row for every core, whose functions are handed the operator. `dtypes` are those of the first input."""
+    """Makes a table row that serves every core. Its callbacks get the operator; `dtypes` limits the first input."""
 
     def op_of(node: Node) -> OpT:
         assert isinstance(node.op, op)
@@ -36,21 +36,21 @@ def row(
 
 
 def suffix(dtype: DType) -> str:
-    """How kernels' names spell a dtype: f32, i8, bool."""
+    """Returns the dtype as it appears in kernel names, such as f32, i8 or bool."""
     return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
 
 
-def around(shape: Shape, axis: int) -> tuple[int, int, int]:
+def split_at_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
     """The number of elements before an axis, along it, and after it."""
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
 def int_output(rescale: Rescale) -> dict[str, Field]:
-    """An `ap_int_output`. Any shift from 31 on saturates every sum but 0."""
+    """Returns the fields of an `ap_int_output`. Any shift of 31 or more saturates every sum but 0."""
     return {"shift": min(rescale.shift, 31), "zero_point": rescale.zero_point, "low": rescale.low, "high": rescale.high}
 
 
-def single(value: float) -> float:
-    """Rounded to float32, overflowing to infinity as the reference does."""
+def to_float32(value: float) -> float:
+    """Rounds to float32, overflowing to infinity as the reference does."""
     with np.errstate(over="ignore"):
         return float(np.float32(value))

@@ -1,4 +1,4 @@
-"""Chooses the product and the tile for a matrix multiplication by their estimated cost, and packs its panels."""
+"""Chooses a GEMM's microkernel and tile size by their estimated cost, and packs its weight panels."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,37 +10,38 @@ from armplan_boards.cores import Core
 
 from ...graph import Array
 from ..assembly.conv_tile import Runs, Tile, cycles, generate, round_up
-from ..assembly.finishes import Finish
+from ..assembly.epilogues import Epilogue
+from ..assembly.microkernels import FloatByLane, Int8Dot, Int8PairwiseK2, Int8PairwiseK16, Microkernel, WideningByLane
 from ..assembly.pipelines import PIPELINES
-from ..assembly.products import DeepPairs, DotProducts, FloatLanes, Product, ShallowPairs, WideningLanes
 from ..kernel import Field, Routine, Strides
 from .filters import join_bytes, padded_to
 
 # fmt: off
-#                                 name       input weight depth granule sums input_registers spare_registers
-FLOAT32_LANES   = FloatLanes(    "float32",  4,    4,     4,    1,      4,   1,              2)
-FLOAT32_ARMV7   = FloatLanes(    "float32",  4,    4,     2,    1,      4,   0.5,            1)
-FLOAT16_LANES   = FloatLanes(    "float16",  2,    2,     8,    1,      8,   1,              2)
-INT8_LANES      = WideningLanes( "lanes",    1,    1,     8,    1,      4,   1,              2)
-INT9_LANES      = WideningLanes( "lanes9",   1,    2,     8,    1,      4,   1,              2)
-INT16_LANES     = WideningLanes( "lanes16",  2,    2,     8,    1,      4,   1,              2)
-INT16_ARMV7     = WideningLanes( "lanes16",  2,    2,     4,    1,      4,   0.5,            1)
-SHALLOW_PAIRS   = ShallowPairs(  "pairs2",   1,    1,     4,    2,      4,   2,              6)
-DEEP_PAIRS      = DeepPairs(     "pairs16",  1,    1,     16,   16,     1,   1,              6)
-DOT_PRODUCTS    = DotProducts(   "dot",      1,    1,     16,   4,      4,   1,              2)
+#                                              element bytes  depth  k_group  channels per  registers
+#                                   name       input  weight                  accumulator   input  spare
+FLOAT32_LANES     = FloatByLane(    "float32", 4,     4,      4,     1,       4,            1,     2)
+FLOAT32_ARMV7     = FloatByLane(    "float32", 4,     4,      2,     1,       4,            0.5,   1)
+FLOAT16_LANES     = FloatByLane(    "float16", 2,     2,      8,     1,       8,            1,     2)
+INT8_LANES        = WideningByLane( "lanes",   1,     1,      8,     1,       4,            1,     2)
+INT9_LANES        = WideningByLane( "lanes9",  1,     2,      8,     1,       4,            1,     2)
+INT16_LANES       = WideningByLane( "lanes16", 2,     2,      8,     1,       4,            1,     2)
+INT16_ARMV7       = WideningByLane( "lanes16", 2,     2,      4,     1,       4,            0.5,   1)
+INT8_PAIRWISE_K2  = Int8PairwiseK2( "pairs2",  1,     1,      4,     2,       4,            2,     6)
+INT8_PAIRWISE_K16 = Int8PairwiseK16("pairs16", 1,     1,      16,    16,      1,            1,     6)
+INT8_DOT          = Int8Dot(        "dot",     1,     1,      16,    4,       4,            1,     2)
 # fmt: on
 
 CALL_CYCLES = 40
 
 FEW_ROWS = 16
-"""Below this, rows divide unevenly among threads, and a layer that is alone divides its panels instead."""
+"""Fewer rows than this divide unevenly among threads, so a layer with a stage to itself divides its panels instead."""
 
 
 @dataclass(frozen=True)
 class Tiling:
     tile: Tile
     outputs: int
-    """Channels in all, of which the last panel may have fewer than the tile."""
+    """The total number of output channels. The last panel may have fewer channels than the tile."""
 
     @property
     def panels(self) -> list[tuple[int, Tile]]:
@@ -50,16 +51,16 @@ class Tiling:
 
     @property
     def description(self) -> str:
-        return f"{self.tile.product.name} {self.tile.pixels}x{self.tile.channels}"
+        return f"{self.tile.microkernel.name} {self.tile.pixels}x{self.tile.channels}"
 
     @property
     def weight_bytes(self) -> int:
         depth = self.tile.padded_length * math.prod(count for count, _ in self.tile.runs.grid)
-        return self.outputs * depth * self.tile.product.weight_element
+        return self.outputs * depth * self.tile.microkernel.weight_element
 
     @property
     def fetch_cycles(self) -> float:
-        """To bring the weights from memory once."""
+        """The cycles that it takes to read the weights from memory once."""
         return self.weight_bytes * PIPELINES[self.tile.core.tuning].miss_cycles_per_byte
 
     def cycles(self, pixels: int) -> float:
@@ -70,34 +71,34 @@ class Tiling:
         )
 
 
-def _tiles(core: Core, product: Product, pixels: int, outputs: int) -> Iterator[tuple[int, int]]:
+def _tiles(core: Core, microkernel: Microkernel, pixels: int, outputs: int) -> Iterator[tuple[int, int]]:
     """The tile sizes that fit in the registers and are worth comparing."""
     registers, most_pixels = (32, 8) if core.architecture == "aarch64" else (16, 6)
-    if core.architecture == "armv7" and product.input_registers == 1:
-        most_pixels = 4  # int16 lanes can come only from q0-q3
-    for channels in range(product.channel_multiple, round_up(outputs, product.channel_multiple) + 1):
-        if channels % product.channel_multiple == 0 and channels <= 8 * product.lanes:
-            per_pixel = channels / product.sums_per_register + product.input_registers
-            tallest = min(int((registers - product.spare_registers) / per_pixel), most_pixels, pixels)
+    if core.architecture == "armv7" and microkernel.input_registers == 1:
+        most_pixels = 4  # A multiply by an int16 lane can encode only q0-q3.
+    for channels in range(microkernel.channel_multiple, round_up(outputs, microkernel.channel_multiple) + 1):
+        if channels % microkernel.channel_multiple == 0 and channels <= 8 * microkernel.lanes:
+            per_pixel = channels / microkernel.channels_per_accumulator + microkernel.input_registers
+            tallest = min(int((registers - microkernel.spare_registers) / per_pixel), most_pixels, pixels)
             for height in range(max(1, tallest - 2), tallest + 1):
                 yield height, min(channels, outputs)
 
 
 def tilings(
-    core: Core, products: Sequence[Product], runs: Runs, finish: Finish, pixels: int, outputs: int
+    core: Core, microkernels: Sequence[Microkernel], runs: Runs, epilogue: Epilogue, pixels: int, outputs: int
 ) -> list[Tiling]:
     return [
-        Tiling(Tile(core, product, height, channels, runs, finish), outputs)
-        for product in products
-        for height, channels in _tiles(core, product, pixels, outputs)
+        Tiling(Tile(core, microkernel, height, channels, runs, epilogue), outputs)
+        for microkernel in microkernels
+        for height, channels in _tiles(core, microkernel, pixels, outputs)
     ]
 
 
 def cheapest(candidates: Iterable[Tiling], pixels: int) -> Tiling:
     def cost(tiling: Tiling) -> float:
         tile = tiling.tile
-        # Loads that an out-of-order core hides from L1 are not free from L2, so near ties go to the squarer tile.
-        loads_per_product = 1 / tile.pixels + tile.product.lanes / tile.channels
+        # An out-of-order core hides loads from L1 but not from L2, so near ties go to the tile with fewer loads.
+        loads_per_product = 1 / tile.pixels + tile.microkernel.lanes / tile.channels
         return tiling.cycles(pixels) * (1 + 0.05 * loads_per_product) + tiling.fetch_cycles
 
     return min(candidates, key=cost)
@@ -122,18 +123,18 @@ def panel_fields(
             "channels": tile.channels,
             "bytes": panels.shape[1],
         }
-    return fields | {"weights": np.hstack(packed), "element_bytes": tiling.tile.finish.element}
+    return fields | {"weights": np.hstack(packed), "element_bytes": tiling.tile.epilogue.element}
 
 
 def _bias_and_weights(tile: Tile, weights: Array, bias: Array) -> tuple[Array, Array]:
-    product = tile.product
-    granules = padded_to(weights, product.granule, axis=3).reshape(*bias.shape, -1, product.granule)
-    parts = product.lanes // product.sums_per_register
-    return padded_to(bias[:, :, None], parts, axis=2), granules.transpose(0, 2, 1, 3)
+    microkernel = tile.microkernel
+    k_groups = padded_to(weights, microkernel.k_group, axis=3).reshape(*bias.shape, -1, microkernel.k_group)
+    parts = microkernel.lanes // microkernel.channels_per_accumulator
+    return padded_to(bias[:, :, None], parts, axis=2), k_groups.transpose(0, 2, 1, 3)
 
 
 def _routine(tile: Tile) -> Routine:
-    return Routine(f"conv_{tile.product.name}_{tile.pixels}x{tile.channels}", generate(tile))
+    return Routine(f"conv_{tile.microkernel.name}_{tile.pixels}x{tile.channels}", generate(tile))
 
 
 def pixel_offsets(rows: int, width: int, source: Strides, output: Strides) -> Array:

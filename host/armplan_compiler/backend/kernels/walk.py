@@ -11,7 +11,7 @@ from ..kernel import Call, Field, ImageAccess, Kernel, Site, Strides, image_shap
 from .rows import OpT
 
 SHORT_RUN = 64
-"""In elements. Below this, starting and ending a run costs more than its arithmetic."""
+"""In a run of fewer elements than this, the loop overhead costs more than the arithmetic."""
 
 LONGEST_TILE = 1024
 
@@ -20,14 +20,14 @@ LONGEST_TILE = 1024
 class Axis:
     size: int
     strides: tuple[int, ...]
-    """In bytes: the output's, then each input's."""
+    """The strides in bytes, first the output's and then each input's."""
 
     def continues(self, inner: "Axis") -> bool:
         return self.strides == tuple(stride * inner.size for stride in inner.strides)
 
 
 def merged(axes: Iterable[Axis]) -> list[Axis]:
-    """The fewest axes that visit the same places in the same order."""
+    """Coalesces axes into the fewest that visit the same addresses in the same order."""
     result: list[Axis] = []
     for axis in axes:
         if axis.size > 1:
@@ -48,6 +48,8 @@ def dense_strides(shape: Shape, itemsize: int, rank: int = 0) -> list[int]:
 
 @dataclass(frozen=True)
 class Walk:
+    """A strided loop nest. Threads divide the `units` axis, and a run is the innermost, contiguous loop."""
+
     units: Axis
     inner: Sequence[Axis]
     itemsizes: tuple[int, ...]
@@ -62,7 +64,7 @@ class Walk:
         return Walk(units, inner, itemsizes)
 
     def _can_run_along(self, axis: Axis) -> bool:
-        # Only kernels of several inputs can repeat an element through a run.
+        # Only kernels with several inputs can broadcast one element along a run.
         repeats = [False, *[len(self.itemsizes) > 2] * (len(self.itemsizes) - 1)]
         operands = zip(axis.strides, self.itemsizes, repeats, strict=True)
         return all(stride == size or (may_repeat and not stride) for stride, size, may_repeat in operands)
@@ -73,7 +75,7 @@ class Walk:
             run = outer.pop()
         else:
             run = Axis(1, self.units.strides if self._can_run_along(self.units) else self.itemsizes)
-        # The longest axis repeats the run, and a table lists the places along any others.
+        # The longest axis repeats the run, and a table lists the offsets along any other axes.
         longest = max(reversed(range(len(outer))), key=lambda index: min(outer[index].size, SHORT_RUN), default=None)
         runs = Axis(1, self.units.strides) if longest is None else outer.pop(longest)
         if longest is None and self.units.continues(run):
@@ -93,25 +95,25 @@ class Walk:
 
 
 def _offsets(axes: Sequence[Axis]) -> Array:
-    places = np.indices([axis.size for axis in axes]).reshape(len(axes), -1).T
-    return np.asarray(places @ np.array([axis.strides for axis in axes]), INT32)
+    indices = np.indices([axis.size for axis in axes]).reshape(len(axes), -1).T
+    return np.asarray(indices @ np.array([axis.strides for axis in axes]), INT32)
 
 
 def _image_strides(shape: Shape, dtype: DType, strides: Strides, whole: Shape) -> tuple[int, int, int] | None:
-    """An operand's steps along the output's rows, width and channels, where its own strides can give them."""
+    """Returns an operand's strides along the output's rows, width and channels, or None if it has no such strides."""
     padded = (1,) * (len(whole) - len(shape)) + shape
     row_axes = 2 if len(whole) == 4 else max(len(whole) - 1, 0)
     rows, width, channels = image_shape(padded)
-    # Only a tensor of four axes is stored with a width, so more axes in front can change what its rows are.
+    # Only a tensor of rank 4 is stored with a width, so adding leading axes can change which elements form a row.
     if image_shape(shape) != (rows, width, channels) or (rows > 1 and padded[:row_axes] != whole[:row_axes]):
         return None
-    # An image of one row keeps its stride, which leads past the halo above it. Only a repeated row has none.
+    # An image of one row keeps its row stride, which skips the halo above it. Only a broadcast row has stride 0.
     row_step = strides.row if rows == image_shape(whole)[0] else 0
     return row_step, strides.pixel * (width > 1), dtype.itemsize * (channels > 1)
 
 
 def fits_image(node: Node) -> bool:
-    """Each input has either all of the output's rows or one, and likewise its columns and channels."""
+    """Whether each input has either all of the output's rows or one, and likewise its columns and channels."""
     return all(_image_strides(x.shape, x.dtype, Strides(0, 0), node.shape) is not None for x in node.inputs)
 
 
@@ -152,7 +154,7 @@ def _itemsizes(node: Node) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Elementwise:
-    """An elementwise kernel, but for its loops. With no fields of its own, its layer is a bare `ap_walk`."""
+    """An elementwise kernel without its loop nest. If it has no fields, its layer struct is just an `ap_walk`."""
 
     name: str
     header: str
@@ -167,7 +169,7 @@ class Elementwise:
 
 
 def elementwise_rows(op: type[OpT], choose: Callable[[OpT, Node], Elementwise | None]) -> list[Kernel]:
-    """An image kernel, and a dense one for the broadcasts that it cannot express."""
+    """Makes two table rows: an image kernel, and a dense kernel for the broadcasts that the first cannot express."""
 
     def chosen(node: Node) -> Elementwise:
         assert isinstance(node.op, op)

@@ -10,13 +10,13 @@ from ...graph import FLOAT16, Array
 from ...ops import Conv, IntConv, Window
 from ...ops.spatial import Filter
 from ..assembly.conv_tile import Runs, round_up
-from ..assembly.finishes import Clamp
+from ..assembly.epilogues import Clamp
+from ..assembly.microkernels import Microkernel
 from ..assembly.pipelines import PIPELINES
-from ..assembly.products import Product
 from ..kernel import Call, Field, Site, Strides
 from . import tiling
 from .filters import filter_of, folded_bias
-from .rows import int_output, single
+from .rows import int_output, to_float32
 from .tiling import FEW_ROWS, Tiling, panel_fields, pixel_offsets, tilings
 
 
@@ -26,11 +26,11 @@ class Variant:
     """Output pixels along a patch's side."""
 
     matrix: tuple[tuple[int, int, int], ...]
-    """The weights' transform, times `scale` so that it is whole."""
+    """The weight transform G, multiplied by `scale` so that its entries are integers."""
 
     scale: int
-    spare_bits: int
-    """Of a 32-bit sum, how many the scale takes."""
+    scale_bits: int
+    """How many bits of a 32-bit accumulator the scale uses up."""
 
     @property
     def positions(self) -> int:
@@ -38,15 +38,15 @@ class Variant:
 
 
 VARIANTS = (
-    Variant(2, ((2, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 2)), scale=2, spare_bits=2),
-    Variant(4, ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 6)), scale=24, spare_bits=6),
+    Variant(2, ((2, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 2)), scale=2, scale_bits=2),
+    Variant(4, ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 6)), scale=24, scale_bits=6),
 )
 
 TRANSFORM_CYCLES = {"a9": 20, "a53": 14, "a55": 14, "a72": 6, "a76": 4}
-"""For one vector of one position, in either direction."""
+"""The cycles that the input or output transform takes for one vector at one position of a patch."""
 
 MISS_WEIGHT = 1.5
-"""Threads share the arithmetic but not the way to memory, so a miss counts for more than it costs one core."""
+"""Threads divide the arithmetic but share the memory bandwidth, so a cache miss is weighted above its one-core cost."""
 
 BLOCK_SIZES = (8, 12, 18, 24, 36, 48, 64)
 
@@ -57,44 +57,44 @@ class Winograd:
     tiling: Tiling
     block: int
     cycles: float
-    """For one band."""
+    """The estimated cycles for one band of rows."""
 
 
 def _transformed(op: Filter, variant: Variant) -> Array:
-    """[position, output, input], with positions column by column, as the transforms make them."""
+    """Returns the transformed weights as [position, output, input], with positions in column-major order."""
     matrix = np.array(variant.matrix, np.float64)
     taps = op.weights.transpose(2, 1, 0, 3).reshape(9, -1)
     return np.asarray(np.kron(matrix, matrix) @ taps).reshape(variant.positions, len(op.weights), -1)
 
 
-def _suits(op: IntConv, variant: Variant) -> bool:
-    """Whether the result is exact, and its rescaling is the plain kind that winograd.c has."""
+def _supports_integers(op: IntConv, variant: Variant) -> bool:
+    """Whether the result is exact, and its requantization needs no shift or leaky ReLU, which winograd.c lacks."""
     if op.rescale.shift or op.rescale.leaks is not None:
         return False
-    if 128 * np.abs(op.weights).sum((1, 2, 3), np.int64).max() >= 2 ** (31 - variant.spare_bits):
+    if 128 * np.abs(op.weights).sum((1, 2, 3), np.int64).max() >= 2 ** (31 - variant.scale_bits):
         return False
     growth = int(np.abs(variant.matrix).sum(1).max()) ** 2
     return int(np.abs(op.weights).max()) * growth < 2**15 or bool(np.abs(_transformed(op, variant)).max() < 2**15)
 
 
-def _product(site: Site) -> Product:
-    wide = site.core.architecture == "aarch64"
+def _microkernel(site: Site) -> Microkernel:
+    aarch64 = site.core.architecture == "aarch64"
     if isinstance(site.node.op, IntConv):
-        return tiling.INT16_LANES if wide else tiling.INT16_ARMV7
-    return tiling.FLOAT32_LANES if wide else tiling.FLOAT32_ARMV7
+        return tiling.INT16_LANES if aarch64 else tiling.INT16_ARMV7
+    return tiling.FLOAT32_LANES if aarch64 else tiling.FLOAT32_ARMV7
 
 
 def _options(site: Site, variant: Variant) -> Iterator[Winograd]:
     """Large blocks of patches read the weights less often, and small ones keep their own inputs in the cache."""
-    core, product = site.core, _product(site)
+    core, microkernel = site.core, _microkernel(site)
     outputs, _, _, inputs = filter_of(site.node).weights.shape
     patches = -(-site.band // variant.size) * -(-site.node.shape[2] // variant.size)
-    vectors = -(-inputs * product.input_element // 16) + outputs // 4
+    vectors = -(-inputs * microkernel.input_element // 16) + outputs // 4
     transforms = patches * variant.positions * vectors * TRANSFORM_CYCLES[core.tuning]
-    patch_bytes = variant.positions * inputs * product.input_element
+    patch_bytes = variant.positions * inputs * microkernel.input_element
     usable_cache = 0.8 * core.l2_bytes
 
-    for option in tilings(core, [product], Runs((), inputs), Clamp(4), patches, outputs):
+    for option in tilings(core, [microkernel], Runs((), inputs), Clamp(4), patches, outputs):
         if len(option.panels) > 1:
             continue
         channels = option.tile.channels
@@ -107,8 +107,8 @@ def _options(site: Site, variant: Variant) -> Iterator[Winograd]:
             missed = outputs * patch_bytes * (counts.total() if scratch + outputs * patch_bytes > usable_cache else 1)
             if scratch + channels * patch_bytes > usable_cache:
                 missed += outputs // channels * patches * patch_bytes
-            products = variant.positions * sum(times * option.cycles(count) for count, times in counts.items())
-            cycles = transforms + products + MISS_WEIGHT * missed * PIPELINES[core.tuning].miss_cycles_per_byte
+            gemm_cycles = variant.positions * sum(times * option.cycles(count) for count, times in counts.items())
+            cycles = transforms + gemm_cycles + MISS_WEIGHT * missed * PIPELINES[core.tuning].miss_cycles_per_byte
             # Scratch that fits still pushes neighbouring tensors out of the cache.
             yield Winograd(variant, option, block, cycles * (1 + 0.05 * scratch / core.l2_bytes))
 
@@ -118,7 +118,7 @@ def plan_winograd(site: Site) -> Winograd | None:
     plain = op.window == Window((3, 3), pads=op.window.pads)
     if not plain or op.groups > 1 or len(op.weights) % 4 or site.node.dtype == FLOAT16:
         return None
-    usable = (variant for variant in VARIANTS if not isinstance(op, IntConv) or _suits(op, variant))
+    usable = (variant for variant in VARIANTS if not isinstance(op, IntConv) or _supports_integers(op, variant))
     options = [option for variant in usable for option in _options(site, variant)]
     return min(options, key=lambda option: (option.cycles, option.block), default=None)
 
@@ -127,15 +127,15 @@ def lower_winograd(site: Site, plan: Winograd) -> Call:
     node, op, tile, positions = site.node, filter_of(site.node), plan.tiling.tile, plan.variant.positions
     outputs, _, _, inputs = op.weights.shape
     weights = _transformed(op, plan.variant)
-    finish: dict[str, Field]
+    epilogue: dict[str, Field]
     if isinstance(op, IntConv):
         weights = weights.astype(np.int16)
         multipliers = np.broadcast_to(op.rescale.multipliers, outputs)
-        finish = {"multipliers": np.ascontiguousarray(multipliers), "output": int_output(op.rescale)}
+        epilogue = {"multipliers": np.ascontiguousarray(multipliers), "output": int_output(op.rescale)}
     else:
         assert isinstance(op, Conv)
         weights = (weights / plan.variant.scale**2).astype(np.float32)
-        finish = {"low": single(op.low), "high": single(op.high)}
+        epilogue = {"low": to_float32(op.low), "high": to_float32(op.high)}
 
     panels = outputs // tile.channels
     weights = weights.reshape(positions, panels, tile.channels, inputs).swapaxes(0, 1).reshape(-1, 1, inputs)
@@ -161,7 +161,7 @@ def lower_winograd(site: Site, plan: Winograd) -> Call:
         "sums_offset": positions * position_bytes,
         "split_panels": split_panels,
         "bias": folded_bias(op),
-        **finish,
+        **epilogue,
     }
     return Call(
         f"ap_winograd{plan.variant.size}_{node.dtype}",

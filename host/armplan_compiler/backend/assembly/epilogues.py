@@ -1,19 +1,19 @@
-"""The end of a tile: from sums in registers to activations in memory."""
+"""Epilogues, which clamp or requantize a tile's accumulators and store them as activations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import TypeAlias, TypeVar
 
-from .code import Register
-from .neon import Neon, Panel, Pointer
+from .builder import NeonBuilder, Panel, Pointer
+from .instructions import Register
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Sums:
-    """A register of finished sums, and where its first `count` lanes belong."""
+class OutputVector:
+    """A reduced accumulator, and the address at which to store its first `count` lanes."""
 
     register: Register
     column: int
@@ -30,45 +30,48 @@ def batched(items: Sequence[T], size: int) -> list[Sequence[T]]:
 
 @dataclass(frozen=True)
 class Clamp:
-    """Stores sums as they are, or floats between bounds. Constants: a vector for each bound that is used."""
+    """Stores accumulators unchanged, or floats clamped to bounds. The panel holds one vector for each bound."""
 
     element: int
     bounds: tuple[str, ...] = ()
     """`max` for a lower bound, `min` for an upper one."""
 
-    def write(self, neon: Neon, sums: Sequence[Sums], constants: Panel) -> None:
+    def write(self, neon: NeonBuilder, accumulators: Sequence[OutputVector], constants: Panel) -> None:
         bounds = [constants.next() for _ in self.bounds]
-        for part in sums:
+        for part in accumulators:
             value = part.register
             for function, bound in zip(self.bounds, bounds, strict=True):
-                value = neon.float_bound(function, value, bound, self.element)
+                value = neon.float_min_max(function, value, bound, self.element)
             neon.store(value, 0, part.count * self.element, part.output, part.offset)
 
 
 @dataclass(frozen=True)
 class Requantize:
-    """The rule of ops/rounding.py. Constants: for each column a vector of multipliers, then of any leaks."""
+    """Rescales int32 accumulators to int8 by the rule of ops/rounding.py.
+
+    For each column, the panel holds a vector of multipliers and, for a leaky ReLU, another for negative values.
+    """
 
     shift: int
     zero_point: int
     low: int
     high: int
     fits_16_bits: bool
-    """The weights prove that no rescaled sum overflows int16, so one instruction narrows two vectors."""
+    """Whether the weights keep every rescaled sum within int16, so that one instruction can narrow two vectors."""
 
     leaky: bool = False
 
     element = 1
 
-    def write(self, neon: Neon, sums: Sequence[Sums], constants: Panel) -> None:
+    def write(self, neon: NeonBuilder, accumulators: Sequence[OutputVector], constants: Panel) -> None:
         scaled: dict[Register, Register] = {}
-        for column in sorted({part.column for part in sums}):
+        for column in sorted({part.column for part in accumulators}):
             multipliers = [constants.next() for _ in range(1 + self.leaky)]
-            for part in sums:
+            for part in accumulators:
                 if part.column == column:
                     value, *leaked = (neon.multiply_high(part.register, by, self.shift) for by in multipliers)
-                    scaled[part.register] = neon.integer_bound("max", value, leaked[0], 4) if leaked else value
-        pairs = batched([scaled[part.register] for part in sums], 2)
+                    scaled[part.register] = neon.integer_min_max("max", value, leaked[0], 4) if leaked else value
+        pairs = batched([scaled[part.register] for part in accumulators], 2)
         shorts = [neon.narrow(pair, 2, saturate=not self.fits_16_bits) for pair in pairs]
         if self.zero_point:
             zero = neon.splat(self.zero_point, 2)
@@ -77,13 +80,13 @@ class Requantize:
         for function, bound, natural in ("max", self.low, -128), ("min", self.high, 127):
             if bound != natural:
                 limit = neon.splat(bound, 1)
-                packed = [neon.integer_bound(function, value, limit, 1) for value in packed]
-        for value, parts in zip(packed, batched(sums, 4), strict=True):
+                packed = [neon.integer_min_max(function, value, limit, 1) for value in packed]
+        for value, parts in zip(packed, batched(accumulators, 4), strict=True):
             _store_bytes(neon, value, parts)
 
 
-def _store_bytes(neon: Neon, value: Register, parts: Sequence[Sums]) -> None:
-    """Each part has four lanes of the value. A pixel's neighbouring columns go out together."""
+def _store_bytes(neon: NeonBuilder, value: Register, parts: Sequence[OutputVector]) -> None:
+    """Stores four lanes of the value for each part. Neighbouring columns of one pixel share a store."""
     start = 0
     for index, (part, following) in enumerate(zip_longest(parts, parts[1:])):
         if not (following and following.column == part.column + 1):
@@ -92,4 +95,4 @@ def _store_bytes(neon: Neon, value: Register, parts: Sequence[Sums]) -> None:
             start = index + 1
 
 
-Finish: TypeAlias = Clamp | Requantize
+Epilogue: TypeAlias = Clamp | Requantize

@@ -1,4 +1,4 @@
-"""Instructions over virtual registers, in straight lines and counted loops."""
+"""Instructions over virtual registers, in basic blocks and counted loops."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 
 class Kind(Enum):
-    """Instructions that a pipeline treats alike."""
+    """A scheduling class: instructions that have the same timing."""
 
     SCALAR = auto()
     SCALAR_LOAD = auto()
@@ -38,16 +38,17 @@ class Register:
     """ARMv7 counts in 64-bit registers, of which a 128-bit value takes an aligned two."""
 
     limit: int | None = None
-    """Multiplying by a lane can encode only the registers below this one."""
+    """The register's number must be below this, because a multiply by lane can encode only the low registers."""
 
     number: int = -1
+    """The physical register, or -1 before register allocation."""
 
 
 @dataclass(eq=False, slots=True)
 class Instruction:
     kind: Kind
     template: str
-    """For str.format, over the operands."""
+    """The assembly text, which str.format fills with the operands."""
 
     operands: tuple[Register, ...]
     writes: tuple[Register, ...]
@@ -56,7 +57,7 @@ class Instruction:
 
 @dataclass
 class Loop:
-    """Its last instruction counts down, and it repeats until that gives zero."""
+    """A counted loop. The last instruction of its body decrements the counter, and the loop ends at zero."""
 
     body: Block = field(default_factory=list)
 

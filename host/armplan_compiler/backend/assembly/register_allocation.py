@@ -1,12 +1,12 @@
-"""Gives virtual registers real ones. Nothing is ever spilled: tiles are sized to fit."""
+"""Linear-scan register allocation. It never spills, because tiles are sized to fit the registers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .code import Block, Loop, Register, instructions
+from .instructions import Block, Loop, Register, instructions
 
 
-class Bank:
+class RegisterPool:
     """Hands out the register that has been free the longest, which leaves the scheduler the most freedom."""
 
     def __init__(self, numbers: Sequence[int], last_resort: Sequence[int] = ()) -> None:
@@ -38,7 +38,7 @@ def slots(register: Register) -> range:
 
 
 def _last_uses(block: Block) -> dict[Register, int]:
-    """A value made before a loop and read inside it lives until the loop ends."""
+    """Finds where each live range ends. A value defined before a loop and read inside it is live to the loop's end."""
     first: dict[Register, int] = {}
     last: dict[Register, int] = {}
     position = 0
@@ -60,7 +60,7 @@ def _last_uses(block: Block) -> dict[Register, int]:
     return last
 
 
-def allocate(block: Block, scalars: Bank, vectors: Bank) -> None:
+def allocate(block: Block, scalars: RegisterPool, vectors: RegisterPool) -> None:
     last = _last_uses(block)
     ending: dict[int, list[Register]] = defaultdict(list)
     for register, position in last.items():
