@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import armplan
-from armplan_compiler.backend.plan import Layer
-from armplan_compiler.bundle import Bundle
+from armplan_compiler.bundle.manifest import Bundle
+from armplan_compiler.codegen.plan import Layer
 
 DRIVER = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 KERNEL_HEADING = "Instructions executed for kernel"

@@ -11,10 +11,10 @@ import meter
 
 from armplan import Model, ModelOptions
 from armplan_boards import load_board
-from armplan_compiler.backend.plan import Plan
-from armplan_compiler.backend.planner import make_plan
-from armplan_compiler.sources import RUNNER_UNIT, gather_sources
-from armplan_compiler.toolchain import build_runner
+from armplan_compiler.bundle.sources import RUNNER_UNIT, gather_sources
+from armplan_compiler.bundle.toolchain import build_runner
+from armplan_compiler.codegen.plan import Plan
+from armplan_compiler.schedule.planner import make_plan
 
 
 @dataclass

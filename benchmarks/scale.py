@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from armplan_compiler.toolchain import cache_folder
+from armplan_compiler.bundle.toolchain import cache_folder
 
 SIDE, CHANNELS = 16, 8
 LAYERS, MEGABYTES = (500, 5000), (10, 100)

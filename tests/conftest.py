@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.backend import costs
+from armplan_compiler.schedule import costs
 from support import fences, gcc, oclgrind
 
 

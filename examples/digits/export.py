@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 import flatbuffers
 import numpy as np
 import tflite
+from numpy.typing import NDArray
 from tflite import BuiltinOperator, TensorType
-
-from armplan_compiler.graph import Array
 
 SCHEMA_VERSION = 3
 
 
 class Layer(NamedTuple):
-    weights: Array
-    bias: Array
+    weights: NDArray
+    bias: NDArray
 
 
 class ModelWriter:
@@ -27,7 +26,7 @@ class ModelWriter:
         self._operators: list[int] = []
 
     def tensor(
-        self, name: str, shape: Sequence[int], dtype: str, scale: Any = None, zero: int = 0, data: Array | None = None
+        self, name: str, shape: Sequence[int], dtype: str, scale: Any = None, zero: int = 0, data: NDArray | None = None
     ) -> int:
         fields = {}
         if scale is not None:
@@ -77,13 +76,13 @@ class ModelWriter:
         return value
 
 
-def int8_range(values: Array) -> tuple[float, int]:
+def int8_range(values: NDArray) -> tuple[float, int]:
     low, high = min(values.min(), 0), max(values.max(), 0)
     scale = float(high - low) / 255
     return scale, round(-128 - low / scale)
 
 
-def int8_tflite(layers: Sequence[Layer], activations: Sequence[Array]) -> bytes:
+def int8_tflite(layers: Sequence[Layer], activations: Sequence[NDArray]) -> bytes:
     """`activations` holds the training images and each layer's outputs for them, which set the 8-bit ranges."""
     model = ModelWriter()
     ranges = [int8_range(values) for values in activations]

@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 from export import Layer, int8_tflite
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
-
-from armplan_compiler.graph import Array
 
 HERE = Path(__file__).parent
 FILTERS = [(16, 3, 3, 1), (24, 3, 3, 16), (10, 4, 4, 24)]
@@ -25,11 +24,11 @@ MOMENTUM = 0.9
 SAMPLE_DIGITS = (0, 3, 7)
 
 
-def windows(images: Array, layer: Layer) -> Array:
+def windows(images: NDArray, layer: Layer) -> NDArray:
     return sliding_window_view(images, layer.weights.shape[1:], (1, 2, 3)).squeeze(3)
 
 
-def forward(layers: list[Layer], images: Array) -> list[Array]:
+def forward(layers: list[Layer], images: NDArray) -> list[NDArray]:
     """The images, then each layer's output. All but the last have a ReLU."""
     values = [images]
     for layer in layers:
@@ -38,12 +37,12 @@ def forward(layers: list[Layer], images: Array) -> list[Array]:
     return values
 
 
-def gradients(layers: list[Layer], images: Array, labels: Array) -> list[Array]:
+def gradients(layers: list[Layer], images: NDArray, labels: NDArray) -> list[NDArray]:
     """Of the mean cross entropy, for each layer's weights and then its bias."""
     *inputs, logits = forward(layers, images)
     odds = np.exp(logits - logits.max(-1, keepdims=True))
     slope = (odds / odds.sum(-1, keepdims=True) - np.eye(10)[labels, None, None]) / len(labels)
-    found: list[Array] = []
+    found: list[NDArray] = []
     for layer, x in zip(layers[::-1], inputs[::-1], strict=True):
         found[:0] = np.tensordot(slope, windows(x, layer), [(0, 1, 2), (0, 1, 2)]), slope.sum((0, 1, 2))
         before = np.zeros_like(x)
@@ -53,7 +52,7 @@ def gradients(layers: list[Layer], images: Array, labels: Array) -> list[Array]:
     return found
 
 
-def train(images: Array, labels: Array) -> list[Layer]:
+def train(images: NDArray, labels: NDArray) -> list[Layer]:
     random = np.random.default_rng(0)
     layers = [Layer(random.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape), np.zeros(shape[0])) for shape in FILTERS]
     parameters = [parameter for layer in layers for parameter in layer]

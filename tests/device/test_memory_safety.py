@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler import build, ops, reference
-from armplan_compiler.backend.planner import make_plan
-from armplan_compiler.graph import FLOAT32, INT8, INT32, INT64, UINT8, Graph, Quantization, apply, constant
-from armplan_compiler.makefile import makefile
-from armplan_compiler.opencl.planner import make_opencl_plan
-from armplan_compiler.sources import gather_sources, write_files
+from armplan_compiler.backends.opencl.planner import make_opencl_plan
+from armplan_compiler.bundle.makefile import makefile
+from armplan_compiler.bundle.sources import gather_sources, write_files
+from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir.graph import FLOAT32, INT8, INT32, INT64, UINT8, Graph, Quantization, apply, constant
+from armplan_compiler.schedule.planner import make_plan
 from support.fences import FENCES, FencedPlan
 from support.gcc import make
 from support.kernel_cases import SPECIAL_FLOATS, Cases

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from armplan_boards import load_board
-from armplan_compiler import build
-from armplan_compiler.bundle import write_bundle
-from armplan_compiler.graph import Graph, Quantization, placeholder
+from armplan_compiler.bundle.write import write_bundle
+from armplan_compiler.ir import build
+from armplan_compiler.ir.graph import Graph, Quantization, placeholder
 from armplan_runtime import BundleError, InputError, Model, Tensor
 from support.arm_root import arm_root
 from support.bundles import SHAPE, assert_right, sample, small_network

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler import ops, reference
-from armplan_compiler.ops.elementwise import BINARY, UNARY
-from armplan_compiler.ops.reduction import REDUCTIONS
+from armplan_compiler.ir import ops, reference
+from armplan_compiler.ir.ops.elementwise import BINARY, UNARY
+from armplan_compiler.ir.ops.reduction import REDUCTIONS
 from support.fences import FENCES, FencedPlan
 from support.plans import CORE_NAMES
 from support.random_batches import Batch

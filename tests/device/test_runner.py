@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES, load_board
-from armplan_compiler.bundle import write_bundle
+from armplan_compiler.bundle.write import write_bundle
 from support.bundles import SHAPE, assert_right, sample, small_network
 from support.plans import emulator
 

@@ -7,19 +7,19 @@ from itertools import accumulate
 import numpy as np
 import pytest
 
-from armplan.check import Check
+from armplan.deploy.check import Check
 from armplan.listener import SILENT
 from armplan_boards import CORES
-from armplan_compiler import build, ops
-from armplan_compiler.backend.arena import lay_out_arena
-from armplan_compiler.backend.stages import form_stages
-from armplan_compiler.backend.storage import assign_storage
-from armplan_compiler.backend.weights import WeightsFile
-from armplan_compiler.graph import INT8, Graph, Quantization, apply, placeholder
-from armplan_compiler.importers.composite.quantization import dequantize, dequantized_constant, quantize
-from armplan_compiler.opencl.planner import make_opencl_plan
+from armplan_compiler.backends.opencl.planner import make_opencl_plan
+from armplan_compiler.codegen.weights import WeightsFile
+from armplan_compiler.importers.lowerings.quantization import dequantize, dequantized_constant, quantize
+from armplan_compiler.ir import build, ops
+from armplan_compiler.ir.graph import INT8, Graph, Quantization, apply, placeholder
 from armplan_compiler.passes import simplify
 from armplan_compiler.passes.merge_movements import merge_movements
+from armplan_compiler.schedule.aliasing import assign_storage
+from armplan_compiler.schedule.arena import lay_out_arena
+from armplan_compiler.schedule.stages import form_stages
 from support.convolutions import float_conv, window
 
 X = placeholder("x", (1, 2, 2, 4))

@@ -11,10 +11,11 @@ import onnx
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler import limits, reference
-from armplan_compiler.backend.planner import make_plan
+from armplan_compiler import limits
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers import ImportOptions, import_model
+from armplan_compiler.ir import reference
+from armplan_compiler.schedule.planner import make_plan
 from support import looping_models
 from support.bundles import small_network
 from support.graphdefs import Raw, const, node, placeholder

@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from armplan_compiler.toolchain import cache_folder
+from armplan_compiler.bundle.toolchain import cache_folder
 from support.sdk_command import DIGITS, SEVEN, sdk
 
 

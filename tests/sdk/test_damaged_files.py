@@ -14,13 +14,13 @@ import pytest
 from click.testing import CliRunner
 
 from armplan.cli import main
-from armplan.data import read_arrays, write_arrays
-from armplan.stacks import pieces, stacks_in
+from armplan.data.inputs import read_arrays, write_arrays
+from armplan.data.npz import pieces, stacks_in
 from armplan_boards import load_board
-from armplan_compiler.bundle import write_bundle
+from armplan_compiler.bundle.write import write_bundle
 from armplan_compiler.errors import ModelError, UsageError
 from armplan_compiler.importers import import_model
-from armplan_compiler.model_file import write_model
+from armplan_compiler.ir.serialize import write_model
 from armplan_runtime import BundleError, Model
 from support.bundles import small_network
 from support.mutations import damaged, with_other_word

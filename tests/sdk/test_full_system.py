@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armplan.data import read_arrays
+from armplan.data.inputs import read_arrays
 from support.sdk_command import DIGITS, SEVEN, report, sdk
 from support.serial_board import Typist, connect
 from support.ssh_board import PASSWORD, USER

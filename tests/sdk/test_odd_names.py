@@ -17,8 +17,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import armplan
-from armplan.data import write_arrays
-from armplan.transports.ssh_config import Trust, resolve
+from armplan.data.inputs import write_arrays
+from armplan.transports.ssh.config import Trust, resolve
 from armplan_runtime import BundleError, Model
 from armplan_runtime.library import load_library, text
 from support.folders import contents

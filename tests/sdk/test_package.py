@@ -40,7 +40,13 @@ def run(*words, **options):
 def test_help_loads_only_click_and_the_flags():
     loaded = run(sys.executable, "-c", MODULES_LOADED_BY_HELP).stderr.split()
     beyond_python = {name for name in loaded if name.partition(".")[0] not in {*sys.stdlib_module_names, "click"}}
-    assert beyond_python == {"armplan", "armplan.cli", "armplan_compiler", "armplan_compiler.errors"}
+    assert beyond_python == {
+        "armplan",
+        "armplan.cli",
+        "armplan.cli.commands",
+        "armplan_compiler",
+        "armplan_compiler.errors",
+    }
 
 
 def test_the_module_is_the_same_command():

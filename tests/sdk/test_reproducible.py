@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from armplan import Model
-from armplan.check import Check
+from armplan.deploy.check import Check
 from armplan.listener import SILENT
 from support.folders import contents
 from support.onnx_models import model_of, noise, saved

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from armplan_compiler.toolchain import cache_folder
+from armplan_compiler.bundle.toolchain import cache_folder
 
 PACKAGES = "python3,python3-numpy,python3-cffi,busybox-static,dropbear-bin,dash,coreutils,base-files,libc-bin"
 TRIPLES = {"arm64": "aarch64-linux-gnu", "armhf": "arm-linux-gnueabihf", "amd64": "x86_64-linux-gnu"}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from armplan_compiler import build, reference
-from armplan_compiler.graph import Graph, constant, named, placeholder
+from armplan_compiler.ir import build, reference
+from armplan_compiler.ir.graph import Graph, constant, named, placeholder
 from support.convolutions import window
 
 SHAPE = (1, 32, 24, 8)

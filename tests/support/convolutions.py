@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from armplan_compiler import ops
-from armplan_compiler.graph import apply
-from armplan_compiler.ops.rounding import Rescale
+from armplan_compiler.ir import ops
+from armplan_compiler.ir.graph import apply
+from armplan_compiler.ir.ops.rounding import Rescale
 
 
 def window(size=1, stride=1, dilation=1, pads=None):

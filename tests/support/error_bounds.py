@@ -9,8 +9,8 @@ from itertools import product
 
 import numpy as np
 
-from armplan_compiler import ops, reference
-from armplan_compiler.ops.spatial import convolve
+from armplan_compiler.ir import ops, reference
+from armplan_compiler.ir.ops.spatial import convolve
 
 ROUNDING = 2.0**-20
 """Eight units in the last place of float32."""

@@ -8,13 +8,14 @@ from unittest import mock
 
 import numpy as np
 
-from armplan_compiler.backend import emit, planner
-from armplan_compiler.backend.arena import OVERREAD, aligned
-from armplan_compiler.backend.costs import Reach
-from armplan_compiler.backend.weights import WeightsFile
-from armplan_compiler.ops import Window
-from armplan_compiler.sources import RUNNER_UNIT, gather_sources
-from armplan_compiler.toolchain import build_runner
+from armplan_compiler.bundle.sources import RUNNER_UNIT, gather_sources
+from armplan_compiler.bundle.toolchain import build_runner
+from armplan_compiler.codegen import plan_c
+from armplan_compiler.codegen.weights import WeightsFile
+from armplan_compiler.ir.ops import Window
+from armplan_compiler.schedule import planner
+from armplan_compiler.schedule.arena import OVERREAD, aligned
+from armplan_compiler.schedule.costs import Reach
 from support.plans import emulator, run_in, write_data
 
 FENCES = [
@@ -94,7 +95,7 @@ def _plan_and_layout(graph, core):
         stages.append(lower_stage(*arguments))
         return stages[-1]
 
-    with mock.patch.object(emit, "WeightsFile", lambda: weights), mock.patch.object(planner, "lower_stage", recorded):
+    with mock.patch.object(plan_c, "WeightsFile", lambda: weights), mock.patch.object(planner, "lower_stage", recorded):
         plan = planner.make_plan(graph, core)
     return plan, [*weights.guards, 0, *(word for lowered in stages for word in _stage_layout(lowered))]
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from armplan_compiler import build, ops
-from armplan_compiler.graph import Graph, apply, constant, named, placeholder
+from armplan_compiler.ir import build, ops
+from armplan_compiler.ir.graph import Graph, apply, constant, named, placeholder
 from armplan_compiler.quantizer import Recipe, quantize
 
 SAME_3X3 = ops.Window((3, 3), pads=((1, 1), (1, 1)))

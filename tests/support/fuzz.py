@@ -24,13 +24,13 @@ import onnx
 from google.protobuf import text_format
 
 from armplan_boards import CORES
-from armplan_compiler import reference
-from armplan_compiler.backend.planner import make_plan
 from armplan_compiler.errors import ModelError, UsageError
 from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.importers.caffe2.schema import SCHEMA as CAFFE2
 from armplan_compiler.importers.graphdef.schema import SCHEMA as GRAPHDEF
+from armplan_compiler.ir import reference
 from armplan_compiler.passes import simplify
+from armplan_compiler.schedule.planner import make_plan
 from support import caffe2_rows, graphdef_rows, looping_models, mutations, onnx_node_cases, onnx_rows, tflite_rows
 from support.tflite_models import Model
 

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from armplan_compiler.makefile import makefile
-from armplan_compiler.sources import write_files
+from armplan_compiler.bundle.makefile import makefile
+from armplan_compiler.bundle.sources import write_files
 
 COMPILERS = {"armv7": "arm-linux-gnueabihf-gcc", "aarch64": "aarch64-linux-gnu-gcc", "native": "gcc"}
 STRICT = ["-O2", "-Wall", "-Wextra", "-Werror"]

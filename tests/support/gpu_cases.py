@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from armplan_compiler import build, ops, reference
-from armplan_compiler.graph import BOOL, FLOAT32, INT8, INT64, Graph, Quantization, apply, placeholder
-from armplan_compiler.ops.rounding import Rescale
+from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir.graph import BOOL, FLOAT32, INT8, INT64, Graph, Quantization, apply, placeholder
+from armplan_compiler.ir.ops.rounding import Rescale
 from support.convolutions import float_conv, int_conv, window
 from support.kernel_cases import SPECIAL_FLOATS, Cases
 

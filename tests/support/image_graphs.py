@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from armplan_compiler import ops
-from armplan_compiler.graph import INT8, apply
-from armplan_compiler.ops.rounding import Rescale
+from armplan_compiler.ir import ops
+from armplan_compiler.ir.graph import INT8, apply
+from armplan_compiler.ir.ops.rounding import Rescale
 
 SAME_3X3 = ops.Window((3, 3), pads=((1, 1), (1, 1)))
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from armplan_compiler import build, ops, reference
-from armplan_compiler.graph import Graph, apply, constant, named, placeholder
+from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir.graph import Graph, apply, constant, named, placeholder
 from support.plans import run_plan
 
 SPECIAL_FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -2.5, 1e-20, 1e30, -1e30, np.inf, -np.inf, np.nan]

@@ -15,9 +15,9 @@ import numpy as np
 import pyopencl as cl
 
 from armplan_boards import CORES
-from armplan_compiler.backend.kernel import Site
-from armplan_compiler.opencl.kernels import launch_for
-from armplan_compiler.opencl.planner import mixed_graph, mixed_program
+from armplan_compiler.backends.opencl.kernels import launch_for
+from armplan_compiler.backends.opencl.planner import mixed_graph, mixed_program
+from armplan_compiler.schedule.kernel import Site
 from support.opencl_drivers import offering
 
 CORE = CORES["portable"]

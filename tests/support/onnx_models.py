@@ -5,8 +5,8 @@ import onnx
 import onnxruntime
 from onnx import numpy_helper, parser
 
-from armplan_compiler import reference
 from armplan_compiler.importers import import_model
+from armplan_compiler.ir import reference
 from armplan_compiler.passes import simplify
 
 

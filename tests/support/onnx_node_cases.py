@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
-from armplan_compiler.graph import Graph
 from armplan_compiler.importers import ImportOptions, import_model
+from armplan_compiler.ir.graph import Graph
 
 QUANTIZED_WEIGHTS = "x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B"
 # By the specification's names, the inputs that decide a shape or are weights. All others arrive at run time.

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.opencl.planner import make_opencl_plan
-from armplan_compiler.sources import gather_sources
-from armplan_compiler.toolchain import build_runner
+from armplan_compiler.backends.opencl.planner import make_opencl_plan
+from armplan_compiler.bundle.sources import gather_sources
+from armplan_compiler.bundle.toolchain import build_runner
 from support.arm_root import arm_root
 from support.plans import run_in, write_data
 

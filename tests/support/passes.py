@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from armplan_compiler import build, ops, reference
-from armplan_compiler.graph import INT8, Graph, Input, Node, Quantization, apply, constant, in_order, placeholder
+from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir.graph import INT8, Graph, Input, Node, Quantization, apply, constant, in_order, placeholder
 from armplan_compiler.passes import simplify
 
 SAME_3X3 = ops.Window((3, 3), pads=((1, 1), (1, 1)))

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.backend.planner import make_plan
-from armplan_compiler.bundle import pack_tensors, tensors_of, unpack_tensors
-from armplan_compiler.sources import gather_sources
-from armplan_compiler.toolchain import build_runner
+from armplan_compiler.bundle.sources import gather_sources
+from armplan_compiler.bundle.toolchain import build_runner
+from armplan_compiler.ir.signature import pack_tensors, tensors_of, unpack_tensors
+from armplan_compiler.schedule.planner import make_plan
 
 CORE_NAMES = ["portable", "cortex-a9", "cortex-a53", "cortex-a72", "cortex-a76"]
 

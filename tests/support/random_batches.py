@@ -4,7 +4,7 @@ batch = Batch(range(20))
 batch.assert_right(run_somehow(batch.graph, batch.inputs))
 """
 
-from armplan_compiler.graph import Graph
+from armplan_compiler.ir.graph import Graph
 from armplan_compiler.passes import simplify
 from support.error_bounds import bounded_outputs, differences
 from support.random_graphs import random_graph

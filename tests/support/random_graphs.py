@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armplan_compiler.errors import ModelError
-from armplan_compiler.graph import (
+from armplan_compiler.ir.graph import (
     BOOL,
     FLOAT32,
     INT8,

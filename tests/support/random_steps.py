@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from armplan_compiler import build, ops
-from armplan_compiler.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8, Quantization, apply, constant, require
-from armplan_compiler.ops.elementwise import BINARY, COMPARISONS, INTEGER_UNARY, UNARY
-from armplan_compiler.ops.reduction import REDUCTIONS
-from armplan_compiler.ops.rounding import Rescale
+from armplan_compiler.ir import build, ops
+from armplan_compiler.ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8, Quantization, apply, constant, require
+from armplan_compiler.ir.ops.elementwise import BINARY, COMPARISONS, INTEGER_UNARY, UNARY
+from armplan_compiler.ir.ops.reduction import REDUCTIONS
+from armplan_compiler.ir.ops.rounding import Rescale
 from support import convolutions
 from support.passes import POINTWISE, SAME_3X3, TO_FIRST, TO_LAST, VALID_3X3
 

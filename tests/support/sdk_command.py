@@ -7,7 +7,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from armplan.cli import main
-from armplan.data import read_arrays, write_arrays
+from armplan.data.inputs import read_arrays, write_arrays
 from armplan_runtime.manifest import write_sums
 
 EXAMPLE = Path(__file__).parents[2] / "examples/digits"

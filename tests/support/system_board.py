@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from armplan_compiler.toolchain import cache_folder
+from armplan_compiler.bundle.toolchain import cache_folder
 from support.arm_root import TRIPLES, arm_root
 from support.ssh_board import PASSWORD_HASH, USER, write_key
 

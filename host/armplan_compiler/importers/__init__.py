@@ -13,14 +13,14 @@ import numpy as np
 
 from .. import limits
 from ..errors import LimitError, ModelError, UsageError
-from ..graph import Graph
-from ..model_file import is_model_file, read_model
-from .boundary import build_graph
-from .diagnosis import Diagnosis
-from .formats import load, recognise
-from .operations import MALFORMED, NameNotText
-from .source import ImportOptions, ModelFile, Source
-from .walker import PastLimit
+from ..ir.graph import Graph
+from ..ir.serialize import is_model_file, read_model
+from .core.boundary import build_graph
+from .core.diagnosis import Diagnosis
+from .core.formats import load, recognise
+from .core.operations import MALFORMED, NameNotText
+from .core.source import ImportOptions, ModelFile, Source
+from .core.walker import PastLimit
 
 __all__ = ["Diagnosis", "ImportOptions", "import_model"]
 

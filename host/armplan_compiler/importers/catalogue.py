@@ -4,9 +4,9 @@ import textwrap
 from importlib import import_module
 from typing import Any
 
-from .formats import SIGNATURES
-from .operators import Operators
-from .walker import Operator
+from .core.formats import SIGNATURES
+from .core.registry import Operators
+from .core.walker import Operator
 
 INTRODUCTION = """# Operators
 

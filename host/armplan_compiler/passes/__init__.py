@@ -1,7 +1,7 @@
 """Rewrites that keep a graph's values and make it cheaper to run. Each pass is a file; their order is here."""
 
-from ..graph import Graph
-from ..rewrite import in_turn, until_stable
+from ..ir.graph import Graph
+from ..ir.rewrite import in_turn, until_stable
 from .cancel_transposes import cancel_transposes
 from .fold_clips import fold_clamp_tables, fold_clips
 from .fold_flatten import fold_flatten

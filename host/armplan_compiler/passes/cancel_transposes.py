@@ -8,10 +8,10 @@ swept with and without those, and the result that transposes fewer elements is k
 
 from functools import partial
 
-from .. import build, ops
-from ..graph import Graph, Node, apply
-from ..rewrite import Uses, in_turn, rewrite
-from .layout import inverse, is_costly, is_free, reshape_first, transpose_first, transposed, transposed_op
+from ..ir import build, ops
+from ..ir.graph import Graph, Node, apply
+from ..ir.rewrite import Uses, in_turn, rewrite
+from .helpers.layout import inverse, is_costly, is_free, reshape_first, transpose_first, transposed, transposed_op
 from .merge_duplicates import merge_duplicates
 from .merge_movements import merge_movements
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import ops
-from ..graph import INT8, Node
-from ..rewrite import Uses, as_pass, rebuilt
-from .patterns import bounds
+from ..ir import ops
+from ..ir.graph import INT8, Node
+from ..ir.rewrite import Uses, as_pass, rebuilt
+from .helpers.patterns import bounds
 
 
 @as_pass

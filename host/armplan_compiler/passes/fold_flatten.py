@@ -6,10 +6,10 @@ image -> Transpose -> Reshape -> Conv 1x1      =>      image -> Reshape -> Conv 
 import math
 from dataclasses import replace
 
-from .. import build, ops
-from ..graph import Node, apply
-from ..rewrite import Uses, as_pass
-from .layout import is_free
+from ..ir import build, ops
+from ..ir.graph import Node, apply
+from ..ir.rewrite import Uses, as_pass
+from .helpers.layout import is_free
 
 
 @as_pass

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import build, ops
-from ..graph import FLOAT32, Node, apply
-from ..rewrite import Uses, as_pass
-from .patterns import before_reshape, bounds
+from ..ir import build, ops
+from ..ir.graph import FLOAT32, Node, apply
+from ..ir.rewrite import Uses, as_pass
+from .helpers.patterns import before_reshape, bounds
 
 LOWEST_FLOAT = float(np.finfo(FLOAT32).min)
 """What converters write for minus infinity."""

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import build, ops
-from ..graph import FLOAT32, Array, Node
-from ..rewrite import Uses, as_pass, rebuilt
-from .patterns import Affine, as_affine, before_reshape, fits_float32
+from ..ir import build, ops
+from ..ir.graph import FLOAT32, Array, Node
+from ..ir.rewrite import Uses, as_pass, rebuilt
+from .helpers.patterns import Affine, as_affine, before_reshape, fits_float32
 
 
 @as_pass

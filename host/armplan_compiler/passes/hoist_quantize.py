@@ -6,10 +6,10 @@ Clip -> Quantize                   =>      Quantize -> Lookup that clamps
 
 import numpy as np
 
-from .. import ops
-from ..graph import FLOAT32, INT8, Node, apply
-from ..rewrite import Uses, as_pass, rebuilt
-from .patterns import clamp_table, converted, picked_from
+from ..ir import ops
+from ..ir.graph import FLOAT32, INT8, Node, apply
+from ..ir.rewrite import Uses, as_pass, rebuilt
+from .helpers.patterns import clamp_table, converted, picked_from
 
 
 @as_pass

@@ -3,11 +3,11 @@
 input -> mul -> Pad -> Transpose -> Conv      =>      input -> Transpose -> mul -> Pad -> Conv
 """
 
-from .. import ops
-from ..graph import Node
-from ..rewrite import Uses, as_pass, rebuilt
-from .layout import transposed, transposed_op
-from .patterns import variables
+from ..ir import ops
+from ..ir.graph import Node
+from ..ir.rewrite import Uses, as_pass, rebuilt
+from .helpers.layout import transposed, transposed_op
+from .helpers.patterns import variables
 
 
 @as_pass

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import build, ops
-from ..graph import INT8, Array, Constant, Node, Quantization, apply, constant, named
-from ..ops.rounding import Rescale
-from ..rewrite import Uses, as_pass
+from ..ir import build, ops
+from ..ir.graph import INT8, Array, Constant, Node, Quantization, apply, constant, named
+from ..ir.ops.rounding import Rescale
+from ..ir.rewrite import Uses, as_pass
+from .helpers.patterns import as_affine
+from .helpers.pooling import as_pool
 from .lower_convolutions import BYTE_RANGE, LARGEST_FACTOR
-from .patterns import as_affine
-from .pooling import as_pool
 
 LARGEST_ADD_ERROR = 0.25
 """In output steps, for the worst inputs there are."""

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import ops
-from ..graph import FLOAT32, INT8, INT32, Array, Node, Quantization
-from ..ops.rounding import INT32_LIMITS, Rescale
-from ..rewrite import Uses, as_pass, rebuilt
+from ..ir import ops
+from ..ir.graph import FLOAT32, INT8, INT32, Array, Node, Quantization
+from ..ir.ops.rounding import INT32_LIMITS, Rescale
+from ..ir.rewrite import Uses, as_pass, rebuilt
 
 BYTE_RANGE = 255
 FINEST_FACTOR = 2.0**-21

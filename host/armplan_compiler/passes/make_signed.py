@@ -5,10 +5,10 @@
 A flip is a Lookup that inverts the top bit. Pairs cancel, which leaves one at each uint8 input and output.
 """
 
-from .. import ops
-from ..graph import INT8, UINT8, Graph, Node, Quantization, apply
-from ..rewrite import Uses, rewrite
-from .patterns import EVERY_BYTE, converted, picked_from
+from ..ir import ops
+from ..ir.graph import INT8, UINT8, Graph, Node, Quantization, apply
+from ..ir.rewrite import Uses, rewrite
+from .helpers.patterns import EVERY_BYTE, converted, picked_from
 
 TO_SIGNED = ops.Lookup((EVERY_BYTE ^ 0x80).view(INT8))
 TO_UNSIGNED = ops.Lookup(EVERY_BYTE ^ 0x80)

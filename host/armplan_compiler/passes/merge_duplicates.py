@@ -5,9 +5,9 @@ add(exp(x), exp(x))      =>      e = exp(x); add(e, e)
 
 from collections.abc import Hashable
 
-from .. import ops
-from ..graph import Constant, Graph, Node
-from ..rewrite import rewrite
+from ..ir import ops
+from ..ir.graph import Constant, Graph, Node
+from ..ir.rewrite import rewrite
 
 LARGEST_COMPARED_CONSTANT = 4096
 

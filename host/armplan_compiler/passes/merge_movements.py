@@ -10,10 +10,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from itertools import accumulate
 
-from .. import build, ops
-from ..graph import Graph, Node, apply
-from ..rewrite import Uses, rewrite
-from .layout import transpose_first, transposed
+from ..ir import build, ops
+from ..ir.graph import Graph, Node, apply
+from ..ir.rewrite import Uses, rewrite
+from .helpers.layout import transpose_first, transposed
 
 
 def merge_movements(graph: Graph) -> Graph:

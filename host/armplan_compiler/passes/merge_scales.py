@@ -7,10 +7,10 @@ Divisions stay: 41 * (1 / 41) is below 1 in float32, which a later floor would t
 
 import numpy as np
 
-from .. import build
-from ..graph import Node
-from ..rewrite import Uses, as_pass
-from .patterns import as_affine, fits_float32, operands
+from ..ir import build
+from ..ir.graph import Node
+from ..ir.rewrite import Uses, as_pass
+from .helpers.patterns import as_affine, fits_float32, operands
 
 
 @as_pass

@@ -12,10 +12,10 @@ from collections import Counter
 
 import numpy as np
 
-from .. import build, ops
-from ..graph import FLOAT32, Array, Node
-from ..rewrite import Uses, as_pass
-from .patterns import scalar, variables
+from ..ir import build, ops
+from ..ir.graph import FLOAT32, Array, Node
+from ..ir.rewrite import Uses, as_pass
+from .helpers.patterns import scalar, variables
 
 ACTIVATIONS = ("silu", "hard_swish", "gelu", "gelu_tanh")
 TERMS = {

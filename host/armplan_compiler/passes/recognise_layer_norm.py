@@ -4,10 +4,10 @@
 x * (r * g) + (b - m * (r * g))       =>      Normalize(x) * g + b
 """
 
-from .. import build, ops
-from ..graph import Node, apply
-from ..rewrite import Uses, as_pass
-from .patterns import either_way, operands, scalar
+from ..ir import build, ops
+from ..ir.graph import Node, apply
+from ..ir.rewrite import Uses, as_pass
+from .helpers.patterns import either_way, operands, scalar
 
 
 @as_pass

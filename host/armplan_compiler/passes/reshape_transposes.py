@@ -3,10 +3,10 @@
 [1, 1, 1, C] -> Transpose -> [1, C, 1, 1]      =>      Reshape
 """
 
-from .. import build, ops
-from ..graph import Node
-from ..rewrite import Uses, as_pass
-from .layout import is_costly
+from ..ir import build, ops
+from ..ir.graph import Node
+from ..ir.rewrite import Uses, as_pass
+from .helpers.layout import is_costly
 
 
 @as_pass

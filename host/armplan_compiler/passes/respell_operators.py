@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from .. import build, ops
-from ..graph import FLOAT32, INT8, INT32, UINT8, Node, apply
-from ..rewrite import Uses, as_pass
-from .patterns import before_reshape, either_way, scalar
+from ..ir import build, ops
+from ..ir.graph import FLOAT32, INT8, INT32, UINT8, Node, apply
+from ..ir.rewrite import Uses, as_pass
+from .helpers.patterns import before_reshape, either_way, scalar
 
 
 @as_pass

@@ -6,11 +6,11 @@ Dequantize -> ArgMax                  =>      ArgMax
 
 import numpy as np
 
-from .. import ops
-from ..graph import FLOAT32, INT8, Node, apply
-from ..rewrite import Uses, as_pass
-from .patterns import converted, picked_from
-from .pooling import as_pool
+from ..ir import ops
+from ..ir.graph import FLOAT32, INT8, Node, apply
+from ..ir.rewrite import Uses, as_pass
+from .helpers.patterns import converted, picked_from
+from .helpers.pooling import as_pool
 
 
 @as_pass

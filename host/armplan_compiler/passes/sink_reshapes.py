@@ -3,10 +3,10 @@
 Conv -> Reshape -> add -> Clip      =>      Conv -> add -> Clip -> Reshape
 """
 
-from .. import build, ops
-from ..graph import Node, Shape, apply
-from ..rewrite import Uses, as_pass
-from .patterns import variables
+from ..ir import build, ops
+from ..ir.graph import Node, Shape, apply
+from ..ir.rewrite import Uses, as_pass
+from .helpers.patterns import variables
 
 
 @as_pass

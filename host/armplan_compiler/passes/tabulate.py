@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import build, ops
-from ..graph import INT8, UINT8, Array, Graph, Node, apply
-from ..rewrite import Uses, rewrite
-from .patterns import EVERY_BYTE, scalar, variables
+from ..ir import build, ops
+from ..ir.graph import INT8, UINT8, Array, Graph, Node, apply
+from ..ir.rewrite import Uses, rewrite
+from .helpers.patterns import EVERY_BYTE, scalar, variables
 
 
 @dataclass(frozen=True, eq=False)

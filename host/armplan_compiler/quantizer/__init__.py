@@ -7,9 +7,9 @@ imported model. accuracy.py measures what was lost, and mixed.py wins it back wi
 
 from threadpoolctl import threadpool_limits
 
-from .. import ops
 from ..errors import UsageError
-from ..graph import Graph
+from ..ir import ops
+from ..ir.graph import Graph
 from ..passes import simplify_float
 from ..progress import Progress, silent
 from .accuracy import Report

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import ops, reference
-from ..graph import Array, Graph, Node
+from ..ir import ops, reference
+from ..ir.graph import Array, Graph, Node
 from .pairs import layer_behind, unpaired
 from .samples import Sample
 

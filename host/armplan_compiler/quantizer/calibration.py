@@ -8,9 +8,9 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from .. import ops, reference
 from ..errors import UsageError
-from ..graph import FLOAT32, Array, Graph, Node, Quantization
+from ..ir import ops, reference
+from ..ir.graph import FLOAT32, Array, Graph, Node, Quantization
 from ..passes import lower_to_integers
 from ..progress import Progress
 from . import rehearsal

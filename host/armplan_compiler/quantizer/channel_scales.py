@@ -5,11 +5,11 @@ add -> mul(vector) -> add(vector) -> Clip      =>      add -> Depthwise 1x1
 
 import numpy as np
 
-from .. import ops
-from ..graph import FLOAT32, Graph, Node, apply
+from ..ir import ops
+from ..ir.graph import FLOAT32, Graph, Node, apply
+from ..ir.rewrite import Uses, rewrite
 from ..passes import simplify_float
-from ..passes.patterns import as_affine
-from ..rewrite import Uses, rewrite
+from ..passes.helpers.patterns import as_affine
 from .placement import place
 
 

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import ops, reference
-from ..graph import FLOAT32, Array, Graph, Node
-from ..rewrite import rebuilt
+from ..ir import ops, reference
+from ..ir.graph import FLOAT32, Array, Graph, Node
+from ..ir.rewrite import rebuilt
 from .placement import Placement
 from .samples import Sample
 

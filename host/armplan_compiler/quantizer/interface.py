@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import build, ops
-from ..graph import FLOAT32, UINT8, Array, DType, Graph, Node, Quantization, apply, named, placeholder
-from ..passes.patterns import picked_from
-from ..preprocessing import ImageLayout, Preprocessing
-from ..rewrite import rebuilt
+from ..ir import build, ops
+from ..ir.graph import FLOAT32, UINT8, Array, DType, Graph, Node, Quantization, apply, named, placeholder
+from ..ir.preprocessing import ImageLayout, Preprocessing
+from ..ir.rewrite import rebuilt
+from ..passes.helpers.patterns import picked_from
 from .ranges import Histogram, covering
 from .samples import Sample
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .. import reference
-from ..graph import Node
+from ..ir import reference
+from ..ir.graph import Node
 from ..progress import Progress
 from .accuracy import Difference, Twins
 from .calibration import Calibration, Trial

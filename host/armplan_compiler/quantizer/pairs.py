@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 
-from .. import ops
-from ..graph import Graph, Node, Quantization, constant
-from ..rewrite import rebuilt
+from ..ir import ops
+from ..ir.graph import Graph, Node, Quantization, constant
+from ..ir.rewrite import rebuilt
 from .placement import Placement
 from .ranges import covering, rounded
 

@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .. import ops
-from ..graph import FLOAT32, Graph, Node
-from ..passes.patterns import as_affine, picked_from, scalar, variables
+from ..ir import ops
+from ..ir.graph import FLOAT32, Graph, Node
+from ..passes.helpers.patterns import as_affine, picked_from, scalar, variables
 
 ACTIVATIONS = {"abs", "neg", "tanh", "sigmoid", "silu", "softplus", "hard_swish", "gelu", "gelu_tanh"}
 

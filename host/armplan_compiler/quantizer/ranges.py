@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .. import ops
-from ..graph import FLOAT32, Array, Quantization
+from ..ir import ops
+from ..ir.graph import FLOAT32, Array, Quantization
 from .recipe import Recipe
 
 STEPS = 255

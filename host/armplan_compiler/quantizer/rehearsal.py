@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .. import ops
-from ..graph import Array, Constant, Graph, Node
-from ..rewrite import rebuilt
+from ..ir import ops
+from ..ir.graph import Array, Constant, Graph, Node
+from ..ir.rewrite import rebuilt
 from .samples import Sample
 from .weights import fit
 

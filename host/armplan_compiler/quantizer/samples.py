@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
-from ..graph import Array
+from ..ir.graph import Array
 from ..progress import Progress
 
 Sample: TypeAlias = Mapping[str, Array]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from .. import ops
-from ..graph import Array, Graph, Node, Quantization
-from ..passes.patterns import scalar, variables
+from ..ir import ops
+from ..ir.graph import Array, Graph, Node, Quantization
+from ..passes.helpers.patterns import scalar, variables
 from .placement import Placement, carried, is_table
 from .ranges import Histogram, choose, covering
 from .recipe import Recipe

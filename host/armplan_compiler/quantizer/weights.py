@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import ops
-from ..graph import FLOAT32, Array
-from ..ops.spatial import convolve
+from ..ir import ops
+from ..ir.graph import FLOAT32, Array
+from ..ir.ops.spatial import convolve
 
 LARGEST_LEVEL = 127
 BLOCK = 1024

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from armplan_compiler import ops
-from armplan_compiler.graph import INT8, UINT8, Quantization, apply
-from armplan_compiler.ops import Window
-from armplan_compiler.ops.rounding import Rescale
+from armplan_compiler.ir import ops
+from armplan_compiler.ir.graph import INT8, UINT8, Quantization, apply
+from armplan_compiler.ir.ops import Window
+from armplan_compiler.ir.ops.rounding import Rescale
 from support.kernel_cases import SPECIAL_FLOATS, Cases
 from support.plans import CORE_NAMES
 

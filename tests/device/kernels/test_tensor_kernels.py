@@ -5,8 +5,8 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 
-from armplan_compiler import ops
-from armplan_compiler.ops.elementwise import BINARY, BITWISE, FLOAT_BINARY, INTEGER_UNARY, UNARY
+from armplan_compiler.ir import ops
+from armplan_compiler.ir.ops.elementwise import BINARY, BITWISE, FLOAT_BINARY, INTEGER_UNARY, UNARY
 from support.kernel_cases import SPECIAL_FLOATS, Cases
 from support.plans import CORE_NAMES
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from armplan_compiler import ops
-from armplan_compiler.graph import INT8
-from armplan_compiler.native import PACKAGE
-from armplan_compiler.opencl import launch
+from armplan_compiler.backends.opencl import launch
+from armplan_compiler.backends.source_paths import PACKAGE
+from armplan_compiler.ir import ops
+from armplan_compiler.ir.graph import INT8
 from support import gpu_cases
 from support.gpu_cases import CONVOLUTIONS, FAMILIES, UINT8_WEIGHTS
 from support.kernel_cases import Cases

@@ -8,10 +8,12 @@ from functools import partial
 import numpy as np
 import pytest
 
-from armplan.check import Check
+from armplan.deploy.check import Check
 from armplan_boards import load_board
-from armplan_compiler.bundle import Bundle, pack_tensors, unpack_tensors, write_bundle
-from armplan_compiler.opencl import launch
+from armplan_compiler.backends.opencl import launch
+from armplan_compiler.bundle.manifest import Bundle
+from armplan_compiler.bundle.write import write_bundle
+from armplan_compiler.ir.signature import pack_tensors, unpack_tensors
 from support import gpu_cases
 from support.gpu_cases import FAMILIES
 from support.opencl_drivers import on_host, on_rusticl, run_opencl_plan

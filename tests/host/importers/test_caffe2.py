@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from armplan_compiler import reference
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers import ImportOptions, import_model
+from armplan_compiler.ir import reference
 from support.caffe2_rows import ROWS, a, b, fill, op, unit, write
 from support.loop_layers import assert_matches
 

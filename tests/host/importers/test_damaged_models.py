@@ -9,10 +9,10 @@ import onnx
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.backend.planner import make_plan
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers import import_model
 from armplan_compiler.passes import simplify
+from armplan_compiler.schedule.planner import make_plan
 from support.graphdefs import imported, node, placeholder
 from support.onnx_models import model_of, saved
 from support.tflite_models import Model, live, op

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from google.protobuf import text_format
 
-from armplan_compiler import ops, reference
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers import import_model
 from armplan_compiler.importers.graphdef.schema import SCHEMA
+from armplan_compiler.ir import ops, reference
 from armplan_compiler.passes import simplify
 from support import loop_layers as loops
 from support.graphdefs import Raw, const, function, imported, library, named_function, node, placeholder

@@ -1,6 +1,6 @@
 import pytest
 
-from armplan_compiler import reference
+from armplan_compiler.ir import reference
 from armplan_compiler.passes import simplify
 from support.graphdef_rows import ROWS
 from support.graphdefs import imported

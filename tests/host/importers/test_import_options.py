@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pytest
 
-from armplan_compiler import reference
 from armplan_compiler.errors import ModelError, UsageError
-from armplan_compiler.graph import Quantization
 from armplan_compiler.importers import Diagnosis
+from armplan_compiler.ir import reference
+from armplan_compiler.ir.graph import Quantization
 from support.tflite_models import Model, fed, live, op, options, out
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
-from armplan_compiler import ops, reference
 from armplan_compiler.errors import ModelError
-from armplan_compiler.graph import Quantization
 from armplan_compiler.importers import ImportOptions, import_model
+from armplan_compiler.ir import ops, reference
+from armplan_compiler.ir.graph import Quantization
 from support.onnx_models import assert_matches_onnx_runtime, model_of, noise, saved
 
 PRODUCT = "(float[2,3] x) => (float[2,4] y) {y = MatMul(x, w)}"

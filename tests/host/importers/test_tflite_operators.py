@@ -7,9 +7,9 @@ import pytest
 from ai_edge_litert.interpreter import OpResolverType
 from flatbuffers import flexbuffers
 
-from armplan_compiler import reference
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers.tflite import OPERATORS
+from armplan_compiler.ir import reference
 from support.tflite_models import Model, fed, floats, kinds_in, live, op, options, out
 from support.tflite_rows import FLOAT_ROWS, HYBRID_ROWS, QUANTIZED_ROWS, detections
 

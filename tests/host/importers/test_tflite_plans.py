@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armplan_compiler import reference
+from armplan_compiler.ir import reference
 from armplan_compiler.passes import simplify
 from support.plans import run_plan
 from support.tflite_models import Model

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from armplan_compiler import reference
 from armplan_compiler.importers import Diagnosis, ImportOptions, import_model
+from armplan_compiler.ir import reference
 
 SHARED = Path(__file__).parents[4] / "shared"
 FOLDERS = sorted(path.parent for group in ("cases", "models") for path in SHARED.glob(f"{group}/*/model.tflite"))

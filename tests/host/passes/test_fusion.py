@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from armplan_compiler import build, ops
-from armplan_compiler.build import add, binary, clip, div, mul, sub, unary
-from armplan_compiler.graph import FLOAT16, FLOAT32, INT8, INT32, apply, constant, placeholder
+from armplan_compiler.ir import build, ops
+from armplan_compiler.ir.build import add, binary, clip, div, mul, sub, unary
+from armplan_compiler.ir.graph import FLOAT16, FLOAT32, INT8, INT32, apply, constant, placeholder
 from armplan_compiler.passes import simplify
 from support.passes import POINTWISE, SAME_3X3, VALID_3X3, conv, graph_of, image, layers, noise, simplified
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from armplan_compiler import build, ops, reference
-from armplan_compiler.graph import FLOAT32, INT8, UINT8, apply, constant, named, placeholder
+from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir.graph import FLOAT32, INT8, UINT8, apply, constant, named, placeholder
 from armplan_compiler.passes import lower_to_integers, simplify, simplify_float
 from support.passes import (
     POINTWISE,

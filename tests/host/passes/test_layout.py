@@ -1,7 +1,7 @@
 import pytest
 
-from armplan_compiler import build, ops
-from armplan_compiler.graph import FLOAT32, apply, constant
+from armplan_compiler.ir import build, ops
+from armplan_compiler.ir.graph import FLOAT32, apply, constant
 from support.passes import SAME_3X3, VALID_3X3, conv_first, image, noise, rounded, simplified
 
 

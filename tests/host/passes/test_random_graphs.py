@@ -2,7 +2,8 @@
 
 import pytest
 
-from armplan_compiler import passes, reference
+from armplan_compiler import passes
+from armplan_compiler.ir import reference
 from support.error_bounds import bounded_outputs, differences
 from support.random_graphs import random_graph
 

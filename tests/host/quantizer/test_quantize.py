@@ -4,10 +4,10 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from armplan_compiler import build, ops, reference
 from armplan_compiler.errors import UsageError
-from armplan_compiler.graph import Quantization, apply, constant
-from armplan_compiler.preprocessing import Preprocessing
+from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir.graph import Quantization, apply, constant
+from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.quantizer import Recipe, quantize
 from armplan_compiler.quantizer.ranges import Histogram, choose
 from armplan_compiler.quantizer.weights import fit, mean_response

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from armplan_compiler.toolchain import cache_folder
+from armplan_compiler.bundle.toolchain import cache_folder
 
 
 @pytest.fixture(scope="session")

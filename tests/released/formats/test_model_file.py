@@ -8,9 +8,9 @@ import pytest
 
 import armplan
 from armplan import Preprocessing
-from armplan_compiler import model_file, reference
 from armplan_compiler.errors import ModelError, UsageError
 from armplan_compiler.importers import ImportOptions, import_model
+from armplan_compiler.ir import reference, serialize
 from armplan_compiler.passes import simplify
 from support.float_networks import Noise, every_integer_operator, quantized
 
@@ -47,7 +47,7 @@ def test_the_reference_gives_the_released_results(file):
 @each_model
 def test_a_stored_model_is_written_back_to_the_same_bytes(file, tmp_path):
     """This also holds the fields that change no result, such as a convolution's weight scales."""
-    model_file.write_model(import_model([file]), tmp_path / "again")
+    serialize.write_model(import_model([file]), tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == file.read_bytes()
 
 
@@ -75,7 +75,7 @@ def test_the_stored_quantization_of_inputs_and_outputs():
 
 def test_a_round_trip_keeps_names_and_bytes(tmp_path):
     graph, _ = quantized(every_integer_operator, keep_float=["gate"])
-    model_file.write_model(graph, tmp_path / "model")
+    serialize.write_model(graph, tmp_path / "model")
     again, (sample,) = import_model([tmp_path / "model"]), Noise().read([0])
     assert list(map(repr, again.nodes)) == list(map(repr, graph.nodes))
     np.testing.assert_array_equal(reference.run(simplify(again), sample)["y"], reference.run(graph, sample)["y"])
@@ -96,7 +96,7 @@ def test_an_unknown_operator_is_refused(tmp_path):
 
 
 def test_another_version_is_named(monkeypatch):
-    monkeypatch.setattr(model_file, "VERSION", 2)
+    monkeypatch.setattr(serialize, "VERSION", 2)
     with pytest.raises(ModelError, match="has format version 1, and this armplan reads version 2"):
         import_model([STORED])
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from armplan_compiler import ops
-from armplan_compiler.graph import Op
 from armplan_compiler.importers import import_model
-from armplan_compiler.ops.elementwise import BINARY, UNARY
-from armplan_compiler.ops.reduction import REDUCTIONS
-from armplan_compiler.preprocessing import CHANNEL_ORDERS, RESIZES
-from armplan_compiler.stored_names import OPERATORS, STORED_CLASSES
+from armplan_compiler.ir import ops
+from armplan_compiler.ir.graph import Op
+from armplan_compiler.ir.ops.elementwise import BINARY, UNARY
+from armplan_compiler.ir.ops.reduction import REDUCTIONS
+from armplan_compiler.ir.preprocessing import CHANNEL_ORDERS, RESIZES
+from armplan_compiler.ir.stored_names import OPERATORS, STORED_CLASSES
 
 
 def subclasses(base):

@@ -4,11 +4,11 @@ import functools
 import math
 from collections.abc import Callable
 
-from ... import build
-from ...graph import INT64, Node, require
-from ..composite import activations, indexing, normalization
-from ..composite.movement import along, as_matrix
-from ..values import Results
+from ...ir import build
+from ...ir.graph import INT64, Node, require
+from ..core.values import Results
+from ..lowerings import activations, indexing, normalization
+from ..lowerings.movement import along, as_matrix
 from .call import OPERATORS, NetCall
 
 UNARY = {

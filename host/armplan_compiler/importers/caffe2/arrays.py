@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ... import build
-from ...graph import FLOAT32, INT32, INT64, DType, Node, constant, require
-from ..composite import movement
-from ..composite.windows import channels_first, channels_last
-from ..protobuf import Message
-from ..values import Results
+from ...ir import build
+from ...ir.graph import FLOAT32, INT32, INT64, DType, Node, constant, require
+from ..core.protobuf import Message
+from ..core.values import Results
+from ..lowerings import movement
+from ..lowerings.windows import channels_first, channels_last
 from .call import OPERATORS, NetCall, argument
 
 DATA_TYPES = {

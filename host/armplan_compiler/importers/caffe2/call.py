@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ...graph import Node, require
-from ..composite.windows import channels_first, channels_last
-from ..operators import Call, Operators
-from ..protobuf import Message
+from ...ir.graph import Node, require
+from ..core.protobuf import Message
+from ..core.registry import Call, Operators
+from ..lowerings.windows import channels_first, channels_last
 
 
 def argument(operator: Message, name: str, default: Any = None) -> Any:

@@ -6,11 +6,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from ... import build, limits
-from ...graph import FLOAT32, Node, require
-from ..composite import movement, normalization, resize, windows
-from ..composite.convolution import convolution, full_size, transposed_convolution
-from ..composite.windows import Slide
+from ... import limits
+from ...ir import build
+from ...ir.graph import FLOAT32, Node, require
+from ..lowerings import movement, normalization, resize, windows
+from ..lowerings.convolution import convolution, full_size, transposed_convolution
+from ..lowerings.windows import Slide
 from .call import OPERATORS, NetCall
 
 CONSTANT_WEIGHTS = "The weights must be constants."

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from ... import limits
 from ...errors import ModelError
-from ...graph import FLOAT32, require
-from ..operations import Body, Operation
-from ..protobuf import Message
-from ..source import Declared, ModelFile, Source
+from ...ir.graph import FLOAT32, require
+from ..core.operations import Body, Operation
+from ..core.protobuf import Message
+from ..core.source import Declared, ModelFile, Source
 from .arrays import fill_type
 from .call import OPERATORS, argument
 from .schema import SCHEMA

@@ -1,6 +1,6 @@
 """The parts of Caffe2's NetDef messages that we read."""
 
-from ..protobuf import Schema
+from ..core.protobuf import Schema
 
 SCHEMA = Schema(
     {

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ... import build
-from ...graph import BOOL, INT32, INT64, Node, constant, require
-from ..composite import activations, indexing, powers
-from ..composite.einsum import einsum as contract
-from ..values import Results
+from ...ir import build
+from ...ir.graph import BOOL, INT32, INT64, Node, constant, require
+from ..core.values import Results
+from ..lowerings import activations, indexing, powers
+from ..lowerings.einsum import einsum as contract
 from . import complex_numbers
 from .attributes import COMPLEX64, OPAQUE
 from .call import OPERATORS, GraphCall

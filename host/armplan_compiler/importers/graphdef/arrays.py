@@ -4,11 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from ... import build, limits
+from ... import limits
 from ...errors import ModelError
-from ...graph import INT32, INT64, Node, constant, require
-from ..composite import indexing, movement
-from ..values import Results
+from ...ir import build
+from ...ir.graph import INT32, INT64, Node, constant, require
+from ..core.values import Results
+from ..lowerings import indexing, movement
 from .call import OPERATORS, GraphCall
 
 CONSTANTS_ONLY = "On constants only."

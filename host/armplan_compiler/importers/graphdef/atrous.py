@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ... import build
-from ...graph import Node
-from ..composite import movement
-from ..composite.windows import Slide, channels_last
+from ...ir import build
+from ...ir.graph import Node
+from ..lowerings import movement
+from ..lowerings.windows import Slide, channels_last
 from .call import OPERATORS, GraphCall
 from .layers import CONVOLUTIONS, convolve, window_of
 

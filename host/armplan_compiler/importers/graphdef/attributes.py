@@ -7,8 +7,8 @@ import numpy as np
 
 from ... import limits
 from ...errors import ModelError
-from ...graph import FLOAT16, FLOAT32, Array, DType, require
-from ..protobuf import Message
+from ...ir.graph import FLOAT16, FLOAT32, Array, DType, require
+from ..core.protobuf import Message
 from .schema import DATA_TYPES, REFERENCE_OFFSET
 
 OPAQUE = np.dtype(object)

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from ... import build, limits
-from ...graph import FLOAT32, INT32, Array, Node, constant, require
-from ..composite.movement import split
+from ... import limits
+from ...ir import build
+from ...ir.graph import FLOAT32, INT32, Array, Node, constant, require
+from ..lowerings.movement import split
 from .call import OPERATORS, GraphCall
 from .complex_numbers import pair, squared_magnitude
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ... import limits
-from ...graph import require
-from ..operations import Body, Operation
-from ..protobuf import Message
+from ...ir.graph import require
+from ..core.operations import Body, Operation
+from ..core.protobuf import Message
 from .attributes import attribute
 
 SWITCHES = ("Switch", "RefSwitch")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...graph import Node, require
-from ..composite.windows import channels_first, channels_last
-from ..operators import Call, Operators
-from ..walker import Scope
+from ...ir.graph import Node, require
+from ..core.registry import Call, Operators
+from ..core.walker import Scope
+from ..lowerings.windows import channels_first, channels_last
 from .attributes import COMPLEX64, REQUIRED, attribute
 from .bodies import Record
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ... import build
-from ...graph import Array, Node, Op, TensorType, apply, constant, require
-from ...ops.elementwise import broadcast_shape
+from ...ir import build
+from ...ir.graph import Array, Node, Op, TensorType, apply, constant, require
+from ...ir.ops.elementwise import broadcast_shape
 from .attributes import COMPLEX64
 from .call import OPERATORS, GraphCall
 

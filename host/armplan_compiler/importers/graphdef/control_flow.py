@@ -5,11 +5,12 @@ from shlex import quote
 
 import numpy as np
 
-from ... import build, limits
+from ... import limits
 from ...errors import ModelError
-from ...graph import INT32, Node, constant, require
-from ..values import DEAD, Results, Value
-from ..walker import Scope
+from ...ir import build
+from ...ir.graph import INT32, Node, constant, require
+from ..core.values import DEAD, Results, Value
+from ..core.walker import Scope
 from .attributes import attribute
 from .bodies import MERGES, SWITCHES, Function, callees
 from .call import OPERATORS, GraphCall

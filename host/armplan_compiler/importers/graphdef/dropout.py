@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ... import build
-from ...graph import Node, constant, require
+from ...ir import build
+from ...ir.graph import Node, constant, require
 from .call import OPERATORS, GraphCall
 
 ADDS = ("Add", "AddV2")

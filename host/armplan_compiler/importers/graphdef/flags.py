@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from ..operations import Body, Operation
+from ..core.operations import Body, Operation
 from .bodies import SWITCHES, Record, callees
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")

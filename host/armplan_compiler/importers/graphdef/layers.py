@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ... import build, limits
-from ...graph import FLOAT32, INT32, Node, constant, placeholder, require
-from ..composite import activations, normalization, resize, windows
-from ..composite.convolution import convolution, transposed_convolution
-from ..composite.movement import along
-from ..composite.windows import Padding, Slide
-from ..values import Results
+from ... import limits
+from ...ir import build
+from ...ir.graph import FLOAT32, INT32, Node, constant, placeholder, require
+from ..core.values import Results
+from ..lowerings import activations, normalization, resize, windows
+from ..lowerings.convolution import convolution, transposed_convolution
+from ..lowerings.movement import along
+from ..lowerings.windows import Padding, Slide
 from .arithmetic import FORMULAS, UNARY, mat_mul
 from .arrays import mirrored
 from .call import OPERATORS, GraphCall

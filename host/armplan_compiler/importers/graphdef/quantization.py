@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ... import build
-from ...graph import FLOAT32, UINT8, Array, Node, Quantization, constant, require
-from ..composite.quantization import dequantize, quantize
+from ...ir import build
+from ...ir.graph import FLOAT32, UINT8, Array, Node, Quantization, constant, require
+from ..lowerings.quantization import dequantize, quantize
 from .call import OPERATORS, GraphCall
 
 

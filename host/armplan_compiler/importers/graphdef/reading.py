@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ... import limits
-from ...graph import BOOL, FLOAT32, INT32, UINT8, DType, require
-from ..operations import Body, Operation
-from ..protobuf import Message
-from ..source import Declared, ModelFile, Source
+from ...ir.graph import BOOL, FLOAT32, INT32, UINT8, DType, require
+from ..core.operations import Body, Operation
+from ..core.protobuf import Message
+from ..core.source import Declared, ModelFile, Source
 from .attributes import attribute
 from .bodies import Library, Record
 from .call import OPERATORS

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ... import build
-from ...graph import Node, require
-from ..composite.movement import split, stack, unstack
-from ..composite.recurrent import LstmCell, sigmoid, tanh
-from ..values import Results
+from ...ir import build
+from ...ir.graph import Node, require
+from ..core.values import Results
+from ..lowerings.movement import split, stack, unstack
+from ..lowerings.recurrent import LstmCell, sigmoid, tanh
 from .call import OPERATORS, GraphCall
 
 STATES_ONLY = "Only the outputs cs and h."

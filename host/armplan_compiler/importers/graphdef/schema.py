@@ -1,6 +1,6 @@
 """The parts of TensorFlow's GraphDef messages that we read. A map is a list of key and value pairs."""
 
-from ..protobuf import Schema
+from ..core.protobuf import Schema
 
 _TYPE_NAMES = """
     FLOAT DOUBLE INT32 UINT8 INT16 INT8 STRING COMPLEX64 INT64 BOOL QINT8 QUINT8 QINT32 BFLOAT16 QINT16 QUINT16

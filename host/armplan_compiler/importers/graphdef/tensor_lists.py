@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ... import limits
-from ...graph import FLOAT32, INT32, Node, constant, require
-from ..composite.movement import stack, unstack
-from ..values import Results
+from ...ir.graph import FLOAT32, INT32, Node, constant, require
+from ..core.values import Results
+from ..lowerings.movement import stack, unstack
 from .attributes import OPAQUE
 from .call import OPERATORS, GraphCall
 

@@ -17,8 +17,8 @@ from onnx import (
     TensorProto,
 )
 
-from ...graph import Node, constant
-from ..operations import Body, Operation
+from ...ir.graph import Node, constant
+from ..core.operations import Body, Operation
 from .tensors import decode
 
 

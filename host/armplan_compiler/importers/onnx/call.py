@@ -10,12 +10,12 @@ from typing import Any
 
 from onnx import AttributeProto, SparseTensorProto, TensorProto, defs, helper
 
-from ... import build, ops
-from ...graph import FLOAT32, Array, DType, Node, require
-from ..operations import Operation
-from ..operators import Call, Operators
-from ..values import Results
-from ..walker import Scope
+from ...ir import build, ops
+from ...ir.graph import FLOAT32, Array, DType, Node, require
+from ..core.operations import Operation
+from ..core.registry import Call, Operators
+from ..core.values import Results
+from ..core.walker import Scope
 from .bodies import Record, domain_of
 from .tensors import decode, plain
 

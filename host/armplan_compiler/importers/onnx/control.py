@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, helper
 
-from ... import build, limits
-from ...graph import INT64, Node, constant, require
-from ..composite.movement import squeeze, stack
+from ... import limits
+from ...ir import build
+from ...ir.graph import INT64, Node, constant, require
+from ..lowerings.movement import squeeze, stack
 from .bodies import function_body, graph_body
 from .call import OPERATORS, OnnxCall, computed
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ... import build
 from ...errors import ModelError
-from ...graph import INT32, INT64, Node, constant, require
-from ..composite import indexing
-from ..composite.movement import along, unstack
+from ...ir import build
+from ...ir.graph import INT32, INT64, Node, constant, require
+from ..lowerings import indexing
+from ..lowerings.movement import along, unstack
 from .call import OPERATORS, OnnxCall, computed
 from .reductions import neutral
 

@@ -1,8 +1,8 @@
 """Matrix products."""
 
-from ... import build
-from ...graph import Node, require
-from ..composite.einsum import einsum
+from ...ir import build
+from ...ir.graph import Node, require
+from ..lowerings.einsum import einsum
 from .call import OPERATORS, OnnxCall
 
 

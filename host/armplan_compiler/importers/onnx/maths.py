@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from ... import build
-from ...graph import INT64, Node, constant, require
-from ..composite import activations, powers
+from ...ir import build
+from ...ir.graph import INT64, Node, constant, require
+from ..lowerings import activations, powers
 from .call import OPERATORS, OnnxCall, computed
 from .tensors import dtype_of, plain
 

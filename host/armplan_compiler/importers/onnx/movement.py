@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from ... import build, limits
-from ...graph import BOOL, FLOAT32, INT64, Node, constant, require
-from ..composite import indexing, movement
-from ..composite.windows import channels_first, channels_last
+from ... import limits
+from ...ir import build
+from ...ir.graph import BOOL, FLOAT32, INT64, Node, constant, require
+from ..lowerings import indexing, movement
+from ..lowerings.windows import channels_first, channels_last
 from .call import OPERATORS, OnnxCall
 from .tensors import dtype_of, plain
 

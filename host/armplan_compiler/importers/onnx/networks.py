@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ... import build, limits
-from ...graph import Node, constant, placeholder, require
-from ..composite import normalization, windows
-from ..composite.convolution import convolution, full_size, transposed_convolution
-from ..composite.windows import Padding, Slide, channels_first, channels_last
+from ... import limits
+from ...ir import build
+from ...ir.graph import Node, constant, placeholder, require
+from ..lowerings import normalization, windows
+from ..lowerings.convolution import convolution, full_size, transposed_convolution
+from ..lowerings.windows import Padding, Slide, channels_first, channels_last
 from .call import OPERATORS, OnnxCall, computed
 from .reductions import p_norm
 from .tensors import dtype_of

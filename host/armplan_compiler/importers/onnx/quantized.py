@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ... import build
-from ...graph import FLOAT32, INT8, INT32, UINT8, DType, Node, Quantization, constant
-from ..composite import activations
-from ..composite.movement import along
-from ..composite.quantization import dequantize, dequantized_constant, quantize
-from ..composite.windows import channels_first, channels_last
+from ...ir import build
+from ...ir.graph import FLOAT32, INT8, INT32, UINT8, DType, Node, Quantization, constant
+from ..lowerings import activations
+from ..lowerings.movement import along
+from ..lowerings.quantization import dequantize, dequantized_constant, quantize
+from ..lowerings.windows import channels_first, channels_last
 from .call import OPERATORS, OnnxCall, computed
 from .linear import general_product
 from .networks import average, convolve

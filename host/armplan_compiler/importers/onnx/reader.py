@@ -9,12 +9,12 @@ from functools import partial
 from onnx import FunctionProto, ModelProto, defs
 
 from ... import limits
-from ...build import known
 from ...errors import ModelError
-from ...graph import Quantization
-from ..operations import Body
-from ..operators import Operators
-from ..source import ModelFile, Source
+from ...ir.build import known
+from ...ir.graph import Quantization
+from ..core.operations import Body
+from ..core.registry import Operators
+from ..core.source import ModelFile, Source
 from .bodies import Context, graph_body, kind_of, opsets_of
 from .call import OPERATORS, OnnxCall
 from .control import local_function

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from ... import build
-from ...graph import FLOAT32, Node, constant, require
-from ..composite import activations
-from ..composite.movement import split, stack, unstack
-from ..composite.recurrent import Activation, Cell, GruCell, LstmCell, SimpleCell, sigmoid, tanh, unroll
+from ...ir import build
+from ...ir.graph import FLOAT32, Node, constant, require
+from ..lowerings import activations
+from ..lowerings.movement import split, stack, unstack
+from ..lowerings.recurrent import Activation, Cell, GruCell, LstmCell, SimpleCell, sigmoid, tanh, unroll
 from .call import OPERATORS, OnnxCall
 
 DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}

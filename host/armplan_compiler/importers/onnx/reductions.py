@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ... import build
-from ...graph import BOOL, FLOAT32, INT32, DType, Node, constant, require
-from ..composite import activations, indexing
-from ..composite.movement import reverse, squeeze
+from ...ir import build
+from ...ir.graph import BOOL, FLOAT32, INT32, DType, Node, constant, require
+from ..lowerings import activations, indexing
+from ..lowerings.movement import reverse, squeeze
 from .call import OPERATORS, OnnxCall
 
 KINDS = ("Sum", "Mean", "Prod", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")

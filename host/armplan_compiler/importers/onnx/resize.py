@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ... import build, limits
-from ...graph import FLOAT32, INT32, Array, Node, constant, require
-from ..composite import resize
-from ..composite.indexing import gather_nd
-from ..composite.movement import stack, unsqueeze, unstack
-from ..composite.windows import channels_first, channels_last
+from ... import limits
+from ...ir import build
+from ...ir.graph import FLOAT32, INT32, Array, Node, constant, require
+from ..lowerings import resize
+from ..lowerings.indexing import gather_nd
+from ..lowerings.movement import stack, unsqueeze, unstack
+from ..lowerings.windows import channels_first, channels_last
 from .call import OPERATORS, OnnxCall
 
 MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ... import build
-from ...graph import INT64, Array, Node, Op, TensorType, constant, require
-from ..composite import movement
+from ...ir import build
+from ...ir.graph import INT64, Array, Node, Op, TensorType, constant, require
+from ..lowerings import movement
 from .call import OPERATORS, OnnxCall, computed
 
 NOTE = "within the model, at constant positions"

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ... import build, limits
-from ...graph import FLOAT32, Node, constant, require
-from ..composite.movement import unsqueeze
+from ... import limits
+from ...ir import build
+from ...ir.graph import FLOAT32, Node, constant, require
+from ..lowerings.movement import unsqueeze
 from .call import OPERATORS, OnnxCall
 from .tensors import dtype_of
 

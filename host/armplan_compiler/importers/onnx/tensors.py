@@ -9,8 +9,8 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from ... import limits
 from ...errors import ModelError
-from ...graph import Array, DType, require
-from ..source import Declared
+from ...ir.graph import Array, DType, require
+from ..core.source import Declared
 
 
 def is_plain(dtype: DType) -> bool:

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from ... import build
-from ...graph import BOOL, FLOAT32, INT32, Node, require
-from ..composite import activations, indexing, powers
-from ..composite.movement import unsqueeze
+from ...ir import build
+from ...ir.graph import BOOL, FLOAT32, INT32, Node, require
+from ..lowerings import activations, indexing, powers
+from ..lowerings.movement import unsqueeze
 from .call import OPERATORS, TfliteCall, activate
 
 UNARY = {

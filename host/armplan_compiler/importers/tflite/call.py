@@ -12,12 +12,12 @@ import numpy as np
 import tflite
 from flatbuffers import flexbuffers
 
-from ... import build
-from ...graph import FLOAT32, INT8, UINT8, Constant, DType, Node, Quantization, constant, require
-from ..composite.quantization import dequantize, dequantized_constant, quantize
-from ..operations import Body
-from ..operators import Call, Operators
-from ..values import Results
+from ...ir import build
+from ...ir.graph import FLOAT32, INT8, UINT8, Constant, DType, Node, Quantization, constant, require
+from ..core.operations import Body
+from ..core.registry import Call, Operators
+from ..core.values import Results
+from ..lowerings.quantization import dequantize, dequantized_constant, quantize
 from .tensors import Tensor, vector
 
 _Activation = tflite.ActivationFunctionType

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from ... import build, limits
-from ...graph import Node, require
+from ... import limits
+from ...ir import build
+from ...ir.graph import Node, require
 from .call import OPERATORS, TfliteCall
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ... import build, ops
-from ...graph import FLOAT32, INT32, Node, apply, constant, require
-from ..composite import indexing, movement
+from ...ir import build, ops
+from ...ir.graph import FLOAT32, INT32, Node, apply, constant, require
+from ..lowerings import indexing, movement
 from .call import OPERATORS, TfliteCall
 
 

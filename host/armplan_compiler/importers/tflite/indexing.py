@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ... import build
-from ...graph import INT32, Node, constant, placeholder, require
-from ..composite import indexing
-from ..composite.movement import along
+from ...ir import build
+from ...ir.graph import INT32, Node, constant, placeholder, require
+from ..lowerings import indexing
+from ..lowerings.movement import along
 from .call import OPERATORS, TfliteCall
 
 

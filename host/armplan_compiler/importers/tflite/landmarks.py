@@ -8,9 +8,10 @@ import itertools
 
 import numpy as np
 
-from ... import build, limits
-from ...graph import FLOAT32, INT32, Node, constant, require
-from ..composite import movement
+from ... import limits
+from ...ir import build
+from ...ir.graph import FLOAT32, INT32, Node, constant, require
+from ..lowerings import movement
 from .call import OPERATORS, TfliteCall
 
 NOTE = "MediaPipe, version 2"

@@ -4,10 +4,10 @@ from typing import Any
 
 import tflite
 
-from ... import build
-from ...graph import Node, placeholder, require
-from ..composite import activations, convolution, normalization, resize, windows
-from ..composite.windows import Padding, Slide
+from ...ir import build
+from ...ir.graph import Node, placeholder, require
+from ..lowerings import activations, convolution, normalization, resize, windows
+from ..lowerings.windows import Padding, Slide
 from .call import OPERATORS, TfliteCall, activate
 
 PADDINGS: dict[int, Padding] = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}

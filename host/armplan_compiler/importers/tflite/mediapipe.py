@@ -4,10 +4,11 @@ import struct
 
 import numpy as np
 
-from ... import build, limits
-from ...graph import FLOAT32, INT32, Node, constant, require
-from ..composite import convolution, indexing, movement, windows
-from ..composite.windows import Padding, Slide
+from ... import limits
+from ...ir import build
+from ...ir.graph import FLOAT32, INT32, Node, constant, require
+from ..lowerings import convolution, indexing, movement, windows
+from ..lowerings.windows import Padding, Slide
 from .call import OPERATORS, TfliteCall, activation
 
 NOTE = "MediaPipe"

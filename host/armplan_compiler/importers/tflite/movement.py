@@ -3,9 +3,9 @@
 import numpy as np
 import tflite
 
-from ... import build
-from ...graph import Node, constant
-from ..composite import indexing, movement
+from ...ir import build
+from ...ir.graph import Node, constant
+from ..lowerings import indexing, movement
 from .call import OPERATORS, TfliteCall, activate
 from .tensors import vector
 

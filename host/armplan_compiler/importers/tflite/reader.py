@@ -7,9 +7,9 @@ import numpy as np
 import tflite
 
 from ... import limits
-from ...graph import Array
-from ..operations import Body, Operation
-from ..source import ModelFile, Source
+from ...ir.graph import Array
+from ..core.operations import Body, Operation
+from ..core.source import ModelFile, Source
 from .call import OPERATORS, Record, Subgraph
 from .tensors import Tensor, vector
 

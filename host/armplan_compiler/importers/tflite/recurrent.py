@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ... import build
-from ...graph import FLOAT32, Node, constant, require
-from ..composite.quantization import dequantized_constant
-from ..composite.recurrent import Cell, LstmCell, SimpleCell, unroll
+from ...ir import build
+from ...ir.graph import FLOAT32, Node, constant, require
+from ..lowerings.quantization import dequantized_constant
+from ..lowerings.recurrent import Cell, LstmCell, SimpleCell, unroll
 from .call import OPERATORS, TfliteCall, activation
 
 NOTE = "the state starts at zero on every run"

@@ -6,10 +6,11 @@ any reshapes, and computes its parts as products with tables of cosines and sine
 
 import numpy as np
 
-from ... import build, limits
+from ... import limits
 from ...errors import ModelError
-from ...graph import FLOAT32, Node, constant, require
-from ..operations import Body, Operation
+from ...ir import build
+from ...ir.graph import FLOAT32, Node, constant, require
+from ..core.operations import Body, Operation
 from .call import OPERATORS, Record, TfliteCall
 
 NOTE = "RFFT2D must lead to COMPLEX_ABS, REAL or IMAG, through reshapes only"

@@ -9,9 +9,9 @@ import numpy as np
 import tflite
 
 from ... import limits
-from ...graph import INT8, Array, DType, Node, Quantization, Shape, constant, require
-from ..composite.quantization import dequantized_constant
-from ..source import Declared
+from ...ir.graph import INT8, Array, DType, Node, Quantization, Shape, constant, require
+from ..core.source import Declared
+from ..lowerings.quantization import dequantized_constant
 
 _PLAIN = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64 complex64".split()  # noqa: SIM905
 DTYPES = {getattr(tflite.TensorType, name.upper()): np.dtype(name) for name in _PLAIN} | {tflite.TensorType.INT4: INT8}

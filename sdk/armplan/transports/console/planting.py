@@ -4,8 +4,8 @@ import gzip
 import hashlib
 from pathlib import Path
 
+from armplan_compiler.bundle.toolchain import build_freestanding
 from armplan_compiler.errors import BoardError
-from armplan_compiler.toolchain import build_freestanding
 
 from .shell import Shell
 

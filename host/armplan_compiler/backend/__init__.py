@@ -1,1 +1,0 @@
-"""From a simplified graph to a plan: kernels, storage, stages, and their C."""

@@ -1,0 +1,1 @@
+"""The kernels of each kind of processor, and how they are selected for a graph."""

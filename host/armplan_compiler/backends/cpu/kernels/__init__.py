@@ -1,0 +1,45 @@
+"""The kernel table. The first row that accepts a node runs it, so tuned families come before portable ones."""
+
+from armplan_boards.cores import Core
+
+from ....errors import ModelError
+from ....ir.graph import Node
+from ....schedule.kernel import Kernel
+from . import (
+    conv,
+    conv_portable,
+    depthwise,
+    elementwise,
+    half,
+    movement,
+    pooling,
+    quantized,
+    reduction,
+    resize,
+    softmax,
+)
+
+KERNELS: list[Kernel] = [
+    *depthwise.KERNELS,
+    *conv.KERNELS,
+    *conv_portable.KERNELS,
+    *half.KERNELS,
+    *elementwise.KERNELS,
+    *movement.KERNELS,
+    *pooling.KERNELS,
+    *quantized.KERNELS,
+    *reduction.KERNELS,
+    *resize.KERNELS,
+    *softmax.KERNELS,
+]
+
+
+def choose_kernel(node: Node, core: Core) -> Kernel:
+    for kernel in KERNELS:
+        if isinstance(node.op, kernel.op) and kernel.accepts(node, core):
+            return kernel
+    operands = ", ".join(f"{source.dtype}{list(source.shape)}" for source in node.inputs)
+    raise ModelError(
+        f"node {node.name!r}: there is no {core.name} kernel for {node.op.kind} of {operands}. "
+        "Cut the model before it with --output."
+    )

@@ -1,0 +1,88 @@
+"""Depthwise convolution on NEON."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from armplan_boards.cores import Core
+
+from ....ir.graph import Array, Node
+from ....ir.ops import Conv, IntConv
+from ....ir.ops.spatial import Filter
+from ....schedule.kernel import Call, Field, Kernel, Routine, Site
+from ..neon.depthwise_row import Arithmetic, Row, generate
+from ..neon.epilogues import batched
+from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access, join_bytes, padded_to
+
+
+def int16_tap_groups(weights: Array) -> list[slice]:
+    """Splits the taps of [channel, tap] weights into groups whose products with any int8 input sum within int16."""
+    tap_groups, start = [], 0
+    for tap in range(1, weights.shape[1]):
+        if 128 * np.abs(weights[:, start : tap + 1]).sum(1).max() > 32767:
+            tap_groups.append(slice(start, tap))
+            start = tap
+    return [*tap_groups, slice(start, None)]
+
+
+def _arithmetic(op: Filter, core: Core) -> Arithmetic:
+    if isinstance(op, Conv):
+        return Arithmetic.FLOAT
+    if op.weights.min() < -128 or op.weights.max() > 127:
+        return Arithmetic.INT16
+    height, width = op.window.size
+    return (
+        Arithmetic.DOT
+        if core.dot_product and core.architecture == "aarch64" and height > 2 and width < 6
+        else Arithmetic.INT8
+    )
+
+
+def lower(site: Site) -> Call:
+    node, op, strides = site.node, filter_of(site.node), site.inputs[0]
+    window, arithmetic = op.window, _arithmetic(op, site.core)
+    rows = [y * window.dilations[0] * strides.row for y in range(window.size[0])]
+    columns = [x * window.dilations[1] * strides.pixel for x in range(window.size[1])]
+    _, _, width, channels = node.shape
+    row = Row(
+        site.core,
+        arithmetic,
+        epilogue_of(node),
+        width,
+        channels,
+        (),
+        window.strides[1] * strides.pixel,
+        site.output.pixel,
+    )
+    blocks = padded_to(np.arange(row.channels), row.block).reshape(-1, row.block)
+    weights = op.weights[..., 0].astype(np.int16 if arithmetic == Arithmetic.INT16 else node.dtype)
+    if arithmetic == Arithmetic.DOT:
+        row = replace(row, tap_groups=tuple(map(tuple, batched(rows, 4))), columns=tuple(columns))
+        packed = (
+            padded_to(weights, 4, axis=1).reshape(row.channels, -1, 4, len(columns))[blocks].transpose(0, 2, 4, 1, 3)
+        )
+    else:
+        # Taps that are one stride apart are made consecutive, so that they can reuse each other's loaded inputs.
+        taps = sorted(np.ndindex(window.size), key=lambda tap: (tap[0], columns[tap[1]] % row.input_step))
+        offsets = tuple(rows[y] + columns[x] for y, x in taps)
+        weights = np.stack([weights[:, y, x] for y, x in taps], axis=1)
+        tap_groups = int16_tap_groups(weights.astype(np.int32)) if arithmetic == Arithmetic.INT8 else [slice(None)]
+        row = replace(row, tap_groups=tuple(offsets[tap_group] for tap_group in tap_groups))
+        packed = weights[blocks].transpose(0, 2, 1)
+    bias = folded_bias(op).astype(node.dtype if arithmetic == Arithmetic.FLOAT else np.int32)
+    fields: dict[str, Field] = {
+        "row": Routine(f"depthwise_{window.size[0]}x{window.size[1]}_{node.dtype}", generate(row)),
+        "weights": join_bytes([bias[blocks], packed, epilogue_constants(node, blocks)]),
+        "row_step": window.strides[0],
+        "pad_top": window.pads[0][0],
+        "pad_left": window.pads[1][0],
+    }
+    variant = f"{arithmetic.value} {row.tile_pixels}x{row.block}"
+    return Call("ap_depthwise", "depthwise.h", "ap_depthwise_layer", fields, variant=variant)
+
+
+def accepts(node: Node, core: Core) -> bool:
+    return core.architecture != "native" and filter_of(node).depthwise
+
+
+KERNELS = [Kernel(op, lower, accepts, halo_access) for op in (Conv, IntConv)]

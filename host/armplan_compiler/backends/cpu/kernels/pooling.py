@@ -1,0 +1,73 @@
+"""Pooling, and the mean over a whole image."""
+
+import math
+
+import numpy as np
+
+from ....ir import ops
+from ....ir.graph import FLOAT32, INT8, INT32, UINT8, Array, Node
+from ....schedule.kernel import Call, Field, ImageAccess, Site
+from .rows import int_output, row, suffix
+
+
+def _taps(window: ops.Window, axis: int, size: int, outputs: int) -> Array:
+    """For each output row or column, the first of its taps that is inside the image, and how many are."""
+    dilation = window.dilations[axis]
+    starts = np.arange(outputs) * window.strides[axis] - window.pads[axis][0]
+    skipped = np.maximum(-(starts // dilation), 0)
+    counts = np.maximum(np.minimum((size - 1 - starts) // dilation + 1, window.size[axis]) - skipped, 0)
+    return np.stack([np.where(counts > 0, starts + skipped * dilation, 0), counts], -1).astype(INT32)
+
+
+def _pool(window: ops.Window, node: Node) -> dict[str, Field]:
+    batch, height, width, channels = node.inputs[0].shape
+    # The scheduler splits batches unless the window is one pixel, in which case a batch is just a taller image.
+    rows, columns = _taps(window, 0, batch * height, batch * node.shape[1]), _taps(window, 1, width, node.shape[2])
+    fields: dict[str, Field] = {"width": node.shape[2], "pixel_bytes": channels * node.dtype.itemsize}
+    return {**fields, "dilations": window.dilations, "rows": rows, "columns": columns}
+
+
+def _max_pool(op: ops.MaxPool, site: Site) -> Call:
+    return Call(f"ap_max_pool_{suffix(site.node.dtype)}", "pooling.h", "ap_pool_layer", _pool(op.window, site.node))
+
+
+def _average_pool(op: ops.AveragePool, site: Site) -> Call:
+    divisor = math.prod(op.window.size) if op.count_pads or not any(map(any, op.window.pads)) else 0
+    fields: dict[str, Field] = {"pool": _pool(op.window, site.node), "divisor": divisor}
+    return Call("ap_average_pool", "pooling.h", "ap_average_pool_layer", fields)
+
+
+def _int_average_pool(op: ops.IntAveragePool, site: Site) -> Call:
+    multipliers = op.rescale.multipliers.astype(INT32)
+    varies = multipliers.size > 1
+    fields: dict[str, Field] = {
+        "pool": _pool(op.window, site.node),
+        "input_zero": op.input_zero,
+        "multipliers": np.broadcast_to(multipliers, (*site.node.shape[:3], 1)) if varies else multipliers,
+        "multiplier_step": int(varies),
+        "output": int_output(op.rescale),
+    }
+    return Call("ap_int_average_pool", "pooling.h", "ap_int_average_pool_layer", fields)
+
+
+def _is_global_average(op: ops.Reduce, node: Node) -> bool:
+    return op == ops.Reduce("mean", (1, 2)) and node.rank == 4 and node.shape[0] == 1 and node.shape[3] >= 4
+
+
+def _whole_image(node: Node) -> ops.Window:
+    _, height, width, _ = node.inputs[0].shape
+    return ops.Window((height, width))
+
+
+KERNELS = [
+    row(ops.MaxPool, _max_pool, dtypes=(FLOAT32, INT8, UINT8, INT32), image=lambda op, node: ImageAccess(op.window)),
+    row(ops.AveragePool, _average_pool, dtypes=(FLOAT32,), image=lambda op, node: ImageAccess(op.window)),
+    row(ops.IntAveragePool, _int_average_pool, image=lambda op, node: ImageAccess(op.window)),
+    row(
+        ops.Reduce,
+        lambda op, site: _average_pool(ops.AveragePool(_whole_image(site.node)), site),
+        dtypes=(FLOAT32,),
+        accepts=_is_global_average,
+        image=lambda op, node: ImageAccess(_whole_image(node)),
+    ),
+]

@@ -1,0 +1,84 @@
+"""Reductions, cumulative sums, argmax, top-k, non-maximum suppression and matrix products."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ....ir import ops
+from ....ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8
+from ....schedule.kernel import Call, Field, Site
+from .rows import row, split_at_axis, suffix, to_float32
+from .walk import Axis, axes_of, dense_strides, merged
+
+ARITHMETIC = (FLOAT32, INT32, INT64)
+ORDERED = (*ARITHMETIC, INT8, UINT8, BOOL)
+MATMUL_TILE_ROWS = 4
+
+
+def _places(axes: Sequence[Axis]) -> dict[str, Field]:
+    """Returns the fields of an `ap_places`, which lists the sizes and input strides of a nest of loops."""
+    table = np.array([(axis.size, axis.strides[1]) for axis in reversed(axes)] or [(1, 0)], INT32)
+    return {"count": math.prod(axis.size for axis in axes), "rank": len(table), "axes": table}
+
+
+def _reduce(op: ops.Reduce, site: Site) -> Call:
+    node, (source,) = site.node, site.node.inputs
+    axes = merged(axes_of(source.shape, dense_strides(node.shape, 1), dense_strides(source.shape, 1)))
+    inner = axes.pop().size if axes and axes[-1].strides[0] else 1
+    last = axes.pop() if axes else Axis(1, (0, 0))
+    fields: dict[str, Field] = {
+        "kept": _places([axis for axis in axes if axis.strides[0]]),
+        "reduced": _places([axis for axis in axes if not axis.strides[0]]),
+        "length": last.size,
+        "inner": inner,
+    }
+    name = f"ap_reduce_{op.function}_{suffix(node.dtype)}"
+    return Call(name, "reduce.h", "ap_reduce_layer", fields, node.size // inner)
+
+
+def _cumulative_sum(op: ops.CumSum, site: Site) -> Call:
+    outer, length, inner = split_at_axis(site.node.shape, op.axis)
+    name = f"ap_cumulative_sum_{suffix(site.node.dtype)}"
+    return Call(name, "reduce.h", "ap_cumulative_sum_layer", {"length": length, "inner": inner}, outer)
+
+
+def _ordered_suffix(site: Site) -> str:
+    dtype = site.node.inputs[0].dtype
+    return suffix(UINT8 if dtype == BOOL else dtype)
+
+
+def _arg_max(op: ops.ArgMax, site: Site) -> Call:
+    outer, length, inner = split_at_axis(site.node.inputs[0].shape, op.axis)
+    fields = {"length": length, "inner": inner, "smallest": op.smallest}
+    return Call(f"ap_arg_max_{_ordered_suffix(site)}", "ranking.h", "ap_arg_max_layer", fields, outer)
+
+
+def _top_k(op: ops.TopK, site: Site) -> Call:
+    fields = {"length": site.node.inputs[0].shape[-1], "count": op.count, "smallest": op.smallest}
+    name, work = f"ap_top_k_{_ordered_suffix(site)}", site.node.size // op.count
+    return Call(name, "ranking.h", "ap_top_k_layer", fields, work, scratch_bytes=16 * op.count)
+
+
+def _select_detections(op: ops.SelectDetections, site: Site) -> Call:
+    classes, boxes = site.node.inputs[1].shape
+    fields = {"boxes": boxes, "limit": op.limit, "min_score": to_float32(op.min_score)}
+    fields["max_overlap"] = to_float32(op.max_overlap)
+    return Call("ap_select_detections", "ranking.h", "ap_select_detections_layer", fields, classes, 16 * boxes)
+
+
+def _matmul(op: ops.MatMul, site: Site) -> Call:
+    *batch, rows, columns = site.node.shape
+    tiles = math.ceil(rows / MATMUL_TILE_ROWS)
+    fields = {"rows": rows, "columns": columns, "depth": site.node.inputs[0].shape[-1], "tiles": tiles}
+    return Call(f"ap_matmul_{suffix(site.node.dtype)}", "matmul.h", "ap_matmul_layer", fields, math.prod(batch) * tiles)
+
+
+KERNELS = [
+    row(ops.Reduce, _reduce, dtypes=ARITHMETIC),
+    row(ops.CumSum, _cumulative_sum, dtypes=ARITHMETIC),
+    row(ops.ArgMax, _arg_max, dtypes=ORDERED),
+    row(ops.TopK, _top_k, dtypes=ORDERED),
+    row(ops.SelectDetections, _select_detections),
+    row(ops.MatMul, _matmul, dtypes=ARITHMETIC),
+]

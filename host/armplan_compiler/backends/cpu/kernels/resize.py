@@ -1,0 +1,47 @@
+"""Resizing images."""
+
+import numpy as np
+
+from ....ir import ops
+from ....ir.graph import FLOAT32, INT8, INT32, Array, Node
+from ....ir.ops.spatial import Resize, neighbours
+from ....schedule.kernel import Call, Field, ImageAccess, Site
+from .rows import row
+
+SCRATCH_OVERRUN = 64
+"""How many bytes the last vector of an interpolated row may extend past the row's end."""
+
+
+def _nearest(op: ops.ResizeNearest, site: Site) -> Call:
+    fields: dict[str, Field] = {
+        "width": len(op.columns),
+        "pixel_bytes": site.node.shape[3] * site.node.dtype.itemsize,
+        "rows": op.rows.astype(INT32),
+        "columns": op.columns.astype(INT32) * site.inputs[0].pixel,
+    }
+    return Call("ap_resize_nearest", "resize.h", "ap_resize_nearest_layer", fields)
+
+
+def _linear(op: Resize, site: Site) -> Call:
+    _, height, width, channels = site.node.inputs[0].shape
+    integer = isinstance(op, ops.IntResize)
+
+    def table(coordinates: Array, size: int, step: int) -> Array:
+        before, after, fraction = (ops.IntResize.neighbours if integer else neighbours)(coordinates, size)
+        return np.stack([before * step, after * step, fraction.view(INT32)], -1).astype(INT32)
+
+    fields: dict[str, Field] = {"width": len(op.columns), "input_width": width, "channels": channels}
+    fields |= {"rows": table(op.rows, height, 1), "columns": table(op.columns, width, channels)}
+    function, scratch_bytes = "ap_int_resize" if integer else "ap_resize_linear", 4 * width * channels + SCRATCH_OVERRUN
+    return Call(function, "resize.h", "ap_resize_linear_layer", fields, scratch_bytes=scratch_bytes)
+
+
+def _any_rows(op: Resize, node: Node) -> ImageAccess:
+    return ImageAccess(window=None)
+
+
+KERNELS = [
+    row(ops.ResizeNearest, _nearest, image=_any_rows),
+    row(ops.ResizeLinear, _linear, dtypes=(FLOAT32,), image=_any_rows),
+    row(ops.IntResize, _linear, dtypes=(INT8,), image=_any_rows),
+]

@@ -1,0 +1,56 @@
+"""Helpers for writing rows of the kernel table."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+import numpy as np
+
+from ....ir.graph import DType, Node, Op, Shape
+from ....ir.ops.rounding import Rescale
+from ....schedule.kernel import Call, Field, ImageAccess, Kernel, Site
+
+OpT = TypeVar("OpT", bound=Op)
+
+
+def row(
+    op: type[OpT],
+    lower: Callable[[OpT, Site], Call],
+    *,
+    dtypes: Collection[DType] | None = None,
+    accepts: Callable[[OpT, Node], bool] = lambda op, node: True,
+    image: Callable[[OpT, Node], ImageAccess] | None = None,
+) -> Kernel:
+    """Makes a table row that serves every core. Its callbacks get the operator; `dtypes` limits the first input."""
+
+    def op_of(node: Node) -> OpT:
+        assert isinstance(node.op, op)
+        return node.op
+
+    return Kernel(
+        op,
+        lambda site: lower(op_of(site.node), site),
+        lambda node, core: (dtypes is None or node.inputs[0].dtype in dtypes) and accepts(op_of(node), node),
+        (lambda node: image(op_of(node), node)) if image else None,
+    )
+
+
+def suffix(dtype: DType) -> str:
+    """Returns the dtype as it appears in kernel names, such as f32, i8 or bool."""
+    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def split_at_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
+    """The number of elements before an axis, along it, and after it."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def int_output(rescale: Rescale) -> dict[str, Field]:
+    """Returns the fields of an `ap_int_output`. Any shift of 31 or more saturates every sum but 0."""
+    return {"shift": min(rescale.shift, 31), "zero_point": rescale.zero_point, "low": rescale.low, "high": rescale.high}
+
+
+def to_float32(value: float) -> float:
+    """Rounds to float32, overflowing to infinity as the reference does."""
+    with np.errstate(over="ignore"):
+        return float(np.float32(value))

@@ -1,0 +1,69 @@
+"""Moves convolutions to float16, and with them whatever can follow without converting back.
+
+conv -> add -> softmax     becomes     to half -> conv -> add -> to single -> softmax
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from armplan_boards.cores import Core
+
+from ..errors import UsageError
+from ..ir import ops
+from ..ir.graph import FLOAT16, FLOAT32, Array, Graph, Node, apply, named
+from ..ir.rewrite import rewrite
+from .cpu.kernels.half import has_half_kernel
+
+LARGEST = float(np.finfo(FLOAT16).max)
+
+
+def to_half_precision(graph: Graph, core: Core) -> Graph:
+    if not (core.fp16 and core.architecture == "aarch64"):
+        raise UsageError(
+            f"--precision fp16 needs a 64-bit core with half-precision arithmetic, as on rpi5 and rk3588; "
+            f"this board's {core.name} core has none. Leave the option out."
+        )
+    return in_half_precision(graph, has_half_kernel)
+
+
+def in_half_precision(graph: Graph, follows: Callable[[Node], bool]) -> Graph:
+    """`follows` tells the arithmetic, besides convolutions, that can work on float16."""
+    halves: dict[Node, Node] = {}
+
+    def half(node: Node) -> Node:
+        if node not in halves:
+            with named(node.name):
+                halves[node] = node.inputs[0] if _was_half(node) else apply(ops.Cast(FLOAT16), node)
+        return halves[node]
+
+    def rule(node: Node, _: object) -> Node | None:
+        if not _gains(node, follows):
+            return None
+        return apply(ops.Cast(FLOAT32), apply(node.op, *map(half, node.inputs)))
+
+    halved = rewrite(graph, rule)
+    if not any(node.dtype == FLOAT16 and isinstance(node.op, ops.Conv) for node in halved.nodes):
+        raise UsageError(
+            "--precision fp16 changes nothing: the model has no float convolutions that fit. Leave it out."
+        )
+    return halved
+
+
+def _was_half(node: Node) -> bool:
+    return node.op == ops.Cast(FLOAT32) and node.inputs[0].dtype == FLOAT16
+
+
+def _fits(array: Array) -> bool:
+    return bool(np.abs(array).max(initial=0) <= LARGEST)
+
+
+def _gains(node: Node, follows: Callable[[Node], bool]) -> bool:
+    op = node.op
+    if not node.inputs or any(x.dtype != FLOAT32 for x in (node, *node.inputs)):
+        return False
+    if isinstance(op, ops.Conv):
+        return _fits(op.weights) and _fits(op.bias)
+    if not (op.moves_data or isinstance(op, ops.Concat) or follows(node)):
+        return False
+    return all(_was_half(x) if x.data is None else _fits(x.data) for x in node.inputs)

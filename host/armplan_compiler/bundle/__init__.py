@@ -1,0 +1,1 @@
+"""Cross-compiles a plan, and writes and reads the folder that holds it."""

@@ -1,0 +1,27 @@
+"""The Makefile with which users rebuild a bundle with their own compiler."""
+
+from string import Template
+
+from armplan_boards import Core
+
+from ..backends.source_paths import PACKAGE
+from .sources import SCHEDULE_UNIT, SYSTEM_UNITS, Sources
+
+NEXT_LINE = " \\\n    "
+
+
+def makefile(sources: Sources, core: Core) -> bytes:
+    api_units = (SCHEDULE_UNIT, *SYSTEM_UNITS)
+    template = Template((PACKAGE / "native/Makefile").read_text(encoding="utf-8"))
+    return template.safe_substitute(
+        cpu_flags=cpu_flags(core),
+        libraries="-lm -lpthread" + " -ldl" * sources.loads_driver,
+        plan_sources=NEXT_LINE.join(unit for unit in sources.plan_units if unit not in api_units),
+        api_sources=NEXT_LINE.join(api_units),
+    ).encode()
+
+
+def cpu_flags(core: Core) -> str:
+    """As both GCC and Clang spell them."""
+    cpu = f"-mcpu={core.name.removesuffix('-32bit')}"
+    return {"armv7": f"{cpu} -marm -mfpu=neon -mfloat-abi=hard", "aarch64": cpu, "native": ""}[core.architecture]

@@ -1,0 +1,119 @@
+"""What plan.json says of a bundle: written from a plan, and read back as a Bundle."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armplan_boards import CORES, Board, Core
+from armplan_runtime.manifest import (
+    FORMAT,
+    MANIFEST,
+    RUNNER,
+    SUMMED,
+    VERSION,
+    WEIGHTS,
+    BundleError,
+    read_manifest,
+    require_whole,
+)
+
+from ..codegen.plan import Layer, Plan
+from ..errors import UsageError
+from ..ir.graph import Graph, Node, Quantization
+from ..ir.preprocessing import Preprocessing
+from ..ir.signature import Tensor, tensors_of
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    board: str
+    core: Core
+    threads: int
+    """The board's default."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    layers: tuple[Layer, ...]
+    arena_bytes: int
+    scratch_bytes: int
+    weights_bytes: int
+    files: tuple[str, ...]
+    """All that the compiler put in the folder."""
+
+    preprocessing: Preprocessing | None = None
+    backend: str = "cpu"
+
+    @staticmethod
+    def open(folder: str | Path) -> Bundle:
+        try:
+            manifest = read_manifest(Path(folder))
+            bundle = _from_manifest(Path(folder), manifest)
+            present = {path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()}
+            if missing := [name for name in bundle.files if name not in present]:
+                raise UsageError(f"the bundle {folder} has lost {', '.join(missing)}. Compile the model again.")
+            require_whole(Path(folder), manifest, SUMMED)
+        except BundleError as error:
+            raise UsageError(str(error)) from None
+        except (KeyError, TypeError, ValueError):
+            raise UsageError(f"{Path(folder, MANIFEST)} is damaged. Compile the model again.") from None
+        return bundle
+
+    @property
+    def macs(self) -> int:
+        return sum(layer.macs for layer in self.layers)
+
+    @property
+    def runner(self) -> Path:
+        return self.folder / RUNNER
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / WEIGHTS
+
+
+def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
+    def describe(nodes: Mapping[str, Node]) -> list[dict[str, Any]]:
+        return [asdict(tensor) | {"dtype": tensor.dtype.name} for tensor in tensors_of(graph, nodes)]
+
+    core = board.core
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "target": {"board": board.name, "core": core.name, "architecture": core.architecture, "threads": board.threads},
+        "backend": plan.backend,
+        "inputs": describe(graph.inputs),
+        "outputs": describe(graph.outputs),
+        "preprocessing": graph.preprocessing and asdict(graph.preprocessing),
+        "arena_bytes": plan.arena_bytes,
+        "scratch_bytes": plan.scratch_bytes,
+        "weights_bytes": len(plan.weights),
+        "layers": [asdict(layer) for layer in plan.layers],
+    }
+
+
+def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
+    def tensor(entry: Mapping[str, Any]) -> Tensor:
+        quantization = entry["quantization"] and Quantization(**entry["quantization"])
+        return Tensor(entry["name"], tuple(entry["shape"]), np.dtype(entry["dtype"]), quantization)
+
+    return Bundle(
+        folder,
+        manifest["target"]["board"],
+        CORES[manifest["target"]["core"]],
+        manifest["target"]["threads"],
+        tuple(map(tensor, manifest["inputs"])),
+        tuple(map(tensor, manifest["outputs"])),
+        tuple(Layer(**entry | {"shape": tuple(entry["shape"])}) for entry in manifest["layers"]),
+        manifest["arena_bytes"],
+        manifest["scratch_bytes"],
+        manifest["weights_bytes"],
+        tuple(map(str, manifest["files"])),
+        Preprocessing.from_json(manifest.get("preprocessing")),
+        manifest.get("backend", "cpu"),
+    )

@@ -1,0 +1,76 @@
+"""Gathers the C that one plan is built from: its generated files, the runtime, and the kernels that it calls."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ..backends.source_paths import KERNELS, OPENCL, PACKAGE, RUNTIME
+from ..codegen.plan import Plan
+
+INCLUDE_FOLDERS = (".", RUNTIME, KERNELS)
+
+SYSTEM_UNITS = tuple(f"{RUNTIME}/{name}.c" for name in ("model", "pool", "cpus"))
+"""These use the C library's types, so they are compiled once for each C library."""
+
+OPENCL_UNITS = tuple(
+    f"{OPENCL}/{name}.c" for name in ("opencl", "session", "driver", "cache", "program", "launch", "tuning")
+)
+RUNNER_UNIT = f"{RUNTIME}/runner.c"
+ENTRY_UNIT = f"{RUNTIME}/entry.c"
+SCHEDULE_UNIT = f"{RUNTIME}/schedule.c"
+
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Sources:
+    files: Mapping[str, bytes]
+    """By their paths in a bundle."""
+
+    plan_units: tuple[str, ...]
+    """The files to compile that are this plan's own."""
+
+    loads_driver: bool = False
+    """Which a static program cannot do."""
+
+    def read_by(self, unit: str) -> dict[str, bytes]:
+        """A file, and all that it includes."""
+        return _with_includes([unit], self.files)
+
+
+def gather_sources(plan: Plan) -> Sources:
+    generated = {name: text.encode() for name, text in plan.sources.items()}
+    native = {
+        path.relative_to(PACKAGE.parent).as_posix(): path.read_bytes() for path in PACKAGE.glob("native/*/*.[ch]")
+    }
+    loads_driver = plan.backend == "opencl"
+    units = (
+        *(name for name in generated if not name.endswith(".h")),
+        *(f"{KERNELS}/{name}" for name in sorted(plan.kernels)),
+        *(OPENCL_UNITS if loads_driver else ()),
+        SCHEDULE_UNIT,
+    )
+    files = _with_includes([*generated, *units, *SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT], native | generated)
+    return Sources(files, units, loads_driver)
+
+
+def write_files(files: Mapping[str, bytes], folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def _with_includes(roots: Iterable[str], available: Mapping[str, bytes]) -> dict[str, bytes]:
+    found: dict[str, bytes] = {}
+    pending = list(roots)
+    while pending:
+        if (path := pending.pop()) in found:
+            continue
+        found[path] = available[path]
+        for name in _INCLUDE.findall(found[path]):
+            folders = (PurePosixPath(path).parent, *INCLUDE_FOLDERS)
+            places = (posixpath.normpath(f"{folder}/{name.decode()}") for folder in folders)
+            pending += [place for place in places if place in available][:1]
+    return dict(sorted(found.items()))

@@ -1,0 +1,45 @@
+"""The back end's result: all of a bundle that depends on the model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..ir.graph import Shape
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One kernel call, as the profile shows it."""
+
+    name: str
+    kind: str
+    kernel: str
+    shape: Shape
+    dtype: str
+    macs: int
+    stage: int
+    """Layers of one stage run together, band by band."""
+
+    live_bytes: int
+    """How much of the arena is in use while it runs."""
+
+    backend: str = field(default="cpu", kw_only=True)
+    """Where it runs: "cpu" or "opencl". The copies between the two are the CPU's."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    sources: Mapping[str, str]
+    """Generated files by name: plan.h, plan.c, on ARM tiles.S, and for OpenCL programs.h."""
+
+    kernels: tuple[str, ...]
+    """The .c files of native/kernels that it calls."""
+
+    weights: bytes
+    layers: tuple[Layer, ...]
+    arena_bytes: int
+    """All activations and scratch, at one thread."""
+
+    scratch_bytes: int
+    """What each further thread adds."""
+
+    backend: str = "cpu"

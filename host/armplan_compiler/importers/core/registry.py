@@ -1,0 +1,111 @@
+"""A format's operator table, and what each of its functions is given.
+
+    OPERATORS = Operators("ONNX", OnnxCall)
+
+    @OPERATORS.add("Relu")
+    def relu(call: OnnxCall) -> Node:
+        return build.clip(call.input(0), 0)
+
+A function is only called once its inputs are known to be live and importable, unless it is `lazy`. A lazy one is
+abandoned whenever it asks for something that is not built yet, and is later called again from the start.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+from ...errors import ModelError
+from ...ir.build import known
+from ...ir.graph import Array, Node
+from .operations import Body, Detail, Operation
+from .values import Results
+from .walker import Operator, Scope
+
+
+class Call(Generic[Detail]):
+    """One operation being imported. Each format adds the reading of its attributes in a subclass."""
+
+    def __init__(self, operation: Operation[Detail], scope: Scope) -> None:
+        self.operation = operation
+        self.kind, self.detail = operation.kind, operation.detail
+        self._scope = scope
+        self._bodies_run = 0
+
+    def has(self, index: int) -> bool:
+        return index < len(self.operation.inputs) and bool(self.operation.inputs[index])
+
+    def input(self, index: int) -> Node:
+        if not self.has(index):
+            raise ModelError(f"its input {index} is missing")
+        return self._scope.nodes([self.operation.inputs[index]])[0]
+
+    def optional(self, index: int) -> Node | None:
+        return self.input(index) if self.has(index) else None
+
+    @property
+    def inputs(self) -> list[Node]:
+        return [self.input(index) for index in range(len(self.operation.inputs))]
+
+    def known(self, index: int, what: str) -> Array:
+        return known(self.input(index), what)
+
+    def integer(self, index: int, what: str) -> int:
+        return int(self.known(index, what).item())
+
+    def integers(self, index: int, what: str) -> list[int]:
+        return [int(value) for value in self.known(index, what).reshape(-1)]
+
+    def producer(self, tensor: str) -> Operation[Detail] | None:
+        """For lazy functions that take several operations as one. A tensor that the user cut or pinned has none."""
+        return self._scope.producer(tensor)
+
+    def run(self, body: Body, arguments: Mapping[str, Node | str]) -> list[Node]:
+        """The outputs of a branch, function or loop body, which also sees the tensors around it.
+
+        An argument given as the name of an outer tensor is built only if the body needs it.
+        """
+        self._bodies_run += 1
+        scope = self._scope.inner((self.operation, self._bodies_run), body, arguments)
+        for name in body.outputs:
+            scope.build(name)
+        return scope.nodes(body.outputs)
+
+    def notice(self, text: str) -> None:
+        """Tells the user of a choice made for them."""
+        self._scope.notices[text] = None
+
+    def lower(self, function: Callable[[Any], Results]) -> Results:
+        """Where a format does something around every function."""
+        return function(self)
+
+
+CallType = TypeVar("CallType", bound=Call[Any])
+Function = TypeVar("Function", bound=Callable[..., Results])
+
+
+class Operators(Generic[CallType]):
+    def __init__(self, format_name: str, call_type: type[CallType]) -> None:
+        self.format_name = format_name
+        self.call_type = call_type
+        self.table: dict[str, Operator] = {}
+
+    def add(
+        self, *kinds: str, lazy: bool = False, shape_from_data: bool = False, note: str = ""
+    ) -> Callable[[Function], Function]:
+        """Registers a function for these operators.
+
+        With `shape_from_data` the output's shape depends on the inputs' values, so only constants can be taken.
+        The `note` states limits, for docs/operators.md.
+        """
+
+        def register(function: Function) -> Function:
+            def run(operation: Operation[Any], scope: Scope) -> Results:
+                return self.call_type(operation, scope).lower(function)
+
+            for kind in kinds:
+                assert kind not in self.table, f"{kind} is defined twice"
+                self.table[kind] = Operator(run, lazy, shape_from_data, note)
+            return function
+
+        return register

@@ -1,0 +1,60 @@
+"""A model as its file describes it, and what the user asks of its import."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...ir.graph import Array, DType, Quantization, Shape
+from .operations import Body, require_text
+from .registry import Operators
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    inputs: Mapping[str, Shape | None] = field(default_factory=dict)
+    """Fixes the shape of an input, or makes an inner tensor an input."""
+
+    outputs: Sequence[str] = ()
+    constants: Mapping[str, str | Array] = field(default_factory=dict)
+    """Pins tensors to values: arrays, or text such as `false`, `0.5` and `1,2,3`."""
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    content: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the file says about a tensor. None stands for what it leaves open."""
+
+    dtype: DType | None = None
+    shape: tuple[int | None, ...] | None = None
+    quantization: Quantization | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    operators: Operators[Any]
+    body: Body
+    inputs: Sequence[str]
+    declared: Mapping[str, Declared] = field(default_factory=dict)
+    """For the inputs, and for as many other tensors as the file describes."""
+
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Names that users may type, or that `inputs` and `body.outputs` use, for tensors that have another."""
+
+    never_outputs: frozenset[str] = frozenset()
+    """Kinds of operation that are left out when outputs are inferred, such as assignments and savers."""
+
+    notices: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        require_text([*self.inputs, *self.body.outputs, *self.body.constants])
+
+    def tensor(self, name: str) -> str:
+        return self.aliases.get(name, name)

@@ -1,0 +1,41 @@
+"""What a tensor of the file can turn out to be: a node, dead, or blocked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import ClassVar, TypeAlias
+
+from ...ir.graph import Node
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    kind: str
+    node: str
+    reason: str
+
+    UNSUPPORTED: ClassVar[str] = "the operator is not supported"
+
+
+@dataclass(frozen=True, eq=False)
+class Blocked:
+    """A tensor that cannot be built, for a reason of its own or because of its inputs."""
+
+    obstacle: Obstacle | None
+    causes: Sequence[Blocked] = ()
+    sound_inputs: Mapping[str, Node] = field(default_factory=dict)
+    outputs: Sequence[str] = ()
+
+
+class Dead(Enum):
+    """The value on the side of a Switch that is not taken. All that reads it is dead too."""
+
+    DEAD = 0
+
+
+DEAD = Dead.DEAD
+Value: TypeAlias = Node | Dead | Blocked
+Results: TypeAlias = Node | Sequence[Node | Dead | Blocked | None]
+"""By output position. Outputs that are None, or past the end, are an error only if something needs them."""

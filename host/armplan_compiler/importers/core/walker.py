@@ -1,0 +1,203 @@
+"""Builds tensors on demand, working back from those asked for with a stack of its own.
+
+A failure is a value, Blocked, that flows to whatever reads it. So one walk finds every obstacle, and obstacles on
+dead branches or off the way to the outputs are never reported.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from ... import limits
+from ...errors import LimitError, ModelError
+from ...ir.graph import Node, named
+from .operations import MALFORMED, Body, Operation
+from .values import DEAD, Blocked, Dead, Obstacle, Results, Value
+
+Task: TypeAlias = "tuple[Scope, Operation[Any]]"
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A row of a format's table, as `Operators.add` describes it."""
+
+    run: Callable[[Operation[Any], Scope], Results]
+    lazy: bool
+    shape_from_data: bool
+    note: str
+
+
+class _NotBuilt(Exception):
+    def __init__(self, tasks: list[Task]) -> None:
+        self.tasks = tasks
+
+
+class _Unusable(Exception):
+    def __init__(self, values: list[Value]) -> None:
+        self.values = values
+
+
+class PastLimit(Exception):
+    """A LimitError, with the innermost node that met it."""
+
+
+class Scope:
+    """The values of one body's tensors."""
+
+    def __init__(
+        self,
+        body: Body,
+        operators: Mapping[str, Operator],
+        given: Mapping[str, Value | str],
+        outer: Scope | None = None,
+    ) -> None:
+        self.notices: dict[str, None] = outer.notices if outer else {}
+        self.body = body
+        self._operators = operators
+        self._outer = outer
+        self._depth: int = outer._depth + 1 if outer else 0
+        self._given = given
+        self._values = {name: value for name, value in given.items() if not isinstance(value, str)}
+        self._inner: dict[Hashable, Scope] = {}
+        self._waiting: set[Operation[Any]] = set()
+        self._finished: set[Operation[Any]] = set()
+
+    def build(self, name: str) -> Value:
+        """What it needs of outer scopes is left to their stacks, so Python's own grows only with the nesting."""
+        found = self._find(name)
+        stack = [found] if isinstance(found, tuple) else []
+        while stack:
+            scope, operation = stack[-1]
+            if scope._depth < self._depth:
+                for _, abandoned in stack:
+                    self._waiting.discard(abandoned)
+                raise _NotBuilt([task for task in reversed(stack) if task[0]._depth < self._depth])
+            try:
+                scope._finish(operation)
+                stack.pop()
+            except _NotBuilt as missing:
+                stack += reversed(missing.tasks)
+        return self.values([name])[0]
+
+    def values(self, names: Sequence[str]) -> list[Value]:
+        found = [self._find(name) for name in names]
+        if tasks := [task for task in found if isinstance(task, tuple)]:
+            raise _NotBuilt(tasks)
+        return [value for value in found if not isinstance(value, tuple)]
+
+    def nodes(self, names: Sequence[str]) -> list[Node]:
+        values = self.values(names)
+        nodes = [value for value in values if isinstance(value, Node)]
+        if len(nodes) < len(values):
+            raise _Unusable(values)
+        return nodes
+
+    def producer(self, name: str) -> Operation[Any] | None:
+        """None where the tensor's value is given, as at a cut."""
+        return None if name in self._given else self.body.producers.get(name)
+
+    def inner(self, key: Hashable, body: Body, arguments: Mapping[str, Value | str]) -> Scope:
+        limits.require_nesting(self._depth + 1)
+        if key not in self._inner:
+            # A loop that is drawn in its own body still sees what the user has cut or pinned there.
+            inherited = {name: name for name in self._given} if body is self.body else {}
+            self._inner[key] = Scope(body, self._operators, {**inherited, **arguments}, self)
+        return self._inner[key]
+
+    def _find(self, name: str) -> Value | Task:
+        if name in self._values:
+            return self._values[name]
+        if self._outer and isinstance(outer_name := self._given.get(name), str):
+            return self._outer._find(outer_name)
+        if operation := self.body.producers.get(name):
+            if name in self.body.made_twice:
+                return Blocked(Obstacle("tensor", name, "the file makes it twice; export the model again"))
+            if operation in self._waiting:
+                return Blocked(Obstacle(operation.kind, operation.name, "it is part of a loop in the graph"))
+            return self, operation
+        if name in self.body.constants:
+            self._values[name] = _decode(name, self.body)
+            return self._values[name]
+        if self._outer:
+            return self._outer._find(name)
+        return Blocked(Obstacle("tensor", name, "it is read, but nothing in the file makes it"))
+
+    def _finish(self, operation: Operation[Any]) -> None:
+        if operation in self._finished:
+            return
+        self._waiting.add(operation)
+        try:
+            outcome = self._import(operation)
+            limits.spend(operations=1)
+        except LimitError as error:
+            raise PastLimit(f"{operation.kind} {operation.name!r}: {error}") from None
+        self._waiting.remove(operation)
+        self._finished.add(operation)
+        for index, name in enumerate(operation.outputs):
+            value = outcome if not isinstance(outcome, list) else outcome[index] if index < len(outcome) else None
+            if value is None:
+                value = self._blocked(operation, f"its output {index} is not supported")
+            self._values.setdefault(name, value)
+
+    def _import(self, operation: Operation[Any]) -> list[Value | None] | Dead | Blocked:
+        operator = self._operators.get(operation.kind)
+        if DEAD in self.values(operation.controls):
+            return DEAD
+        inputs = [] if operator and operator.lazy else self.values([name for name in operation.inputs if name])
+        if DEAD in inputs:
+            return DEAD
+        if operator is None:
+            return self._blocked(operation, Obstacle.UNSUPPORTED, inputs)
+        if operator.shape_from_data and not all(isinstance(x, Node) and x.data is not None for x in inputs):
+            return self._blocked(operation, "the shape of its output depends on the input data", inputs)
+        if any(isinstance(value, Blocked) for value in inputs):
+            return self._blocked(operation, None, inputs)
+        return self._call(operation, operator)
+
+    def _call(self, operation: Operation[Any], operator: Operator) -> list[Value | None] | Dead | Blocked:
+        try:
+            with named(operation.name):
+                results = operator.run(operation, self)
+        except _Unusable as unusable:
+            return DEAD if DEAD in unusable.values else self._blocked(operation, None, unusable.values)
+        except LimitError:
+            raise
+        except ModelError as error:
+            return self._blocked(operation, str(error))
+        except MemoryError as error:
+            return self._blocked(operation, _no_memory(error))
+        except MALFORMED as error:
+            return self._blocked(operation, f"its inputs or attributes are not valid ({error!s:.200})")
+        return [results] if isinstance(results, Node) else list(results)
+
+    def _blocked(self, operation: Operation[Any], reason: str | None, read: Sequence[Value] = ()) -> Blocked:
+        """Only the main graph's tensors can be named in a cut."""
+        inputs = {} if self._outer else {name: self._values.get(name) for name in operation.inputs}
+        return Blocked(
+            None if reason is None else Obstacle(operation.kind, operation.name, reason),
+            causes=[value for value in read if isinstance(value, Blocked)],
+            sound_inputs={name: value for name, value in inputs.items() if isinstance(value, Node)},
+            outputs=() if self._outer else operation.outputs,
+        )
+
+
+def _no_memory(error: MemoryError) -> str:
+    return f"this machine ran out of memory ({str(error) or 'in Python'}). {limits.SMALLER}"
+
+
+def _decode(name: str, body: Body) -> Node | Blocked:
+    try:
+        if name not in body.decoded:
+            with named(name):
+                body.decoded[name] = body.constants[name]()
+        return body.decoded[name]
+    except LimitError as error:
+        raise PastLimit(f"constant {name!r}: {error}") from None
+    except ModelError as error:
+        return Blocked(Obstacle("constant", name, str(error)))
+    except MemoryError as error:
+        return Blocked(Obstacle("constant", name, _no_memory(error)))
+    except MALFORMED:
+        return Blocked(Obstacle("constant", name, "its data is cut short or damaged; copy or export the model again"))

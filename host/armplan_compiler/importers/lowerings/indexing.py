@@ -1,0 +1,116 @@
+"""Operators that make or follow indices."""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ... import limits
+from ...ir import build, ops
+from ...ir.graph import INT32, Array, Node, apply, constant, require
+from .movement import along, reverse, squeeze, unsqueeze, unstack
+
+
+def arithmetic_range(start: Array, limit: Array, step: Array, dtype: DTypeLike) -> Node:
+    """Floats are counted in their own precision, which decides whether the last one is in."""
+    require(step, "its step cannot be 0")
+    if start.dtype.kind == "f":
+        count = max(math.ceil(((limit - start) / step).item()), 0)
+    else:
+        count = len(range(start.item(), limit.item(), step.item()))
+    limits.require_tensor([count], itemsize=8)
+    return constant(start.item() + np.arange(count) * step.item(), dtype)
+
+
+def from_start(indices: Node, length: int) -> Node:
+    """As int32, with negative indices counted from the end."""
+    require(indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}")
+    if indices.data is not None:
+        inside = ((-length <= indices.data) & (indices.data < length)).all()
+        require(inside, f"an index is outside an axis of size {length}")
+    return build.binary("mod", build.cast(indices, INT32), length)
+
+
+def nd_offsets(x: Node, indices: Node, batch_axes: int = 0) -> Node:
+    """Which sub-tensor of x, counting row by row, each index tuple along the last axis of `indices` names."""
+    fits = 0 <= batch_axes < indices.rank and batch_axes + indices.shape[-1] <= x.rank
+    require(fits and x.shape[:batch_axes] == indices.shape[:batch_axes], f"{list(indices.shape)} cannot index {x}")
+    batches = x.shape[:batch_axes] + (1,) * (indices.rank - 1 - batch_axes)
+    offsets = constant(np.arange(math.prod(batches)).reshape(batches), INT32)
+    for length, column in zip(x.shape[batch_axes:], unstack(indices, -1), strict=False):
+        offsets = build.add(build.mul(offsets, length), from_start(column, length))
+    return build.broadcast(offsets, indices.shape[:-1])
+
+
+def gather_nd(x: Node, indices: Node, batch_axes: int = 0) -> Node:
+    offsets = nd_offsets(x, indices, batch_axes)
+    return build.gather(build.reshape(x, (-1, *x.shape[batch_axes + indices.shape[-1] :])), offsets)
+
+
+def element_offsets(x: Node, indices: Node, axis: int) -> Node:
+    """Each index's own position, with its value in place of one coordinate, as an offset into the flattened x."""
+    axis = build.axis_of(x, axis)
+    fits = x.rank == indices.rank and all(indices.shape[i] <= x.shape[i] for i in range(x.rank) if i != axis)
+    require(fits, f"indices {list(indices.shape)} do not fit {list(x.shape)}")
+    strides = [math.prod(x.shape[i + 1 :]) for i in range(x.rank)]
+    starts = sum(grid * strides[i] for i, grid in enumerate(np.indices(indices.shape, sparse=True)) if i != axis)
+    return build.add(build.mul(from_start(indices, x.shape[axis]), strides[axis]), starts)
+
+
+def gather_elements(x: Node, indices: Node, axis: int) -> Node:
+    """NumPy's take_along_axis."""
+    return build.gather(build.reshape(x, [-1]), element_offsets(x, indices, axis))
+
+
+def batched_gather(x: Node, indices: Node, axis: int, batch_axes: int = 0) -> Node:
+    """TensorFlow's GatherV2: the first `batch_axes` axes of x and of the indices go together."""
+    axis, batch_axes = build.axis_of(x, axis), batch_axes + indices.rank if batch_axes < 0 else batch_axes
+    if not batch_axes:
+        return build.gather(x, indices, axis)
+    require(batch_axes <= axis, f"axis {axis} is one of the {batch_axes} batch axes")
+    spread = unsqueeze(indices, range(batch_axes, axis))
+    every = build.broadcast(spread, x.shape[:axis] + indices.shape[batch_axes:])
+    return gather_nd(x, unsqueeze(every, [-1]), axis)
+
+
+def reverse_sequence(x: Node, lengths: Node, time_axis: int, batch_axis: int) -> Node:
+    """Reverses each sequence up to its own length."""
+    ends = along(build.cast(lengths, INT32), batch_axis, x)
+    times = along(constant(np.arange(x.shape[time_axis], dtype=INT32)), time_axis, x)
+    sources = build.where(build.binary("less", times, ends), build.sub(build.sub(ends, 1), times), times)
+    return gather_elements(x, build.broadcast(sources, x.shape), time_axis)
+
+
+def one_hot(indices: Node, depth: int, on: Node, off: Node, axis: int = -1) -> Node:
+    """An index outside 0 to depth - 1 turns nothing on."""
+    limits.require_tensor((*indices.shape, depth))
+    spread = unsqueeze(indices, [axis])
+    wide = build.widened(spread)
+    return build.where(build.binary("equal", wide, along(constant(np.arange(depth), wide.dtype), axis, wide)), on, off)
+
+
+def arg_max(
+    x: Node, axis: int, dtype: DTypeLike, smallest: bool = False, keep_axis: bool = False, last: bool = False
+) -> Node:
+    """Ties go to the first index, or to the last."""
+    axis = build.axis_of(x, axis)
+    require(x.shape[axis], "an empty axis has no extreme element")
+    found = apply(ops.ArgMax(axis, smallest), build.widened(reverse(x, [axis]) if last else x))
+    found = build.cast(build.sub(x.shape[axis] - 1, found) if last else found, dtype)
+    return found if keep_axis else squeeze(found, [axis])
+
+
+def top_k(x: Node, count: int, axis: int = -1, smallest: bool = False) -> tuple[Node, Node]:
+    """The values, best first, and their int32 indices."""
+    rows = build.move_axis(x, axis, -1)
+    indices = apply(ops.TopK(int(count), smallest), build.widened(rows))
+    return build.move_axis(gather_elements(rows, indices, -1), -1, axis), build.move_axis(indices, -1, axis)
+
+
+def cumulative_sum(x: Node, axis: int, exclusive: bool = False, backwards: bool = False) -> Node:
+    axis = build.axis_of(x, axis)
+    flipped = [axis] if backwards else []
+    terms = reverse(build.widened(x), flipped)
+    if exclusive:
+        terms = build.pad(terms, [(1, -1) if i == axis else (0, 0) for i in range(x.rank)])
+    return build.cast(reverse(apply(ops.CumSum(axis), terms), flipped), x.dtype)

@@ -1,0 +1,190 @@
+"""Rearrangements, as reshapes, transposes, slices and joins."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ... import limits
+from ...ir import build
+from ...ir.graph import Node, constant, require
+
+
+def filled(shape: Iterable[int], value: ArrayLike, dtype: DTypeLike) -> Node:
+    return build.broadcast(constant(value, dtype), shape)
+
+
+def as_matrix(x: Node, axis: int) -> Node:
+    """The axes before this one become the rows, and the rest the columns."""
+    require(-x.rank <= axis <= x.rank, f"{list(x.shape)} has no axis {axis}")
+    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+def squeeze(x: Node, axes: Iterable[int] | None = None) -> Node:
+    """Drops these axes of size 1, or all of them."""
+    ones = {axis for axis, size in enumerate(x.shape) if size == 1}
+    dropped = ones if axes is None else {build.axis_of(x, axis) for axis in axes}
+    require(dropped <= ones, f"axes {sorted(dropped)} of {list(x.shape)} are not all of size 1")
+    return build.reshape(x, (size for axis, size in enumerate(x.shape) if axis not in dropped))
+
+
+def unsqueeze(x: Node, axes: Sequence[int]) -> Node:
+    """The axes are counted in the result."""
+    rank = x.rank + len(axes)
+    added = {int(axis) % rank for axis in axes if -rank <= axis < rank}
+    require(len(added) == len(axes), f"cannot add axes {list(axes)} to {list(x.shape)}")
+    sizes = iter(x.shape)
+    return build.reshape(x, [1 if axis in added else next(sizes) for axis in range(rank)])
+
+
+def along(vector: Node, axis: int, x: Node) -> Node:
+    """The vector, shaped to broadcast along this axis of x."""
+    return build.reshape(vector, (vector.size, *[1] * (x.rank - 1 - build.axis_of(x, axis))))
+
+
+def stack(parts: Sequence[Node], axis: int) -> Node:
+    return build.concat([unsqueeze(part, [axis]) for part in parts], axis)
+
+
+def unstack(x: Node, axis: int) -> list[Node]:
+    return [squeeze(part, [axis]) for part in split(x, axis, x.shape[build.axis_of(x, axis)])]
+
+
+def split(x: Node, axis: int, parts: int | Iterable[int]) -> list[Node]:
+    """Into a number of equal parts, or parts of given sizes, one of which may be -1."""
+    length = x.shape[build.axis_of(x, axis)]
+    if not isinstance(parts, Iterable):
+        limits.require_nodes(parts)
+        parts = [length // max(parts, 1)] * parts
+    given = [int(size) for size in parts]
+    rest = length - sum(given) - 1
+    sizes = [rest if size == -1 else size for size in given]
+    require(sum(sizes) == length and min(sizes, default=0) >= 0, f"cannot split {length} elements into {sizes}")
+    return [build.narrow(x, axis, *bounds) for bounds in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+
+
+def reverse(x: Node, axes: Iterable[int]) -> Node:
+    chosen = {build.axis_of(x, axis) for axis in axes}
+    return build.select(x, *(slice(None, None, -1 if axis in chosen else 1) for axis in range(x.rank)))
+
+
+def tile(x: Node, repeats: Iterable[int]) -> Node:
+    counts = [int(count) for count in repeats]
+    require(len(counts) == x.rank and min(counts, default=0) >= 0, f"cannot tile {list(x.shape)} by {counts}")
+    pairs = list(zip(counts, x.shape, strict=True))
+    spaced = build.reshape(x, (size for length in x.shape for size in (1, length)))
+    return build.reshape(build.broadcast(spaced, itertools.chain(*pairs)), (count * size for count, size in pairs))
+
+
+def sized_slice(x: Node, starts: Iterable[int], sizes: Iterable[int]) -> Node:
+    """TensorFlow's Slice. A size of -1 reaches to the end."""
+    slices = []
+    for length, start, size in zip(x.shape, starts, sizes, strict=True):
+        stop = length if size == -1 else start + size
+        require(0 <= start <= stop <= length, f"the slice reaches outside {list(x.shape)}")
+        slices.append(slice(start, stop))
+    return build.select(x, *slices)
+
+
+def strided_slice(
+    x: Node,
+    begin: Iterable[int],
+    end: Iterable[int],
+    strides: Iterable[int],
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Node:
+    """TensorFlow's encoding of a NumPy subscript: bit i of each mask describes entry i."""
+    columns = [[int(number) for number in column] for column in (begin, end, strides)]
+    require(len(set(map(len, columns))) == 1, "a slice's begin, end and strides must be equally long")
+    require(ellipsis_mask.bit_count() <= 1, "a slice can have only one ellipsis")
+    spare = x.rank - sum(not (ellipsis_mask | new_axis_mask) >> i & 1 for i in range(len(columns[0])))
+    require(spare >= 0, f"the slice has too many entries for {list(x.shape)}")
+    slices: list[slice] = []
+    shape: list[int] = []
+    for i, (start, stop, step) in enumerate(zip(*columns, strict=True)):
+        sizes = x.shape[len(slices) :]
+        if ellipsis_mask >> i & 1:
+            slices += [slice(None)] * spare
+            shape += sizes[:spare]
+        elif new_axis_mask >> i & 1:
+            shape.append(1)
+        elif shrink_axis_mask >> i & 1:
+            index = 0 if begin_mask >> i & 1 else start
+            require(-sizes[0] <= index < sizes[0], f"index {index} is outside an axis of size {sizes[0]}")
+            slices.append(slice(index, index + 1 or None))
+        else:
+            require(step, "a slice's step cannot be 0")
+            slices.append(slice(None if begin_mask >> i & 1 else start, None if end_mask >> i & 1 else stop, step))
+            shape.append(len(range(sizes[0])[slices[-1]]))
+    return build.reshape(build.select(x, *slices), (*shape, *x.shape[len(slices) :]))
+
+
+def pad_with(x: Node, pads: Sequence[Sequence[int]], value: Node) -> Node:
+    """The value may depend on the data."""
+    if value.data is not None:
+        return build.pad(x, pads, value.data.item())
+    return build.where(build.pad(filled(x.shape, True, bool), pads), build.pad(x, pads), build.reshape(value, ()))
+
+
+def pad_from_self(
+    x: Node, pads: Iterable[Sequence[int]], mode: Literal["reflect", "symmetric", "edge", "wrap"]
+) -> Node:
+    """NumPy's modes that repeat the tensor's own elements. Negative pads crop, first."""
+    pairs = [(int(before), int(after)) for before, after in pads]
+    require(len(pairs) == x.rank, f"cannot pad {list(x.shape)} by {pairs}")
+    x = build.pad(x, [(min(before, 0), min(after, 0)) for before, after in pairs])
+    for axis, (before, after) in enumerate(pairs):
+        if max(before, after) > 0:
+            require(x.shape[axis], "cannot pad an empty axis with its own elements")
+            limits.require_tensor((*x.shape[:axis], x.shape[axis] + max(before, 0) + max(after, 0)))
+            indices = np.pad(np.arange(x.shape[axis], dtype=np.int32), (max(before, 0), max(after, 0)), mode)
+            x = build.gather(x, constant(indices), axis)
+    return x
+
+
+def depth_to_space(x: Node, block: int, channel_major: bool = False) -> Node:
+    """The channels are ordered (row, column, channel), or (channel, row, column) as in PyTorch's pixel shuffle."""
+    fits = x.rank == 4 and block > 0 and x.shape[3] % block**2 == 0
+    require(fits, f"cannot spread the channels of {list(x.shape)} over blocks of {block}")
+    batch, height, width, _ = x.shape
+    blocks = build.reshape(x, (batch, height, width, *((-1, block, block) if channel_major else (block, block, -1))))
+    ordered = build.transpose(blocks, (0, 1, 4, 2, 5, 3) if channel_major else (0, 1, 3, 2, 4, 5))
+    return build.reshape(ordered, (batch, height * block, width * block, -1))
+
+
+def space_to_depth(x: Node, block: int, channel_major: bool = False) -> Node:
+    fits = x.rank == 4 and block > 0 and x.shape[1] % block == x.shape[2] % block == 0
+    require(fits, f"cannot divide {list(x.shape)} into blocks of {block}")
+    batch, height, width, _ = x.shape
+    blocks = build.reshape(x, (batch, height // block, block, width // block, block, -1))
+    ordered = build.transpose(blocks, (0, 1, 3, 5, 2, 4) if channel_major else (0, 1, 3, 2, 4, 5))
+    return build.reshape(ordered, (batch, height // block, width // block, -1))
+
+
+def space_to_batch(x: Node, blocks: Sequence[int], pads: Sequence[Sequence[int]]) -> Node:
+    """TensorFlow's SpaceToBatchND."""
+    rank = len(blocks)
+    require(len(pads) == rank < x.rank and min(blocks) > 0, f"blocks {list(blocks)} do not fit {list(x.shape)}")
+    x = build.pad(x, [(0, 0), *pads, *[(0, 0)] * (x.rank - rank - 1)])
+    counts, rest = np.floor_divide(x.shape[1 : rank + 1], blocks), x.shape[rank + 1 :]
+    divided = build.reshape(x, (x.shape[0], *itertools.chain(*zip(counts, blocks, strict=True)), -1))
+    ordered = build.transpose(divided, (*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), -1))
+    return build.reshape(ordered, (-1, *counts, *rest))
+
+
+def batch_to_space(x: Node, blocks: Sequence[int], crops: Sequence[Sequence[int]]) -> Node:
+    """TensorFlow's BatchToSpaceND."""
+    rank = len(blocks)
+    require(len(crops) == rank < x.rank and min(blocks) > 0, f"blocks {list(blocks)} do not fit {list(x.shape)}")
+    divided = build.reshape(x, (*blocks, -1, *x.shape[1:]))
+    interleaved = [axis for i in range(rank) for axis in (rank + 1 + i, i)]
+    ordered = build.transpose(divided, (rank, *interleaved, *range(2 * rank + 1, divided.rank)))
+    joined = build.reshape(ordered, (-1, *np.multiply(x.shape[1 : rank + 1], blocks), *x.shape[rank + 1 :]))
+    return build.pad(joined, [(0, 0), *((-a, -b) for a, b in crops), *[(0, 0)] * (x.rank - rank - 1)])

@@ -1,0 +1,21 @@
+"""Powers of floats and of integers."""
+
+from ...ir import build
+from ...ir.graph import BOOL, FLOAT32, INT64, Node, constant
+
+
+def power(base: Node, exponent: Node) -> Node:
+    """The result has the base's type."""
+    if "f" in (base.dtype.kind, exponent.dtype.kind):
+        return build.cast(build.binary("pow", build.cast(base, FLOAT32), build.cast(exponent, FLOAT32)), base.dtype)
+    return _integer_power(base, build.cast(exponent, INT64))
+
+
+def _integer_power(base: Node, exponent: Node) -> Node:
+    """By squaring. Past an exponent of 63, only powers of 0, 1 and -1 fit, and for those its parity is enough."""
+    bits = build.binary("min", build.unary("abs", exponent), build.add(build.binary("and", exponent, 1), 62))
+    result = constant(1, base.dtype)
+    for bit in range(6):
+        result = build.where(build.cast(build.binary("and", bits, 1 << bit), BOOL), build.mul(result, base), result)
+        base = build.mul(base, base)
+    return build.where(build.binary("less", exponent, 0), build.div(1, result), result)

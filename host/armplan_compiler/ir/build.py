@@ -1,0 +1,198 @@
+"""NumPy-like functions that make nodes. They normalise axes and dtypes, and make no node that does nothing."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..errors import ModelError
+from . import ops
+from .graph import BOOL, FLOAT32, INT32, INT64, Array, Constant, Node, apply, constant, require
+from .ops.elementwise import BITWISE, COMPARISONS
+
+Operand: TypeAlias = Node | ArrayLike
+
+
+def known(node: Node, what: str) -> Array:
+    """The value of an operand that must not depend on the model's inputs."""
+    if node.data is None:
+        raise ModelError(f"its {what} must be known when compiling, but depends on the input data")
+    return node.data
+
+
+def axis_of(x: Node, axis: int) -> int:
+    require(-x.rank <= axis < x.rank, f"{list(x.shape)} has no axis {axis}")
+    return int(axis) % x.rank
+
+
+def cast(x: Node, dtype: DTypeLike) -> Node:
+    return x if x.dtype == dtype else apply(ops.Cast(np.dtype(dtype)), x)
+
+
+def widened(x: Node) -> Node:
+    """In the nearest dtype that has arithmetic: float32, int32 or int64."""
+    if x.dtype.kind == "f":
+        return cast(x, FLOAT32)
+    require(x.dtype.name != "uint64", "arithmetic on uint64 is not supported")
+    return cast(x, INT32 if np.can_cast(x.dtype, INT32) else INT64)
+
+
+def unary(function: str, x: Node) -> Node:
+    return cast(apply(ops.Unary(function), x if x.dtype == BOOL else widened(x)), x.dtype)
+
+
+def binary(function: str, a: Operand, b: Operand) -> Node:
+    """A plain number or array takes the dtype of the other operand."""
+    dtype = a.dtype if isinstance(a, Node) else b.dtype if isinstance(b, Node) else FLOAT32
+    x, y = (operand if isinstance(operand, Node) else constant(operand, dtype) for operand in (a, b))
+    require(x.dtype == y.dtype, f"{function} of {x.dtype} and {y.dtype}: the types must match")
+    if dtype != BOOL or function not in BITWISE:
+        x, y = widened(x), widened(y)
+    result = apply(ops.Binary(function), x, y)
+    return result if function in COMPARISONS else cast(result, dtype)
+
+
+def add(a: Operand, b: Operand) -> Node:
+    return binary("add", a, b)
+
+
+def sub(a: Operand, b: Operand) -> Node:
+    return binary("sub", a, b)
+
+
+def mul(a: Operand, b: Operand) -> Node:
+    return binary("mul", a, b)
+
+
+def div(a: Operand, b: Operand) -> Node:
+    return binary("div", a, b)
+
+
+def clip(x: Node, low: float = -math.inf, high: float = math.inf) -> Node:
+    if (low, high) == (-math.inf, math.inf):
+        return x
+    if x.dtype.kind == "f":
+        return cast(apply(ops.Clip(float(low), float(high)), widened(x)), x.dtype)
+    limits = np.iinfo(x.dtype)
+    return binary("min", binary("max", x, max(low, limits.min)), min(high, limits.max))
+
+
+def where(condition: Node, chosen: Node, otherwise: Node) -> Node:
+    return apply(ops.Where(), condition, chosen, otherwise)
+
+
+def reshape(x: Node, shape: Iterable[int]) -> Node:
+    """One size may be -1."""
+    sizes = tuple(map(int, shape))
+    if sizes.count(-1) == 1 and (rest := -math.prod(sizes)) > 0 and x.size % rest == 0:
+        sizes = tuple(x.size // rest if size == -1 else size for size in sizes)
+    if isinstance(x.op, ops.Reshape):
+        x = x.inputs[0]
+    return x if sizes == x.shape else apply(ops.Reshape(sizes), x)
+
+
+def transpose(x: Node, order: Iterable[int]) -> Node:
+    axes = tuple(axis_of(x, axis) for axis in order)
+    return x if axes == tuple(range(x.rank)) else apply(ops.Transpose(axes), x)
+
+
+def move_axis(x: Node, source: int, destination: int) -> Node:
+    order = [axis for axis in range(x.rank) if axis != axis_of(x, source)]
+    order.insert(axis_of(x, destination), source)
+    return transpose(x, order)
+
+
+def select(x: Node, *slices: slice) -> Node:
+    """x[slices], as Python reads it."""
+    require(len(slices) <= x.rank, f"{len(slices)} slices are too many for {list(x.shape)}")
+    require(all(part.step != 0 for part in slices), "a slice's step cannot be 0")
+    padded = [*slices, *[slice(None)] * (x.rank - len(slices))]
+    ranges = tuple(range(size)[part] for size, part in zip(x.shape, padded, strict=True))
+    return x if ranges == tuple(map(range, x.shape)) else apply(ops.Slice(ranges), x)
+
+
+def narrow(x: Node, axis: int, start: int | None, stop: int | None, step: int = 1) -> Node:
+    return select(x, *[slice(None)] * axis_of(x, axis), slice(start, stop, step))
+
+
+def broadcast(x: Node, shape: Iterable[int]) -> Node:
+    sizes = tuple(map(int, shape))
+    x = reshape(x, (1,) * (len(sizes) - x.rank) + x.shape)
+    return x if x.shape == sizes else apply(ops.Broadcast(sizes), x)
+
+
+def gather(x: Node, indices: Node, axis: int = 0) -> Node:
+    axis = axis_of(x, axis)
+    if indices.data is not None:
+        inside = ((-x.shape[axis] <= indices.data) & (indices.data < x.shape[axis])).all()
+        require(inside, f"an index is outside axis {axis} of {list(x.shape)}")
+    return apply(ops.Gather(axis), x, widened(indices))
+
+
+def concat(parts: Sequence[Node], axis: int) -> Node:
+    require(parts, "there is nothing to join")
+    parts = [part for part in parts if part.size] or parts
+    return parts[0] if len(parts) == 1 else apply(ops.Concat(axis_of(parts[0], axis)), *parts)
+
+
+def pad(x: Node, pads: Iterable[Sequence[int]], value: float = 0) -> Node:
+    """Negative pads crop."""
+    pairs = [(int(before), int(after)) for before, after in pads]
+    x = select(x, *(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs))
+    grown = tuple((max(before, 0), max(after, 0)) for before, after in pairs)
+    return apply(ops.Pad(grown, np.asarray(value).astype(x.dtype).item()), x) if any(map(any, grown)) else x
+
+
+def reduce(function: str, x: Node, axes: Iterable[int], keep_axes: bool = True) -> Node:
+    chosen = tuple(sorted({axis_of(x, axis) for axis in axes}))
+    if not chosen:
+        return x
+    result = cast(apply(ops.Reduce(function, chosen), widened(x)), x.dtype)
+    return result if keep_axes else reshape(result, (size for axis, size in enumerate(x.shape) if axis not in chosen))
+
+
+def softmax(x: Node, axis: int = -1) -> Node:
+    return cast(apply(ops.Softmax(axis_of(x, axis)), widened(x)), x.dtype)
+
+
+def conv(x: Node, weights: Node, bias: Node | None, window: ops.Window, groups: int = 1) -> Node:
+    """A channels-last image by constant weights [output channels, height, width, input channels per group]."""
+    filters = known(weights, "weights").astype(FLOAT32, copy=False)
+    require(filters.ndim == 4 and filters.size and groups > 0, f"weights {list(filters.shape)} are not a 2-D filter")
+    shifts = np.zeros(len(filters), FLOAT32) if bias is None else known(bias, "bias").astype(FLOAT32).reshape(-1)
+    op = ops.Conv(filters, shifts, window, groups, weight_scales=_channel_scales(weights))
+    return cast(apply(op, widened(x)), x.dtype)
+
+
+def _channel_scales(weights: Node) -> Array | None:
+    if not isinstance(weights.op, Constant) or weights.op.step is None:
+        return None
+    steps = weights.op.step
+    return steps[:, 0, 0, 0].copy() if (steps == steps[:, :1, :1, :1]).all() else None
+
+
+def dense(x: Node, weights: Node, bias: Node | None = None) -> Node:
+    """The last axis of x by constant weights [outputs, inputs]."""
+    require(weights.rank == 2 and x.rank, f"cannot multiply {list(x.shape)} by weights {list(weights.shape)}")
+    image = x if x.rank == 4 else reshape(x, (1, math.prod(x.shape[:-1]), 1, x.shape[-1]))
+    filters = reshape(weights, (weights.shape[0], 1, 1, weights.shape[1]))
+    return reshape(conv(image, filters, bias, ops.Window()), (*x.shape[:-1], weights.shape[0]))
+
+
+def matmul(a: Node, b: Node) -> Node:
+    """As NumPy's."""
+    require(a.rank and b.rank, "cannot multiply scalars as matrices")
+    if b.rank == 1:
+        return reshape(matmul(a, reshape(b, (-1, 1))), a.shape[:-1])
+    if a.rank == 1:
+        return reshape(matmul(reshape(a, (1, -1)), b), (*b.shape[:-2], b.shape[-1]))
+    if b.data is not None and a.dtype.kind == "f" and b.size == math.prod(b.shape[-2:]):
+        product = dense(a, transpose(reshape(b, b.shape[-2:]), (1, 0)))
+        return reshape(product, (1,) * (b.rank - a.rank) + product.shape)
+    try:
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        raise ModelError(f"cannot multiply {list(a.shape)} by {list(b.shape)}") from None
+    return cast(apply(ops.MatMul(), *(broadcast(widened(x), batch + x.shape[-2:]) for x in (a, b))), a.dtype)

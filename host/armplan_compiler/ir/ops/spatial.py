@@ -1,0 +1,188 @@
+"""Operators over the height and width of channels-last images."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ... import limits
+from ..graph import Array, Node, Op, Shape, TensorType, require
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a kernel slides over an image. Each pair is (vertical, horizontal)."""
+
+    size: tuple[int, int] = (1, 1)
+    strides: tuple[int, int] = (1, 1)
+    dilations: tuple[int, int] = (1, 1)
+    pads: tuple[tuple[int, int], tuple[int, int]] = ((0, 0), (0, 0))
+
+    def span(self, axis: int) -> int:
+        return (self.size[axis] - 1) * self.dilations[axis] + 1
+
+    def output_shape(self, shape: Shape, channels: int | None = None) -> Shape:
+        require(len(shape) == 4, f"expected an image of 4 axes, not {list(shape)}")
+        valid = min(*self.size, *self.strides, *self.dilations) > 0 and min(map(min, self.pads)) >= 0
+        require(valid, f"sizes, strides and dilations must be positive and pads not negative: {self}")
+        limits.require_window(math.prod(self.size), (*self.strides, *self.dilations, *self.pads[0], *self.pads[1]))
+        padded = [shape[1 + i] + sum(self.pads[i]) for i in (0, 1)]
+        limits.require_tensor((shape[0], *padded, shape[3]), itemsize=1)
+        height, width = ((padded[i] - self.span(i)) // self.strides[i] + 1 for i in (0, 1))
+        require(min(height, width) > 0, f"a {self.span(0)}x{self.span(1)} window does not fit in {list(shape)}")
+        return shape[0], height, width, shape[3] if channels is None else channels
+
+    def taps(self, x: Array, padding: float) -> Iterator[Array]:
+        """For each position in the window, row by row, the input pixel under it for every output pixel."""
+        _, height, width, _ = self.output_shape(x.shape)
+        if any(map(any, self.pads)):
+            x = np.pad(x, ((0, 0), *self.pads, (0, 0)), constant_values=padding)
+        for row, column in np.ndindex(self.size):
+            shifted = x[:, row * self.dilations[0] :: self.strides[0], column * self.dilations[1] :: self.strides[1]]
+            yield shifted[:, :height, :width]
+
+    def counts(self, shape: Shape) -> Array:
+        """How many of each output pixel's taps fall inside the image, as [1, height, width, 1]."""
+        return np.asarray(sum(self.taps(np.ones((1, *shape[1:3], 1), np.int32), 0)))
+
+
+def convolve(x: Array, weights: Array, window: Window, groups: int) -> Array:
+    outputs, _, _, depth = weights.shape
+    shape = window.output_shape(x.shape, outputs)
+    filters = weights.reshape(groups, outputs // groups, -1, depth)
+    total = np.zeros(shape, x.dtype)
+    for index, tap in enumerate(window.taps(x, 0)):
+        if depth == 1 and groups == outputs:
+            total += tap * filters[:, 0, index, 0]
+        else:
+            products = tap.reshape(-1, groups, depth).transpose(1, 0, 2) @ filters[:, :, index].transpose(0, 2, 1)
+            total += products.transpose(1, 0, 2).reshape(shape)
+    return total
+
+
+@dataclass(frozen=True, eq=False)
+class Filter(Op):
+    """What float and integer convolutions share. Fully connected layers are convolutions too."""
+
+    weights: Array
+    """[output channels, height, width, input channels per group]"""
+
+    bias: Array
+    window: Window
+    groups: int
+
+    def infer(self, *inputs: Node) -> TensorType:
+        (x,) = inputs
+        outputs, height, width, depth = self.weights.shape
+        shape = self.window.output_shape(x.shape, outputs)
+        fits = x.shape[3] == depth * self.groups and outputs % self.groups == 0 and (height, width) == self.window.size
+        require(fits, f"weights {list(self.weights.shape)} in {self.groups} groups do not fit input {list(x.shape)}")
+        require(self.bias.shape == (outputs,), f"a bias of {list(self.bias.shape)} does not fit {outputs} channels")
+        return shape, x.dtype
+
+    def macs(self, node: Node) -> int:
+        return math.prod(node.shape[:3]) * self.weights.size
+
+    @property
+    def depthwise(self) -> bool:
+        return 1 < self.groups == self.weights.shape[0] and self.weights.shape[3] == 1
+
+    @property
+    def kind(self) -> str:
+        return f"{'Depthwise' if self.depthwise else 'Conv'} {self.window.size[0]}x{self.window.size[1]}"
+
+
+@dataclass(frozen=True, eq=False)
+class Conv(Filter):
+    low: float = -math.inf
+    high: float = math.inf
+    weight_scales: Array | None = None
+    """Where the weights were quantized: for each output channel, the step of which they are whole multiples."""
+
+    def infer(self, *inputs: Node) -> TensorType:
+        require(inputs[0].dtype.kind == "f", f"convolution does not take {inputs[0].dtype}")
+        return super().infer(*inputs)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        total = convolve(arrays[0].astype(np.float32, copy=False), self.weights, self.window, self.groups)
+        return np.asarray(np.clip(total + self.bias, self.low, self.high))
+
+
+@dataclass(frozen=True)
+class MaxPool(Op):
+    """Padding takes no part."""
+
+    window: Window
+
+    def infer(self, *inputs: Node) -> TensorType:
+        return self.window.output_shape(inputs[0].shape), inputs[0].dtype
+
+    def steps(self, node: Node) -> int:
+        return node.size * math.prod(self.window.size)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        (x,) = arrays
+        first, *others = self.window.taps(x, -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
+        for tap in others:
+            first = np.maximum(first, tap)
+        return first
+
+
+@dataclass(frozen=True)
+class AveragePool(Op):
+    """Padding adds nothing to the sum, and counts in the divisor only with `count_pads`."""
+
+    window: Window
+    count_pads: bool = False
+
+    def infer(self, *inputs: Node) -> TensorType:
+        require(inputs[0].dtype.kind == "f", f"average pooling does not take {inputs[0].dtype}")
+        return self.window.output_shape(inputs[0].shape), inputs[0].dtype
+
+    def steps(self, node: Node) -> int:
+        return node.size * math.prod(self.window.size)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        (x,) = arrays
+        counts = math.prod(self.window.size) if self.count_pads else np.maximum(self.window.counts(x.shape), 1)
+        return np.asarray(sum(self.window.taps(x.astype(np.float64), 0)) / counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Resize(Op):
+    """Each output row and column names its place in the input, so every format's coordinate rule is just data."""
+
+    rows: Array
+    columns: Array
+
+    def infer(self, *inputs: Node) -> TensorType:
+        (x,) = inputs
+        require(x.rank == 4, f"expected an image of 4 axes, not {list(x.shape)}")
+        for places, size in (self.rows, x.shape[1]), (self.columns, x.shape[2]):
+            require(((places >= 0) & (places <= size - 1)).all(), "the resize reaches outside its input")
+        return (x.shape[0], len(self.rows), len(self.columns), x.shape[3]), x.dtype
+
+
+class ResizeNearest(Resize):
+    """The places are integers."""
+
+    moves_data = True
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return arrays[0][:, self.rows][:, :, self.columns]
+
+
+def neighbours(places: Array, size: int) -> tuple[Array, Array, Array]:
+    """The index before each place, the index after it, and the share of the latter."""
+    before = np.floor(places).astype(np.int32)
+    return before, np.minimum(before + 1, size - 1), (places - before).astype(np.float32)
+
+
+class ResizeLinear(Resize):
+    def evaluate(self, *arrays: Array) -> Array:
+        x = arrays[0].astype(np.float32)
+        left, right, share = neighbours(self.columns, x.shape[2])
+        x = x[:, :, left] * (1 - share[:, None]) + x[:, :, right] * share[:, None]
+        top, bottom, share = neighbours(self.rows, x.shape[1])
+        return np.asarray(x[:, top] * (1 - share[:, None, None]) + x[:, bottom] * share[:, None, None])

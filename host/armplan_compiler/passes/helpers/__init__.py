@@ -1,0 +1,1 @@
+"""Pattern matching and layout arithmetic that several passes share."""

@@ -1,0 +1,51 @@
+"""Lowers each step of a stage to its kernel call, and sizes what the stage needs from each thread."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from armplan_boards.cores import Core
+
+from . import costs
+from .aliasing import Step
+from .arena import aligned
+from .buffers import Tensor
+from .kernel import Call, Site
+from .stages import Stage
+
+MOST_THREADS = 256
+
+
+@dataclass(frozen=True)
+class StageCalls:
+    stage: Stage
+    calls: Sequence[Call]
+    window_offsets: Mapping[Tensor, int]
+    """In a thread's scratch, where they follow the kernels' own."""
+
+    scratch_bytes: int
+    max_threads: int
+
+
+def lower_stage(stage: Stage, core: Core) -> StageCalls:
+    alone = len(stage.steps) == 1
+    calls = [
+        step.kernel.lower(
+            Site(step.node, core, tuple(tensor.strides for tensor in step.inputs), step.output.strides, band, alone)
+        )
+        for step, band in zip(stage.steps, stage.bands, strict=True)
+    ]
+    assert alone or all(call.work is None for call in calls), "the steps of a chain must divide their work by rows"
+    scratch_bytes = aligned(max(call.scratch_bytes for call in calls))
+    window_offsets = {}
+    for tensor, rows in stage.windows.items():
+        window_offsets[tensor] = scratch_bytes
+        scratch_bytes += aligned(tensor.bytes_for(rows))
+    worthwhile = int(sum(costs.work_cycles(step, core) for step in stage.steps) / costs.CYCLES_PER_THREAD)
+    max_threads = max(1, min(worthwhile, units_of_work(stage.steps[-1], calls[-1]), MOST_THREADS))
+    return StageCalls(stage, calls, window_offsets, scratch_bytes, max_threads)
+
+
+def units_of_work(step: Step, call: Call) -> int:
+    if call.work is not None:
+        return call.work
+    return step.output.rows if step.access else 1

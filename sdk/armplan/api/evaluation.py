@@ -1,0 +1,82 @@
+"""Top-1 and top-5 accuracy of classifiers, measured where they will run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from armplan_boards import Board
+from armplan_compiler.errors import UsageError
+from armplan_compiler.ir.graph import Array
+from armplan_compiler.ir.preprocessing import Preprocessing
+from armplan_compiler.quantizer.samples import announced, spread
+
+from ..data.inputs import describe
+from ..data.labels import LabelledData
+from ..listener import SILENT, Listener
+from ..reports.types import Evaluation, Score
+from ..transports.target import Target
+from .job import Job
+from .model import Model
+
+
+def evaluate(
+    sources: Sequence[Model | Path | str],
+    data: LabelledData,
+    board: Board | str | None = None,
+    target: Target | None = None,
+    threads: int | None = None,
+    listener: Listener = SILENT,
+) -> Evaluation:
+    """Scores models or bundles side by side. A model that is to be quantized is scored in float as well."""
+    if data.limit is not None and data.limit < 1:
+        raise UsageError(f"--limit must be at least 1, not {data.limit}")
+    versions = [version for source in sources for version in _versions(source)]
+    jobs = [Job(source, board, target, threads, listener) for _, source in versions]
+    # A float model has no record of its own, and must see the same pictures as its quantized twin.
+    recorded = next((replace(job.preprocessing, built_in=False) for job in jobs if job.preprocessing), None)
+    scores, answers = [], []
+    for (name, _), job in zip(versions, jobs, strict=True):
+        labels, ranked = _rank(job, data, job.preprocessing or recorded, f"Scoring {name}", listener)
+        answers.append(ranked[:, 0])
+        hits = ranked == labels[:, None]
+        same = float(np.mean(answers[-1] == answers[0]))
+        scores.append(Score(name, float(hits[:, 0].mean()), float(hits.any(1).mean()), same))
+    if np.mean(answers[0] == labels + 1) > max(0.2, 2 * scores[0].top1):
+        listener.notice(f"the answers are often one above the labels. Try --label-offset {data.label_offset + 1}")
+    return Evaluation(len(labels), tuple(scores))
+
+
+def _versions(source: Model | Path | str) -> list[tuple[str, Model | Path | str]]:
+    if not isinstance(source, Model):
+        return [(str(source), source)]
+    if not source.options.quantize:
+        return [(source.files[0].name, source)]
+    return [("float", Model(*source.files, options=replace(source.options, quantize=False))), ("int8", source)]
+
+
+def _rank(
+    job: Job, data: LabelledData, preprocessing: Preprocessing | None, task: str, listener: Listener
+) -> tuple[Array, Array]:
+    """The labels, and for each sample the five best classes."""
+    count = _class_count(job)
+    samples, labels = data.open(job.inputs, preprocessing, listener)
+    if outside := [label for label in labels.tolist() if not 0 <= label < count]:
+        raise UsageError(f"the label {outside[0]} is outside the model's classes, 0 to {count - 1}. Check the labels.")
+    indices = spread(range(len(samples)), data.limit or len(samples))
+    with job.load() as model:
+        results = (
+            model.run(sample)[job.outputs[0].name] for sample in announced(samples, indices, task, listener.step)
+        )
+        ranked = [np.argsort(-scores.astype(float).ravel(), kind="stable")[:5].tolist() for scores in results]
+    return labels[indices], np.array(ranked)
+
+
+def _class_count(job: Job) -> int:
+    shape = job.outputs[0].shape
+    if len(job.outputs) > 1 or not 1 < math.prod(shape) == max(shape):
+        found = ", ".join(f"{tensor.name!r} ({describe(tensor)})" for tensor in job.outputs)
+        raise UsageError(f"accuracy needs one output with a score for each class, not {found}. Pick it with --output.")
+    return math.prod(shape)

@@ -1,0 +1,182 @@
+"""A model or bundle on one board: deploy it, run it, or time it there."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from armplan_boards import Board
+from armplan_boards.board import MAX_THREADS
+from armplan_compiler.backends.opencl.support import require_opencl
+from armplan_compiler.bundle.manifest import Bundle
+from armplan_compiler.errors import UsageError
+from armplan_compiler.ir.graph import Graph
+
+from ..board.folder import shown
+from ..board.python import python_use
+from ..board.select import board_of, board_to_reach
+from ..data.inputs import Data, describe, write_arrays
+from ..deploy.check import Agreement
+from ..deploy.check_inputs import Trial, inputs_of, outputs_of
+from ..deploy.fleet import Fleet, on_each
+from ..listener import SILENT, Listener
+from ..output_files import check_destination
+from ..reports.types import NS_PER_MS, BackendBenchmarks, Benchmark, Deployment, Placement, Profile, Run, Tuning
+from ..text import check_range
+from ..transports.target import Target
+from .model import Model
+from .remote_model import RemoteModel
+from .session import Order, open_session
+from .timing import MAX_MHZ, MAX_SECONDS, WARMUPS, Repeats
+
+DEPLOY_REPEATS = Repeats(runs=50, seconds=2)
+TUNING_SECONDS = 300
+
+
+class Job:
+    """Each method connects, compiles and uploads by itself. Only `deploy` leaves the model on the board."""
+
+    def __init__(
+        self,
+        source: Model | Path | str,
+        board: Board | str | None = None,
+        target: Target | None = None,
+        threads: int | None = None,
+        listener: Listener = SILENT,
+    ) -> None:
+        """`source` is a model, or the folder of a bundle, which knows its own board."""
+        target = target or Target()
+        if threads is not None:
+            check_range("--threads", threads, 1, MAX_THREADS)
+        check_range("--timeout", target.timeout, 1, MAX_SECONDS)
+        if isinstance(source, Model):
+            board = board_to_reach(board, target)
+            target.check(board.name, board.core)  # before a calibration that takes minutes
+            if source.options.backend == "opencl" and (board.gpu or not target.is_remote):  # else the probe decides
+                require_opencl(board)
+            order = Order(source.name, source.graph(listener), board, target, threads, listener)
+        else:
+            bundle = Bundle.open(source)
+            order = Order(Path(source).resolve().name, bundle, board_of(bundle, board), target, threads, listener)
+            target.check(order.board.name, order.board.core)
+        self.inputs, self.outputs = inputs_of(order.source), outputs_of(order.source)
+        self.preprocessing = order.source.preprocessing
+        self._order, self._listener = order, listener
+        self._max_error = source.options.recipe.max_error if isinstance(source, Model) else None
+
+    def deploy(self, data: Data = None) -> Deployment:
+        """Raises CheckError, and leaves the board as it was, unless its results match the host's."""
+        return _deploy(self._order, self._checked_trial(data))
+
+    def deploy_to(self, targets: Sequence[Target], data: Data = None) -> Fleet[Deployment]:
+        """Deploys to all of these at once, in place of the job's own target."""
+        trial = self._checked_trial(data)
+
+        def deploy(target: Target, listener: Listener) -> Deployment:
+            target.check(self._order.board.name, self._order.board.core)
+            return _deploy(replace(self._order, target=target, listener=listener), trial)
+
+        return on_each(targets, deploy, self._listener)
+
+    def run(self, data: Data = None, save: Path | str | None = None) -> Run:
+        if data is None and self.inputs:
+            wanted = ", ".join(f"{tensor.name!r} ({describe(tensor)})" for tensor in self.inputs)
+            raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
+        if save is not None:
+            check_destination("--save", Path(save))
+        with open_session(self._order, self._trial(data)) as session:
+            self._listener.step("Running")
+            outputs, first_ns = session.runner.run()
+        if save is not None:
+            write_arrays(save, outputs)
+        return Run(session.conditions, outputs, first_ns / NS_PER_MS)
+
+    def load(self) -> RemoteModel:
+        """Compiles and uploads once, for any number of runs."""
+        stack = ExitStack()
+        session = stack.enter_context(open_session(self._order, None))
+        return RemoteModel(session.bundle, session.runner, session.conditions.threads, stack.close)
+
+    def bench(
+        self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
+    ) -> Benchmark:
+        """With `sweep`, also times every smaller count of threads."""
+        repeats = Repeats(runs, seconds, warmups)
+        with open_session(self._order, self._trial(data)) as session:
+            return session.stopwatch.bench(repeats, sweep)
+
+    def bench_backends(
+        self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
+    ) -> BackendBenchmarks:
+        """Times the CPU's plan and the GPU's. A CPU without fp16 runs float32 in its place."""
+        if not isinstance(graph := self._order.source, Graph):
+            raise UsageError("a bundle has only the back end that it was compiled for; give the model's file instead")
+        repeats, trial = Repeats(runs, seconds, warmups), self._trial(data)
+        with open_session(replace(self._order, source=replace(graph, backend="opencl")), trial) as session:
+            on_gpu = session.stopwatch.bench(repeats, sweep)
+        if graph.half_precision and not session.board.core.fp16:
+            self._listener.notice(f"the CPU of {session.board.name} has no fp16, so it is timed in float32")
+            graph = replace(graph, half_precision=False)
+        with open_session(replace(self._order, source=replace(graph, backend="cpu")), trial) as session:
+            return BackendBenchmarks.of(session.stopwatch.bench(repeats, sweep), on_gpu)
+
+    def tune(self, data: Data = None, seconds: float = TUNING_SECONDS) -> Tuning:
+        """Times each GPU kernel's blockings and work groups, and stores the winners on the board if their results hold.
+
+        Whatever opens a plan with the same layers there, as the same user, then takes them.
+        """
+        if self._order.source.backend != "opencl":
+            raise UsageError(
+                "only OpenCL plans are tuned; the CPU's are settled when compiling. Give --backend opencl."
+            )
+        check_range("--seconds", seconds, 0, MAX_SECONDS)
+        trial = self._checked_trial(data)
+        agreements: list[Agreement] = []
+        with open_session(self._order, trial) as session:
+            check, board = trial.check, session.conditions.target
+            before = session.stopwatch.latency(DEPLOY_REPEATS)
+            self._listener.step(f"Tuning, for up to {seconds:g} seconds")
+            found = session.runner.tune(
+                seconds, lambda outputs: agreements.extend(check.judge(outputs, board, "stored"))
+            )
+            after = session.stopwatch.latency(DEPLOY_REPEATS)
+        counts = found["program_count"], found["programs_tuned"]
+        return Tuning(session.conditions, found["tuning_path"], *counts, tuple(agreements), before, after)
+
+    def profile(
+        self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, mhz: float | None = None
+    ) -> Profile:
+        """`mhz` is the clock that the peak rate is worked out from, for a board that does not report its own."""
+        repeats = Repeats(runs, seconds, warmups)
+        if mhz is not None:
+            check_range("--mhz", mhz, 1, MAX_MHZ)
+        with open_session(self._order, self._trial(data)) as session:
+            profile = session.stopwatch.profile(repeats, mhz)
+        if mhz is not None and profile.peak is None:
+            self._listener.notice("--mhz has no effect: no peak rate is known for this core, the emulator or a GPU")
+        return profile
+
+    def _trial(self, data: Data) -> Trial:
+        return Trial(self._order.source, data, self._listener, self._max_error)
+
+    def _checked_trial(self, data: Data) -> Trial:
+        if isinstance(self._order.source, Graph):
+            return self._trial(data)
+        if data is not None:
+            raise UsageError("a bundle is checked with the sample stored in it; give --data to `sdk compile` instead")
+        return Trial.stored_in(self._order.source, self._listener)
+
+
+def _deploy(order: Order, trial: Trial) -> Deployment:
+    with open_session(order, trial, deploying=True) as session:
+        bundle, system, installation = session.bundle, session.system, session.installation
+        order.listener.step("Checking the results")
+        outputs, _ = session.runner.run()
+        agreements = trial.check.judge(outputs, session.conditions.target)
+        latency = session.stopwatch.latency(DEPLOY_REPEATS)
+        python = python_use(system, installation.absolute_current(), bundle.inputs) if system else None
+        installation.switch_in()
+    if system and system.storage.volatile:
+        order.listener.notice(f"{shown(system.storage.folder)} is in RAM: deploy again after each boot")
+    folder, placement = installation.current if system else None, Placement.of(bundle.backend, bundle.layers)
+    return Deployment(session.conditions, folder, agreements, latency, installation.sent, python, placement)

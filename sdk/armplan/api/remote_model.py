@@ -1,0 +1,58 @@
+"""A model on a board, called from this machine as armplan_runtime.Model is called there."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from armplan_compiler.bundle.manifest import Bundle
+from armplan_compiler.ir.graph import Array
+from armplan_runtime.manifest import read_manifest
+from armplan_runtime.tensors import check_inputs, tensors_from
+
+from ..deploy.runner import Runner
+
+
+class RemoteModel:
+    """Made by `Job.load`. It keeps the connection, and its files on the board, until it is closed.
+
+    Threads may share one; their calls take turns.
+    """
+
+    def __init__(self, bundle: Bundle, runner: Runner, threads: int, release: Callable[[], None]) -> None:
+        manifest = read_manifest(bundle.folder)
+        self.inputs, self.outputs = tensors_from(manifest["inputs"]), tensors_from(manifest["outputs"])
+        self.layers: list[dict[str, Any]] = manifest["layers"]
+        self.threads = threads
+        self._runner: Runner | None = runner
+        self._release = weakref.finalize(self, release)
+        self._lock = threading.Lock()
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        with self._lock:
+            return self._fed(inputs).run()[0]
+
+    def profile(self, inputs: Mapping[str, Array]) -> list[dict[str, Any]]:
+        """One inference: `layers`, each with its `seconds`."""
+        with self._lock:
+            times = self._fed(inputs).repeat("profile", 1, 0)["layers_ns"]
+        return [layer | {"seconds": ns / 1e9} for layer, ns in zip(self.layers, times, strict=True)]
+
+    def close(self) -> None:
+        with self._lock:
+            self._runner = None
+            self._release()
+
+    def __enter__(self) -> RemoteModel:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _fed(self, inputs: Mapping[str, Array]) -> Runner:
+        if self._runner is None:
+            raise ValueError("the model is closed")
+        self._runner.give(check_inputs(self.inputs, inputs))
+        return self._runner

@@ -1,0 +1,75 @@
+"""Times a plan that is on a board, between two readings of the board's health."""
+
+from dataclasses import dataclass, replace
+
+from armplan_compiler.bundle.manifest import Bundle
+
+from ..board.health import Health, spoilers
+from ..deploy.runner import Runner
+from ..listener import Listener
+from ..reports.peak import peak_rate
+from ..reports.types import NS_PER_MS, Benchmark, Conditions, Latency, LayerTime, Measurement, Placement, Profile
+from ..text import check_range, counted
+
+MAX_RUNS = MAX_SECONDS = 1_000_000
+MAX_MHZ = 10_000
+WARMUPS = 5
+
+
+@dataclass(frozen=True)
+class Repeats:
+    runs: int
+    seconds: float
+    warmups: int = WARMUPS
+
+    def __post_init__(self) -> None:
+        check_range("--runs", self.runs, 1, MAX_RUNS)
+        check_range("--seconds", self.seconds, 0, MAX_SECONDS)
+        check_range("--warmups", self.warmups, 0, MAX_RUNS)
+
+
+@dataclass(frozen=True)
+class Stopwatch:
+    model: str
+    bundle: Bundle
+    runner: Runner
+    setting: Conditions
+    listener: Listener
+
+    @property
+    def conditions(self) -> Conditions:
+        """With the OpenCL device, once the runner has named it."""
+        return replace(self.setting, device=self.runner.watch.device)
+
+    def latency(self, repeats: Repeats, threads: int | None = None) -> Latency:
+        threads = threads or self.setting.threads
+        self.listener.step(f"Timing {counted(threads, 'thread')}")
+        return Latency.of(threads, self.runner.with_threads(threads).repeat("bench", **vars(repeats)))
+
+    def bench(self, repeats: Repeats, sweep: bool) -> Benchmark:
+        most, before = self.conditions.threads, self.runner.health()
+        latencies = tuple(self.latency(repeats, threads) for threads in range(1 if sweep else most, most + 1))
+        return Benchmark(**vars(self._since(before)), latency=latencies[-1], sweep=latencies if sweep else ())
+
+    def profile(self, repeats: Repeats, mhz: float | None) -> Profile:
+        self.listener.step("Profiling")
+        before = self.runner.health()
+        times = self.runner.repeat("profile", **vars(repeats))
+        measured, total_ns = self._since(before), sum(times["layers_ns"])
+        layers = zip(self.bundle.layers, times["layers_ns"], strict=True)
+        cores = min(self.conditions.threads, len(before.clocks) or self.bundle.threads)
+        has_peak = not self.conditions.emulated and self.bundle.backend == "cpu"
+        return Profile(
+            **vars(measured),
+            runs=len(times["runs_ns"]),
+            total_ms=total_ns / NS_PER_MS,
+            layers=tuple(LayerTime.of(layer, ns, total_ns) for layer, ns in layers),
+            arena_bytes=self.bundle.arena_bytes,
+            peak=peak_rate(self.bundle.core, mhz or before.full_speed_mhz, cores) if has_peak else None,
+            placement=Placement.of(self.bundle.backend, self.bundle.layers),
+        )
+
+    def _since(self, before: Health) -> Measurement:
+        after = self.runner.health()
+        warnings = tuple(spoilers(before, after, self.conditions.threads))
+        return Measurement(self.model, self.bundle.macs, self.conditions, before, after, warnings)

@@ -1,0 +1,5 @@
+"""The `sdk` command."""
+
+from .commands import main
+
+__all__ = ["main"]

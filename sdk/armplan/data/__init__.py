@@ -1,0 +1,1 @@
+"""Reads users' data: arrays, images, sets of samples and their labels."""

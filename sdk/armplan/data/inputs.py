@@ -1,0 +1,84 @@
+"""Tensors in .npz files, keyed by name, and whether they fit a model's inputs."""
+
+import io
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from armplan_compiler.errors import UsageError
+from armplan_compiler.ir.graph import Array
+from armplan_compiler.ir.preprocessing import Preprocessing
+from armplan_compiler.ir.signature import Tensor
+
+from ..listener import Listener
+from ..output_files import write_file
+from ..text import format_shape
+from .images import ImageInput, is_image
+from .npz import Stack, stacks_in, whole
+
+Data: TypeAlias = Mapping[str, Array] | Path | str | None
+"""Arrays by name, an .npz file of them, or an image."""
+
+
+def read_arrays(file: Path) -> dict[str, Array]:
+    return {name: whole(stack) for name, stack in stacks_in(file).items()}
+
+
+def as_npz(arrays: Mapping[str, Array]) -> bytes:
+    """numpy.savez would mistake a tensor called `file` for its own argument."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array)
+    return buffer.getvalue()
+
+
+def write_arrays(file: Path | str, arrays: Mapping[str, Array]) -> None:
+    write_file(file, as_npz(arrays))
+
+
+def describe(tensor: Tensor | Stack) -> str:
+    return f"{tensor.dtype.name} {format_shape(tensor.shape)}"
+
+
+def fit_inputs(
+    data: Data, inputs: Sequence[Tensor], listener: Listener, preprocessing: Preprocessing | None = None
+) -> dict[str, Array]:
+    """The model's inputs, in its order. Nothing is converted or reshaped: either could hide a wrong scale or layout."""
+    if data is None:
+        return _made_up(inputs)
+    if isinstance(data, str | Path) and is_image(Path(data)):
+        return {inputs[0].name: ImageInput.of(inputs, preprocessing, listener).read(Path(data))}
+    stacks = stacks_in(Path(data) if isinstance(data, str) else data)  # a wrong array, however large, is never read
+    problems, by_name = [], {tensor.name: tensor for tensor in inputs}
+    for name, wanted in by_name.items():
+        if name not in stacks:
+            held = ", ".join(map(repr, stacks)) or "nothing"
+            problems.append(f"{name!r} ({describe(wanted)}) is missing; the data holds {held}")
+        elif describe(given := stacks[name]) != describe(wanted):
+            problems.append(f"{name!r} must be {describe(wanted)}, not {describe(given)}")
+    if problems:
+        raise UsageError(
+            f"the data does not fit the model: {'; '.join(problems)}.\n"
+            "Give one array of numbers for each input, with the name, dtype and shape that `sdk inspect` shows."
+        )
+    if unused := [name for name in stacks if name not in by_name]:
+        listener.notice(f"the model has no input for {', '.join(map(repr, unused))} in the data")
+    return {name: np.asarray(whole(stacks[name]), wanted.dtype) for name, wanted in by_name.items()}
+
+
+def _made_up(inputs: Sequence[Tensor]) -> dict[str, Array]:
+    """Seeded noise, for when the user gives no data. Wide integers are often indices, so they stay 0 or 1."""
+    random = np.random.default_rng(0)
+
+    def noise(tensor: Tensor) -> Array:
+        if tensor.dtype.kind == "f":
+            return np.asarray(random.random(tensor.shape), tensor.dtype)
+        is_quantized = tensor.dtype.kind in "iu" and tensor.dtype.itemsize == 1
+        return np.asarray(random.integers(256 if is_quantized else 2, size=tensor.shape)).astype(tensor.dtype)
+
+    return {tensor.name: noise(tensor) for tensor in inputs}

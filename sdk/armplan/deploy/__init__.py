@@ -1,0 +1,1 @@
+"""Puts bundles on boards, keeps their versions, and drives their runner."""

@@ -1,0 +1,135 @@
+"""Drives a bundle's runner on a board. Its protocol is at the top of runner.c."""
+
+import json
+import re
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from shlex import join
+from typing import Any, Self
+
+from armplan_compiler.bundle.manifest import Bundle
+from armplan_compiler.errors import BoardError, CheckError
+from armplan_compiler.ir.graph import Array
+from armplan_compiler.ir.signature import pack_tensors, unpack_tensors
+from armplan_runtime.manifest import RUNNER, WEIGHTS
+
+from ..board.gpu import DeviceWatch
+from ..board.health import Health
+from ..listener import SILENT, Listener
+from ..transports.base import Completed, Transport
+from .upload import Installation
+
+CANNOT_EXECUTE = 126
+NOT_FOUND = 127
+SIGNALLED = 128
+ANSWER = re.compile(r'\{"open_ns".*\}$', re.MULTILINE)
+WITH_WARM_UP = 1.25
+OTHER_BOARDS = "Choose the --board that matches it; `sdk boards` lists them. zynq is ARMv7 and zynqmp is AArch64."
+
+
+class Runner:
+    def __init__(
+        self,
+        transport: Transport,
+        bundle: Bundle,
+        installation: Installation,
+        threads: int,
+        seconds: float,
+        listener: Listener = SILENT,
+    ) -> None:
+        self._transport = transport
+        self._bundle = bundle
+        self._installation = installation
+        self._threads = threads
+        self._seconds = seconds
+        self._inputs_file, self._outputs_file = f"{installation.work}/inputs", f"{installation.work}/outputs"
+        self.watch = DeviceWatch(bundle, listener)
+
+    def give(self, inputs: Mapping[str, Array]) -> None:
+        self._transport.send(self._inputs_file, pack_tensors(self._bundle.inputs, inputs))
+
+    def run(self) -> tuple[dict[str, Array], int]:
+        """The outputs, and the nanoseconds that the run took."""
+        first_ns = self._call("run", [self._outputs_file], self._seconds)["first_ns"]
+        return self._outputs(), first_ns
+
+    def tune(self, seconds: float, accept: Callable[[dict[str, Array]], object]) -> dict[str, Any]:
+        """Stores the winners unless `accept` raises at their outputs. Returns the runner's account of the device."""
+        device = dict(self._call("tune", [self._outputs_file, str(seconds)], self._seconds + seconds)["device"])
+        stored, pending = device["tuning_path"], f"{device['tuning_path']}.new"
+        try:
+            accept(self._outputs())
+        except CheckError:
+            self._transport.chore("discard the tuning", join(["rm", "-f", "--", pending]))
+            raise
+        self._transport.chore("store the tuning", join(["mv", "-f", "--", pending, stored]))
+        return device
+
+    def repeat(self, mode: str, runs: int, seconds: float, warmups: int = 0) -> dict[str, Any]:
+        times = self._call(mode, [str(runs), str(seconds), str(warmups)], self._seconds + seconds * WITH_WARM_UP)
+        return times | {"peak_bytes": 0} if self._transport.emulator else times  # that would be QEMU's memory
+
+    def with_threads(self, threads: int) -> Self:
+        runner = copy(self)
+        runner._threads = threads
+        return runner
+
+    def health(self) -> Health:
+        return Health() if self._transport.emulator else Health.read(self._transport)
+
+    def _outputs(self) -> dict[str, Array]:
+        data, size = self._transport.fetch(self._outputs_file), sum(tensor.nbytes for tensor in self._bundle.outputs)
+        if len(data) != size:
+            raise BoardError(f"{self._transport.name} gave {len(data)} bytes of outputs, not {size}. Try again.")
+        return unpack_tensors(self._bundle.outputs, data)
+
+    def _call(self, mode: str, arguments: Sequence[str], seconds: float) -> dict[str, Any]:
+        folder = self._installation.folder
+        program = [*self._transport.emulator, f"{folder}/{RUNNER}"]
+        words = [*program, mode, f"{folder}/{WEIGHTS}", str(self._threads), self._inputs_file, *arguments]
+        done = self._transport.execute(join(words), seconds)
+        if done.status:
+            cause = self._bundle.backend == "opencl" and _explain_opencl(done, bool(self._transport.emulator))
+            raise BoardError(f"the plan failed on {self._transport.name}: {cause or _explain(done)}")
+        # Some GPU drivers print lines of their own.
+        if not (answer := ANSWER.search(done.output)):
+            raise BoardError(f"the runner on {self._transport.name} gave no times, but {done.output!r}")
+        times = dict(json.loads(answer[0]))
+        if "device" in times:
+            self.watch.see(times["device"])
+        return times
+
+
+def _explain_opencl(done: Completed, emulated: bool) -> str | None:
+    if emulated and "ld-linux" in done.errors:
+        return (
+            "an OpenCL plan needs the board's C library and an OpenCL driver. Set QEMU_LD_PREFIX to an ARM root "
+            "folder that has both, or use --board local with PoCL."
+        )
+    if done.status == NOT_FOUND:
+        return (
+            "an OpenCL plan loads the driver with glibc 2.17 or later, of the plan's own architecture, and none is "
+            "there. Deploy the model with --board auto, or use --backend cpu."
+        )
+    if done.status in (SIGNALLED + signal.SIGSEGV, SIGNALLED + signal.SIGABRT, SIGNALLED + signal.SIGBUS):
+        return (
+            f"it was ended by signal {done.status - SIGNALLED}, perhaps in the OpenCL driver. Update that, or use "
+            f"--backend cpu. If --board local does the same with PoCL, report it as a bug.\n{done.errors.strip()}"
+        )
+    return None
+
+
+def _explain(done: Completed) -> str:
+    said = done.errors.strip()
+    if done.status == SIGNALLED + signal.SIGILL:
+        return f"its CPU lacks instructions that the plan uses (illegal instruction). {OTHER_BOARDS}"
+    if done.status == SIGNALLED + signal.SIGKILL:
+        return "it was killed, most likely for lack of memory. Free some, or try --threads 1."
+    if done.status == CANNOT_EXECUTE and "denied" in said:
+        return f"{said}\nPrograms may not start from that folder. Use one that is not mounted noexec."
+    if done.status == CANNOT_EXECUTE or "syntax error" in said.lower():
+        return f"its kernel cannot start programs of this architecture. {OTHER_BOARDS}"
+    if done.status > SIGNALLED:
+        return f"it was ended by signal {done.status - SIGNALLED}. If --emulate does the same, report it as a bug."
+    return said or f"exit status {done.status}"

@@ -1,0 +1,120 @@
+"""Puts a bundle's files on a board's shelf, sending only those that it lacks."""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+from shlex import join, quote
+
+from armplan_compiler.bundle.manifest import Bundle
+from armplan_compiler.errors import BoardError
+from armplan_runtime.manifest import RUNNER
+
+from ..board.folder import Storage, measure, shown
+from ..listener import Listener
+from ..text import format_size
+from ..transports.base import Transport
+from .check import FILE_NAME as CHECK
+from .version_store import SUMS, Shelf
+
+PUBLIC_HEADERS = ("plan.h", "armplan.h")
+BUILD_ONLY = (".c", ".S", ".h")
+
+
+def deployed_files(bundle: Bundle) -> list[str]:
+    """What programs on the board run, import or link with. The sources and the user's sample stay here."""
+    return [
+        str(path)
+        for path in map(PurePosixPath, bundle.files)
+        if path.name in PUBLIC_HEADERS or not (path.suffix in BUILD_ONLY or path.name in ("Makefile", CHECK))
+    ]
+
+
+class Installation:
+    """Nothing that is already deployed changes until `switch_in`."""
+
+    work: str
+    """A folder for the command's own files, while it is staged."""
+
+    folder: str
+
+    def __init__(
+        self, transport: Transport, name: str, files: Mapping[str, bytes], storage: Storage | None = None
+    ) -> None:
+        self._transport = transport
+        self._storage = storage or Storage()
+        self._shelf = Shelf(transport, self._storage.folder, name)
+        self._files = files
+        self._sums = {path: hashlib.sha256(data).hexdigest() for path, data in sorted(files.items())}
+        self._unchanged = False
+        self.current = self._shelf.current
+        self.sent: dict[str, int] = {}
+        """The size of each file that the board did not have."""
+
+    @contextmanager
+    def staged(self, listener: Listener, vet: Callable[[Mapping[str, int]], None] | None = None) -> Iterator[None]:
+        """Within the block, `folder` holds the verified files. `vet` may refuse what is about to be `sent`."""
+        with self._shelf.workplace() as (work, abandoned):
+            self._work, self._staging = work, f"{work}/bundle"
+            self.work, self.folder = f"{self._shelf.home}/{work}", f"{self._shelf.home}/{self._staging}"
+            missing = self._borrow("current", self._sums)
+            self._unchanged = not missing
+            for source in "previous", *(f"{folder}/bundle" for folder in abandoned):
+                missing = missing and self._borrow(source, missing)
+            if abandoned:
+                self._shelf.chore("clear interrupted uploads", join(["rm", "-rf", *abandoned]))
+            self.sent = {path: len(self._files[path]) for path in missing}
+            if vet:
+                vet(self.sent)
+            if missing:
+                self._upload(missing, listener)
+            if RUNNER in self._files:
+                self._shelf.chore("mark the runner as a program", f"chmod +x {self._staging}/{RUNNER}")
+            yield
+
+    def absolute_current(self) -> str:
+        """Holds for any user and working folder."""
+        return str(PurePosixPath(self._transport.chore("run pwd", "pwd").removesuffix("\n"), self.current))
+
+    def switch_in(self) -> None:
+        """Makes this the current version. The one before stays, for a rollback and for programs that still use it."""
+        listing = "".join(f"{digest}  {path}\n" for path, digest in self._sums.items())
+        if self._unchanged and self._shelf.chore("read the current version", f"cat current/{SUMS} || true") == listing:
+            return
+        self._shelf.chore("list the files", f"printf %s {quote(listing)} > {self._staging}/{SUMS}")
+        self._shelf.switch_to(self._work)
+
+    def _borrow(self, source: str, paths: Collection[str]) -> list[str]:
+        """Takes the files that another version has, as hard links. Returns those that are still missing."""
+        if not self._shelf.link(source, self._staging, paths):
+            return list(paths)
+        missing = self._differing(paths)
+        if missing:  # writing through a link would change the other version
+            self._shelf.chore("reuse files", f"cd {self._staging}; {join(['rm', '-f', *missing])}")
+        return missing
+
+    def _upload(self, paths: Sequence[str], listener: Listener) -> None:
+        size = sum(self.sent.values())
+        self._check_room(size)
+        listener.step(f"Sending {format_size(size)} to {self._transport.name}")
+        self._transport.send_all(self.folder, {path: self._files[path] for path in paths})
+        if damaged := self._differing(paths):
+            raise BoardError(
+                f"{', '.join(damaged)} arrived damaged on {self._transport.name}, so nothing was replaced. "
+                "Check the board's storage and free space, then retry."
+            )
+
+    def _check_room(self, size: int) -> None:
+        if self._storage.free_bytes is None or size <= self._storage.free_bytes:
+            return
+        free, _ = measure(self._transport, self.work)  # clearing interrupted uploads may have made room
+        if free is not None and free < size:
+            raise BoardError(
+                f"{self._transport.name} has {free / 1e6:.2f} MB free in {shown(self._storage.folder)}, and the new "
+                f"files take {size / 1e6:.2f} MB. Nothing was replaced.\n"
+                "Make room (`sdk status` lists the models, `sdk remove` deletes one), or give another --folder."
+            )
+
+    def _differing(self, paths: Collection[str]) -> list[str]:
+        found = self._shelf.sums(self._staging, paths)
+        return [path for path in paths if found.get(path) != self._sums[path]]

@@ -1,0 +1,144 @@
+"""One model's versions on a board.
+
+FOLDER/NAME/work-ID/     one command's uploads and data, removed when it ends
+FOLDER/NAME/version-ID/  a bundle, which gets this name once it is verified, and never changes
+    .sums                the SHA-256 of each of its files
+    .previous            a link to the version that it replaced
+FOLDER/NAME/current      a link to the deployed version, replaced in one rename
+FOLDER/NAME/previous     a link to current/.previous, so that the same rename moves it too
+FOLDER/NAME/layout-N     marks a later layout than this one, which is version 1 and has no mark
+
+There is no lock to go stale. A version is deleted only if no link leads to it and no work-ID is making it.
+"""
+
+import hashlib
+import os
+import re
+import secrets
+import socket
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from shlex import join, quote
+
+from armplan_compiler.errors import BoardError
+
+from ..board.folder import shown
+from ..transports.base import Transport
+
+SUMS = ".sums"
+LAYOUT = 1
+LAYOUT_MARK = re.compile(r"layout-([0-9]{1,9})")
+ABANDONED_SECONDS = 7 * 24 * 3600
+WORK = re.compile(r"work-(?P<began>\d+)-(?P<machine>\w+)-(?P<process>\d{1,9})-\w+")
+THIS_MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]
+
+_in_progress: set[str] = set()
+
+
+class Shelf:
+    def __init__(self, transport: Transport, folder: str, name: str) -> None:
+        self.transport = transport
+        self.name = folder_name(name)
+        self.home = f"{folder}/{self.name}"
+        self.current = f"{self.home}/current"
+
+    def chore(self, purpose: str, script: str) -> str:
+        """Runs in the model's folder, and stops at the first failure."""
+        return self.transport.chore(purpose, f"set -e; cd {quote(self.home)}\n{script}")
+
+    @contextmanager
+    def workplace(self) -> Iterator[tuple[str, list[str]]]:
+        """A new folder with an empty `bundle` in it, and the folders that interrupted commands left."""
+        # Boards often have no clock, so the time is this machine's.
+        work = f"work-{int(time.time())}-{THIS_MACHINE}-{os.getpid()}-{secrets.token_hex(3)}"
+        home, bundle = quote(self.home), quote(f"{self.home}/{work}/bundle")
+        _in_progress.add(work)
+        try:
+            # The second try is for a command that, on ending, removed the empty folders meanwhile.
+            script = f"{{ mkdir -p {bundle} 2> /dev/null || mkdir -p {bundle}; }} && ls {home}"
+            entries = self.transport.chore(f"make the folder {shown(self.home)}", script).split()
+            self._check_marks(entries)
+            yield work, list(filter(_is_abandoned, entries))
+        finally:
+            _in_progress.discard(work)
+            with suppress(BoardError):  # a lost connection has its own message
+                self.transport.chore("clean up", f"rm -rf {home}/{work}; {self.prune}")
+
+    def check_layout(self) -> None:
+        self._check_marks(self.chore("list the versions", "ls").split())
+
+    def _check_marks(self, entries: Iterable[str]) -> None:
+        layout = max((int(mark[1]) for mark in map(LAYOUT_MARK.fullmatch, entries) if mark), default=1)
+        if layout > LAYOUT:
+            raise BoardError(
+                f"{shown(self.home)} on {self.transport.name} has layout version {layout}, and this armplan reads "
+                f"version {LAYOUT}, so it was left alone. Upgrade armplan, or give another --folder."
+            )
+
+    @property
+    def prune(self) -> str:
+        """A script that removes the model's folder, and the one above, if they are empty."""
+        return f"{join(['rmdir', self.home, self.home.rpartition('/')[0]])} 2> /dev/null; true"
+
+    def link(self, source: str, folder: str, paths: Collection[str]) -> bool:
+        """Hard-links those of the files that the source has, and makes their folders. False if there is no source."""
+        folders = join(sorted({f"{folder}/{path}".rpartition("/")[0] for path in paths}))
+        each = f'for f in {join(paths)}; do ln {source}/"$f" {folder}/"$f" 2> /dev/null || true; done'
+        return bool(self.chore("reuse files", f"mkdir -p {folders}; [ -d {source} ] || exit 0; {each}; echo linked"))
+
+    def sums(self, folder: str, paths: Iterable[str]) -> dict[str, str]:
+        """Of those files that are there."""
+        script = f"sha256sum /dev/null > /dev/null; cd {folder} || exit 0; {join(['sha256sum', *paths])} || true"
+        return parse_sums(self.chore("run sha256sum", script))
+
+    def switch_to(self, work: str) -> None:
+        """Makes the folder's bundle the current version. It may be cut short at any point."""
+        version = work.replace("work-", "version-")
+        # `ln -sfn` leaves a moment with no link, and BusyBox's mv may lack -T; moving into a folder needs neither.
+        script = f"""
+            leads_to() {{ (cd $1 2> /dev/null && place=$(pwd -P) && echo "${{place##*/}}") || true; }}
+            old=$(leads_to current)
+            if [ "$old" ]; then
+                ln -s "../$old" {work}/bundle/.previous
+                ln -s current/.previous {work}/previous; mv -f {work}/previous .
+            fi
+            ln -s {version} {work}/current
+            mv {work}/bundle {version}
+            sync
+            mv -f {work}/current .
+            sync
+            for v in version-*; do
+                [ ! -d "work-${{v#version-}}" ] || continue
+                [ "$v" = "$(leads_to current)" ] || [ "$v" = "$(leads_to previous)" ] || rm -rf "$v" || true
+            done
+        """
+        self.chore("switch to the new version", re.sub(r"\n +", "\n", script))
+
+
+def folder_name(name: str) -> str:
+    """Safe in any shell, and different for different names."""
+    plain = re.sub(r"^[.-]|[^A-Za-z0-9._-]+", "_", name)
+    return name if name and plain == name else f"{plain}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"
+
+
+def parse_sums(text: str) -> dict[str, str]:
+    return {path: digest for digest, path in re.findall(r"^([0-9a-f]{64})  (.+)$", text, re.MULTILINE)}
+
+
+def _is_abandoned(entry: str) -> bool:
+    work = WORK.fullmatch(entry)
+    if work is None or entry in _in_progress:
+        return False
+    if time.time() - int(work["began"]) > ABANDONED_SECONDS:
+        return True
+    return work["machine"] == THIS_MACHINE and not _is_another_process(int(work["process"]))
+
+
+def _is_another_process(process: int) -> bool:
+    with suppress(PermissionError):
+        try:
+            os.kill(process, 0)
+        except ProcessLookupError:
+            return False
+    return process != os.getpid()

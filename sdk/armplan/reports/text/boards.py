@@ -1,0 +1,91 @@
+"""Reports about boards, and about several at once, as text."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from armplan_boards import Board
+
+from ...api.device import Findings
+from ...board.folder import Storage, shown
+from ...board.identify import core_name
+from ...board.probe import Python, System
+from ...deploy.fleet import Fleet
+from ...deploy.versions import Removal, Status, Version
+from ...text import format_size
+from .common import as_text, table
+
+UNKNOWN = "unknown"
+
+
+@as_text.register(list)
+def _boards(boards: list[Board]) -> Iterable[str]:
+    rows = [(b.name, b.core.name, b.core.architecture, str(b.threads), b.description) for b in boards]
+    return table("<<<><", [("board", "core", "code", "threads", "description"), *rows])
+
+
+@as_text.register
+def _findings(report: Findings) -> Iterable[str]:
+    system = report.system
+    rows = [
+        ("board", system.model or UNKNOWN),
+        ("kernel", f"{system.kernel_machine}, Linux {system.kernel_release}"),
+        ("userland", system.userland + ", soft float" * system.soft_float),
+        ("cores", ", ".join(f"{cpus.count} x {core_name(cpus.part)}" for cpus in system.cpus) or UNKNOWN),
+        ("features", " ".join(system.features) or UNKNOWN),
+        ("page size", f"{system.page_bytes // 1024} KiB" if system.page_bytes else UNKNOWN),
+        ("libc", system.libc or UNKNOWN),
+        ("memory", _memory(system)),
+        ("folder", _storage(system.storage)),
+        *(("", fault) for fault in system.storage.passed_over),
+        ("Python", _python(system.python)),
+        ("OpenCL", ", ".join(system.opencl) or "none"),
+    ]
+    yield from table("<<", rows)
+    if board := report.board:
+        yield f"--board auto builds for {board.name}: {board.core.name}, --threads {board.threads}."
+    else:
+        yield f"No plan can run here: {report.obstacle}"
+
+
+@as_text.register
+def _status(report: Status) -> Iterable[str]:
+    rows = [("model", "link", "version", "since", "files", "folder")]
+    for model in report.models:
+        rows.append((model.name, "current", *_version(model.current), shown(model.folder)))
+        if model.previous:
+            rows.append(("", "previous", *_version(model.previous), ""))
+    return table("<<<<<<", rows) if report.models else [f"Nothing is deployed on {report.target}."]
+
+
+@as_text.register
+def _removal(report: Removal) -> Iterable[str]:
+    yield f"Removed every version in {shown(report.folder)} from {report.target}."
+
+
+@as_text.register(Fleet)
+def _fleet(report: Fleet[Any]) -> Iterable[str]:
+    for board in report.boards:
+        yield f"{board.host}: {'failed' if board.error else 'done'}"
+        lines = board.error.split("\n") if board.error else as_text(board.report)
+        yield from (f"  {line}".rstrip() for line in lines)
+    yield f"{sum(not board.error for board in report.boards)} of {len(report.boards)} boards succeeded."
+
+
+def _version(version: Version) -> tuple[str, str, str]:
+    return version.id, version.since, f"damaged: {', '.join(version.damaged)}" if version.damaged else "intact"
+
+
+def _memory(system: System) -> str:
+    available = f", {format_size(system.available_memory_bytes)} available" if system.available_memory_bytes else ""
+    return format_size(system.memory_bytes) + available if system.memory_bytes else UNKNOWN
+
+
+def _storage(storage: Storage) -> str:
+    free = "" if storage.free_bytes is None else f", {format_size(storage.free_bytes)} free"
+    return shown(storage.folder) + free + ", in RAM" * storage.volatile
+
+
+def _python(python: Python | None) -> str:
+    if python is None:
+        return "none"
+    return f"{python.version} at {python.path}, {'no ' * (not python.numpy)}NumPy, {'no ' * (not python.cffi)}cffi"

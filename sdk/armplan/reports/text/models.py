@@ -1,0 +1,84 @@
+"""Reports about a model, as text."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from armplan_compiler.ir.graph import Array
+from armplan_compiler.ir.signature import Tensor
+
+from ...data.inputs import describe
+from ...text import counted, format_size
+from ..types import Compilation, Evaluation, Inspection, QuantizedModel, Run
+from .common import as_text, caveat_lines, placement_lines, table, where
+
+SHOWN_VALUES = 12
+
+
+@as_text.register
+def _inspection(report: Inspection) -> Iterable[str]:
+    inputs = [_tensor_row("input", tensor) for tensor in report.inputs]
+    yield from table("<<<<", inputs + [_tensor_row("output", tensor) for tensor in report.outputs])
+    yield ""
+    rows = [(group.kind, str(group.count), f"{group.macs:,}" if group.macs else "") for group in report.operators]
+    yield from table("<>>", [("operator", "count", "MACs"), *rows])
+    yield ""
+    yield f"{report.macs:,} MACs in all. Every operator is supported."
+    yield from placement_lines(report.placement)
+
+
+@as_text.register
+def _compilation(report: Compilation) -> Iterable[str]:
+    yield (
+        f"Wrote {report.folder} for {report.board}: {counted(report.layers, 'layer')}, "
+        f"{format_size(report.weights_bytes)} of weights, {format_size(report.arena_bytes)} of arena."
+    )
+    yield from placement_lines(report.placement)
+
+
+@as_text.register
+def _quantized_model(report: QuantizedModel) -> Iterable[str]:
+    found = report.accuracy
+    layers = [(f"{layer.own:.4f}", f"{layer.accumulated:.4f}", layer.kind, layer.name) for layer in found.layers]
+    yield from table(">><<", [("own error", "accumulated", "operator", "layer"), *layers])
+    yield ""
+    outputs = [(f"{x.error:.4f}", "" if x.same_top1 is None else f"{x.same_top1:.1%}", x.name) for x in found.outputs]
+    yield from table(">><", [("error", "same top-1", "output"), *outputs])
+    yield ""
+    judges = f"{found.held_out_samples} more" if found.held_out_samples else "the same, which flatters it"
+    yield f"Calibrated on {counted(found.calibration_samples, 'sample')}, and compared with float on {judges}."
+    if found.kept_float:
+        yield f"Kept in float: {', '.join(found.kept_float)}."
+    rest = f" Still in float: {', '.join(found.float_operators)}." if found.float_operators else ""
+    yield f"{found.integer_macs_share:.1%} of the MACs are in int8.{rest}"
+    yield f"Wrote {report.file}: {format_size(report.file_bytes)}."
+
+
+@as_text.register
+def _evaluation(report: Evaluation) -> Iterable[str]:
+    rows = [(score.model, f"{score.top1:.2%}", f"{score.top5:.2%}") for score in report.scores]
+    yield from table("<>>", [("model", "top-1", "top-5"), *rows])
+    first, *others = report.scores
+    yield f"Over {counted(report.samples, 'sample')}."
+    for score in others:
+        yield f"{score.model} gives the same answer as {first.model} on {score.same_top1:.1%} of them."
+
+
+@as_text.register
+def _run(report: Run) -> Iterable[str]:
+    yield from table("<<<", [(name, describe(array), _glimpse(array)) for name, array in report.outputs.items()])
+    yield f"One cold run {where(report.conditions)}: {report.first_ms:.3f} ms."
+    yield from caveat_lines(report.conditions)
+
+
+def _tensor_row(role: str, tensor: Tensor) -> tuple[str, ...]:
+    steps = tensor.quantization
+    meaning = f"scale {steps.scale:.9g}, zero point {steps.zero_point}" if steps else ""
+    return role, tensor.name, describe(tensor), meaning
+
+
+def _glimpse(array: Array) -> str:
+    if array.size <= SHOWN_VALUES:
+        return " ".join(f"{value:.4g}" if isinstance(value, float) else str(value) for value in array.ravel().tolist())
+    peak = [int(index) for index in np.unravel_index(array.argmax(), array.shape)]
+    return f"from {float(array.min()):.4g} to {float(array.max()):.4g}, largest at {peak}"

@@ -1,0 +1,146 @@
+"""Reports with times in them, as text."""
+
+from collections.abc import Iterable, Sequence
+
+from ...board.folder import shown
+from ...board.health import describe_change
+from ...deploy.check import Agreement
+from ...text import counted, format_shape, format_size
+from ..compare import Comparison
+from ..types import BackendBenchmarks, Benchmark, Conditions, Deployment, Latency, Measurement, Profile, Tuning
+from .common import as_text, caveat_lines, place, placement_lines, table, where
+
+
+@as_text.register
+def _benchmark(report: Benchmark) -> Iterable[str]:
+    timings = report.sweep or (report.latency,)
+    rows: list[Sequence[str]] = [
+        ("threads", "median", "p90", "p99", "fastest", "slowest", "first run", "load", "runs", "memory", "speed-up")
+    ]
+    for one in timings:
+        times = (one.median_ms, one.p90_ms, one.p99_ms, one.min_ms, one.max_ms, one.first_ms, one.load_ms)
+        speedup = _times(timings[0].median_ms / one.median_ms if one.median_ms else None)
+        rows.append((str(one.threads), *map(_ms, times), str(one.runs), _memory(one.peak_bytes), speedup))
+    columns = len(rows[0]) if report.sweep else len(rows[0]) - 1
+    yield f"Latency of {report.model} on {place(report.conditions)}, in ms:"
+    yield from table(">" * columns, [row[:columns] for row in rows])
+    yield from _circumstances(report)
+
+
+@as_text.register
+def _backend_benchmarks(report: BackendBenchmarks) -> Iterable[str]:
+    both = report.cpu, report.opencl
+    rows: list[Sequence[str]] = [("backend", "median", "p90", "p99", "first run", "load", "runs", "memory", "on")]
+    for one in both:
+        device = one.conditions.device
+        for latency in one.sweep or (one.latency,):
+            times = map(_ms, (latency.median_ms, latency.p90_ms, latency.p99_ms, latency.first_ms, latency.load_ms))
+            threads = counted(latency.threads, "thread")
+            worker = threads if device is None else f"{device.name} and {threads}" if one.sweep else device.name
+            rows.append((one.conditions.backend, *times, str(latency.runs), _memory(latency.peak_bytes), worker))
+    yield f"Latency of {report.cpu.model} on {report.cpu.conditions.target}, in ms:"
+    yield from table("<>>>>>>><", rows)
+    if report.faster:
+        least, most = sorted(one.latency.median_ms for one in both)
+        yield f"--backend {report.faster} is the faster, by {_times(most / least if least else None)}."
+    yield from dict.fromkeys(line for one in both for line in _circumstances(one))
+
+
+@as_text.register
+def _tuning(report: Tuning) -> Iterable[str]:
+    yield f"Tuned {report.programs_tuned} of {counted(report.programs, 'program')} on {place(report.conditions)}."
+    if report.programs_tuned < report.programs:
+        yield "The slowest came first. Give more --seconds to reach the rest."
+    yield f"The median went from {report.before.median_ms:.3f} to {report.after.median_ms:.3f} ms."
+    yield f"The outputs match the host's reference, and the winners are in {report.file}."
+    yield from caveat_lines(report.conditions)
+
+
+@as_text.register
+def _comparison(report: Comparison) -> Iterable[str]:
+    results = report.results
+    labels = dict.fromkeys(label for result in results for label in result.details_ms)
+    rows = {
+        "": [result.file for result in results],
+        "model": [result.model for result in results],
+        "board": [result.conditions.board for result in results],
+        "target": [result.conditions.target for result in results],
+        "backend": [result.conditions.backend for result in results],
+        "threads": [str(result.conditions.threads) for result in results],
+        **{f"ms: {label}": [_ms(result.details_ms.get(label)) for result in results] for label in labels},
+    }
+    if results[0].kind == "profile":
+        rows["ms in all"] = [_ms(result.ms) for result in results]
+    else:
+        rows["memory"] = [_memory(result.peak_bytes) for result in results]
+    rows["speed-up"] = list(map(_times, report.speedups))
+    # Labels come last, since a layer's name can be hundreds of characters long.
+    yield from table(">" * len(results) + "<", [(*cells, label) for label, cells in rows.items()])
+    yield from (f"Warning: {warning}" for warning in report.warnings)
+
+
+@as_text.register
+def _deployment(report: Deployment) -> Iterable[str]:
+    kept = f", in {shown(report.folder)}" if report.folder else " (a trial: nothing is kept)"
+    yield f"Deployed to {report.conditions.target}{kept}."
+    if report.folder:
+        sent = f"Sent {counted(len(report.sent), 'file')}, {format_size(sum(report.sent.values()))}."
+        yield sent if report.sent else "The board already had every file."
+    yield "The outputs match the host's reference:"
+    yield from table("<<<", [("", check.output, _closeness(check)) for check in report.checks])
+    yield from placement_lines(report.placement)
+    yield from _latency(report.conditions, report.latency)
+    if (device := report.conditions.device) and not device.is_tuned:
+        yield "Its kernels are untuned: `sdk tune`, with the same options, may make them faster."
+    if python := report.python:
+        if python.obstacle:
+            yield from f"Python cannot call it yet: {python.obstacle}".split("\n")
+        if python.interpreter:
+            yield f"To call it on the board, in {python.interpreter}:"
+            yield from python.program.split("\n")
+
+
+@as_text.register
+def _profile(report: Profile) -> Iterable[str]:
+    mixed = report.placement is not None
+    rows = [("ms", "share", "GMAC/s", *["ran on"] * mixed, "operator", "kernel", "output", "layer")]
+    for layer in report.layers:
+        rate = f"{layer.gmacs_per_second:.2f}" if layer.macs else ""
+        times = (f"{layer.mean_ms:.3f}", f"{layer.share:.1%}", rate)
+        rows.append((*times, *[layer.backend] * mixed, layer.kind, layer.kernel, format_shape(layer.shape), layer.name))
+    yield from table(">>><<<<" + "<" * mixed, rows)
+    yield f"{report.total_ms:.3f} ms in all, the mean of {counted(report.runs, 'run')} {where(report.conditions)}."
+    if mixed:
+        yield "OpenCL layers have the device's own event times, which leave out the gaps between kernels."
+        yield from placement_lines(report.placement)
+    if peak := report.peak:
+        yield f"At {peak.mhz:g} MHz the peak is about {peak.int8:.3g} GMAC/s in int8, and {peak.float32:.3g} in float."
+    yield from _circumstances(report)
+
+
+def _circumstances(report: Measurement) -> Iterable[str]:
+    yield from describe_change(report.before, report.after)
+    yield from (f"Warning: {warning}" for warning in report.warnings)
+    yield from caveat_lines(report.conditions)
+
+
+def _latency(conditions: Conditions, latency: Latency) -> Iterable[str]:
+    yield f"Latency {where(conditions)}, over {counted(latency.runs, 'run')}:"
+    yield f"  median {latency.median_ms:.3f} ms, p99 {latency.p99_ms:.3f} ms, first run {latency.first_ms:.3f} ms"
+    yield from caveat_lines(conditions)
+
+
+def _closeness(check: Agreement) -> str:
+    return f"off by {check.error:.2g}, within {check.limit:g}" if check.error else "identical"
+
+
+def _ms(time: float | None) -> str:
+    return "-" if time is None else f"{time:.3f}"
+
+
+def _times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.2f}x"
+
+
+def _memory(peak_bytes: int | None) -> str:
+    return "-" if peak_bytes is None else format_size(peak_bytes)

@@ -1,0 +1,1 @@
+"""Reaches a board over SSH."""
