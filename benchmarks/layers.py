@@ -11,10 +11,12 @@ import meter
 
 from armplan import Model, ModelOptions
 from armplan_boards import load_board
+from armplan_compiler.backends.cpu import CpuBackend
 from armplan_compiler.bundle.sources import RUNNER_UNIT, gather_sources
 from armplan_compiler.bundle.toolchain import build_runner
+from armplan_compiler.codegen.generate import generate_plan
 from armplan_compiler.codegen.plan import Plan
-from armplan_compiler.schedule.planner import make_plan
+from armplan_compiler.schedule.planner import make_schedule
 
 
 @dataclass
@@ -85,7 +87,8 @@ def main() -> None:
     args = parser.parse_args()
     core = meter.CORES[args.core]
     model = Model(*args.model, options=ModelOptions(precision=args.precision))
-    plan = make_plan(model.graph(), load_board(core.board).core)
+    backend = CpuBackend(load_board(core.board).core, half_precision=args.precision == "fp16")
+    plan = generate_plan(make_schedule(model.graph(), backend))
     report(core, plan, usage_by_layer(core, trace_plan(core, plan)))
 
 

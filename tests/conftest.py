@@ -30,7 +30,8 @@ def shrink_cache(monkeypatch):
     def shrink(core_name, l2_bytes):
         core = CORES[core_name]
         monkeypatch.setitem(CORES, core_name, replace(core, l2_bytes=l2_bytes))
-        monkeypatch.setitem(costs.RATES, core.tuning, replace(costs.RATES[core.tuning], cycles_per_missed_byte=100))
+        dearer, usual = 100 / core.rates.cycles_per_missed_byte, costs.Chain._cycles_per_byte
+        monkeypatch.setattr(costs.Chain, "_cycles_per_byte", lambda *arguments: dearer * usual(*arguments))
         for name, value in {"CYCLES_PER_THREAD": 1, "THREADED_SHARE": 0, "BARRIER_CYCLES": 10**9}.items():
             monkeypatch.setattr(costs, name, value)
 

@@ -10,6 +10,26 @@ Tuning: TypeAlias = Literal["a9", "a53", "a55", "a72", "a76", "portable"]
 
 
 @dataclass(frozen=True)
+class Rates:
+    int8_macs: int
+    float_macs: int
+    """At their peak, per cycle."""
+
+    cycles_per_missed_byte: float
+    """The cost of a miss in the last cache, over the bytes in a line."""
+
+
+RATES: dict[Tuning, Rates] = {
+    "a9": Rates(4, 2, 54 / 32),
+    "a53": Rates(4, 4, 35 / 64),
+    "a55": Rates(16, 4, 35 / 64),
+    "a72": Rates(8, 4, 32 / 64),
+    "a76": Rates(32, 8, 8 / 64),
+    "portable": Rates(16, 8, 0.2),
+}
+
+
+@dataclass(frozen=True)
 class Core:
     name: str
     architecture: Architecture
@@ -24,6 +44,10 @@ class Core:
     fp16: bool = False
     part: int | None = None
     """The `CPU part` of /proc/cpuinfo."""
+
+    @property
+    def rates(self) -> Rates:
+        return RATES[self.tuning]
 
 
 KIB = 1024

@@ -6,17 +6,16 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.backends.opencl.planner import make_opencl_plan
 from armplan_compiler.bundle.makefile import makefile
 from armplan_compiler.bundle.sources import gather_sources, write_files
 from armplan_compiler.ir import build, ops, reference
 from armplan_compiler.ir.graph import FLOAT32, INT8, INT32, INT64, UINT8, Graph, Quantization, apply, constant
-from armplan_compiler.schedule.planner import make_plan
 from support.fences import FENCES, FencedPlan
 from support.gcc import make
 from support.kernel_cases import SPECIAL_FLOATS, Cases
 from support.oclgrind import run_watched
 from support.opencl_drivers import on_host
+from support.planning import make_opencl_plan, make_plan
 from support.plans import run_in, write_data
 from support.random_batches import Batch
 

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 from armplan_boards import load_board
-from armplan_compiler.bundle.write import write_bundle
 from armplan_compiler.ir import build
 from armplan_compiler.ir.graph import Graph, Quantization, placeholder
 from armplan_runtime import BundleError, InputError, Model, Tensor
 from support.arm_root import arm_root
 from support.bundles import SHAPE, assert_right, sample, small_network
+from support.planning import make_bundle
 from support.plans import emulator
 
 IMAGE = sample()["image"]
@@ -26,7 +26,7 @@ IMAGE = sample()["image"]
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return write_bundle(small_network(), load_board("local"), tmp_path_factory.mktemp("bündel")).folder
+    return make_bundle(small_network(), load_board("local"), tmp_path_factory.mktemp("bündel")).folder
 
 
 def thread_count():
@@ -70,7 +70,7 @@ def test_several_inputs_and_outputs(tmp_path):
     count = placeholder("count", (), np.int64)
     outputs = {"was b": b, "was a": a, "count": build.reshape(count, (1,))}
     graph = Graph({a.name: a, "b": b, "count": count}, outputs, {"b": Quantization(0.25, 3)})
-    model = Model(write_bundle(graph, load_board("local"), tmp_path).folder)
+    model = Model(make_bundle(graph, load_board("local"), tmp_path).folder)
     ones = np.ones((2, 3), np.int8)
     first = model.run({a.name: ones, "b": 2 * ones, "count": np.int64(2**40)})
     assert [array.max() for array in first.values()] == [2, 1, 2**40]
@@ -189,8 +189,8 @@ except armplan_runtime.BundleError as error:
 )
 def test_under_arm_python(tmp_path, architecture, board, foreign, bits):
     qemu, root = emulator(load_board(board).core), arm_root(architecture)
-    bundle = write_bundle(small_network(), load_board(board), tmp_path / "bundle")
-    write_bundle(small_network(), load_board(foreign), tmp_path / "foreign")
+    bundle = make_bundle(small_network(), load_board(board), tmp_path / "bundle")
+    make_bundle(small_network(), load_board(foreign), tmp_path / "foreign")
     np.save(tmp_path / "image.npy", IMAGE)
     command = [*qemu, "-L", root, root / "usr/bin/python3", "-I", "-c", ON_THE_BOARD]
     binding, threads, layers, error = json.loads(subprocess.check_output(command, cwd=tmp_path, timeout=600))

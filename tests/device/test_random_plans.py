@@ -1,7 +1,5 @@
 """Random graphs give the reference's results through the passes and a plan, on threads and between guard pages."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -45,7 +43,7 @@ def test_many_graphs(first, shrink_cache, tmp_path):
 @pytest.mark.slow
 def test_half_precision_uses_nothing_outside_its_operands(tmp_path):
     batch = Batch(range(THOROUGH, THOROUGH + 120))
-    plan = FencedPlan(replace(batch.graph, half_precision=True), CORES["cortex-a76"], batch.inputs, tmp_path)
+    plan = FencedPlan(batch.graph, CORES["cortex-a76"], batch.inputs, tmp_path, half_precision=True)
     np.testing.assert_equal(plan.run(1, "end", "apart"), plan.run_unfenced(1))
     np.testing.assert_equal(plan.run(3, "start", "apart"), plan.run(3, "end", "together"))
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES, load_board
-from armplan_compiler.bundle.write import write_bundle
 from support.bundles import SHAPE, assert_right, sample, small_network
+from support.planning import make_bundle
 from support.plans import emulator
 
 
 def prepared(board, folder):
-    bundle = write_bundle(small_network(), load_board(board), folder)
+    bundle = make_bundle(small_network(), load_board(board), folder)
     (folder / "inputs").write_bytes(sample()["image"].tobytes())
     return bundle
 

@@ -7,20 +7,20 @@ from itertools import accumulate
 import numpy as np
 import pytest
 
-from armplan.deploy.check import Check
-from armplan.listener import SILENT
 from armplan_boards import CORES
-from armplan_compiler.backends.opencl.planner import make_opencl_plan
+from armplan_compiler.backends.cpu import CpuBackend
+from armplan_compiler.bundle.check import Check
 from armplan_compiler.codegen.weights import WeightsFile
 from armplan_compiler.importers.lowerings.quantization import dequantize, dequantized_constant, quantize
 from armplan_compiler.ir import build, ops
 from armplan_compiler.ir.graph import INT8, Graph, Quantization, apply, placeholder
 from armplan_compiler.passes import simplify
 from armplan_compiler.passes.merge_movements import merge_movements
-from armplan_compiler.schedule.aliasing import assign_storage
+from armplan_compiler.schedule.aliasing import assign_buffers
 from armplan_compiler.schedule.arena import lay_out_arena
 from armplan_compiler.schedule.stages import form_stages
 from support.convolutions import float_conv, window
+from support.planning import make_opencl_plan
 
 X = placeholder("x", (1, 2, 2, 4))
 
@@ -34,7 +34,7 @@ def nested_concats(count):
     graph = Graph({"x": X}, {"y": whole})
 
     def lay_out():
-        program = assign_storage(graph, CORES["portable"])
+        program = assign_buffers(CpuBackend(CORES["portable"]).select_kernels(graph))
         arena = lay_out_arena(program, form_stages(program, CORES["portable"]))
         places = [(arena.address(step.output) - arena.address(program.outputs["y"])) for step in program.steps]
         assert places == list(range(0, 16 * count, 16))
@@ -47,7 +47,7 @@ def one_tensor_repeated(count):
     graph = Graph({"x": X}, {"y": build.concat(activations(1) * count, 3)})
 
     def assign():
-        assert len(assign_storage(graph, CORES["portable"]).steps) == count
+        assert len(assign_buffers(CpuBackend(CORES["portable"]).select_kernels(graph)).steps) == count
 
     return assign
 
@@ -65,7 +65,7 @@ def stacked_and_unstacked(count):
 
 def many_outputs(count):
     graph = Graph({"x": X}, {str(index): node for index, node in enumerate(activations(count))})
-    return lambda: Check.of(graph, {"x": np.ones(X.shape)}, SILENT)
+    return lambda: Check.of(graph, {"x": np.ones(X.shape)}, half_precision=False)
 
 
 def alternating_sides(count):

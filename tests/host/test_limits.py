@@ -15,11 +15,11 @@ from armplan_compiler import limits
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.ir import reference
-from armplan_compiler.schedule.planner import make_plan
 from support import looping_models
 from support.bundles import small_network
 from support.graphdefs import Raw, const, node, placeholder
 from support.onnx_models import model_of, noise, saved
+from support.planning import make_plan
 from support.tflite_models import Model, Tensor, floats, live, op
 
 ROOT = Path(__file__).parents[2]

@@ -17,13 +17,13 @@ from armplan.cli import main
 from armplan.data.inputs import read_arrays, write_arrays
 from armplan.data.npz import pieces, stacks_in
 from armplan_boards import load_board
-from armplan_compiler.bundle.write import write_bundle
 from armplan_compiler.errors import ModelError, UsageError
 from armplan_compiler.importers import import_model
 from armplan_compiler.ir.serialize import write_model
 from armplan_runtime import BundleError, Model
 from support.bundles import small_network
 from support.mutations import damaged, with_other_word
+from support.planning import make_bundle
 from support.sdk_command import DIGITS, SEVEN, refusal, report, sdk
 
 
@@ -86,7 +86,7 @@ def test_a_check_from_another_model_is_refused(bundle):
 
 def test_weights_from_another_plan_are_refused_with_or_without_sums(bundle, home):
     manifest, run = json.loads((bundle / "plan.json").read_text()), ("run", bundle, "--data", SEVEN)
-    other = write_bundle(small_network(), load_board("local"), home / "other").weights.read_bytes()
+    other = make_bundle(small_network(), load_board("local"), home / "other").weights.read_bytes()
     own = (bundle / "weights.bin").read_bytes()
     (bundle / "weights.bin").write_bytes(other)
     assert "different compiles" in refusal(2, *run)

@@ -16,6 +16,7 @@ from armplan_compiler.ir.ops import Window
 from armplan_compiler.schedule import planner
 from armplan_compiler.schedule.arena import OVERREAD, aligned
 from armplan_compiler.schedule.costs import Reach
+from support.planning import make_plan
 from support.plans import emulator, run_in, write_data
 
 FENCES = [
@@ -53,9 +54,9 @@ class SpacedWeights(WeightsFile):
 class FencedPlan:
     """The graph is planned as it is, with no passes. `edits` are pairs of texts to swap in its C."""
 
-    def __init__(self, graph, core, inputs, folder, edits=()):
+    def __init__(self, graph, core, inputs, folder, edits=(), half_precision=False):
         self.graph, self.core, self.folder, self.prefix = graph, core, folder, emulator(core)
-        plan, layout = _plan_and_layout(graph, core)
+        plan, layout = _plan_and_layout(graph, core, half_precision)
         write_data(graph, plan, inputs, folder)
         (folder / "layout").write_bytes(np.array([len(layout), *layout], np.int32).tobytes())
         self.layers, self.sources = plan.layers, gather_sources(plan)
@@ -81,14 +82,14 @@ class FencedPlan:
         )
 
 
-def run_on(graph, core, inputs, threads, folder):
+def run_on(graph, core, inputs, threads, folder, half_precision=False):
     """Stands in for the function of this name in plans.py."""
-    plan = FencedPlan(graph, core, inputs, folder)
+    plan = FencedPlan(graph, core, inputs, folder, half_precision=half_precision)
     plan.run(3, "start", "apart")
     return plan.run(threads, "end", "apart")
 
 
-def _plan_and_layout(graph, core):
+def _plan_and_layout(graph, core, half_precision):
     weights, stages, lower_stage = SpacedWeights(), [], planner.lower_stage
 
     def recorded(*arguments):
@@ -96,7 +97,7 @@ def _plan_and_layout(graph, core):
         return stages[-1]
 
     with mock.patch.object(plan_c, "WeightsFile", lambda: weights), mock.patch.object(planner, "lower_stage", recorded):
-        plan = planner.make_plan(graph, core)
+        plan = make_plan(graph, core, half_precision)
     return plan, [*weights.guards, 0, *(word for lowered in stages for word in _stage_layout(lowered))]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from armplan_compiler.ir import build, ops
 from armplan_compiler.ir.graph import Graph, apply, constant, named, placeholder
+from armplan_compiler.progress import silent
 from armplan_compiler.quantizer import Recipe, quantize
 
 SAME_3X3 = ops.Window((3, 3), pads=((1, 1), (1, 1)))
@@ -48,8 +49,10 @@ def graph_of(network, shape=SHAPE):
     return Graph({"x": x}, {"y": network(x)})
 
 
-def quantized(network, samples=None, preprocessing=None, **recipe):
-    return quantize(replace(graph_of(network), preprocessing=preprocessing), samples or Noise(), Recipe(**recipe))
+def quantized(network, samples=None, preprocessing=None, notify=silent, **recipe):
+    return quantize(
+        replace(graph_of(network), preprocessing=preprocessing), samples or Noise(), Recipe(**recipe), notify=notify
+    )
 
 
 def every_integer_operator(x):

@@ -30,8 +30,8 @@ from armplan_compiler.importers.caffe2.schema import SCHEMA as CAFFE2
 from armplan_compiler.importers.graphdef.schema import SCHEMA as GRAPHDEF
 from armplan_compiler.ir import reference
 from armplan_compiler.passes import simplify
-from armplan_compiler.schedule.planner import make_plan
 from support import caffe2_rows, graphdef_rows, looping_models, mutations, onnx_node_cases, onnx_rows, tflite_rows
+from support.planning import make_plan
 from support.tflite_models import Model
 
 SHARED = Path(__file__).parents[3] / "shared"

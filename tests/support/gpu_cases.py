@@ -129,7 +129,7 @@ def half_network():
     x = apply(ops.ResizeLinear(np.linspace(0, 4, 6), np.linspace(0, 5, 4)), float_conv(rng, x, 10, window(3)))
     scores = float_conv(rng, apply(ops.MaxPool(window(2, 2)), x), 5, window())
     outputs = {"features": build.transpose(x, (0, 3, 1, 2)), "scores": build.softmax(scores)}
-    graph = Graph({"image": image}, outputs, half_precision=True)
+    graph = Graph({"image": image}, outputs)
     return graph, {"image": rng.normal(size=image.shape).astype(np.float32)}
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armplan_compiler.importers import ImportOptions, import_model
+from armplan_compiler.progress import silent
 
 TYPES = {
     "float32": "DT_FLOAT", "float16": "DT_HALF", "int32": "DT_INT32", "int64": "DT_INT64", "uint8": "DT_UINT8",
@@ -76,7 +77,7 @@ def named_function(name):
     return Raw(f'func {{ name: "{name}" }}')
 
 
-def imported(folder, *parts, **options):
+def imported(folder, *parts, notify=silent, **options):
     path = folder / "model.pbtxt"
     path.write_text("".join(parts))
-    return import_model([path], ImportOptions(**options))
+    return import_model([path], ImportOptions(**options), notify)

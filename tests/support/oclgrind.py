@@ -16,9 +16,10 @@ import pyopencl as cl
 
 from armplan_boards import CORES
 from armplan_compiler.backends.opencl.kernels import launch_for
-from armplan_compiler.backends.opencl.planner import mixed_graph, mixed_program
+from armplan_compiler.schedule.aliasing import assign_buffers
 from armplan_compiler.schedule.kernel import Site
 from support.opencl_drivers import offering
+from support.planning import opencl_backend
 
 CORE = CORES["portable"]
 BETWEEN_PIXELS = 0x7F
@@ -43,13 +44,13 @@ def watched_queue():
 
 
 def launches_of(graph):
-    return [launch_for(site) for site in _sites(*mixed_graph(graph)).values()]
+    return [launch_for(site) for site in _sites(opencl_backend(CORE).select_kernels(graph)).values()]
 
 
-def run_watched(graph, inputs, every_blocking=False, prelude=""):
+def run_watched(graph, inputs, every_blocking=False, prelude="", half_precision=False):
     """The outputs. `prelude` goes before each program."""
-    graph, on_gpu = mixed_graph(graph)
-    sites = _sites(graph, on_gpu)
+    selection = opencl_backend(CORE, half_precision).select_kernels(graph)
+    graph, sites = selection.graph, _sites(selection)
     values = {node: np.asarray(inputs[name], node.dtype) for name, node in graph.inputs.items()}
     with watched_queue() as (queue, log), np.errstate(all="ignore"):
 
@@ -72,10 +73,10 @@ def run_watched(graph, inputs, every_blocking=False, prelude=""):
     return {name: values[node] for name, node in graph.outputs.items()}
 
 
-def _sites(graph, on_gpu):
+def _sites(selection):
     return {
         step.node: Site(step.node, CORE, tuple(tensor.strides for tensor in step.inputs), step.output.strides, 1)
-        for step in mixed_program(graph, on_gpu, CORE).steps
+        for step in assign_buffers(selection).steps
         if step.kernel.reads_gpu and step.kernel.writes_gpu
     }
 

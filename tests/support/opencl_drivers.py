@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.backends.opencl.planner import make_opencl_plan
 from armplan_compiler.bundle.sources import gather_sources
 from armplan_compiler.bundle.toolchain import build_runner
 from support.arm_root import arm_root
+from support.planning import make_opencl_plan
 from support.plans import run_in, write_data
 
 OCLGRIND = "usr/lib/oclgrind/liboclgrind-rt-icd.so"
@@ -58,10 +58,10 @@ def on_rusticl(architecture=THIS_ARCHITECTURE, core=None, fp16=True):
     return lambda folder: ["env", "-i", *settings, "unshare", "-Urm", "sh", "-c", ENTER_ROOT, "sh", root]
 
 
-def run_opencl_plan(graph, inputs, driver, threads=1):
+def run_opencl_plan(graph, inputs, driver, threads=1, half_precision=False):
     """`driver` is from `on_host` or `on_rusticl`. The graph is planned as it is, with no passes."""
     core = CORES["portable"]
-    plan = make_opencl_plan(graph, core)
+    plan = make_opencl_plan(graph, core, half_precision)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         prefix = driver(folder)

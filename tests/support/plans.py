@@ -12,7 +12,7 @@ from armplan_boards import CORES
 from armplan_compiler.bundle.sources import gather_sources
 from armplan_compiler.bundle.toolchain import build_runner
 from armplan_compiler.ir.signature import pack_tensors, tensors_of, unpack_tensors
-from armplan_compiler.schedule.planner import make_plan
+from support.planning import make_plan
 
 CORE_NAMES = ["portable", "cortex-a9", "cortex-a53", "cortex-a72", "cortex-a76"]
 
@@ -27,14 +27,14 @@ def emulator(core):
     return [qemu, "-cpu", core.qemu_cpu]
 
 
-def run_plan(graph, core_name, inputs, threads=1):
+def run_plan(graph, core_name, inputs, threads=1, half_precision=False):
     """The graph is planned as it is, with no passes."""
     with tempfile.TemporaryDirectory() as scratch:
-        return run_on(graph, CORES[core_name], inputs, threads, Path(scratch))
+        return run_on(graph, CORES[core_name], inputs, threads, Path(scratch), half_precision)
 
 
-def run_on(graph, core, inputs, threads, folder):
-    prefix, plan = emulator(core), make_plan(graph, core)
+def run_on(graph, core, inputs, threads, folder, half_precision=False):
+    prefix, plan = emulator(core), make_plan(graph, core, half_precision)
     build_runner(gather_sources(plan), core, folder / "runner")
     write_data(graph, plan, inputs, folder)
     return run_in(folder, graph, [*prefix, "./runner", "run", "weights", threads, "inputs", "outputs"])

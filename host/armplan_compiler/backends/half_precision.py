@@ -7,24 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armplan_boards.cores import Core
-
 from ..errors import UsageError
 from ..ir import ops
 from ..ir.graph import FLOAT16, FLOAT32, Array, Graph, Node, apply, named
 from ..ir.rewrite import rewrite
-from .cpu.kernels.half import has_half_kernel
 
 LARGEST = float(np.finfo(FLOAT16).max)
-
-
-def to_half_precision(graph: Graph, core: Core) -> Graph:
-    if not (core.fp16 and core.architecture == "aarch64"):
-        raise UsageError(
-            f"--precision fp16 needs a 64-bit core with half-precision arithmetic, as on rpi5 and rk3588; "
-            f"this board's {core.name} core has none. Leave the option out."
-        )
-    return in_half_precision(graph, has_half_kernel)
 
 
 def in_half_precision(graph: Graph, follows: Callable[[Node], bool]) -> Graph:

@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 import json
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from armplan_runtime.manifest import FORMAT, MANIFEST
 
 from ..errors import UsageError
+
+
+def require_replaceable(folder: str | Path) -> None:
+    """Refuses a wrong destination before any work is spent on its bundle."""
+    with writing(folder):
+        outdated_entries(Path(folder).resolve())
+
+
+@contextmanager
+def writing(folder: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write the bundle {folder}: {error.strerror}. Choose another place.") from None
 
 
 def outdated_entries(folder: Path) -> set[str]:

@@ -7,7 +7,6 @@ import os
 import platform
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -45,8 +44,6 @@ class _Platform:
 
 
 def _this_machine() -> _Platform:
-    if sys.platform != "linux":
-        return _Platform("native", "native", "baseline", (), ("-shared",))
     target = f"{platform.machine()}-linux-gnu.2.17"
     return _Platform(target, target, "baseline", _ELF_FLAGS)
 

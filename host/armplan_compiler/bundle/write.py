@@ -4,62 +4,37 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from armplan_boards import Board
 from armplan_runtime.manifest import LIBRARY, MANIFEST, RUNNER, SUMS, WEIGHTS, write_sums
 
-from ..backends.opencl.planner import make_opencl_plan
-from ..backends.opencl.support import require_opencl
 from ..backends.source_paths import PACKAGE
 from ..codegen.plan import Plan
-from ..errors import UsageError
 from ..ir.graph import Graph
-from ..ir.signature import Tensor, pack_tensors, tensors_of, unpack_tensors
 from ..progress import Progress, silent
-from ..schedule.planner import make_plan
+from .check import Check
 from .makefile import makefile
 from .manifest import Bundle, manifest_of
-from .replace import outdated_entries, swap_in
+from .replace import outdated_entries, swap_in, writing
 from .sources import gather_sources, write_files
 from .toolchain import build_library, build_runner
 
-__all__ = ["Bundle", "Tensor", "pack_tensors", "plan_for", "tensors_of", "unpack_tensors", "write_bundle"]
-
 
 def write_bundle(
-    graph: Graph,
-    board: Board,
-    folder: str | Path,
-    progress: Progress = silent,
-    extras: Mapping[str, bytes] | Callable[[], Mapping[str, bytes]] | None = None,
+    graph: Graph, plan: Plan, board: Board, folder: str | Path, check: Check | None, progress: Progress = silent
 ) -> Bundle:
-    """Compiles a simplified graph. Until that has succeeded, a bundle already in the folder stays as it is.
-
-    `extras` are further files for the bundle, by name, or a function that makes them once the planner has agreed.
-    """
-    try:
+    """Cross-compiles the graph's plan. Until that has succeeded, a bundle already in the folder stays as it is."""
+    with writing(folder):
         destination = Path(folder).resolve()
         outdated = outdated_entries(destination)
-        progress(f"Planning for {board.name}")
-        plan = plan_for(graph, board)
-        extras = extras() if callable(extras) else extras
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".armplan-", dir=destination.parent) as scratch:
             fresh = Path(scratch, "fresh")
-            _fill(fresh, graph, board, plan, extras or {}, progress)
+            _fill(fresh, graph, board, plan, check.as_files() if check else {}, progress)
             swap_in(fresh, destination, outdated)
-    except OSError as error:
-        raise UsageError(f"cannot write the bundle {folder}: {error.strerror}. Choose another place.") from None
     return Bundle.open(folder)
-
-
-def plan_for(graph: Graph, board: Board) -> Plan:
-    if graph.backend == "cpu":
-        return make_plan(graph, board.core)
-    require_opencl(board)
-    return make_opencl_plan(graph, board.core)
 
 
 def _fill(

@@ -1,8 +1,8 @@
 """Reads a model file of any supported format as a Graph.
 
-formats.py tells the format from the content. That format's package has `read(files: Sequence[ModelFile]) ->
-Source`, which only describes the file (source.py), and `OPERATORS`, a table with one function for each of its
-operators (operators.py). walker.py calls those that the requested outputs need.
+core/formats.py tells the format from the content. That format's package has `read(files: Sequence[ModelFile]) ->
+Source`, which only describes the file (core/source.py), and `OPERATORS`, a table with one function for each of its
+operators (core/registry.py). core/walker.py calls those that the requested outputs need.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from .. import limits
 from ..errors import LimitError, ModelError, UsageError
 from ..ir.graph import Graph
 from ..ir.serialize import is_model_file, read_model
+from ..progress import Notify, silent
 from .core.boundary import build_graph
 from .core.diagnosis import Diagnosis
 from .core.formats import load, recognise
@@ -25,14 +26,14 @@ from .core.walker import PastLimit
 __all__ = ["Diagnosis", "ImportOptions", "import_model"]
 
 
-def import_model(paths: Sequence[Path], options: ImportOptions | None = None) -> Graph:
+def import_model(paths: Sequence[Path], options: ImportOptions | None = None, notify: Notify = silent) -> Graph:
     """Raises a Diagnosis, which is a ModelError, with all that blocks a model that could be read."""
     files = [load(path) for path in paths]
     label = " and ".join(str(path) for path in paths)
     try:
         with limits.budget(), np.errstate(all="ignore"):
             if len(files) != 1 or not is_model_file(files[0].content):
-                return build_graph(_described(files, label), options or ImportOptions(), label)
+                return build_graph(_described(files, label), options or ImportOptions(), label, notify)
             if options and (options.inputs or options.outputs or options.constants):
                 raise UsageError(f"{label} has fixed inputs and outputs. Give those options to `sdk quantize` instead.")
             return read_model(files[0].content, paths[0])

@@ -127,16 +127,8 @@ class Graph:
     quantization: Mapping[str, Quantization] = field(default_factory=dict)
     """What the integers of quantized inputs and outputs mean, by name."""
 
-    notices: tuple[str, ...] = ()
-    """Choices made on the user's behalf, to be shown to them."""
-
     preprocessing: Preprocessing | None = None
-
-    half_precision: bool = False
-    """Its plan may compute in float16. The reference stays in float32, and so judges what that costs."""
-
-    backend: str = "cpu"
-    """Where its plan runs: "cpu" or "opencl"."""
+    """How a picture becomes its input, where the model records that."""
 
     @cached_property
     def nodes(self) -> list[Node]:

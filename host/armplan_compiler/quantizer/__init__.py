@@ -11,7 +11,7 @@ from ..errors import UsageError
 from ..ir import ops
 from ..ir.graph import Graph
 from ..passes import simplify_float
-from ..progress import Progress, silent
+from ..progress import Notify, Progress, silent
 from .accuracy import Report
 from .calibration import Calibration
 from .mixed import cheapest_mix
@@ -21,7 +21,9 @@ from .samples import Samples
 __all__ = ["Recipe", "Report", "Samples", "check_quantizable", "quantize"]
 
 
-def quantize(graph: Graph, samples: Samples, recipe: Recipe, progress: Progress = silent) -> tuple[Graph, Report]:
+def quantize(
+    graph: Graph, samples: Samples, recipe: Recipe, progress: Progress = silent, notify: Notify = silent
+) -> tuple[Graph, Report]:
     """The result is simplified and ready to plan. The caller judges the report."""
     check_quantizable(graph)
     # The products are small, so further BLAS threads would mostly spin.
@@ -30,7 +32,11 @@ def quantize(graph: Graph, samples: Samples, recipe: Recipe, progress: Progress 
         trial = calibration.attempt()
         if recipe.auto_float and recipe.max_error is not None:
             trial = cheapest_mix(calibration, trial, recipe.max_error, progress)
-        return trial.graph, calibration.report(trial)
+        report = calibration.report(trial)
+    for name, node in trial.graph.outputs.items():
+        if recipe.output_type != "float" and node.dtype.kind == "f":
+            notify(f"the output {name!r} stays float: it joins parts whose ranges are too unlike for one scale")
+    return trial.graph, report
 
 
 def check_quantizable(graph: Graph) -> None:

@@ -38,12 +38,9 @@ def with_byte_inputs(graph: Graph, dtype: DType, scales: Mapping[Node, Quantizat
 
 
 def with_byte_outputs(graph: Graph, dtype: DType, original: Graph, histograms: Mapping[Node, Histogram]) -> Graph:
-    outputs, quantization, notices = dict(graph.outputs), dict(graph.quantization), list(graph.notices)
+    outputs, quantization = dict(graph.outputs), dict(graph.quantization)
     for name, node in graph.outputs.items():
-        if node.dtype.kind != "f":
-            continue
-        if _joins_unlike_ranges(original.outputs[name], histograms):
-            notices.append(f"the output {name!r} stays float: it joins parts whose ranges are too unlike for one scale")
+        if node.dtype.kind != "f" or _joins_unlike_ranges(original.outputs[name], histograms):
             continue
         seen = histograms[original.outputs[name]]
         steps = node.op.quantization if isinstance(node.op, ops.Dequantize) else covering(seen.low, seen.high)
@@ -52,7 +49,7 @@ def with_byte_outputs(graph: Graph, dtype: DType, original: Graph, histograms: M
         quantization[name] = _for_type(steps, dtype)
         with named(node.name):
             outputs[name] = apply(ops.Quantize(quantization[name], dtype), build.cast(node, FLOAT32))
-    return replace(graph, outputs=outputs, quantization=quantization, notices=tuple(notices))
+    return replace(graph, outputs=outputs, quantization=quantization)
 
 
 def encode(sample: Sample, graph: Graph) -> dict[str, Array]:

@@ -7,22 +7,17 @@ an earlier demand is met by a copy.
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import TypeAlias
 
-from armplan_boards.cores import Core
-
-from ..backends.cpu.kernels import choose_kernel
 from ..ir import ops
-from ..ir.graph import Constant, Graph, Input, Node
+from ..ir.graph import Constant, Input, Node
+from .backend import KernelSelection
 from .buffers import Halo, Tensor
 from .copy import Copy
 from .kernel import ImageAccess, Kernel, image_shape
-
-Chooser: TypeAlias = Callable[[Node, Core], Kernel]
 
 NARROWEST_VIEW_BYTES = 8
 """Kernels crawl over strided pixels smaller than this, so gathering them first is faster."""
@@ -53,10 +48,9 @@ class Program:
         return {step.output.root for step in self.steps if step.kernel.writes_gpu}
 
 
-def assign_storage(graph: Graph, core: Core, order: Sequence[Node] = (), choose: Chooser = choose_kernel) -> Program:
-    """`order` is that of the steps, where it is not the graph's own."""
-    storage = _Storage(core, choose)
-    for node in order or graph.nodes:
+def assign_buffers(selection: KernelSelection) -> Program:
+    graph, storage = selection.graph, _Storage(selection.kernel_for)
+    for node in selection.order:
         storage.add(node)
     inputs = {name: storage.tensors[node] for name, node in graph.inputs.items()}
     outputs = {name: storage.output(node) for name, node in graph.outputs.items()}
@@ -64,8 +58,8 @@ def assign_storage(graph: Graph, core: Core, order: Sequence[Node] = (), choose:
 
 
 class _Storage:
-    def __init__(self, core: Core, choose: Chooser) -> None:
-        self.core, self.choose = core, choose
+    def __init__(self, kernel_for: Callable[[Node], Kernel]) -> None:
+        self.kernel_for = kernel_for
         self.steps: list[Step] = []
         self.tensors: dict[Node, Tensor] = {}
         self.copies: dict[Tensor, deque[Tensor]] = defaultdict(lambda: deque(maxlen=COPIES_OFFERED))
@@ -89,7 +83,7 @@ class _Storage:
         return None
 
     def _computed(self, node: Node) -> Tensor:
-        kernel = self.choose(node, self.core)
+        kernel = self.kernel_for(node)
         if kernel.image is None:
             inputs = [self._meeting(source, Tensor.make_dense) for source in node.inputs]
             return self._step(node, kernel, inputs)
@@ -113,7 +107,7 @@ class _Storage:
             if demand(tensor):
                 return tensor
         copy = Node(Copy(), (node,), node.shape, node.dtype, node.name)
-        self.copies[original].append(self._step(copy, self.choose(copy, self.core), [original]))
+        self.copies[original].append(self._step(copy, self.kernel_for(copy), [original]))
         granted = demand(self.copies[original][-1])
         assert granted, f"a fresh copy of {node} refused a demand"
         return self.copies[original][-1]

@@ -5,33 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from armplan_boards.cores import Core, Tuning
+from armplan_boards.cores import Core
 
-from ..backends.cpu.neon.pipelines import PIPELINES
 from ..ir.ops.spatial import Filter
 from .aliasing import Step
-
-
-@dataclass(frozen=True)
-class Rates:
-    int8_macs: int
-    float_macs: int
-    """At their peak, per cycle."""
-
-    cycles_per_missed_byte: float
-
-
-_PEAK_MACS: dict[Tuning, tuple[int, int]] = {
-    "a9": (4, 2),
-    "a53": (4, 4),
-    "a55": (16, 4),
-    "a72": (8, 4),
-    "a76": (32, 8),
-}
-RATES: dict[Tuning, Rates] = {
-    **{tuning: Rates(*macs, PIPELINES[tuning].miss_cycles_per_byte) for tuning, macs in _PEAK_MACS.items()},
-    "portable": Rates(16, 8, 0.2),
-}
 
 CYCLES_PER_CACHED_BYTE = 0.12
 CYCLES_PER_WINDOW_BYTE = 0.3
@@ -74,7 +51,7 @@ class Reach:
 
 
 def work_cycles(step: Step, core: Core) -> float:
-    node, rates = step.node, RATES[core.tuning]
+    node, rates = step.node, core.rates
     macs_per_cycle = rates.int8_macs if node.dtype.itemsize == 1 else rates.float_macs
     return node.op.macs(node) / macs_per_cycle + max(tensor.node.size for tensor in (step.output, *step.inputs)) / 2
 
@@ -169,7 +146,7 @@ class Chain:
     def _cycles_per_byte(self, working_set: float) -> float:
         """Misses begin when half of the cache is in use, and at all of it nothing hits."""
         missed = min(max(working_set / self._budget - 1, 0), 1)
-        return missed**2 * RATES[self.core.tuning].cycles_per_missed_byte
+        return missed**2 * self.core.rates.cycles_per_missed_byte
 
     def _lost_to_threads(self) -> float:
         """Each thread makes its own edge rows, and waits for the one with the most rows."""

@@ -68,8 +68,8 @@ class Call:
     function: str
     """An `ap_kernel`."""
 
-    header: str
-    """The file in native/kernels that declares it. The .c file of the same name is built with the plan."""
+    header: str | None
+    """The file in native/kernels that declares it, whose .c file is built with the plan. None on an accelerator."""
 
     struct: str
     fields: Mapping[str, Field] = field(default_factory=dict)

@@ -2,29 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 
 from armplan_boards import Board
 from armplan_compiler.errors import BoardError, UsageError
 
 from ..board.folder import find_storage
-from ..board.identify import identify
-from ..board.probe import System, probe
+from ..board.identify import Findings, identify
+from ..board.probe import probe
 from ..board.select import board_to_reach
 from ..deploy.versions import Removal, Status, remove, rollback, status
 from ..listener import SILENT, Listener
 from ..transports.base import Transport
 from ..transports.target import Target
-
-
-@dataclass(frozen=True)
-class Findings:
-    system: System
-    board: Board | None
-    """What `--board auto` builds for."""
-
-    obstacle: str | None
-    """Why no plan can run there."""
 
 
 class Device:

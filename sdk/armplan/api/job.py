@@ -8,23 +8,24 @@ from pathlib import Path
 from armplan_boards import Board
 from armplan_boards.board import MAX_THREADS
 from armplan_compiler.backends.opencl.support import require_opencl
+from armplan_compiler.bundle.check import Agreement, Check
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import UsageError
-from armplan_compiler.ir.graph import Graph
+from armplan_compiler.ir.signature import tensors_of
+from armplan_compiler.pipeline import SourceModel
 
 from ..board.folder import shown
 from ..board.python import python_use
 from ..board.select import board_of, board_to_reach
 from ..data.inputs import Data, describe, write_arrays
-from ..deploy.check import Agreement
-from ..deploy.check_inputs import Trial, inputs_of, outputs_of
+from ..deploy.check_inputs import RunInputs, stored_check
 from ..deploy.fleet import Fleet, on_each
 from ..listener import SILENT, Listener
 from ..output_files import check_destination
 from ..reports.types import NS_PER_MS, BackendBenchmarks, Benchmark, Deployment, Placement, Profile, Run, Tuning
 from ..text import check_range
 from ..transports.target import Target
-from .model import Model
+from .model import Model, prepare
 from .remote_model import RemoteModel
 from .session import Order, open_session
 from .timing import MAX_MHZ, MAX_SECONDS, WARMUPS, Repeats
@@ -54,27 +55,29 @@ class Job:
             target.check(board.name, board.core)  # before a calibration that takes minutes
             if source.options.backend == "opencl" and (board.gpu or not target.is_remote):  # else the probe decides
                 require_opencl(board)
-            order = Order(source.name, source.graph(listener), board, target, threads, listener)
+            model = prepare(source, listener)
+            order, graph = Order(source.name, model, board, target, threads, listener), model.optimized.graph
+            self.inputs, self.outputs = tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)
+            self.preprocessing, self._backend = graph.preprocessing, model.options.backend
         else:
             bundle = Bundle.open(source)
             order = Order(Path(source).resolve().name, bundle, board_of(bundle, board), target, threads, listener)
             target.check(order.board.name, order.board.core)
-        self.inputs, self.outputs = inputs_of(order.source), outputs_of(order.source)
-        self.preprocessing = order.source.preprocessing
+            self.inputs, self.outputs = bundle.inputs, bundle.outputs
+            self.preprocessing, self._backend = bundle.preprocessing, bundle.backend
         self._order, self._listener = order, listener
-        self._max_error = source.options.recipe.max_error if isinstance(source, Model) else None
 
     def deploy(self, data: Data = None) -> Deployment:
         """Raises CheckError, and leaves the board as it was, unless its results match the host's."""
-        return _deploy(self._order, self._checked_trial(data))
+        return _deploy(self._order, *self._check_inputs(data))
 
     def deploy_to(self, targets: Sequence[Target], data: Data = None) -> Fleet[Deployment]:
         """Deploys to all of these at once, in place of the job's own target."""
-        trial = self._checked_trial(data)
+        inputs, stored = self._check_inputs(data)
 
         def deploy(target: Target, listener: Listener) -> Deployment:
             target.check(self._order.board.name, self._order.board.core)
-            return _deploy(replace(self._order, target=target, listener=listener), trial)
+            return _deploy(replace(self._order, target=target, listener=listener), inputs, stored)
 
         return on_each(targets, deploy, self._listener)
 
@@ -84,7 +87,7 @@ class Job:
             raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
         if save is not None:
             check_destination("--save", Path(save))
-        with open_session(self._order, self._trial(data)) as session:
+        with open_session(self._order, self._inputs(data)) as session:
             self._listener.step("Running")
             outputs, first_ns = session.runner.run()
         if save is not None:
@@ -102,22 +105,22 @@ class Job:
     ) -> Benchmark:
         """With `sweep`, also times every smaller count of threads."""
         repeats = Repeats(runs, seconds, warmups)
-        with open_session(self._order, self._trial(data)) as session:
+        with open_session(self._order, self._inputs(data)) as session:
             return session.stopwatch.bench(repeats, sweep)
 
     def bench_backends(
         self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
     ) -> BackendBenchmarks:
         """Times the CPU's plan and the GPU's. A CPU without fp16 runs float32 in its place."""
-        if not isinstance(graph := self._order.source, Graph):
+        if not isinstance(model := self._order.source, SourceModel):
             raise UsageError("a bundle has only the back end that it was compiled for; give the model's file instead")
-        repeats, trial = Repeats(runs, seconds, warmups), self._trial(data)
-        with open_session(replace(self._order, source=replace(graph, backend="opencl")), trial) as session:
+        repeats, inputs, half = Repeats(runs, seconds, warmups), self._inputs(data), model.options.half_precision
+        with open_session(replace(self._order, source=model.on_backend("opencl", half)), inputs) as session:
             on_gpu = session.stopwatch.bench(repeats, sweep)
-        if graph.half_precision and not session.board.core.fp16:
+        if half and not session.board.core.fp16:
             self._listener.notice(f"the CPU of {session.board.name} has no fp16, so it is timed in float32")
-            graph = replace(graph, half_precision=False)
-        with open_session(replace(self._order, source=replace(graph, backend="cpu")), trial) as session:
+            half = False
+        with open_session(replace(self._order, source=model.on_backend("cpu", half)), inputs) as session:
             return BackendBenchmarks.of(session.stopwatch.bench(repeats, sweep), on_gpu)
 
     def tune(self, data: Data = None, seconds: float = TUNING_SECONDS) -> Tuning:
@@ -125,15 +128,16 @@ class Job:
 
         Whatever opens a plan with the same layers there, as the same user, then takes them.
         """
-        if self._order.source.backend != "opencl":
+        if self._backend != "opencl":
             raise UsageError(
                 "only OpenCL plans are tuned; the CPU's are settled when compiling. Give --backend opencl."
             )
         check_range("--seconds", seconds, 0, MAX_SECONDS)
-        trial = self._checked_trial(data)
+        inputs, stored = self._check_inputs(data)
         agreements: list[Agreement] = []
-        with open_session(self._order, trial) as session:
-            check, board = trial.check, session.conditions.target
+        with open_session(self._order, inputs, checked=True) as session:
+            check, board = stored or session.check, session.conditions.target
+            assert check
             before = session.stopwatch.latency(DEPLOY_REPEATS)
             self._listener.step(f"Tuning, for up to {seconds:g} seconds")
             found = session.runner.tune(
@@ -150,29 +154,33 @@ class Job:
         repeats = Repeats(runs, seconds, warmups)
         if mhz is not None:
             check_range("--mhz", mhz, 1, MAX_MHZ)
-        with open_session(self._order, self._trial(data)) as session:
+        with open_session(self._order, self._inputs(data)) as session:
             profile = session.stopwatch.profile(repeats, mhz)
         if mhz is not None and profile.peak is None:
             self._listener.notice("--mhz has no effect: no peak rate is known for this core, the emulator or a GPU")
         return profile
 
-    def _trial(self, data: Data) -> Trial:
-        return Trial(self._order.source, data, self._listener, self._max_error)
+    def _inputs(self, data: Data) -> RunInputs:
+        return RunInputs(data, self.inputs, self.preprocessing, self._listener)
 
-    def _checked_trial(self, data: Data) -> Trial:
-        if isinstance(self._order.source, Graph):
-            return self._trial(data)
+    def _check_inputs(self, data: Data) -> tuple[RunInputs, Check | None]:
+        """A bundle brings its own check. A model's is made when it is compiled."""
+        if not isinstance(self._order.source, Bundle):
+            return self._inputs(data), None
         if data is not None:
             raise UsageError("a bundle is checked with the sample stored in it; give --data to `sdk compile` instead")
-        return Trial.stored_in(self._order.source, self._listener)
+        check = stored_check(self._order.source)
+        return self._inputs(check.inputs), check
 
 
-def _deploy(order: Order, trial: Trial) -> Deployment:
-    with open_session(order, trial, deploying=True) as session:
+def _deploy(order: Order, inputs: RunInputs, stored: Check | None) -> Deployment:
+    with open_session(order, inputs, checked=True, deploying=True) as session:
         bundle, system, installation = session.bundle, session.system, session.installation
         order.listener.step("Checking the results")
         outputs, _ = session.runner.run()
-        agreements = trial.check.judge(outputs, session.conditions.target)
+        check = stored or session.check
+        assert check
+        agreements = check.judge(outputs, session.conditions.target)
         latency = session.stopwatch.latency(DEPLOY_REPEATS)
         python = python_use(system, installation.absolute_current(), bundle.inputs) if system else None
         installation.switch_in()

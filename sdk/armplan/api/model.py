@@ -1,22 +1,19 @@
-"""A model's files and options, and the simplified graph that they stand for."""
+"""A model's files and options, as users give them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from armplan_compiler.errors import ModelError, UsageError
-from armplan_compiler.importers import ImportOptions, import_model
+from armplan_compiler.errors import UsageError
+from armplan_compiler.importers import ImportOptions
 from armplan_compiler.ir.graph import Graph, Shape
 from armplan_compiler.ir.preprocessing import Preprocessing
-from armplan_compiler.passes import simplify
+from armplan_compiler.pipeline import CompileOptions, SourceModel
 from armplan_compiler.quantizer import Recipe, Report
 
-from ..data.samples import Dataset
+from ..data.samples import Dataset, open_calibration
 from ..listener import SILENT, Listener
-from .quantization import quantized
-
-MAX_NAME_BYTES = 65_000
-"""A member of a ZIP archive, and so of an .npz file, has a name of less than 64 KiB."""
 
 
 @dataclass(frozen=True)
@@ -62,41 +59,30 @@ class Model:
         return min(file.stem for file in self.files)
 
     def graph(self, listener: Listener = SILENT) -> Graph:
-        self.options.check()
-        if self.options.quantize:
-            graph, report = self.quantized(listener)
-            for output in report.outputs:
-                listener.notice(f"in int8, {output.name!r} has an error of {output.error:.3g} against float")
-        else:
-            graph = simplify(self._imported(listener))
-        return replace(graph, half_precision=self.options.precision == "fp16", backend=self.options.backend or "cpu")
+        return prepare(self, listener).optimized.graph
 
     def quantized(self, listener: Listener = SILENT) -> tuple[Graph, Report]:
-        original = self._imported(listener)
-        graph, report = quantized(original, self.options.calibration, self.options.recipe, listener)
-        for notice in graph.notices[len(original.notices) :]:
-            listener.notice(notice)
-        return graph, report
-
-    def _imported(self, listener: Listener) -> Graph:
-        listener.step(f"Reading {' and '.join(file.name for file in self.files)}")
-        options = self.options
-        graph = import_model(self.files, ImportOptions(options.inputs, options.outputs, options.constants))
-        for notice in graph.notices:
-            listener.notice(notice)
-        _check_names(graph, self.files[0])
-        if graph.preprocessing is None:
-            return replace(graph, preprocessing=options.preprocessing)
-        if options.preprocessing not in (None, replace(graph.preprocessing, built_in=False)):
-            raise UsageError(f"{self.files[0]} records other image options. Leave yours out, or quantize it again.")
-        return graph
+        optimized = _source(self.files, replace(self.options, quantize=True), listener).optimized
+        assert optimized.accuracy
+        return optimized.graph, optimized.accuracy
 
 
-def _check_names(graph: Graph, file: Path) -> None:
-    ends = [*graph.inputs, *graph.outputs]
-    # These become keys in .npz files and strings in C, and would be cut short.
-    if unfit := [name for name in ends if "\0" in name or len(name.encode()) > MAX_NAME_BYTES]:
-        raise ModelError(
-            f"{file} has an input or output named {unfit[0]!r:.80}, but such a name can hold no NUL and at most "
-            f"{MAX_NAME_BYTES:,} bytes. Rename the tensor, and export the model again."
-        )
+def prepare(model: Model, listener: Listener) -> SourceModel:
+    """Imports and optimizes the model now, so that its faults are reported before a board is reached."""
+    model.options.check()
+    source = _source(model.files, model.options, listener)
+    for output in source.optimized.accuracy.outputs if source.optimized.accuracy else ():
+        listener.notice(f"in int8, {output.name!r} has an error of {output.error:.3g} against float")
+    return source
+
+
+def _source(files: Sequence[Path], options: ModelOptions, listener: Listener) -> SourceModel:
+    compile_options = CompileOptions(
+        importing=ImportOptions(options.inputs, options.outputs, options.constants),
+        preprocessing=options.preprocessing,
+        quantize=options.quantize,
+        recipe=options.recipe,
+        half_precision=options.precision == "fp16",
+        backend=options.backend or "cpu",
+    )
+    return SourceModel(files, compile_options, partial(open_calibration, options.calibration, listener), listener)

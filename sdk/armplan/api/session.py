@@ -9,16 +9,16 @@ from tempfile import TemporaryDirectory
 from threading import Lock
 
 from armplan_boards import Board
+from armplan_compiler.bundle.check import Check
 from armplan_compiler.bundle.manifest import Bundle
-from armplan_compiler.bundle.write import write_bundle
-from armplan_compiler.ir.graph import Graph
+from armplan_compiler.pipeline import SourceModel, compile_model
 from armplan_runtime.manifest import RUNNER, WEIGHTS
 
 from ..board.identify import board_to_build, check_runs, with_found_gpu
 from ..board.memory import check_memory
 from ..board.probe import System, probe
 from ..board.select import UNPROBED
-from ..deploy.check_inputs import Trial
+from ..deploy.check_inputs import RunInputs
 from ..deploy.runner import Runner
 from ..deploy.upload import Installation, deployed_files
 from ..listener import Listener
@@ -36,7 +36,7 @@ class Order:
     """What was asked for. The probe may find another board."""
 
     name: str
-    source: Graph | Bundle
+    source: SourceModel | Bundle
     board: Board
     target: Target
     threads: int | None
@@ -50,6 +50,9 @@ class Session:
     """None on this machine and in the emulator."""
 
     bundle: Bundle
+    check: Check | None
+    """Of a model that was compiled to be checked."""
+
     installation: Installation
     runner: Runner
     stopwatch: Stopwatch
@@ -60,30 +63,33 @@ class Session:
 
 
 @contextmanager
-def open_session(order: Order, trial: Trial | None, deploying: bool = False) -> Iterator[Session]:
+def open_session(
+    order: Order, inputs: RunInputs | None, checked: bool = False, deploying: bool = False
+) -> Iterator[Session]:
     """Connects first, so that an unreachable board costs no compile. Only `deploying` sends the whole bundle."""
     listener, target = order.listener, order.target
     with ExitStack() as stack:
         transport = stack.enter_context(closing(target.connect(order.board.core, listener, order.board.baud)))
         board, system = _probed(order, transport) if target.is_remote else (order.board, None)
         threads = order.threads or board.threads
-        bundle = order.source
-        if isinstance(bundle, Graph):
+        if isinstance(order.source, Bundle):
+            bundle, check = order.source, None
+        else:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="armplan-")))
-            extras = trial.as_files if trial and deploying else None
+            check_inputs = (lambda: inputs.arrays) if inputs and checked else None
             with _compiling:
-                bundle = write_bundle(bundle, board, scratch / "bundle", listener.step, extras)
+                bundle, check = compile_model(order.source, board, scratch / "bundle", check_inputs, listener)
         names = deployed_files(bundle) if deploying else (RUNNER, WEIGHTS)
         files = {name: (bundle.folder / name).read_bytes() for name in names}
         installation = Installation(transport, order.name, files, system.storage if system else None)
         vet = partial(check_memory, bundle, threads, system) if system else None
         stack.enter_context(installation.staged(listener, vet))
         runner = Runner(transport, bundle, installation, threads, target.timeout, listener)
-        if trial:
-            runner.give(trial.inputs)
+        if inputs:
+            runner.give(inputs.arrays)
         setting = Conditions(board.name, transport.name, threads, target.emulate, bundle.backend)
         stopwatch = Stopwatch(order.name, bundle, runner, setting, listener)
-        yield Session(board, system, bundle, installation, runner, stopwatch)
+        yield Session(board, system, bundle, check, installation, runner, stopwatch)
 
 
 def _probed(order: Order, transport: Transport) -> tuple[Board, System]:

@@ -1,7 +1,7 @@
 """Which code suits a system that was probed."""
 
 import platform
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from armplan_boards import CORES, Board, Core, known_boards
 from armplan_boards.board import MAX_THREADS
@@ -31,6 +31,16 @@ NEEDS = {
 IN_32_BIT_MODE = {"cortex-a55": "cortex-a53-32bit", "cortex-a73": "cortex-a72-32bit", "cortex-a76": "cortex-a72-32bit"}
 BY_FEATURES = ("cortex-a76", "cortex-a53", "cortex-a53-32bit", "cortex-a9")
 """For cores that armplan does not know."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    system: System
+    board: Board | None
+    """What `--board auto` builds for."""
+
+    obstacle: str | None
+    """Why no plan can run there."""
 
 
 def identify(system: System) -> Board:

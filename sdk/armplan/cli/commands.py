@@ -117,7 +117,7 @@ def _escaping_errors(as_json: bool = False) -> Iterator[None]:
         from ..text import printable
 
         if as_json:
-            from ..reports.text import error_as_json
+            from ..reports.json import error_as_json
 
             click.echo(error_as_json(UsageError(error.format_message())))
         error.message = "\n".join(map(printable, error.message.split("\n")))  # type: ignore[misc]
@@ -150,6 +150,8 @@ def command(*options: Decorator) -> Callable[[Callable[[Request], object]], clic
 
 def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str, Any]) -> None:
     from ..reports import text
+    from ..reports.json import as_json as report_as_json
+    from ..reports.json import error_as_json
     from .arguments import Flags
     from .request import Request
     from .terminal import Terminal
@@ -163,11 +165,11 @@ def _perform(action: Callable[[Request], object], as_json: bool, flags: dict[str
         error = _for_users(caught)
         click.echo(text.error_as_text(error), err=True)
         if as_json:
-            click.echo(text.error_as_json(error))
+            click.echo(error_as_json(error))
         raise SystemExit(error.exit_status) from None
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
-    click.echo(text.as_json(report) if as_json else text.for_terminal(text.as_text(report)))
+    click.echo(report_as_json(report) if as_json else text.for_terminal(text.as_text(report)))
     if failure := getattr(report, "exit_status", 0):  # of some among several boards
         raise SystemExit(failure)
 

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 
 from armplan_compiler.errors import UsageError
-from armplan_compiler.ir.graph import UINT8, Array, Shape
+from armplan_compiler.ir.graph import UINT8, Array, Graph, Shape
 from armplan_compiler.ir.preprocessing import ImageLayout, Preprocessing
-from armplan_compiler.ir.signature import Tensor
+from armplan_compiler.ir.signature import Tensor, tensors_of
 
 from ..listener import Listener
 from ..text import format_shape
@@ -22,6 +22,7 @@ Dataset: TypeAlias = Mapping[str, Array] | Path | str
 """A folder of images, an .npz or .npy file, or stacked arrays by name."""
 
 IMAGES, LABELS = "images", "labels"
+ENOUGH_SAMPLES = 10
 
 
 @dataclass(frozen=True)
@@ -124,3 +125,15 @@ def open_samples(
         files = images_in(source, listener) if source.is_dir() else [source]
         return ImageSamples(files, ImageInput.of(inputs, preprocessing, listener))
     return ArraySamples(source, inputs, preprocessing, listener)
+
+
+def open_calibration(
+    data: Dataset | None, listener: Listener, graph: Graph
+) -> tuple[ImageSamples | ArraySamples, Preprocessing | None]:
+    """The samples, and the preprocessing that the quantized model is to record."""
+    if data is None:
+        raise UsageError("quantizing needs about 100 real samples. Give --calibration a folder of images, or an .npz.")
+    samples = open_samples(data, tensors_of(graph, graph.inputs), graph.preprocessing, listener)
+    if len(samples) < ENOUGH_SAMPLES:
+        listener.warn(f"with only {len(samples)} to calibrate on, other samples may be clipped. Give about 100.")
+    return samples, samples.image.preprocessing if samples.image else graph.preprocessing

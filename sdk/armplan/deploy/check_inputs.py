@@ -1,50 +1,40 @@
-"""The inputs that one command gives a model, and the host's results for them."""
+"""The inputs that one command gives a model: the user's, seeded noise, or those of a bundle's stored check."""
 
 from functools import cached_property
 
+from armplan_compiler.bundle.check import FILE_NAME, Check
 from armplan_compiler.bundle.manifest import Bundle
-from armplan_compiler.ir.graph import Array, Graph
-from armplan_compiler.ir.signature import Tensor, tensors_of
+from armplan_compiler.errors import UsageError
+from armplan_compiler.ir.graph import Array
+from armplan_compiler.ir.preprocessing import Preprocessing
+from armplan_compiler.ir.signature import Tensor
 
-from ..data.inputs import Data, fit_inputs
+from ..data.inputs import Data, describe, fit_inputs, read_arrays
 from ..listener import Listener
-from .check import Check
 
 
-class Trial:
-    """Wrong data is refused at once. Noise and the reference come when needed, since the planner may yet refuse."""
+class RunInputs:
+    """Wrong data is refused at once. Noise is made only when needed, since the planner may yet refuse the model."""
 
-    def __init__(self, source: Graph | Bundle, data: Data, listener: Listener, max_error: float | None = None) -> None:
-        self._source, self._listener, self._max_error = source, listener, max_error
+    def __init__(
+        self, data: Data, tensors: tuple[Tensor, ...], preprocessing: Preprocessing | None, listener: Listener
+    ) -> None:
+        self._tensors, self._listener = tensors, listener
         if data is not None:
-            self.inputs = self._fitted(data)
-
-    @staticmethod
-    def stored_in(bundle: Bundle, listener: Listener) -> "Trial":
-        check = Check.of_bundle(bundle)
-        trial = Trial(bundle, check.inputs, listener)
-        trial.check = check
-        return trial
+            self.arrays = fit_inputs(data, tensors, listener, preprocessing)
 
     @cached_property
-    def inputs(self) -> dict[str, Array]:
-        return self._fitted(None)
-
-    @cached_property
-    def check(self) -> Check:
-        assert isinstance(self._source, Graph)
-        return Check.of(self._source, self.inputs, self._listener, self._max_error)
-
-    def as_files(self) -> dict[str, bytes]:
-        return self.check.as_files()
-
-    def _fitted(self, data: Data) -> dict[str, Array]:
-        return fit_inputs(data, inputs_of(self._source), self._listener, self._source.preprocessing)
+    def arrays(self) -> dict[str, Array]:
+        return fit_inputs(None, self._tensors, self._listener)
 
 
-def inputs_of(source: Graph | Bundle) -> tuple[Tensor, ...]:
-    return tensors_of(source, source.inputs) if isinstance(source, Graph) else source.inputs
-
-
-def outputs_of(source: Graph | Bundle) -> tuple[Tensor, ...]:
-    return tensors_of(source, source.outputs) if isinstance(source, Graph) else source.outputs
+def stored_check(bundle: Bundle) -> Check:
+    file = bundle.folder / FILE_NAME
+    try:
+        check = Check.from_arrays(read_arrays(file))
+    except (UsageError, ValueError, KeyError):
+        raise UsageError(f"{file} is missing or damaged. Compile the bundle again.") from None
+    for arrays, tensors in (check.inputs, bundle.inputs), (check.expected, bundle.outputs):
+        if {name: describe(x) for name, x in arrays.items()} != {x.name: describe(x) for x in tensors}:
+            raise UsageError(f"{file} is for another model. Compile the bundle again.")
+    return check

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import PurePosixPath
 from shlex import join, quote
 
+from armplan_compiler.bundle.check import FILE_NAME as CHECK
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import BoardError
 from armplan_runtime.manifest import RUNNER
@@ -14,7 +15,6 @@ from ..board.folder import Storage, measure, shown
 from ..listener import Listener
 from ..text import format_size
 from ..transports.base import Transport
-from .check import FILE_NAME as CHECK
 from .version_store import SUMS, Shelf
 
 PUBLIC_HEADERS = ("plan.h", "armplan.h")

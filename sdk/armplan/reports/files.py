@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..output_files import write_file
 from .html import as_html
-from .text import as_json
+from .json import as_json
 from .trace import as_trace
 from .types import BackendBenchmarks, Measurement, Profile
 

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from armplan_boards import Core
-from armplan_compiler.schedule.costs import RATES
+from armplan_boards.cores import RATES, Core
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from armplan_compiler.backends.opencl.crossings import CROSSING
+from armplan_compiler.bundle.check import Agreement
 from armplan_compiler.codegen.plan import Layer
 from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.signature import Tensor
@@ -17,7 +18,6 @@ from armplan_compiler.quantizer import Report
 from ..board.gpu import OpenclDevice
 from ..board.health import Health
 from ..board.python import PythonUse
-from ..deploy.check import Agreement
 from .peak import Peak
 
 NS_PER_MS = 1e6

@@ -61,7 +61,7 @@ def test_the_shapes_reach_every_kernel():
 
 def test_half_storage():
     graph, inputs = gpu_cases.half_network()
-    gpu_cases.assert_close_in_half(run_watched(graph, inputs), graph, inputs)
+    gpu_cases.assert_close_in_half(run_watched(graph, inputs, half_precision=True), graph, inputs)
 
 
 @pytest.mark.parametrize("function", DOT_PRODUCTS)

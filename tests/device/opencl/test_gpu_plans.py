@@ -2,21 +2,21 @@
 
 import json
 import subprocess
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
-from armplan.deploy.check import Check
 from armplan_boards import load_board
 from armplan_compiler.backends.opencl import launch
+from armplan_compiler.bundle.check import Check
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.bundle.write import write_bundle
 from armplan_compiler.ir.signature import pack_tensors, unpack_tensors
 from support import gpu_cases
 from support.gpu_cases import FAMILIES
 from support.opencl_drivers import on_host, on_rusticl, run_opencl_plan
+from support.planning import make_opencl_plan
 from support.random_batches import Batch
 from support.sdk_command import DIGITS, SEVEN, sdk
 
@@ -29,7 +29,7 @@ def test_mixed_plans_with_threads(shrink_cache):
 
 def test_half_precision_on_a_device_without_it():
     graph, inputs = gpu_cases.half_network()
-    gpu_cases.assert_close_in_half(run_opencl_plan(graph, inputs, on_host("pocl")), graph, inputs)
+    gpu_cases.assert_close_in_half(run_opencl_plan(graph, inputs, on_host("pocl"), half_precision=True), graph, inputs)
 
 
 @pytest.mark.slow
@@ -52,7 +52,9 @@ def test_awkward_shapes(driver, family, monkeypatch):
 def test_half_arithmetic(enough, monkeypatch):
     monkeypatch.setattr(launch, "ENOUGH_WORK_ITEMS", enough)
     graph, inputs = gpu_cases.half_network()
-    in_half, in_float = (run_opencl_plan(graph, inputs, on_rusticl(fp16=fp16)) for fp16 in (True, False))
+    in_half, in_float = (
+        run_opencl_plan(graph, inputs, on_rusticl(fp16=fp16), half_precision=True) for fp16 in (True, False)
+    )
     for results in in_half, in_float:
         gpu_cases.assert_close_in_half(results, graph, inputs)
     assert not np.array_equal(in_half["features"], in_float["features"])
@@ -70,12 +72,14 @@ def run_on_emulated_rk3399(bundle, inputs):
 @pytest.mark.slow
 def test_an_rk3399_bundle_on_an_arm64_driver(tmp_path):
     sdk("compile", DIGITS, "--board", "rk3399", "--backend", "opencl", "--data", SEVEN, "-o", tmp_path / "digits")
-    check = Check.load(tmp_path / "digits")
+    check = Check.from_arrays(np.load(tmp_path / "digits/check.npz"))
     np.testing.assert_equal(run_on_emulated_rk3399(Bundle.open(tmp_path / "digits"), check.inputs), check.expected)
 
 
 @pytest.mark.slow
 def test_half_arithmetic_on_an_arm64_driver(tmp_path):
     graph, inputs = gpu_cases.half_network()
-    bundle = write_bundle(replace(graph, backend="opencl"), load_board("rk3399"), tmp_path / "net")
+    board = load_board("rk3399")
+    plan = make_opencl_plan(graph, board.core, half_precision=True)
+    bundle = write_bundle(graph, plan, board, tmp_path / "net", check=None)
     gpu_cases.assert_close_in_half(run_on_emulated_rk3399(bundle, inputs), graph, inputs)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES, load_board
-from armplan_compiler.bundle import write as bundle_module
+from armplan_compiler.bundle.check import Check
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.bundle.sources import gather_sources
 from armplan_compiler.bundle.toolchain import build_runner
@@ -19,10 +19,10 @@ from armplan_compiler.bundle.write import write_bundle
 from armplan_compiler.errors import ModelError, UsageError
 from armplan_compiler.ir.graph import FLOAT32, Quantization
 from armplan_compiler.ir.signature import Tensor
-from armplan_compiler.schedule.planner import make_plan
 from armplan_runtime import Model
 from support.bundles import SHAPE, assert_right, sample, small_network
 from support.folders import contents
+from support.planning import make_bundle, make_plan
 from support.plans import CORE_NAMES, run_plan
 
 LOCAL = load_board("local")
@@ -31,24 +31,26 @@ DOCS = Path(__file__).parents[3] / "docs"
 
 @pytest.fixture
 def folder(tmp_path):
-    return write_bundle(small_network(), LOCAL, tmp_path / "my bundle's $folder").folder
+    return make_bundle(small_network(), LOCAL, tmp_path / "my bundle's $folder").folder
 
 
 def test_a_bundle_describes_itself(tmp_path):
     graph = replace(small_network(), quantization={"image": Quantization(0.5, -3)})
-    bundle = write_bundle(graph, load_board("zynq"), tmp_path / "new/bundle", extras={"notes.txt": b"hello"})
+    bundle = make_bundle(
+        graph, load_board("zynq"), tmp_path / "new/bundle", Check.of(graph, sample(), half_precision=False)
+    )
     assert (bundle.board, bundle.core.name, bundle.threads, bundle.macs) == ("zynq", "cortex-a9", 2, graph.macs)
     assert bundle.inputs == (Tensor("image", SHAPE, FLOAT32, Quantization(0.5, -3)),)
     assert bundle.outputs == (Tensor("features", SHAPE, FLOAT32),)
     assert bundle.layers == make_plan(graph, load_board("zynq").core).layers
     assert set(bundle.files) == set(contents(bundle.folder))
-    assert {"plan.c", "plan.h", "weights.bin", "Makefile", "notes.txt", "armplan_runtime/model.py"} < set(bundle.files)
+    assert {"plan.c", "plan.h", "weights.bin", "Makefile", "check.npz", "armplan_runtime/model.py"} < set(bundle.files)
 
 
 def test_a_cold_cache_shared_by_two_compiles_gives_the_same_bytes(folder, tmp_path, monkeypatch):
     monkeypatch.setattr("armplan_compiler.bundle.toolchain.cache_folder", lambda: tmp_path / "cache")
     with ThreadPoolExecutor() as pool:
-        bundles = list(pool.map(lambda name: write_bundle(small_network(), LOCAL, tmp_path / name), "ab"))
+        bundles = list(pool.map(lambda name: make_bundle(small_network(), LOCAL, tmp_path / name), "ab"))
     assert contents(bundles[0].folder) == contents(bundles[1].folder) == contents(folder)
 
 
@@ -65,7 +67,7 @@ def test_a_changed_header_is_compiled_again(tmp_path):
 def test_recompiling_replaces_the_plan_and_keeps_the_users_files(folder):
     (folder / "main.c").write_text("mine")
     old, graph = Model(folder), small_network(seed=1)
-    write_bundle(graph, LOCAL, folder)
+    make_bundle(graph, LOCAL, folder)
     assert (folder / "main.c").read_text() == "mine"
     assert list(folder.parent.iterdir()) == [folder]
     assert_right(Model(folder).run(sample())["features"], graph, sample())
@@ -75,9 +77,9 @@ def test_recompiling_replaces_the_plan_and_keeps_the_users_files(folder):
 def test_a_failed_compile_leaves_the_bundle_as_it_was(folder, monkeypatch):
     before = contents(folder)
     plan = make_plan(small_network(), LOCAL.core)
-    monkeypatch.setattr(bundle_module, "make_plan", lambda *_: replace(plan, sources={"plan.c": "#error broken\n"}))
+    broken = replace(plan, sources={"plan.c": "#error broken\n"})
     with pytest.raises(ModelError, match="broken"):
-        write_bundle(small_network(), LOCAL, folder)
+        write_bundle(small_network(), broken, LOCAL, folder, check=None)
     assert contents(folder) == before
     assert list(folder.parent.iterdir()) == [folder]
 
@@ -87,16 +89,16 @@ def test_what_is_not_a_bundle_is_left_alone(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     for place in tmp_path, tmp_path / name:
         with pytest.raises(UsageError, match="is not a bundle"):
-            write_bundle(small_network(), LOCAL, place)
+            make_bundle(small_network(), LOCAL, place)
     with pytest.raises(UsageError, match="cannot write"):
-        write_bundle(small_network(), LOCAL, tmp_path / name / "inside")
+        make_bundle(small_network(), LOCAL, tmp_path / name / "inside")
     assert contents(tmp_path) == {name: text.encode()}
 
 
 def test_the_working_folder_is_not_replaced(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(UsageError, match="working in"):
-        write_bundle(small_network(), LOCAL, ".")
+        make_bundle(small_network(), LOCAL, ".")
 
 
 def test_damaged_bundles_are_refused(folder):
@@ -137,7 +139,7 @@ def program_headers(path):
 @pytest.mark.parametrize("board", ["zynq", "rpi5"])
 def test_binaries_suit_old_systems_and_large_pages(tmp_path, board):
     load, interpreter = 1, 3
-    bundle = write_bundle(small_network(), load_board(board), tmp_path / "bundle")
+    bundle = make_bundle(small_network(), load_board(board), tmp_path / "bundle")
     library = bundle.folder / "libplan.so"
     for binary in bundle.runner, library:
         assert {alignment for kind, alignment in program_headers(binary) if kind == load} == {65536}

@@ -8,11 +8,11 @@ import pytest
 from armplan_boards import CORES, load_board
 from armplan_compiler.backends.source_paths import PACKAGE
 from armplan_compiler.bundle.makefile import cpu_flags
-from armplan_compiler.bundle.write import write_bundle
 from armplan_compiler.ir import reference
 from armplan_compiler.ir.graph import Graph, placeholder
 from support.convolutions import int_conv, window
 from support.gcc import STRICT, gcc, make
+from support.planning import make_bundle
 from support.plans import emulator
 
 SHAPE = (1, 9, 9, 16)
@@ -59,7 +59,7 @@ def one_layer(seed, size):
 def test_two_plans_link_into_one_program(board, tmp_path):
     core, graphs = load_board(board).core, {"cat": one_layer(0, 3), "dog": one_layer(1, 5)}
     for name, graph in graphs.items():
-        make(write_bundle(graph, load_board(board), tmp_path / name).folder, core, f"NAME={name}")
+        make(make_bundle(graph, load_board(board), tmp_path / name).folder, core, f"NAME={name}")
     (tmp_path / "main.c").write_text(TWO_PLANS)
     folders = ["-Icat/armplan_runtime/native/runtime", *(f"-{flag}{name}/build" for name in NAMES for flag in "IL")]
     link = [gcc(core), *STRICT, "-static", *folders, "main.c", "-lcat", "-ldog", "-lm", "-lpthread"]
@@ -73,7 +73,7 @@ def test_two_plans_link_into_one_program(board, tmp_path):
 
 def test_make_rebuilds_only_when_the_flags_change(tmp_path):
     board, graph = load_board("zynq"), one_layer(0, 3)
-    folder = write_bundle(graph, board, tmp_path).folder
+    folder = make_bundle(graph, board, tmp_path).folder
     assert "plan.c" in make(folder, board.core)
     assert "plan.c" not in make(folder, board.core)
     assert "plan.c" in make(folder, board.core, "CFLAGS=-O1", "LDFLAGS=-static", "runner")

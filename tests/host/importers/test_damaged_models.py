@@ -12,9 +12,9 @@ from armplan_boards import CORES
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers import import_model
 from armplan_compiler.passes import simplify
-from armplan_compiler.schedule.planner import make_plan
 from support.graphdefs import imported, node, placeholder
 from support.onnx_models import model_of, saved
+from support.planning import make_plan
 from support.tflite_models import Model, live, op
 
 RELU = placeholder("x", [3]) + node("y", "Relu", "x")

@@ -97,10 +97,11 @@ DEFAULT_TRUE = const("yes", True) + node("mode", "PlaceholderWithDefault", "yes"
     ],
 )
 def test_a_flag_selects_its_branch(flag, constants, expected, notice, tmp_path):
-    graph = imported(tmp_path, flag, *BRANCHES, outputs=["y"], constants=constants)
+    notices = []
+    graph = imported(tmp_path, flag, *BRANCHES, notify=notices.append, outputs=["y"], constants=constants)
     assert "mode" not in graph.inputs
     assert_matches(result(graph), expected)
-    assert [notice in text for text in graph.notices] == [True] * bool(notice)
+    assert [notice in text for text in notices] == [True] * bool(notice)
 
 
 def test_a_boolean_that_is_also_data_is_not_assumed(tmp_path):

@@ -123,10 +123,11 @@ def boxes_and_scores(x):
 
 @pytest.mark.parametrize("output_type", ["float", "uint8"])
 def test_scores_survive_beside_boxes(output_type):
-    graph, _ = quantized(boxes_and_scores, output_type=output_type)
+    notices = []
+    graph, _ = quantized(boxes_and_scores, notify=notices.append, output_type=output_type)
     expected, actual = (reference.run(one, UNSEEN)["y"] for one in (graph_of(boxes_and_scores), graph))
     assert np.abs(actual - expected)[..., 4].max() < 0.01
-    assert any("stays float" in notice for notice in graph.notices) == (output_type == "uint8")
+    assert any("stays float" in notice for notice in notices) == (output_type == "uint8")
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [("uint8", 0), ("int8", -128)])

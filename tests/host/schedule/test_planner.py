@@ -11,8 +11,8 @@ from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.ir import build, ops, reference
 from armplan_compiler.ir.graph import FLOAT32, INT8, Graph, Op, apply, constant, named, placeholder
 from armplan_compiler.passes import simplify
-from armplan_compiler.schedule.planner import make_plan
 from support.image_graphs import SAME_3X3, int_add, int_conv, lookup, random_inputs
+from support.planning import make_plan
 from support.plans import run_plan
 from support.random_batches import Batch
 from support.random_graphs import seeds_of

@@ -92,5 +92,5 @@ def test_each_of_several_boards_has_its_warnings_labelled():
 
 
 def test_any_module_may_be_imported_first_and_reports_are_exported():
-    program = "import armplan.device; from armplan import *; assert 'Conditions' in dir(armplan); Job, Deployment"
+    program = "import armplan.api.device; from armplan import *; assert 'Conditions' in dir(armplan); Job, Deployment"
     subprocess.run([sys.executable, "-c", program], check=True)

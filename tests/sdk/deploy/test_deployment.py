@@ -11,11 +11,10 @@ import numpy as np
 import pytest
 
 import armplan
-from armplan.deploy.check import Check
-from armplan.listener import SILENT
 from armplan_boards import load_board
-from armplan_compiler.bundle.write import write_bundle
+from armplan_compiler.bundle.check import Check
 from support.bundles import assert_right, sample, small_network
+from support.planning import make_bundle
 from support.relay import Relay
 from support.sdk_command import DIGITS, refusal, report, sdk
 from support.ssh_board import USER, ssh_board
@@ -43,8 +42,8 @@ def board(boards, request):
 @pytest.fixture
 def bundles(board, home):
     for name, graph in GRAPHS.items():
-        check = Check.of(graph, sample(), SILENT).as_files()
-        write_bundle(graph, load_board(board.name), home / name / "net", extras=check)
+        check = Check.of(graph, sample(), half_precision=False)
+        make_bundle(graph, load_board(board.name), home / name / "net", check)
     return {name: home / name / "net" for name in GRAPHS}
 
 

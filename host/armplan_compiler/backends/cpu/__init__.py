@@ -1,1 +1,35 @@
 """The CPU back end: NEON kernels on ARM cores, and portable C elsewhere."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from armplan_boards.cores import Core
+
+from ...errors import UsageError
+from ...ir.graph import Graph
+from ...schedule.backend import KernelSelection
+from ..batches import split_batches
+from ..half_precision import in_half_precision
+from .kernels import choose_kernel
+from .kernels.half import has_half_kernel
+
+
+@dataclass(frozen=True)
+class CpuBackend:
+    core: Core
+    half_precision: bool = False
+
+    name = "cpu"
+    accelerator = None
+
+    def select_kernels(self, graph: Graph) -> KernelSelection:
+        graph = split_batches(self._in_half_precision(graph) if self.half_precision else graph)
+        return KernelSelection(graph, graph.nodes, partial(choose_kernel, core=self.core))
+
+    def _in_half_precision(self, graph: Graph) -> Graph:
+        if not (self.core.fp16 and self.core.architecture == "aarch64"):
+            raise UsageError(
+                f"--precision fp16 needs a 64-bit core with half-precision arithmetic, as on rpi5 and rk3588; "
+                f"this board's {self.core.name} core has none. Leave the option out."
+            )
+        return in_half_precision(graph, has_half_kernel)

@@ -1,1 +1,43 @@
-"""The OpenCL back end. It adds kernels and a placement to the CPU's planner, and shares all else."""
+"""The OpenCL back end: runs a graph on the GPU, and on the CPU where the GPU has no kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from armplan_boards.cores import Core
+
+from ...ir.graph import Graph, Node
+from ...schedule.backend import Accelerator, KernelSelection
+from ...schedule.copy import Copy
+from ...schedule.kernel import Kernel
+from ..batches import split_batches
+from ..half_precision import in_half_precision
+from ..source_paths import OPENCL_HEADER
+from .crossings import CROSSINGS, with_crossings
+from .fusion import fuse
+from .kernels import follows_in_half, gpu_kernel
+from .placement import place
+from .turns import in_turns
+
+
+@dataclass(frozen=True)
+class OpenclBackend:
+    core: Core
+    cpu_kernel_for: Callable[[Node, Core], Kernel]
+    """Chooses the kernels of the nodes that stay on the CPU."""
+
+    half_precision: bool = False
+
+    name = "opencl"
+    accelerator = Accelerator("ap_opencl", OPENCL_HEADER)
+
+    def select_kernels(self, graph: Graph) -> KernelSelection:
+        graph = split_batches(in_half_precision(graph, follows_in_half) if self.half_precision else graph)
+        graph, on_gpu = fuse(*with_crossings(graph, place(graph)))
+
+        def kernel_for(node: Node) -> Kernel:
+            if type(node.op) in CROSSINGS:
+                return CROSSINGS[type(node.op)]
+            original = node.inputs[0] if isinstance(node.op, Copy) else node
+            return gpu_kernel(node) if original in on_gpu else self.cpu_kernel_for(node, self.core)
+
+        return KernelSelection(graph, in_turns(graph, on_gpu), kernel_for)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...ir.graph import Array, Node
 from ...schedule.kernel import Call, Field, Text
-from ..source_paths import OPENCL, OPENCL_HEADER, PACKAGE
+from ..source_paths import OPENCL, PACKAGE
 
 ENOUGH_WORK_ITEMS = 256
 """One Mali core's worth of threads. A blocking that leaves fewer is not the default."""
@@ -81,7 +81,7 @@ class Launch:
 def device_call(node: Node, kernel: str, fields: Mapping[str, Field]) -> Call:
     """A step that the plan's accelerator runs, in place of a C kernel."""
     members = {"name": Text("name", node.name), **fields}
-    return Call("NULL", OPENCL_HEADER, "ap_opencl_layer", members, work=1, variant=kernel)
+    return Call("NULL", None, "ap_opencl_layer", members, work=1, variant=kernel)
 
 
 @cache

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...ir.graph import DType, Shape
-from ..cpu.kernels.walk import axes_of, dense_strides, merged
+from ..strides import axes_of, dense_strides, merged
 from .values import number, stored_type, vector_type
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ... import limits
 from ...errors import ModelError, UsageError
 from ...ir.graph import FLOAT32, Array, Graph, Node, Shape, constant, in_order, named, placeholder
+from ...progress import Notify
 from .diagnosis import Diagnosis
 from .source import Declared, ImportOptions, Source
 from .values import DEAD, Blocked, Obstacle
@@ -18,7 +19,7 @@ from .walker import PastLimit, Scope
 LISTED_NAMES = 20
 
 
-def build_graph(source: Source, options: ImportOptions, label: str) -> Graph:
+def build_graph(source: Source, options: ImportOptions, label: str, notify: Notify) -> Graph:
     _check_names(source, options)
     notices = list(source.notices)
     inputs, pinned = _given_tensors(source, options)
@@ -40,7 +41,9 @@ def build_graph(source: Source, options: ImportOptions, label: str) -> Graph:
         if isinstance(node, Node) and (is_whole or node in used or name in options.inputs)
     }
     quantization = {name: found for name in kept | outputs if (found := _declared(source, name).quantization)}
-    return Graph(kept, outputs, quantization, (*notices, *scope.notices))
+    for notice in *notices, *scope.notices:
+        notify(notice)
+    return Graph(kept, outputs, quantization)
 
 
 def _declared(source: Source, name: str) -> Declared:

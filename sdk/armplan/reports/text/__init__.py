@@ -1,26 +1,14 @@
-"""Reports as text for people and as JSON for programs."""
+"""Reports and errors as text, for people."""
 
-import json
 from collections.abc import Iterable
-from dataclasses import asdict, is_dataclass
-from typing import Any
-
-import numpy as np
 
 from armplan_compiler.errors import ArmplanError
-from armplan_compiler.importers import Diagnosis
 
 from ...text import printable
 from . import boards, models, timings  # noqa: F401  # they add to as_text
 from .common import as_text
 
-__all__ = ["as_json", "as_text", "error_as_json", "error_as_text", "for_terminal"]
-
-LISTED_VALUES = 1024
-
-
-def as_json(report: object) -> str:
-    return json.dumps(report, default=_plain, indent=2)
+__all__ = ["as_text", "error_as_text", "for_terminal"]
 
 
 def for_terminal(lines: Iterable[str]) -> str:
@@ -29,19 +17,3 @@ def for_terminal(lines: Iterable[str]) -> str:
 
 def error_as_text(error: ArmplanError) -> str:
     return for_terminal(f"Error: {error}".split("\n"))
-
-
-def error_as_json(error: ArmplanError) -> str:
-    fields: dict[str, object] = {"error": str(error), "exit_status": error.exit_status}
-    if isinstance(error, Diagnosis):
-        fields |= {"inputs": error.inputs, "outputs": error.outputs, "obstacles": error.obstacles, "cut": error.cut}
-    return as_json(fields)
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
-    if isinstance(value, np.ndarray):
-        fits = value.size <= LISTED_VALUES and np.isfinite(value).all()
-        return {"dtype": value.dtype.name, "shape": value.shape, "values": value.tolist() if fits else None}
-    return str(value)

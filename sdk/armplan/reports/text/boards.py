@@ -5,9 +5,8 @@ from typing import Any
 
 from armplan_boards import Board
 
-from ...api.device import Findings
 from ...board.folder import Storage, shown
-from ...board.identify import core_name
+from ...board.identify import Findings, core_name
 from ...board.probe import Python, System
 from ...deploy.fleet import Fleet
 from ...deploy.versions import Removal, Status, Version

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from armplan_compiler.bundle.check import Agreement
+
 from ...board.folder import shown
 from ...board.health import describe_change
-from ...deploy.check import Agreement
 from ...text import counted, format_shape, format_size
 from ..compare import Comparison
 from ..types import BackendBenchmarks, Benchmark, Conditions, Deployment, Latency, Measurement, Profile, Tuning

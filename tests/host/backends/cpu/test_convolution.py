@@ -6,8 +6,8 @@ import pytest
 from armplan_boards import CORES
 from armplan_compiler.ir import reference
 from armplan_compiler.ir.graph import Graph, apply, placeholder
-from armplan_compiler.schedule.planner import make_plan
 from support.convolutions import float_conv, int_conv, window
+from support.planning import make_plan
 from support.plans import CORE_NAMES, run_plan
 
 # name: input height, width and channels; output channels; window; groups

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.backends.half_precision import to_half_precision
+from armplan_compiler.backends.cpu import CpuBackend
 from armplan_compiler.errors import UsageError
 from armplan_compiler.ir import build, ops, reference
 from armplan_compiler.ir.graph import FLOAT16, Graph, apply, placeholder
@@ -22,13 +22,17 @@ def network():
     x = build.binary("prelu", build.mul(build.clip(build.add(x, stem), -1, 3), 0.5), rng.normal(size=21))
     x = float_conv(rng, build.concat([x, stem], 3), 35, window(3))
     scores = float_conv(rng, apply(ops.MaxPool(window(2, 2)), x), 5, window())
-    graph = Graph({"image": image}, {"features": x, "scores": build.softmax(scores)}, half_precision=True)
+    graph = Graph({"image": image}, {"features": x, "scores": build.softmax(scores)})
     return graph, {"image": rng.normal(size=image.shape).astype(np.float32)}
+
+
+def to_half_precision(graph, core):
+    return CpuBackend(core, half_precision=True).select_kernels(graph).graph
 
 
 def test_stays_close_to_float32_and_keeps_its_interface():
     graph, inputs = network()
-    actual = run_plan(graph, A76.name, inputs, threads=2)
+    actual = run_plan(graph, A76.name, inputs, threads=2, half_precision=True)
     for name, expected in reference.run(graph, inputs).items():
         assert actual[name].dtype == np.float32
         assert 0 < np.abs(actual[name] - expected).max() < 1e-2 * np.abs(expected).max()

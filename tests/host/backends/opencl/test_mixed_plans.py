@@ -11,11 +11,11 @@ from armplan_compiler.backends.opencl.fusion import LONGEST_CHAIN
 from armplan_compiler.backends.opencl.kernels import has_kernel
 from armplan_compiler.backends.opencl.launch import ROOM
 from armplan_compiler.backends.opencl.placement import place
-from armplan_compiler.backends.opencl.planner import make_opencl_plan, mixed_graph
 from armplan_compiler.backends.source_paths import PACKAGE
 from armplan_compiler.ir import build, ops, reference
 from armplan_compiler.ir.graph import INT8, Graph, apply, placeholder
 from support.convolutions import float_conv, int_conv, window
+from support.planning import make_opencl_plan, opencl_backend
 from support.random_batches import Batch
 from support.random_graphs import random_graph
 
@@ -120,4 +120,4 @@ def test_no_other_placement_crosses_less():
 @pytest.mark.parametrize("first", [0, 30])
 def test_crossings_and_fusion_keep_the_values(first):
     batch = Batch(range(first, first + 30))
-    batch.assert_right(reference.run(mixed_graph(batch.graph)[0], batch.inputs))
+    batch.assert_right(reference.run(opencl_backend(CORES["portable"]).select_kernels(batch.graph).graph, batch.inputs))

@@ -10,8 +10,9 @@ from ....ir import ops
 from ....ir.graph import INT32, Node
 from ....schedule.copy import Copy
 from ....schedule.kernel import Call, Field, ImageAccess, Site, image_shape
+from ...strides import Axis, axes_of, dense_strides, merged
 from .rows import row, split_at_axis
-from .walk import Axis, Walk, axes_of, dense_strides, merged
+from .walk import Walk
 
 BYTES = (1, 1)
 VECTOR_BYTES = 16

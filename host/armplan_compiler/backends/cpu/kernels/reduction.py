@@ -8,8 +8,8 @@ import numpy as np
 from ....ir import ops
 from ....ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8
 from ....schedule.kernel import Call, Field, Site
+from ...strides import Axis, axes_of, dense_strides, merged
 from .rows import row, split_at_axis, suffix, to_float32
-from .walk import Axis, axes_of, dense_strides, merged
 
 ARITHMETIC = (FLOAT32, INT32, INT64)
 ORDERED = (*ARITHMETIC, INT8, UINT8, BOOL)

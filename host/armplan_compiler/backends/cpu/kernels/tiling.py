@@ -13,7 +13,6 @@ from ....schedule.kernel import Field, Routine, Strides
 from ..neon.conv_tile import Runs, Tile, cycles, generate, round_up
 from ..neon.epilogues import Epilogue
 from ..neon.microkernels import FloatByLane, Int8Dot, Int8PairwiseK2, Int8PairwiseK16, Microkernel, WideningByLane
-from ..neon.pipelines import PIPELINES
 from .filters import join_bytes, padded_to
 
 # fmt: off
@@ -61,7 +60,7 @@ class Tiling:
     @property
     def fetch_cycles(self) -> float:
         """The cycles that it takes to read the weights from memory once."""
-        return self.weight_bytes * PIPELINES[self.tile.core.tuning].miss_cycles_per_byte
+        return self.weight_bytes * self.tile.core.rates.cycles_per_missed_byte
 
     def cycles(self, pixels: int) -> float:
         tiles, singles = divmod(pixels, self.tile.pixels)

@@ -13,7 +13,6 @@ from ....schedule.kernel import Call, Field, Site, Strides
 from ..neon.conv_tile import Runs, round_up
 from ..neon.epilogues import Clamp
 from ..neon.microkernels import Microkernel
-from ..neon.pipelines import PIPELINES
 from . import tiling
 from .filters import filter_of, folded_bias
 from .rows import int_output, to_float32
@@ -108,7 +107,7 @@ def _options(site: Site, variant: Variant) -> Iterator[Winograd]:
             if scratch + channels * patch_bytes > usable_cache:
                 missed += outputs // channels * patches * patch_bytes
             gemm_cycles = variant.positions * sum(times * option.cycles(count) for count, times in counts.items())
-            cycles = transforms + gemm_cycles + MISS_WEIGHT * missed * PIPELINES[core.tuning].miss_cycles_per_byte
+            cycles = transforms + gemm_cycles + MISS_WEIGHT * missed * core.rates.cycles_per_missed_byte
             # Scratch that fits still pushes neighbouring tensors out of the cache.
             yield Winograd(variant, option, block, cycles * (1 + 0.05 * scratch / core.l2_bytes))
 

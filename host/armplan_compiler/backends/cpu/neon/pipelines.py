@@ -27,7 +27,6 @@ class Pipeline:
     in_order: bool
     width: int
     timings: Mapping[Kind, Timing]
-    miss_cycles_per_byte: float
     split_loads: bool = False
     """Whether to load half of a vector through a scalar register, since a 128-bit load blocks NEON for two cycles."""
 
@@ -107,9 +106,9 @@ _A76 = _A72 | {
 }
 
 PIPELINES: Mapping[Tuning, Pipeline] = {
-    "a9": Pipeline(True, 2, _A9, 54 / 32),
-    "a53": Pipeline(True, 2, _A53, 35 / 64, split_loads=True),
-    "a55": Pipeline(True, 2, _A53, 35 / 64, split_loads=True),
-    "a72": Pipeline(False, 3, _A72, 32 / 64),
-    "a76": Pipeline(False, 4, _A76, 8 / 64),
+    "a9": Pipeline(True, 2, _A9),
+    "a53": Pipeline(True, 2, _A53, split_loads=True),
+    "a55": Pipeline(True, 2, _A53, split_loads=True),
+    "a72": Pipeline(False, 3, _A72),
+    "a76": Pipeline(False, 4, _A76),
 }

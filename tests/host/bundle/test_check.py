@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from armplan import CheckError, Listener
-from armplan.deploy.check import Check, Rule
+from armplan import CheckError
+from armplan_compiler.bundle.check import Check, Rule
 from armplan_compiler.ir import build
 from armplan_compiler.ir.graph import FLOAT16, INT8, Graph, Quantization, apply, placeholder
 from armplan_compiler.ir.ops import ArgMax, Cast, Dequantize, Quantize, Unary
@@ -10,7 +10,7 @@ from armplan_compiler.ir.ops import ArgMax, Cast, Dequantize, Quantize, Unary
 STEPS = Quantization(0.1, 0)
 
 
-def test_each_output_gets_the_strictest_rule_that_holds(home):
+def test_each_output_gets_the_strictest_rule_that_holds(tmp_path):
     x = placeholder("a/x", (1, 4), INT8)
     real = apply(Dequantize(STEPS), x)
     curved = apply(Unary("tanh"), real)
@@ -21,10 +21,10 @@ def test_each_output_gets_the_strictest_rule_that_holds(home):
         Rule.QUANTIZED: apply(Dequantize(STEPS), apply(Quantize(STEPS), curved)),
         Rule.LABELS: apply(ArgMax(1), curved),
     }
-    check = Check.of(Graph({"a/x": x}, outputs), {"a/x": np.int8([[1, 2, 9, 4]])}, Listener())
+    check = Check.of(Graph({"a/x": x}, outputs), {"a/x": np.int8([[1, 2, 9, 4]])}, half_precision=False)
     for name, data in check.as_files().items():
-        (home / name).write_bytes(data)
-    stored = Check.load(home)
+        (tmp_path / name).write_bytes(data)
+    stored = Check.from_arrays(np.load(tmp_path / "check.npz"))
     assert stored.rules == {rule: rule for rule in Rule}
     assert stored.inputs["a/x"].tolist() == [[1, 2, 9, 4]] and stored.expected["labels"].item() == 2
 
@@ -67,8 +67,8 @@ def test_wrong_results_fail(rule, actual, expected):
 )
 def test_only_half_precision_takes_the_users_limit(tmp_path, half_precision, max_error, limit):
     x = placeholder("x", (2,))
-    graph = Graph({"x": x}, {"y": build.add(x, 1)}, half_precision=half_precision)
-    for name, content in Check.of(graph, {"x": np.float32([0, 1])}, Listener(), max_error).as_files().items():
+    graph = Graph({"x": x}, {"y": build.add(x, 1)})
+    for name, content in Check.of(graph, {"x": np.float32([0, 1])}, half_precision, max_error).as_files().items():
         (tmp_path / name).write_bytes(content)
-    (agreement,) = Check.load(tmp_path).judge({"y": np.float32([1, 2])}, "the board")
+    (agreement,) = Check.from_arrays(np.load(tmp_path / "check.npz")).judge({"y": np.float32([1, 2])}, "the board")
     assert agreement.limit == limit

@@ -6,22 +6,19 @@ inputs, the reference's outputs for it, and how close each output must come.
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from armplan_compiler.bundle.manifest import Bundle
-from armplan_compiler.errors import CheckError, UsageError
-from armplan_compiler.ir import reference
-from armplan_compiler.ir.graph import FLOAT16, Array, Constant, DType, Graph, Input, Node
-from armplan_compiler.ir.ops import Dequantize, Quantize
-
-from ..data.inputs import as_npz, describe, read_arrays
-from ..listener import Listener
+from ..errors import CheckError
+from ..ir import reference
+from ..ir.graph import FLOAT16, Array, Constant, DType, Graph, Input, Node
+from ..ir.ops import Dequantize, Quantize
 
 FILE_NAME = "check.npz"
 HALF_LIMIT = "limit/float16"
@@ -72,40 +69,29 @@ class Check:
     half_limit: float = LIMITS[Rule.FLOAT16]
 
     @staticmethod
-    def of(graph: Graph, inputs: Mapping[str, Array], listener: Listener, max_error: float | None = None) -> Check:
+    def of(graph: Graph, inputs: Mapping[str, Array], half_precision: bool, max_error: float | None = None) -> Check:
         """`max_error` is how far from float32 the user lets --precision fp16 go."""
-        listener.step("Running the reference on the host")
-        half_limit = max_error if graph.half_precision and max_error is not None else LIMITS[Rule.FLOAT16]
+        half_limit = max_error if half_precision and max_error is not None else LIMITS[Rule.FLOAT16]
         with threadpool_limits(1):  # BLAS rounds differently for each count, which would change the bundle's bytes
-            return Check(inputs, reference.run(graph, inputs), _rules(graph), half_limit)
+            return Check(inputs, reference.run(graph, inputs), _rules(graph, half_precision), half_limit)
 
     def as_files(self) -> dict[str, bytes]:
-        inputs = {f"input/{name}": array for name, array in self.inputs.items()}
-        expected = {f"{self.rules[name]}/{name}": array for name, array in self.expected.items()}
-        return {FILE_NAME: as_npz(inputs | expected | {HALF_LIMIT: np.array(self.half_limit)})}
+        arrays: dict[str, Any] = {f"input/{name}": array for name, array in self.inputs.items()}
+        arrays |= {f"{self.rules[name]}/{name}": array for name, array in self.expected.items()}
+        arrays[HALF_LIMIT] = np.array(self.half_limit)
+        np.savez(content := io.BytesIO(), **arrays)
+        return {FILE_NAME: content.getvalue()}
 
     @staticmethod
-    def load(folder: Path) -> Check:
-        try:
-            arrays = read_arrays(folder / FILE_NAME)
-            half_limit = float(arrays.pop(HALF_LIMIT))
-            entries = [(key.split("/", 1), array) for key, array in arrays.items()]
-            return Check(
-                inputs={name: array for (role, name), array in entries if role == "input"},
-                expected={name: array for (role, name), array in entries if role != "input"},
-                rules={name: Rule(role) for (role, name), _ in entries if role != "input"},
-                half_limit=half_limit,
-            )
-        except (UsageError, ValueError, KeyError):
-            raise UsageError(f"{folder / FILE_NAME} is missing or damaged. Compile the bundle again.") from None
-
-    @staticmethod
-    def of_bundle(bundle: Bundle) -> Check:
-        check = Check.load(bundle.folder)
-        for arrays, tensors in (check.inputs, bundle.inputs), (check.expected, bundle.outputs):
-            if {name: describe(x) for name, x in arrays.items()} != {x.name: describe(x) for x in tensors}:
-                raise UsageError(f"{bundle.folder / FILE_NAME} is for another model. Compile the bundle again.")
-        return check
+    def from_arrays(arrays: Mapping[str, Array]) -> Check:
+        """Reads back the arrays of its file. Raises KeyError or ValueError if they are not those of a check."""
+        entries = [(key.split("/", 1), array) for key, array in arrays.items() if key != HALF_LIMIT]
+        return Check(
+            inputs={name: array for (role, name), array in entries if role == "input"},
+            expected={name: array for (role, name), array in entries if role != "input"},
+            rules={name: Rule(role) for (role, name), _ in entries if role != "input"},
+            half_limit=float(arrays[HALF_LIMIT]),
+        )
 
     def judge(self, outputs: Mapping[str, Array], board: str, withheld: str = "deployed") -> tuple[Agreement, ...]:
         """Raises CheckError unless every output holds."""
@@ -123,12 +109,12 @@ class Check:
         return agreements
 
 
-def _rules(graph: Graph) -> dict[str, Rule]:
+def _rules(graph: Graph, half_precision: bool) -> dict[str, Rule]:
     inexact_dtypes: dict[Node, set[DType]] = {}  # of the node and all before it, from the first float arithmetic on
     for node in graph.nodes:
         before = {dtype for source in node.inputs for dtype in inexact_dtypes[source]}
         inexact_dtypes[node] = before | {node.dtype} if before or _computes_in_float(node) else before
-    return {name: _rule(node.dtype, inexact_dtypes[node], graph.half_precision) for name, node in graph.outputs.items()}
+    return {name: _rule(node.dtype, inexact_dtypes[node], half_precision) for name, node in graph.outputs.items()}
 
 
 def _rule(output: DType, inexact: set[DType], half_precision: bool) -> Rule:

@@ -1,0 +1,44 @@
+"""From a schedule to a plan."""
+
+from pathlib import PurePath
+
+from ..limits import require_addressable
+from ..schedule.arena import OVERREAD
+from ..schedule.calls import StageCalls
+from ..schedule.planner import Schedule
+from .plan import Layer, Plan
+from .plan_c import PlanWriter
+
+
+def generate_plan(schedule: Schedule) -> Plan:
+    arenas = [arena for arena in (schedule.arena, schedule.gpu_arena) if arena]
+    writer = PlanWriter(schedule)
+    layers: list[Layer] = []
+    scratch_bytes = OVERREAD
+    for index, lowered in enumerate(schedule.calls()):
+        writer.add_stage(lowered)
+        layers += _layers(lowered, index, sum(arena.live_bytes[index] for arena in arenas), schedule.backend.name)
+        scratch_bytes = max(scratch_bytes, lowered.scratch_bytes + OVERREAD)
+    arena_bytes = require_addressable(sum(arena.size for arena in arenas) + scratch_bytes, "activations")
+    sources, weights = writer.finish(scratch_bytes)
+    if schedule.backend.core.architecture == "armv7":
+        require_addressable(arena_bytes + len(weights), "activations and weights together, on a 32-bit board,")
+    kernels = tuple(sorted(PurePath(header).with_suffix(".c").name for header in writer.headers))
+    return Plan(sources, kernels, weights, tuple(layers), arena_bytes, scratch_bytes, schedule.backend.name)
+
+
+def _layers(lowered: StageCalls, stage_index: int, shared_bytes: int, backend: str) -> list[Layer]:
+    return [
+        Layer(
+            name=step.node.name,
+            kind=step.node.op.kind,
+            kernel=call.variant or call.function.removeprefix("ap_"),
+            shape=step.node.shape,
+            dtype=step.node.dtype.name,
+            macs=step.node.op.macs(step.node),
+            stage=stage_index,
+            live_bytes=shared_bytes + lowered.scratch_bytes,
+            backend=backend if step.kernel.reads_gpu and step.kernel.writes_gpu else "cpu",
+        )
+        for step, call in zip(lowered.stage.steps, lowered.calls, strict=True)
+    ]

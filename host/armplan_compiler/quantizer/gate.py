@@ -1,0 +1,21 @@
+"""Lets no large loss of accuracy pass unnoticed."""
+
+from ..errors import CheckError
+from ..progress import Reporter
+from .accuracy import Report
+from .recipe import Recipe
+
+LARGE_ERROR = 0.2
+
+
+def require_accuracy(report: Report, recipe: Recipe, reporter: Reporter) -> None:
+    worst = max(report.outputs, key=lambda output: output.error)
+    if worst.error <= (recipe.max_error or LARGE_ERROR):
+        return
+    loss = f"in int8 the output {worst.name!r} has an error of {worst.error:.3g} against float"
+    layers = ", ".join(repr(layer.name) for layer in report.layers[:3])
+    remedy = "--keep-float NAME" if recipe.auto_float else "--keep-float NAME, or --auto-float with --max-error"
+    advice = f"The worst layers are {layers}. Check the data's mean and scale, then try {remedy}."
+    if recipe.max_error is not None:
+        raise CheckError(f"{loss}, past --max-error {recipe.max_error:g}. Nothing was written or deployed.\n{advice}")
+    reporter.warn(f"{loss}, which may ruin its answers. {advice}")

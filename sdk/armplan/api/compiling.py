@@ -1,0 +1,69 @@
+"""The commands that need no board at hand."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from armplan_boards import Board, known_boards
+from armplan_compiler.backends.opencl.support import require_opencl
+from armplan_compiler.codegen.generate import generate_plan
+from armplan_compiler.ir.graph import Constant, Input
+from armplan_compiler.ir.serialize import write_model
+from armplan_compiler.ir.signature import tensors_of
+from armplan_compiler.pipeline import backend_for, compile_model
+from armplan_compiler.schedule.planner import make_schedule
+
+from ..board.select import find_board
+from ..data.inputs import Data
+from ..deploy.check_inputs import RunInputs
+from ..listener import SILENT, Listener
+from ..output_files import check_destination
+from ..reports.types import Compilation, Inspection, Operators, Placement, QuantizedModel
+from .model import Model, prepare
+
+
+def boards() -> list[Board]:
+    return known_boards()
+
+
+def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
+    """Raises a ModelError that lists all that blocks the model, if anything does."""
+    source = prepare(model, listener)
+    graph = source.optimized.graph
+    # Planning fails on a node that can be imported but has no kernel.
+    backend = backend_for(find_board("local"), replace(source.options, half_precision=False))
+    plan = generate_plan(make_schedule(graph, backend))
+    macs_by_kind = defaultdict(list)
+    for node in graph.nodes:
+        if not isinstance(node.op, Input | Constant):
+            macs_by_kind[node.op.kind].append(node.op.macs(node))
+    operators = [Operators(kind, len(macs), sum(macs)) for kind, macs in macs_by_kind.items()]
+    operators.sort(key=lambda group: (-group.macs, -group.count))
+    inputs, outputs = tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)
+    return Inspection(
+        inputs, outputs, tuple(operators), graph.macs, tuple(source.notices), Placement.of(plan.backend, plan.layers)
+    )
+
+
+def compile(
+    model: Model, board: Board | str | None, folder: Path | str, data: Data = None, listener: Listener = SILENT
+) -> Compilation:
+    """Writes a bundle, with the host's results for `data` (or for noise) so that a deployment can be checked."""
+    board = find_board(board)
+    if model.options.backend == "opencl":
+        require_opencl(board)
+    source = prepare(model, listener)
+    graph = source.optimized.graph
+    inputs = RunInputs(data, tensors_of(graph, graph.inputs), graph.preprocessing, listener)
+    bundle, _ = compile_model(source, board, folder, lambda: inputs.arrays, listener)
+    sizes = len(bundle.layers), bundle.weights_bytes, bundle.arena_bytes
+    return Compilation(str(folder), board.name, *sizes, Placement.of(bundle.backend, bundle.layers))
+
+
+def quantize(model: Model, file: Path | str, listener: Listener = SILENT) -> QuantizedModel:
+    """Writes a model file that serves any board, from the calibration data and recipe in the model's options."""
+    path, calibration = Path(file), model.options.calibration
+    check_destination("-o", path, [*model.files, *([Path(calibration)] if isinstance(calibration, Path | str) else [])])
+    graph, report = model.quantized(listener)
+    write_model(graph, path)
+    return QuantizedModel(str(path), path.stat().st_size, report)
