@@ -1,4 +1,4 @@
-"""Rebuilds a graph through a rule: the one mechanism under every pass."""
+"""Rebuilds a graph by applying a rewrite rule to each node. Every pass is built on this."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -14,17 +14,17 @@ Pass: TypeAlias = Callable[[Graph], Graph]
 
 
 def rewrite(graph: Graph, rule: Rule) -> Graph:
-    """Offers each node, producers first and with its inputs already rewritten, to the rule.
+    """Calls the rule on each node in topological order, with the node's inputs already rewritten.
 
-    The rule returns an equal node, or None. Nodes that it makes take the offered node's name. `uses(node)` is
-    how many consumers and outputs read a node, so that the rule need not compute a shared value twice.
+    The rule returns an equivalent node, or None. New nodes take the name of the one they replace. `uses(node)` is
+    the number of consumers and outputs that read a node, so that the rule can avoid computing a shared value twice.
     """
     original_uses = Counter([*(source for node in graph.nodes for source in node.inputs), *graph.outputs.values()])
     uses = _UseCounts()
     rewritten: dict[Node, Node] = {}
     for original in graph.nodes:
         inputs = tuple(rewritten[source] for source in original.inputs)
-        with named(original.name), np.errstate(all="ignore"):  # weights may hold infinities
+        with named(original.name), np.errstate(all="ignore"):  # Weights may hold infinities.
             node = original if inputs == original.inputs else apply(original.op, *inputs)
             result = rule(node, uses.of) or node
         assert (result.shape, result.dtype) == (node.shape, node.dtype), f"{node} became {result}"
@@ -40,27 +40,27 @@ def as_pass(rule: Rule) -> Pass:
     return lambda graph: rewrite(graph, rule)
 
 
-def in_turn(graph: Graph, *passes: Pass) -> Graph:
+def run_passes(graph: Graph, *passes: Pass) -> Graph:
     for run in passes:
         graph = run(graph)
     return graph
 
 
-def until_stable(graph: Graph, *passes: Pass) -> Graph:
-    """Repeats passes that open the way for each other. None of them may undo another's work."""
-    while (result := in_turn(graph, *passes)).outputs != graph.outputs:
+def run_to_fixed_point(graph: Graph, *passes: Pass) -> Graph:
+    """Repeats the passes until the graph stops changing. None of them may undo another's work."""
+    while (result := run_passes(graph, *passes)).outputs != graph.outputs:
         graph = result
     return graph
 
 
 def rebuilt(node: Node, op: Op, *inputs: Node) -> Node:
-    """A successor to the node, under its name: a convolution stays findable whatever is folded into it."""
+    """Applies the operator under the node's name, so that a layer keeps its name whatever is folded into it."""
     with named(node.name):
         return apply(op, *inputs)
 
 
 class _UseCounts:
-    """Reference counts: a node holds its inputs for as long as anything holds it."""
+    """Reference counts. A node counts as a use of its inputs only while it is itself in use."""
 
     def __init__(self) -> None:
         self._counts: Counter[Node] = Counter()

@@ -1,35 +1,35 @@
 """Rewrites that keep a graph's values and make it cheaper to run. Each pass is a file; their order is here."""
 
 from ..ir.graph import Graph
-from ..ir.rewrite import in_turn, until_stable
+from ..ir.rewrite import run_passes, run_to_fixed_point
 from .cancel_transposes import cancel_transposes
+from .canonicalize import canonicalize
+from .convert_uint8_to_int8 import convert_uint8_to_int8
+from .eliminate_common_subexpressions import eliminate_common_subexpressions
 from .fold_clips import fold_clamp_tables, fold_clips
 from .fold_flatten import fold_flatten
 from .fold_pads import fold_pads
 from .fold_scales import fold_scales
+from .fuse_lookup_tables import fuse_lookup_tables
 from .hoist_quantize import hoist_quantize
 from .hoist_transposes import hoist_transposes
 from .lower_arithmetic import lower_arithmetic
 from .lower_convolutions import lower_convolutions
-from .make_signed import make_signed
-from .merge_duplicates import merge_duplicates
 from .merge_movements import merge_movements
 from .merge_scales import merge_scales
 from .recognise_activations import recognise_activations
 from .recognise_layer_norm import recognise_layer_norm
 from .reshape_transposes import reshape_transposes
-from .respell_operators import respell_operators
 from .sink_dequantize import sink_dequantize
 from .sink_reshapes import sink_reshapes
-from .tabulate import tabulate
 
 __all__ = ["lower_to_integers", "simplify", "simplify_float"]
 
-_TIDY = (
-    respell_operators,
+_CLEANUP = (
+    canonicalize,
     merge_movements,
     sink_reshapes,
-    merge_duplicates,
+    eliminate_common_subexpressions,
     recognise_activations,
     recognise_layer_norm,
 )
@@ -40,16 +40,29 @@ def simplify(graph: Graph) -> Graph:
 
 
 def simplify_float(graph: Graph) -> Graph:
-    """Settles the layout and fuses layers. Quantize and Dequantize stay as they are, and nothing folds across them."""
-    graph = until_stable(graph, *_TIDY)
-    graph = in_turn(graph, cancel_transposes, hoist_transposes, reshape_transposes)
-    return until_stable(graph, *_TIDY, fold_flatten, fold_pads, fold_scales, merge_scales, fold_clips)
+    """Chooses the layout and fuses operators. Quantize and Dequantize stay, and nothing folds across them."""
+    graph = run_to_fixed_point(graph, *_CLEANUP)
+    graph = run_passes(graph, cancel_transposes, hoist_transposes, reshape_transposes)
+    return run_to_fixed_point(graph, *_CLEANUP, fold_flatten, fold_pads, fold_scales, merge_scales, fold_clips)
 
 
 def lower_to_integers(graph: Graph) -> Graph:
-    """Swaps what lies between Dequantize and Quantize for integer operators. What has none stays in float."""
-    graph = in_turn(graph, merge_duplicates, make_signed, hoist_quantize, sink_dequantize, merge_duplicates)
-    graph = in_turn(graph, tabulate, lower_convolutions, lower_arithmetic, tabulate)
-    return until_stable(
-        graph, merge_movements, reshape_transposes, sink_reshapes, merge_duplicates, fold_clamp_tables, fold_pads
+    """Replaces each Dequantize, operator, Quantize (QDQ) group by an integer operator, where there is one."""
+    graph = run_passes(
+        graph,
+        eliminate_common_subexpressions,
+        convert_uint8_to_int8,
+        hoist_quantize,
+        sink_dequantize,
+        eliminate_common_subexpressions,
+    )
+    graph = run_passes(graph, fuse_lookup_tables, lower_convolutions, lower_arithmetic, fuse_lookup_tables)
+    return run_to_fixed_point(
+        graph,
+        merge_movements,
+        reshape_transposes,
+        sink_reshapes,
+        eliminate_common_subexpressions,
+        fold_clamp_tables,
+        fold_pads,
     )

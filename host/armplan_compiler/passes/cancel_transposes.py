@@ -2,17 +2,17 @@
 
     Conv -> Transpose -> Clip -> Pad -> Transpose -> Conv      =>      Conv -> Clip -> Pad -> Conv
 
-Some steps add a transpose in the hope that it cancels later, as it does in a channels-first network. The graph is
-swept with and without those, and the result that transposes fewer elements is kept.
+Speculative rewrites add a transpose that may cancel later, as it does in a channels-first network. The graph is
+rewritten with and without those, and the result that transposes fewer elements is kept.
 """
 
 from functools import partial
 
 from ..ir import build, ops
 from ..ir.graph import Graph, Node, apply
-from ..ir.rewrite import Uses, in_turn, rewrite
+from ..ir.rewrite import Uses, rewrite, run_passes
+from .eliminate_common_subexpressions import eliminate_common_subexpressions
 from .helpers.layout import inverse, is_costly, is_free, reshape_first, transpose_first, transposed, transposed_op
-from .merge_duplicates import merge_duplicates
 from .merge_movements import merge_movements
 
 CHANNELS_LAST = (0, 2, 3, 1)
@@ -21,15 +21,18 @@ CHANNELS_LAST = (0, 2, 3, 1)
 def cancel_transposes(graph: Graph) -> Graph:
     if not any(isinstance(node.op, ops.Transpose) for node in graph.nodes):
         return graph
-    sweeps = (rewrite(graph, partial(_sink, hopeful=hopeful)) for hopeful in (False, True))
-    return min((in_turn(swept, merge_duplicates, merge_movements) for swept in sweeps), key=_elements_transposed)
+    sweeps = (rewrite(graph, partial(_sink, speculative=speculative)) for speculative in (False, True))
+    return min(
+        (run_passes(swept, eliminate_common_subexpressions, merge_movements) for swept in sweeps),
+        key=_elements_transposed,
+    )
 
 
 def _elements_transposed(graph: Graph) -> int:
     return sum(node.size for node in graph.nodes if is_costly(node))
 
 
-def _sink(node: Node, uses: Uses, hopeful: bool) -> Node | None:
+def _sink(node: Node, uses: Uses, speculative: bool) -> Node | None:
     if not any(isinstance(source.op, ops.Transpose) for source in node.inputs):
         return None
     x = node.inputs[0]
@@ -37,17 +40,17 @@ def _sink(node: Node, uses: Uses, hopeful: bool) -> Node | None:
         case ops.Transpose(order):
             return transposed(x, order)
         case ops.Reshape():
-            return _past_reshape(node, hopeful)
+            return _past_reshape(node, speculative)
         case ops.Gather(axis):
             return _past_gather(node, axis)
-        case ops.Normalize(epsilon) if hopeful and is_costly(x):
-            return _past_operator(node, hopeful) or _past_normalize(x, epsilon)
-        case ops.Softmax(axis) if not hopeful and axis == node.rank - 1:
-            return None  # It is fastest along the last axis.
-    return _past_operator(node, hopeful)
+        case ops.Normalize(epsilon) if speculative and is_costly(x):
+            return _past_operator(node, speculative) or _past_normalize(x, epsilon)
+        case ops.Softmax(axis) if not speculative and axis == node.rank - 1:
+            return None  # Softmax is fastest along the last axis.
+    return _past_operator(node, speculative)
 
 
-def _past_operator(node: Node, hopeful: bool) -> Node | None:
+def _past_operator(node: Node, speculative: bool) -> Node | None:
     candidates = [x for x in node.inputs if isinstance(x.op, ops.Transpose) and x.rank == node.rank]
     leader = max(candidates, key=lambda x: (is_costly(x), x.size), default=None)
     if leader is None or not isinstance(leader.op, ops.Transpose):
@@ -57,12 +60,12 @@ def _past_operator(node: Node, hopeful: bool) -> Node | None:
         return None
     inputs = [leader.inputs[0] if x is leader else transposed(x, back) for x in node.inputs]
     added = any(is_costly(new) and new not in old.inputs for old, new in zip(node.inputs, inputs, strict=True))
-    if added and not (hopeful and is_costly(leader)):
+    if added and not (speculative and is_costly(leader)):
         return None
     return build.transpose(apply(op, *inputs), leader.op.order)
 
 
-def _past_reshape(node: Node, hopeful: bool) -> Node | None:
+def _past_reshape(node: Node, speculative: bool) -> Node | None:
     x = node.inputs[0]
     if not isinstance(x.op, ops.Transpose):
         return None
@@ -70,14 +73,14 @@ def _past_reshape(node: Node, hopeful: bool) -> Node | None:
         shape, order = swapped
         return transposed(build.reshape(x.inputs[0], shape), order)
     # A channel shuffle or depth-to-space keeps a transpose of its own, but that can give a channels-last image.
-    if hopeful and node.rank == 4 and not is_free(node.shape, CHANNELS_LAST):
+    if speculative and node.rank == 4 and not is_free(node.shape, CHANNELS_LAST):
         image = transpose_first(x, node.shape, CHANNELS_LAST)
         return image and build.transpose(image, inverse(CHANNELS_LAST))
     return None
 
 
 def _past_normalize(x: Node, epsilon: float) -> Node:
-    """Instance norm of a channels-last image runs along another axis than the last, so it is spelled out."""
+    """Instance norm of a channels-last image runs along another axis than the last, so it is decomposed."""
     assert isinstance(x.op, ops.Transpose)
     (source,), axes = x.inputs, x.op.order[-1:]
     centred = build.sub(source, build.reduce("mean", source, axes))
@@ -91,4 +94,4 @@ def _past_gather(node: Node, axis: int) -> Node | None:
         return None
     picked = apply(ops.Gather(x.op.order[axis]), x.inputs[0], build.reshape(indices, (-1,)))
     result = build.reshape(build.transpose(picked, x.op.order), node.shape)
-    return _past_reshape(result, hopeful=False) or result if isinstance(result.op, ops.Reshape) else result
+    return _past_reshape(result, speculative=False) or result if isinstance(result.op, ops.Reshape) else result

@@ -14,7 +14,7 @@ from ..ir.rewrite import Uses, as_pass
 from .helpers.patterns import before_reshape, bounds
 
 LOWEST_FLOAT = float(np.finfo(FLOAT32).min)
-"""What converters write for minus infinity."""
+"""Converters write this in place of minus infinity."""
 
 
 @as_pass
@@ -41,7 +41,7 @@ def fold_pads(node: Node, uses: Uses) -> Node | None:
 
 
 def _padded_image(image: Node) -> tuple[Node, ops.Pad] | None:
-    """Undoes a Pad of height and width, also behind a reshape that only adds or drops axes of size 1."""
+    """Finds a Pad of height and width, and its input. A reshape that only adds or drops axes of size 1 may follow."""
     padded = before_reshape(image)
     if not isinstance(padded.op, ops.Pad):
         return None

@@ -1,4 +1,4 @@
-"""Quantizes as early as gives the same bytes, so that Quantize meets the arithmetic that it belongs to.
+"""Moves each Quantize up past the operators that it commutes with, so that it ends a QDQ group.
 
 Concat(a, Pad(b)) -> Quantize      =>      Concat(Quantize(a), Pad(Quantize(b)))
 Clip -> Quantize                   =>      Quantize -> Lookup that clamps
@@ -21,7 +21,7 @@ def hoist_quantize(node: Node, uses: Uses) -> Node | None:
     pending, steps = list(node.inputs), []
     while pending:
         step = pending.pop()
-        if sources := _passable(step, uses):
+        if sources := _commuting_inputs(step, uses):
             steps.append((step, sources))
             pending += sources
     quantized: dict[Node, Node] = {}
@@ -36,8 +36,8 @@ def hoist_quantize(node: Node, uses: Uses) -> Node | None:
     return quantized.get(node.inputs[0])
 
 
-def _passable(step: Node, uses: Uses) -> tuple[Node, ...]:
+def _commuting_inputs(step: Node, uses: Uses) -> tuple[Node, ...]:
     sources = step.inputs if isinstance(step.op, ops.Clip) else picked_from(step)
-    # Above a step that drops elements there are more to convert, which pays only if the float values then go.
+    # The input of a step that drops elements has more to convert, which pays only if its float values are not needed.
     wasteful = any(x.size > step.size and (uses(x) > 1 or isinstance(x.op, ops.Dequantize)) for x in sources)
     return () if uses(step) > 1 or wasteful else sources

@@ -1,4 +1,4 @@
-"""Lifts a transpose that could not cancel above the steps that a convolution or pool may then absorb.
+"""Moves a transpose that did not cancel up past the operators that can then fold into a convolution or pool.
 
 input -> mul -> Pad -> Transpose -> Conv      =>      input -> Transpose -> mul -> Pad -> Conv
 """

@@ -14,18 +14,18 @@ from ..ir.ops.rounding import Rescale
 from ..ir.rewrite import Uses, as_pass
 from .helpers.patterns import as_affine
 from .helpers.pooling import as_pool
-from .lower_convolutions import BYTE_RANGE, LARGEST_FACTOR
+from .lower_convolutions import BYTE_RANGE, MAX_FACTOR
 
-LARGEST_ADD_ERROR = 0.25
-"""In output steps, for the worst inputs there are."""
+MAX_ADD_ERROR = 0.25
+"""The worst-case error that the fixed-point factors may add, in quantization steps of the output."""
 
-LARGEST_POOL = 2**20
+MAX_POOL = 2**20
 SOFTMAX_ONE = 2**24
 
 
 @dataclass(frozen=True)
-class _Stored:
-    """A float operand, as the int8 values behind it."""
+class _QuantizedOperand:
+    """The int8 tensor, scale and zero point that a float operand is dequantized from."""
 
     node: Node
     scale: float
@@ -37,14 +37,14 @@ def lower_arithmetic(node: Node, uses: Uses) -> Node | None:
     if not isinstance(node.op, ops.Quantize) or node.dtype != INT8:
         return None
     (layer,), target = node.inputs, node.op.quantization
-    stored = [found for x in layer.inputs if (found := _stored(x))]
+    stored = [found for x in layer.inputs if (found := _quantized_operand(x))]
     if uses(layer) > 1 or len(stored) < len(layer.inputs):
         return None
     with named(layer.name):
         match layer.op, stored:
             case ops.Binary("add" | "sub" as function), [a, b]:
                 return _add(a, b, 1 if function == "add" else -1, target)
-            case ops.Binary("mul"), [a, b] if (factor := a.scale * b.scale / target.scale) < LARGEST_FACTOR:
+            case ops.Binary("mul"), [a, b] if (factor := a.scale * b.scale / target.scale) < MAX_FACTOR:
                 return apply(ops.IntMul((a.zero, b.zero), Rescale.by(factor, target.zero_point)), a.node, b.node)
             case ops.AveragePool(window, count_pads), [x] if _can_pool(x, math.prod(window.size), target):
                 counts = math.prod(window.size) if count_pads else np.maximum(window.counts(x.node.shape), 1)
@@ -61,43 +61,43 @@ def lower_arithmetic(node: Node, uses: Uses) -> Node | None:
     return None
 
 
-def _stored(x: Node) -> _Stored | None:
+def _quantized_operand(x: Node) -> _QuantizedOperand | None:
     gain = 1.0
     if (step := as_affine(x)) and step.scale.size == 1 and step.scale.item() > 0 and not step.shift.any():
         x, gain = step.source, step.scale.item()
     match x.op:
         case ops.Dequantize(quantization) if x.inputs[0].dtype == INT8:
-            return _Stored(x.inputs[0], quantization.scale * gain, quantization.zero_point)
+            return _QuantizedOperand(x.inputs[0], quantization.scale * gain, quantization.zero_point)
         case Constant(data, steps) if steps is not None and steps.min() == steps.max() > 0:
             levels = np.rint(data / steps)
             lowest, highest = min(levels.min(), 0), max(levels.max(), 0)
             if highest - lowest <= BYTE_RANGE:
                 zero = -128 - int(lowest)
-                return _Stored(constant(levels + zero, INT8), float(steps.max()), zero)
+                return _QuantizedOperand(constant(levels + zero, INT8), float(steps.max()), zero)
     return None
 
 
-def _add(a: _Stored, b: _Stored, sign: int, target: Quantization) -> Node | None:
+def _add(a: _QuantizedOperand, b: _QuantizedOperand, sign: int, target: Quantization) -> Node | None:
     real = np.array([a.scale, sign * b.scale]) / target.scale
     shift = min(22, math.floor(math.log2(np.iinfo(np.int16).max / np.abs(real).max())))
     factors = np.rint(np.ldexp(real, shift))
-    if shift < 1 or np.abs(np.ldexp(factors, -shift) - real).sum() * BYTE_RANGE > LARGEST_ADD_ERROR:
+    if shift < 1 or np.abs(np.ldexp(factors, -shift) - real).sum() * BYTE_RANGE > MAX_ADD_ERROR:
         return None
     op = ops.IntAdd((a.zero, b.zero), (int(factors[0]), int(factors[1])), shift, target.zero_point)
     return apply(op, a.node, b.node)
 
 
-def _can_pool(x: _Stored, taps: int, target: Quantization) -> bool:
-    return taps <= LARGEST_POOL and x.scale / target.scale < LARGEST_FACTOR
+def _can_pool(x: _QuantizedOperand, taps: int, target: Quantization) -> bool:
+    return taps <= MAX_POOL and x.scale / target.scale < MAX_FACTOR
 
 
-def _pool(x: _Stored, window: ops.Window, divisors: Array, target: Quantization) -> ops.IntAveragePool:
+def _pool(x: _QuantizedOperand, window: ops.Window, divisors: Array, target: Quantization) -> ops.IntAveragePool:
     if divisors.min() == divisors.max():
         divisors = divisors.max()
     return ops.IntAveragePool(window, x.zero, Rescale.by(x.scale / target.scale / divisors, target.zero_point))
 
 
-def _softmax(x: _Stored, axis: int, target: Quantization) -> Node:
+def _softmax(x: _QuantizedOperand, axis: int, target: Quantization) -> Node:
     powers = np.rint(np.exp(-x.scale * np.arange(256)) * SOFTMAX_ONE).astype(np.uint32)
     result = apply(ops.IntSoftmax(powers, 1 / target.scale, target.zero_point), build.move_axis(x.node, axis, -1))
     return build.move_axis(result, -1, axis)

@@ -17,15 +17,15 @@ from ..ir.ops.rounding import INT32_LIMITS, Rescale
 from ..ir.rewrite import Uses, as_pass, rebuilt
 
 BYTE_RANGE = 255
-FINEST_FACTOR = 2.0**-21
-"""Keeps a bias that spans the whole output range within 30 bits."""
+MIN_FACTOR = 2.0**-21
+"""This keeps a bias that spans the whole output range within 30 bits."""
 
-LARGEST_FACTOR = 2.0**15
-LARGEST_ERROR = 1.0
-"""In output steps, for the worst input there is."""
+MAX_FACTOR = 2.0**15
+MAX_ERROR = 1.0
+"""The worst-case error that the integer form may add, in quantization steps of the output."""
 
-WEIGHTS_AT_ONCE = 2**18
-"""Bounds the float64 copies."""
+WEIGHTS_PER_CHUNK = 2**18
+"""Limits the memory that float64 copies of the weights take."""
 
 
 @as_pass
@@ -33,7 +33,7 @@ def lower_convolutions(node: Node, uses: Uses) -> Node | None:
     if not isinstance(node.op, ops.Quantize) or node.dtype != INT8:
         return None
     (layer,) = node.inputs
-    slopes = _leak_of(layer) if uses(layer) == 1 else None
+    slopes = _leaky_slopes(layer) if uses(layer) == 1 else None
     if slopes is not None:
         layer = layer.inputs[0]
     if not isinstance(layer.op, ops.Conv) or uses(layer) > 1:
@@ -45,7 +45,7 @@ def lower_convolutions(node: Node, uses: Uses) -> Node | None:
     return rebuilt(layer, lowered, *x.inputs) if lowered else None
 
 
-def _leak_of(node: Node) -> Array | None:
+def _leaky_slopes(node: Node) -> Array | None:
     """A leaky ReLU's slope for each channel, where all are from 0 to 1."""
     if node.op != ops.Binary("prelu") or node.inputs[0].shape != node.shape:
         return None
@@ -64,9 +64,9 @@ def _in_integers(
     target = quantize.quantization
     gain = source.scale / target.scale
     wanted = np.where(conv.weights.any((1, 2, 3)), conv.weight_scales.astype(np.float64) * gain, 0)
-    if not wanted.max() < LARGEST_FACTOR:
+    if not wanted.max() < MAX_FACTOR:
         return None
-    wanted = np.maximum(wanted, FINEST_FACTOR * 2 ** Rescale.by(wanted, 0).shift)
+    wanted = np.maximum(wanted, MIN_FACTOR * 2 ** Rescale.by(wanted, 0).shift)
     with np.errstate(over="ignore"):
         low, high = quantize.evaluate(np.array([conv.low, conv.high], FLOAT32)).tolist()
     rescale = Rescale.by(wanted, target.zero_point, min(low, high), high)
@@ -76,15 +76,15 @@ def _in_integers(
 
     filters = np.empty(conv.weights.shape, np.int16)
     reach, real_reach, error = np.empty((3, len(filters)))
-    count = max(WEIGHTS_AT_ONCE // filters[0].size, 1)
+    count = max(WEIGHTS_PER_CHUNK // filters[0].size, 1)
     for rows in (slice(start, start + count) for start in range(0, len(filters), count)):
         real_weights = conv.weights[rows].reshape(-1, filters[0].size).astype(np.float64) * gain
         weights = np.rint(real_weights / wanted[rows, None])
         if not np.abs(weights).max() <= BYTE_RANGE:
             return None
         filters[rows] = weights.reshape(-1, *filters.shape[1:])
-        reach[rows], real_reach[rows] = _reach(weights), _reach(real_weights)
-        error[rows] = _reach(weights * factors[rows, None] - real_weights)
+        reach[rows], real_reach[rows] = _max_accumulator(weights), _max_accumulator(real_weights)
+        error[rows] = _max_accumulator(weights * factors[rows, None] - real_weights)
 
     saturating = real_reach + BYTE_RANGE + 1
     lowest = -saturating if slopes is None else -np.inf
@@ -94,11 +94,11 @@ def _in_integers(
     error += np.abs(bias * factors - real_bias)
     if slopes is not None:
         error += np.ldexp(reach + np.abs(bias), rescale.shift - 32)
-    if not ((reach + np.abs(bias)).max() <= INT32_LIMITS.max and error.max() <= LARGEST_ERROR):
+    if not ((reach + np.abs(bias)).max() <= INT32_LIMITS.max and error.max() <= MAX_ERROR):
         return None
     return ops.IntConv(filters, bias.astype(INT32), conv.window, conv.groups, source.zero_point, rescale)
 
 
-def _reach(weights: Array) -> Array:
-    """The furthest that any input can move each channel's sum."""
+def _max_accumulator(weights: Array) -> Array:
+    """The largest magnitude that each channel's accumulator can reach, for any input."""
     return np.asarray(np.abs(weights).sum(1) * BYTE_RANGE)

@@ -1,4 +1,4 @@
-"""Joins neighbouring copies into one, or none.
+"""Merges consecutive data-movement operators into one, or removes them.
 
 Reshape -> Reshape,  Slice -> Slice,  Pad -> Pad,  Transpose -> [Reshape] -> Transpose      =>      one of each
 Concat(x[:4], x[4:], y)      =>      Concat(x, y)

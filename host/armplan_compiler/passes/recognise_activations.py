@@ -1,4 +1,4 @@
-"""Finds activations that an exporter spelled out.
+"""Fuses activations that an exporter decomposed into elementwise operators.
 
     x * sigmoid(x)  =>  silu          x * clip(x + 3, 0, 6) / 6  =>  hard_swish
     x / 2 * (1 + erf(x / √2))  =>  gelu          relu(x) + a * (x - |x|) / 2  =>  prelu
@@ -35,10 +35,10 @@ TERMS = {
     "Clip",
     "Where",
 }
-MOST_TERMS = 10
-MOST_SLOPES = 4096
+MAX_TERMS = 10
+MAX_SLOPES = 4096
 TOLERANCE = 2e-6
-"""Relative to the variable: a few roundings of float32."""
+"""A few float32 rounding errors, relative to the variable."""
 
 _MAGNITUDES = np.concatenate([np.linspace(0.1, 8, 64), np.geomspace(1e-30, 1e30, 61)])
 
@@ -49,7 +49,7 @@ def recognise_activations(node: Node, uses: Uses) -> Node | None:
         return None
     x, terms = formula
     shapes = [source.shape for term in terms for source in term.inputs if source.data is not None]
-    if x.dtype != FLOAT32 or x.shape != node.shape or math.prod(np.broadcast_shapes(*shapes)) > MOST_SLOPES:
+    if x.dtype != FLOAT32 or x.shape != node.shape or math.prod(np.broadcast_shapes(*shapes)) > MAX_SLOPES:
         return None
     with np.errstate(all="ignore"):
         probes = _probes(terms).reshape(-1, *[1] * x.rank)
@@ -64,11 +64,11 @@ def recognise_activations(node: Node, uses: Uses) -> Node | None:
 
 
 def _formula(result: Node, uses: Uses) -> tuple[Node, list[Node]] | None:
-    """The nearest node that the result reads by several paths and alone, and the terms between, in order."""
+    """The nearest node that is the result's only variable and reaches it by several paths, and the terms between."""
     terms: list[Node] = []
     reads: Counter[Node] = Counter()
     term = result if _is_term(result) else None
-    while term and len(terms) < MOST_TERMS:
+    while term and len(terms) < MAX_TERMS:
         terms.insert(0, term)
         del reads[term]
         reads.update(variables(term))

@@ -1,4 +1,4 @@
-"""Finds layer normalization that an exporter spelled out. With m = mean(x) and r = 1 / √(mean((x - m)²) + ε):
+"""Fuses layer normalization that an exporter decomposed. With m = mean(x) and r = 1 / √(mean((x - m)²) + ε):
 
 (x - m) * r                           =>      Normalize(x)
 x * (r * g) + (b - m * (r * g))       =>      Normalize(x) * g + b
@@ -7,7 +7,7 @@ x * (r * g) + (b - m * (r * g))       =>      Normalize(x) * g + b
 from ..ir import build, ops
 from ..ir.graph import Node, apply
 from ..ir.rewrite import Uses, as_pass
-from .helpers.patterns import either_way, operands, scalar
+from .helpers.patterns import commuted_operands, operands, scalar
 
 
 @as_pass
@@ -17,7 +17,7 @@ def recognise_layer_norm(node: Node, uses: Uses) -> Node | None:
 
 
 def _centred_form(node: Node) -> Node | None:
-    spreads = [(centred, operands(factor, "rsqrt")) for centred, factor in either_way(node, "mul")]
+    spreads = [(centred, operands(factor, "rsqrt")) for centred, factor in commuted_operands(node, "mul")]
     if quotient := operands(node, "div"):
         spreads.append((quotient[0], operands(quotient[1], "sqrt")))
     for centred, variance in spreads:
@@ -27,32 +27,34 @@ def _centred_form(node: Node) -> Node | None:
 
 
 def _batch_norm_form(node: Node) -> Node | None:
-    for scaled, offset in either_way(node, "add"):
+    for scaled, offset in commuted_operands(node, "add"):
         if not operands(offset, "sub"):
             continue
         shift, scaled_mean = offset.inputs
-        for x, factor in either_way(scaled, "mul"):
-            if not any(other is factor and _averaged(mean) is x for mean, other in either_way(scaled_mean, "mul")):
+        for x, factor in commuted_operands(scaled, "mul"):
+            if not any(
+                other is factor and _averaged(mean) is x for mean, other in commuted_operands(scaled_mean, "mul")
+            ):
                 continue
-            for root, *gain in [(factor,), *either_way(factor, "mul")]:
+            for root, *gain in [(factor,), *commuted_operands(factor, "mul")]:
                 if operands(root, "rsqrt") and (result := _normalized(x, root.inputs[0])):
                     return build.add(build.mul(result, gain[0]) if gain else result, shift)
     return None
 
 
 def _averaged(node: Node) -> Node | None:
-    """x, from mean(x) along the last axis."""
+    """Returns x if the node is mean(x) along the last axis."""
     return node.inputs[0] if node.op == ops.Reduce("mean", (node.rank - 1,)) else None
 
 
 def _uncentred(node: Node) -> Node | None:
-    """x, from x - mean(x)."""
+    """Returns x if the node is x - mean(x)."""
     pair = operands(node, "sub")
     return pair[0] if pair and _averaged(pair[1]) is pair[0] else None
 
 
 def _normalized(x: Node, padded_variance: Node) -> Node | None:
-    for variance, other in either_way(padded_variance, "add"):
+    for variance, other in commuted_operands(padded_variance, "add"):
         squares, epsilon = _averaged(variance), scalar(other)
         pair = operands(squares, "mul") if squares else ()
         if epsilon is not None and pair and _uncentred(pair[0]) is x and _uncentred(pair[1]) is x:

@@ -1,4 +1,4 @@
-"""A transpose that only moves axes of size 1 copies nothing.
+"""Replaces a transpose that only moves axes of size 1 by a reshape, which copies nothing.
 
 [1, 1, 1, C] -> Transpose -> [1, C, 1, 1]      =>      Reshape
 """

@@ -1,4 +1,4 @@
-"""Dequantizes as late as gives the same values, so that operators which only pick elements work on bytes.
+"""Moves each Dequantize down past operators that only select elements, so that those work on bytes.
 
 Dequantize -> MaxPool -> Reshape      =>      MaxPool -> Reshape -> Dequantize
 Dequantize -> ArgMax                  =>      ArgMax
@@ -27,7 +27,7 @@ def sink_dequantize(node: Node, uses: Uses) -> Node | None:
         case ops.Reduce("max", axes):
             largest = as_pool(stored, axes, ops.MaxPool)
             return largest and apply(dequantize, largest)
-        case ops.Pad(value=value) if not _is_level(value, quantize, dequantize):
+        case ops.Pad(value=value) if not _is_representable(value, quantize, dequantize):
             return None
         case ops.MaxPool(window) if not window.counts(stored.shape).all():
             return None  # A window of padding alone gives minus infinity, which no byte stands for.
@@ -38,7 +38,7 @@ def sink_dequantize(node: Node, uses: Uses) -> Node | None:
     return apply(dequantize, picked)
 
 
-def _is_level(value: float, quantize: ops.Quantize, dequantize: ops.Dequantize) -> bool:
+def _is_representable(value: float, quantize: ops.Quantize, dequantize: ops.Dequantize) -> bool:
     real = np.asarray(value, FLOAT32)
     with np.errstate(over="ignore"):
         return bool(dequantize.evaluate(quantize.evaluate(real)) == real)

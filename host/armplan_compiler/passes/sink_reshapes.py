@@ -1,4 +1,4 @@
-"""Moves reshapes below elementwise operators, which then meet the layer that they can fold into.
+"""Moves reshapes down past elementwise operators, so that those can fold into the layer before.
 
 Conv -> Reshape -> add -> Clip      =>      Conv -> add -> Clip -> Reshape
 """

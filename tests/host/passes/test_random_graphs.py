@@ -9,8 +9,8 @@ from support.random_graphs import random_graph
 
 EACH_PASS = [
     passes.cancel_transposes, passes.fold_clips, passes.fold_flatten, passes.fold_pads, passes.fold_scales,
-    passes.hoist_transposes, passes.merge_duplicates, passes.merge_movements, passes.merge_scales,
-    passes.recognise_activations, passes.recognise_layer_norm, passes.reshape_transposes, passes.respell_operators,
+    passes.hoist_transposes, passes.eliminate_common_subexpressions, passes.merge_movements, passes.merge_scales,
+    passes.recognise_activations, passes.recognise_layer_norm, passes.reshape_transposes, passes.canonicalize,
     passes.sink_reshapes,
 ]  # fmt: skip
 

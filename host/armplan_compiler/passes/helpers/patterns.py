@@ -1,4 +1,4 @@
-"""Questions that several passes ask about a node."""
+"""Pattern matching that several passes share."""
 
 from dataclasses import dataclass, replace
 
@@ -16,7 +16,7 @@ def operands(node: Node, function: str) -> tuple[Node, ...]:
     return node.inputs if matches else ()
 
 
-def either_way(node: Node, function: str) -> list[tuple[Node, ...]]:
+def commuted_operands(node: Node, function: str) -> list[tuple[Node, ...]]:
     """The operands of a commutative function, in both orders."""
     pair = operands(node, function)
     return [pair, pair[::-1]] if pair else []
@@ -39,7 +39,7 @@ def before_reshape(node: Node) -> Node:
 def picked_from(node: Node) -> tuple[Node, ...]:
     """The inputs of an operator that only picks among their elements, or pads them; otherwise nothing.
 
-    Such an operator commutes with any function that never decreases, quantization above all.
+    Such an operator commutes with any non-decreasing function, such as quantization.
     """
     if isinstance(node.op, ops.Concat):
         return node.inputs
@@ -55,7 +55,7 @@ def converted(picker: Node, conversion: Op) -> Op:
 
 
 def bounds(node: Node) -> tuple[float, float]:
-    """Limits that the node's values keep, whatever the model's inputs."""
+    """A lower and an upper bound on the node's values that hold for every input of the model."""
     while node.op.moves_data:
         node = node.inputs[0]
     match node.op:

@@ -1,4 +1,4 @@
-"""Reductions as pools, which is the form that has integer kernels."""
+"""Expresses reductions as pools, since only pools have integer kernels."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from ...ir.graph import Node, Op, apply
 
 
 def as_pool(x: Node, axes: tuple[int, ...], pool: Callable[[ops.Window], Op]) -> Node | None:
-    """Reduces adjacent axes by one window over all of them. Axes of size 1 do not separate."""
+    """Reduces adjacent axes by one window over all of them. Axes with only size 1 between them count as adjacent."""
     start, stop = axes[0], axes[-1] + 1
     if any(x.shape[axis] > 1 and axis not in axes for axis in range(start, stop)):
         return None

@@ -1,4 +1,4 @@
-"""Computes each value once.
+"""Common subexpression elimination: computes each value once.
 
 add(exp(x), exp(x))      =>      e = exp(x); add(e, e)
 """
@@ -9,17 +9,17 @@ from ..ir import ops
 from ..ir.graph import Constant, Graph, Node
 from ..ir.rewrite import rewrite
 
-LARGEST_COMPARED_CONSTANT = 4096
+MAX_COMPARED_CONSTANT = 4096
 
 
-def merge_duplicates(graph: Graph) -> Graph:
+def eliminate_common_subexpressions(graph: Graph) -> Graph:
     seen: dict[Hashable, Node] = {}
     return rewrite(graph, lambda node, uses: seen.setdefault(_identity(node), node))
 
 
 def _identity(node: Node) -> Hashable:
     match node.op:
-        case Constant(data, step) if node.size <= LARGEST_COMPARED_CONSTANT:
+        case Constant(data, step) if node.size <= MAX_COMPARED_CONSTANT:
             return node.shape, node.dtype, data.tobytes(), None if step is None else step.tobytes()
         case ops.Lookup(table):
             return node.dtype, table.tobytes(), node.inputs

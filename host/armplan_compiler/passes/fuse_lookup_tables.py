@@ -20,7 +20,7 @@ class _Function:
     results: Array
 
 
-def tabulate(graph: Graph) -> Graph:
+def fuse_lookup_tables(graph: Graph) -> Graph:
     functions: dict[Node, _Function] = {}
 
     def rule(node: Node, uses: Uses) -> Node | None:

@@ -1,4 +1,4 @@
-"""Gives each computation its one cheapest spelling, which is the one that other passes look for.
+"""Rewrites each computation to its canonical form, which is the cheapest and the one that other passes match.
 
 max(x, 0)  =>  Clip          pow(x, 2)  =>  mul(x, x)          AveragePool of a whole image  =>  Reduce mean
 Clip -> Clip  =>  Clip       Cast to a wider type and back  =>  nothing          Cast of bytes -> ArgMax  =>  ArgMax
@@ -11,11 +11,11 @@ import numpy as np
 from ..ir import build, ops
 from ..ir.graph import FLOAT32, INT8, INT32, UINT8, Node, apply
 from ..ir.rewrite import Uses, as_pass
-from .helpers.patterns import before_reshape, either_way, scalar
+from .helpers.patterns import before_reshape, commuted_operands, scalar
 
 
 @as_pass
-def respell_operators(node: Node, uses: Uses) -> Node | None:
+def canonicalize(node: Node, uses: Uses) -> Node | None:
     if not node.inputs:
         return None
     x = node.inputs[0]
@@ -41,7 +41,7 @@ def _before_widening(x: Node) -> Node | None:
 
 
 def _as_clip(node: Node, function: str) -> Node | None:
-    for x, other in either_way(node, function):
+    for x, other in commuted_operands(node, function):
         if (limit := scalar(other)) is not None and x.shape == node.shape:
             return build.clip(x, low=limit) if function == "max" else build.clip(x, high=limit)
     return None

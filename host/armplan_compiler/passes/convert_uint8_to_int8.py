@@ -14,14 +14,14 @@ TO_SIGNED = ops.Lookup((EVERY_BYTE ^ 0x80).view(INT8))
 TO_UNSIGNED = ops.Lookup(EVERY_BYTE ^ 0x80)
 
 
-def make_signed(graph: Graph) -> Graph:
+def convert_uint8_to_int8(graph: Graph) -> Graph:
     crossings = (node for node in graph.nodes if isinstance(node.op, ops.Quantize | ops.Dequantize))
     if not any(UINT8 in (node.dtype, node.inputs[0].dtype) for node in crossings):
         return graph
-    return rewrite(graph, _signed_twin)
+    return rewrite(graph, _to_int8)
 
 
-def _signed_twin(node: Node, uses: Uses) -> Node | None:
+def _to_int8(node: Node, uses: Uses) -> Node | None:
     match node.op:
         case ops.Quantize(quantization) if node.dtype == UINT8:
             return apply(TO_UNSIGNED, apply(ops.Quantize(_shifted(quantization)), *node.inputs))
