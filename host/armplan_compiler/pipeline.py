@@ -29,7 +29,7 @@ from .ir.signature import require_storable_names
 from .passes import simplify
 from .progress import Reporter
 from .quantizer import Recipe, Report, Samples
-from .quantizer.gate import require_accuracy
+from .quantizer.accuracy_limit import require_accuracy
 from .schedule.backend import Backend
 from .schedule.planner import make_schedule
 

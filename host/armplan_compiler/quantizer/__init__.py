@@ -1,8 +1,9 @@
 """Quantizes a float graph to int8, from samples of its inputs.
 
-equalize.py evens out channels, placement.py decides what runs in integers, ranges.py chooses the scales, pairs.py
-writes them into the graph and weights.py rounds the weights. The passes then lower the result, as they would an
-imported model. accuracy.py measures what was lost, and mixed.py wins it back with float layers.
+equalization.py evens out the channels' ranges, placement.py decides what runs in integers, scales.py chooses the
+scales, qdq.py writes them into the graph as Quantize-Dequantize (QDQ) pairs, and weight_rounding.py rounds the weights
+and corrects the biases. The passes then lower the QDQ graph, as they would an imported one. accuracy.py measures the
+error, and mixed_precision.py reduces it by keeping some layers in float.
 """
 
 from threadpoolctl import threadpool_limits
@@ -14,7 +15,7 @@ from ..passes import simplify_float
 from ..progress import Notify, Progress, silent
 from .accuracy import Report
 from .calibration import Calibration
-from .mixed import cheapest_mix
+from .mixed_precision import choose_float_layers
 from .recipe import Recipe
 from .samples import Samples
 
@@ -26,17 +27,17 @@ def quantize(
 ) -> tuple[Graph, Report]:
     """The result is simplified and ready to plan. The caller judges the report."""
     check_quantizable(graph)
-    # The products are small, so further BLAS threads would mostly spin.
+    # The matrix products are small, so further BLAS threads would mostly wait.
     with threadpool_limits(1):
         calibration = Calibration(simplify_float(graph), samples, recipe, progress)
-        trial = calibration.attempt()
+        candidate = calibration.quantize()
         if recipe.auto_float and recipe.max_error is not None:
-            trial = cheapest_mix(calibration, trial, recipe.max_error, progress)
-        report = calibration.report(trial)
-    for name, node in trial.graph.outputs.items():
+            candidate = choose_float_layers(calibration, candidate, recipe.max_error, progress)
+        report = calibration.report(candidate)
+    for name, node in candidate.graph.outputs.items():
         if recipe.output_type != "float" and node.dtype.kind == "f":
             notify(f"the output {name!r} stays float: it joins parts whose ranges are too unlike for one scale")
-    return trial.graph, report
+    return candidate.graph, report
 
 
 def check_quantizable(graph: Graph) -> None:

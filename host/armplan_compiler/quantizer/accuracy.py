@@ -11,7 +11,7 @@ import numpy as np
 
 from ..ir import ops, reference
 from ..ir.graph import Array, Graph, Node
-from .pairs import layer_behind, unpaired
+from .qdq import before_qdq, producing_layer
 from .samples import Sample
 
 
@@ -20,7 +20,7 @@ class LayerError:
     name: str
     kind: str
     own: float
-    """With exact inputs, and only this layer quantized."""
+    """The error when only this layer is quantized, so that its inputs are exact."""
 
     accumulated: float
 
@@ -29,17 +29,17 @@ class LayerError:
 class OutputError:
     name: str
     error: float
-    """The RMS difference over the float output's spread. For indices and flags, the share that differ."""
+    """The RMS difference over the float output's standard deviation. For indices and flags, the share that differ."""
 
     same_top1: float | None
-    """For one row of scores: the share of samples whose highest is the same."""
+    """For an output that is one row of scores, the share of samples whose top-1 class is unchanged."""
 
 
 @dataclass(frozen=True)
 class Report:
     calibration_samples: int
     held_out_samples: int
-    """With none, the errors were measured on the calibration sample."""
+    """If this is 0, the errors were measured on the calibration sample."""
 
     outputs: tuple[OutputError, ...]
     layers: tuple[LayerError, ...]
@@ -52,8 +52,8 @@ class Report:
     integer_macs_share: float
 
 
-class Difference:
-    """Running sums, so that no sample is kept."""
+class RelativeError:
+    """Accumulates the relative RMS error as running sums, so that no sample is kept."""
 
     def __init__(self) -> None:
         self._count = self._sum = self._squares = self._errors = 0.0
@@ -74,13 +74,13 @@ class Difference:
         if self._discrete or not self._errors:
             return self._errors / max(self._count, 1)
         variation = self._squares - self._sum**2 / self._count
-        spread = variation if variation > 1e-12 * self._squares else self._squares or self._count
-        return float(np.nan_to_num(math.sqrt(self._errors / spread), nan=np.inf))
+        energy = variation if variation > 1e-12 * self._squares else self._squares or self._count
+        return float(np.nan_to_num(math.sqrt(self._errors / energy), nan=np.inf))
 
 
 def output_errors(pairs: Iterable[tuple[Sample, Sample]]) -> tuple[OutputError, ...]:
-    """From each sample's float outputs and quantized outputs."""
-    differences: dict[str, Difference] = defaultdict(Difference)
+    """Each pair holds one sample's float outputs and its quantized outputs."""
+    differences: dict[str, RelativeError] = defaultdict(RelativeError)
     matches = defaultdict(list)
     for expected, actual in pairs:
         for name, wanted in expected.items():
@@ -94,34 +94,37 @@ def output_errors(pairs: Iterable[tuple[Sample, Sample]]) -> tuple[OutputError, 
 
 
 @dataclass(frozen=True)
-class Twins:
-    """A float graph, and each of its nodes' counterparts among Quantize and Dequantize pairs."""
+class QdqMapping:
+    """A float graph, and for each of its nodes the counterpart in the QDQ graph."""
 
     graph: Graph
     counterparts: Mapping[Node, Node]
     layers: Mapping[Node, Node]
     """The integer layers, by the tensor that holds their result."""
 
-    def alone(self, result: Node, exact: Mapping[Node, Array]) -> Array:
+    def run_layer_alone(self, result: Node, exact: Mapping[Node, Array]) -> Array:
         """The result of one quantized layer, given the float graph's values."""
-        layer, twin = self.layers[result], self.counterparts[result]
-        values = {unpaired(new): exact[old] for old, new in zip(layer.inputs, layer_behind(twin).inputs, strict=True)}
+        layer, counterpart = self.layers[result], self.counterparts[result]
+        values = {
+            before_qdq(new): exact[old]
+            for old, new in zip(layer.inputs, producing_layer(counterpart).inputs, strict=True)
+        }
 
         def value(node: Node) -> Array:
             return values[node] if node in values else node.op.evaluate(*map(value, node.inputs))
 
         with np.errstate(all="ignore"):
-            return np.asarray(value(twin), result.dtype)
+            return np.asarray(value(counterpart), result.dtype)
 
     def layer_errors(self, samples: Iterable[Sample]) -> tuple[LayerError, ...]:
-        own, accumulated = ({result: Difference() for result in self.layers} for _ in range(2))
+        own, accumulated = ({result: RelativeError() for result in self.layers} for _ in range(2))
         results = {self.counterparts[result]: result for result in self.layers}
         quantized = self.graph.with_nodes(self.counterparts)
         for sample in samples:
             exact = dict(reference.trace(self.graph, sample))
-            for twin, value in reference.trace(quantized, sample):
-                if result := results.get(twin):
-                    own[result].add(exact[result], self.alone(result, exact))
+            for counterpart, value in reference.trace(quantized, sample):
+                if result := results.get(counterpart):
+                    own[result].add(exact[result], self.run_layer_alone(result, exact))
                     accumulated[result].add(exact[result], value)
         errors = (LayerError(x.name, x.op.kind, own[at].error, accumulated[at].error) for at, x in self.layers.items())
         return tuple(sorted(errors, key=lambda layer: -layer.own))

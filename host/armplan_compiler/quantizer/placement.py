@@ -1,7 +1,7 @@
-"""Decides which layers run in integers, and which tensors share a scale.
+"""Decides which layers run in integers.
 
-Every convolution does, and whatever has an integer kernel and lies between two of them. What follows the last one
-stays in float: it is cheap, and it is where a detector joins boxes and scores of unlike ranges.
+Every convolution does, and so does each operator that has an integer kernel and lies between two convolutions. What
+follows the last one stays in float: it is cheap, and it is where a detector joins boxes and scores of unlike ranges.
 """
 
 from collections.abc import Collection
@@ -20,17 +20,17 @@ ACTIVATIONS = {"abs", "neg", "tanh", "sigmoid", "silu", "softplus", "hard_swish"
 @dataclass(frozen=True)
 class Placement:
     layers: frozenset[Node]
-    """They read 8-bit values and compute new ones."""
+    """Operators that read 8-bit values and compute new ones."""
 
-    carriers: frozenset[Node]
-    """They pass on 8-bit values, at their input's scale."""
+    passthrough: frozenset[Node]
+    """Operators that move or select 8-bit values, and so keep their input's scale."""
 
     stored: frozenset[Node]
     """Tensors that exist only in 8 bits."""
 
     @cached_property
     def readers(self) -> frozenset[Node]:
-        return self.layers | self.carriers
+        return self.layers | self.passthrough
 
 
 def place(graph: Graph, kept_float: Collection[Node] = ()) -> Placement:
@@ -42,26 +42,26 @@ def place(graph: Graph, kept_float: Collection[Node] = ()) -> Placement:
     for node in reversed(graph.nodes):
         if node in fed and (isinstance(node.op, ops.Conv) or not region.isdisjoint(graph.consumers[node])):
             region.add(node)
-    carriers = {node for node in region if carried(node)}
-    layers = {node for node in region - carriers if not is_table(node)}
+    passthrough = {node for node in region if passthrough_inputs(node)}
+    layers = {node for node in region - passthrough if not is_lookup_table(node)}
     outputs = set(graph.outputs.values())
 
     def result(layer: Node) -> Node:
-        """A ReLU becomes the limits of the layer before it, so the two are rounded once."""
+        """A ReLU is fused into the layer before it, so the two are rounded once."""
         readers = graph.consumers[layer]
         fuses = len(readers) == 1 and isinstance(readers[0].op, ops.Clip) and readers[0] in region
         return readers[0] if fuses and layer not in outputs else layer
 
-    return Placement(frozenset(layers), frozenset(carriers), frozenset(map(result, layers)) | carriers)
+    return Placement(frozenset(layers), frozenset(passthrough), frozenset(map(result, layers)) | passthrough)
 
 
-def carried(node: Node) -> tuple[Node, ...]:
-    """The inputs whose range the node's values keep."""
+def passthrough_inputs(node: Node) -> tuple[Node, ...]:
+    """Returns the inputs whose range is also the range of the node's values."""
     return node.inputs if isinstance(node.op, ops.ResizeLinear) else picked_from(node)
 
 
-def is_table(node: Node) -> bool:
-    """A gentle function of one tensor, which the passes turn into a table of 256 bytes."""
+def is_lookup_table(node: Node) -> bool:
+    """Whether this is an elementwise function with a bounded slope, which the passes turn into a lookup table."""
     match node.op:
         case ops.Clip():
             return True
@@ -78,7 +78,7 @@ def _can_follow(node: Node, fed: set[Node]) -> bool:
     match node.op:
         case ops.Conv(weights, bias):
             return bool(np.isfinite(weights).all() and np.isfinite(bias).all())
-        case _ if carried(node) or is_table(node):
+        case _ if passthrough_inputs(node) or is_lookup_table(node):
             return any(sources)
         case ops.AveragePool() | ops.Reduce("mean" | "sum") | ops.Binary("add" | "sub"):
             return finite and any(sources)

@@ -1,4 +1,4 @@
-"""What values each tensor takes, and the scale that serves them best."""
+"""Histograms of each tensor's values, and the methods that choose a quantization range from one."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .recipe import Recipe
 STEPS = 255
 DEFAULT_PERCENTILE = 99.99
 NARROWEST_RANGE = 1e-20
-SHRINKINGS = 2 ** -np.linspace(0, 8, 65)
+CLIPPING_RATIOS = 2 ** -np.linspace(0, 8, 65)
 
 BINS = 2**16
 BIN_VALUES = ((np.arange(BINS, dtype=np.uint32) << 16) | 0x8000).view(FLOAT32)
@@ -25,7 +25,7 @@ class Histogram:
     """Binned by each float's top 16 bits, so it needs no range beforehand. Infinities and NaN do not count."""
 
     bins: Array = field(default_factory=lambda: np.zeros(0, np.int64))
-    """Those that are not empty."""
+    """The indices of the bins that are not empty."""
 
     counts: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     low: float = 0
@@ -46,7 +46,7 @@ class Histogram:
         return whole
 
     def filled(self) -> tuple[Array, Array]:
-        """The values that occur, rising, and how often."""
+        """Returns the values that occur, in ascending order, and their counts."""
         values = np.clip(BIN_VALUES[self.bins].astype(np.float64), self.low, self.high)
         order = np.argsort(values)
         return values[order], self.counts[order]
@@ -59,7 +59,7 @@ class Histogram:
 
 
 def covering(low: float, high: float) -> Quantization:
-    """Zero is always a level, since padding and ReLU depend on it."""
+    """The range is widened to make zero exact, since padding and ReLU depend on it."""
     low, high = min(low, 0), max(high, 0)
     if high - low < NARROWEST_RANGE:
         return Quantization(1 / STEPS, -128)
@@ -67,29 +67,31 @@ def covering(low: float, high: float) -> Quantization:
     return Quantization(scale, round(-low / scale) - 128)
 
 
-def rounded(values: Array, quantization: Quantization) -> Array:
+def fake_quantize(values: Array, quantization: Quantization) -> Array:
     return ops.Dequantize(quantization).evaluate(ops.Quantize(quantization).evaluate(values))
 
 
-def choose(histogram: Histogram, recipe: Recipe, effect: Callable[[Array], Array] = np.asarray) -> Quantization:
-    """`effect` is the activation that follows, if any: what it flattens needs no levels."""
+def choose_range(histogram: Histogram, recipe: Recipe, effect: Callable[[Array], Array] = np.asarray) -> Quantization:
+    """`effect` is the activation that follows, if any: values where it saturates can be clipped at no cost."""
     values, counts = histogram.filled()
     if recipe.ranges == "minmax" or not len(values):
         return covering(histogram.low, histogram.high)
     if recipe.ranges == "percentile":
         share = (recipe.percentile or DEFAULT_PERCENTILE) / 100
         return covering(*np.quantile(values, [1 - share, share], weights=counts, method="inverted_cdf").tolist())
-    return covering(*_least_error(values, counts, histogram.low * SHRINKINGS, histogram.high * SHRINKINGS, effect))
+    return covering(
+        *_least_error(values, counts, histogram.low * CLIPPING_RATIOS, histogram.high * CLIPPING_RATIOS, effect)
+    )
 
 
 def _least_error(
     values: Array, counts: Array, lows: Array, highs: Array, effect: Callable[[Array], Array]
 ) -> tuple[float, float]:
     """Weighs the squared error of clipping against that of rounding, which is step**2 / 12 for all but zeros."""
-    nudge = (highs[0] - lows[0]) * 1e-4 + NARROWEST_RANGE
+    epsilon = (highs[0] - lows[0]) * 1e-4 + NARROWEST_RANGE
     with np.errstate(all="ignore"):
         results = effect(values)
-        slopes = (effect(values + nudge) - results) / nudge
+        slopes = (effect(values + epsilon) - results) / epsilon
         below = ((effect(np.maximum(values, lows[:, None])) - results) ** 2) @ counts
         above = ((effect(np.minimum(values, highs[:, None])) - results) ** 2) @ counts
     exposed = slopes**2 @ (counts * (np.abs(values) > NARROWEST_RANGE))
@@ -99,7 +101,7 @@ def _least_error(
 
 
 def best_for_input(chosen: Quantization, histogram: Histogram, values: Iterable[Array]) -> Quantization:
-    """Pixels already lie on a grid. Ours may match it exactly, or miss every value by half a step, so measure."""
+    """Pixels are already quantized, and a scale may hit their values or miss them all, so the error is measured."""
     candidates = [chosen, *(covering(histogram.low * room, histogram.high * room) for room in (1, 1.01, 1.02))]
-    errors = sum(np.array([np.square(rounded(x, one) - x).sum() for one in candidates]) for x in values)
+    errors = sum(np.array([np.square(fake_quantize(x, one) - x).sum() for one in candidates]) for x in values)
     return candidates[int(np.argmin(errors))]

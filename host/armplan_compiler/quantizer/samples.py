@@ -1,4 +1,4 @@
-"""Sample inputs, read a few at a time, and which of them serve which purpose."""
+"""Reads sample inputs a few at a time, and splits them into calibration and held-out sets."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol, TypeAlias
@@ -16,22 +16,22 @@ class Samples(Protocol):
     def __len__(self) -> int: ...
 
     def read(self, indices: Sequence[int]) -> Iterator[Sample]:
-        """Each as the model's inputs. The indices rise."""
+        """Yields each sample as the model's inputs. The indices are in ascending order."""
 
 
-def spread(indices: Sequence[int], most: int) -> list[int]:
-    """Evenly spaced, since data is often sorted by class."""
+def evenly_spaced(indices: Sequence[int], most: int) -> list[int]:
+    """Picks from the whole sequence, since data is often sorted by class."""
     count = min(most, len(indices))
     return [indices[(2 * place + 1) * len(indices) // (2 * count)] for place in range(count)]
 
 
 def split(count: int) -> tuple[list[int], list[int]]:
-    """Those that calibrate, and those held out to judge the result. A lone sample calibrates."""
-    held_out = spread(range(count), min(max(count // HELD_OUT_SHARE, 1), MOST_HELD_OUT, count - 1))
+    """Returns the indices for calibration, and those held out to measure the error. A lone sample calibrates."""
+    held_out = evenly_spaced(range(count), min(max(count // HELD_OUT_SHARE, 1), MOST_HELD_OUT, count - 1))
     return sorted(set(range(count)) - set(held_out)), held_out
 
 
-def announced(samples: Samples, indices: Sequence[int], task: str, progress: Progress) -> Iterator[Sample]:
+def read_with_progress(samples: Samples, indices: Sequence[int], task: str, progress: Progress) -> Iterator[Sample]:
     interval = max(len(indices) // 4, 20)
     for done, sample in enumerate(samples.read(indices)):
         if done % interval == 0:

@@ -11,7 +11,7 @@ from armplan_boards import Board
 from armplan_compiler.errors import UsageError
 from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.preprocessing import Preprocessing
-from armplan_compiler.quantizer.samples import announced, spread
+from armplan_compiler.quantizer.samples import evenly_spaced, read_with_progress
 
 from ..data.inputs import describe
 from ..data.labels import LabelledData
@@ -65,10 +65,11 @@ def _rank(
     samples, labels = data.open(job.inputs, preprocessing, listener)
     if outside := [label for label in labels.tolist() if not 0 <= label < count]:
         raise UsageError(f"the label {outside[0]} is outside the model's classes, 0 to {count - 1}. Check the labels.")
-    indices = spread(range(len(samples)), data.limit or len(samples))
+    indices = evenly_spaced(range(len(samples)), data.limit or len(samples))
     with job.load() as model:
         results = (
-            model.run(sample)[job.outputs[0].name] for sample in announced(samples, indices, task, listener.step)
+            model.run(sample)[job.outputs[0].name]
+            for sample in read_with_progress(samples, indices, task, listener.step)
         )
         ranked = [np.argsort(-scores.astype(float).ravel(), kind="stable")[:5].tolist() for scores in results]
     return labels[indices], np.array(ranked)

@@ -9,8 +9,8 @@ from armplan_compiler.ir import build, ops, reference
 from armplan_compiler.ir.graph import Quantization, apply, constant
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.quantizer import Recipe, quantize
-from armplan_compiler.quantizer.ranges import Histogram, choose
-from armplan_compiler.quantizer.weights import fit, mean_response
+from armplan_compiler.quantizer.ranges import Histogram, choose_range
+from armplan_compiler.quantizer.weight_rounding import channel_means, quantize_weights
 from support.float_networks import SAME_3X3, Noise, conv, every_integer_operator, graph_of, max_pool, quantized, relu
 from support.plans import run_plan
 
@@ -97,7 +97,7 @@ def test_rounding_beats_the_nearest_level_and_keeps_the_mean():
     rng = np.random.default_rng(0)
     inputs = (rng.normal(size=(20, 1, 8, 8, 2)) @ rng.normal(size=(2, 16)) + 3).astype("f")
     exact = ops.Conv(rng.normal(size=(4, 1, 1, 16)).astype("f"), np.zeros(4, "f"), ops.Window(), 1)
-    fitted = fit(exact, inputs, len(inputs), mean_response(exact, inputs.mean(0)))
+    fitted = quantize_weights(exact, inputs, len(inputs), channel_means(exact, inputs.mean(0)))
     steps = fitted.weight_scales[:, None, None, None]
     nearest = ops.Conv(np.rint(exact.weights / steps) * steps, exact.bias, ops.Window(), 1)
     ours, theirs = (op.evaluate(inputs[:, 0]) - exact.evaluate(inputs[:, 0]) for op in (fitted, nearest))
@@ -112,7 +112,7 @@ def test_rounding_beats_the_nearest_level_and_keeps_the_mean():
 def test_range_methods_on_an_outlier(recipe, least, most):
     histogram = Histogram()
     histogram.add(np.append(np.linspace(0, 1, 2_000_000), [4, -np.inf, np.nan]).astype("f"))
-    steps = choose(histogram, Recipe(**recipe))
+    steps = choose_range(histogram, Recipe(**recipe))
     assert steps.zero_point == -128 and least < steps.scale * 255 < most
 
 

@@ -1,4 +1,4 @@
-"""Lets no large loss of accuracy pass unnoticed."""
+"""Enforces --max-error, and without it warns of a large error."""
 
 from ..errors import CheckError
 from ..progress import Reporter

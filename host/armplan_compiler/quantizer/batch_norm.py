@@ -1,4 +1,4 @@
-"""Turns a batch norm that no convolution could absorb into one of its own, which keeps each channel's precision.
+"""Turns a batch norm that could not be folded into a depthwise convolution, which has a scale for each channel.
 
 add -> mul(vector) -> add(vector) -> Clip      =>      add -> Depthwise 1x1
 """
@@ -13,7 +13,7 @@ from ..passes.helpers.patterns import as_affine
 from .placement import place
 
 
-def convolve_channel_scales(graph: Graph) -> Graph:
+def batch_norms_to_convolutions(graph: Graph) -> Graph:
     integer_operators = {(node.op, node.name) for node in place(graph).layers}
 
     def rule(node: Node, uses: Uses) -> Node | None:

@@ -1,6 +1,6 @@
-"""Fits the weights layer by layer, each to what the quantized layers before it really give.
+"""Quantizes the weights layer by layer, each against the outputs of the layers already quantized.
 
-That takes one layer's values for many samples at once. They are held as bytes, for a bounded number of samples.
+This needs one layer's activations for many samples at once, so they are held in int8, and the samples are limited.
 """
 
 from collections import Counter
@@ -12,7 +12,7 @@ from ..ir import ops
 from ..ir.graph import Array, Constant, Graph, Node
 from ..ir.rewrite import rebuilt
 from .samples import Sample
-from .weights import fit
+from .weight_rounding import quantize_weights
 
 MOST_SAMPLES, FEWEST_SAMPLES = 128, 4
 MEMORY = 256 * 2**20
@@ -25,8 +25,8 @@ def capacity(graph: Graph) -> int:
     return max(FEWEST_SAMPLES, min(MOST_SAMPLES, MEMORY // each))
 
 
-def fit_weights(graph: Graph, means: Mapping[Node, Array], samples: Sequence[Sample]) -> dict[Node, Node]:
-    """Each node's successor. `means` names the convolutions to quantize, with their mean responses in float."""
+def quantize_layer_by_layer(graph: Graph, means: Mapping[Node, Array], samples: Sequence[Sample]) -> dict[Node, Node]:
+    """Maps each node to its replacement. `means` has the convolutions to quantize, with their float channel means."""
     made: dict[Node, Node] = {}
     held = {node: [sample[name] for sample in samples] for name, node in graph.inputs.items()}
     uses = Counter(x for node in graph.nodes for x in node.inputs)
@@ -47,14 +47,14 @@ def fit_weights(graph: Graph, means: Mapping[Node, Array], samples: Sequence[Sam
     for node in graph.nodes:
         op, indices = node.op, range(len(samples))
         if node in means and isinstance(op, ops.Conv):
-            op = fit(op, (value(node.inputs[0], index) for index in indices), len(samples), means[node])
+            op = quantize_weights(op, (value(node.inputs[0], index) for index in indices), len(samples), means[node])
         made[node] = rebuilt(node, op, *(made[x] for x in node.inputs)) if node.inputs else node
-        if node not in held and not _is_fleeting(node, graph.consumers[node]):
+        if node not in held and not _is_recomputed(node, graph.consumers[node]):
             held[node] = [computed(node, index) for index in indices]
             release(node)
     return made
 
 
-def _is_fleeting(node: Node, readers: list[Node]) -> bool:
-    """Floats next to bytes are computed when needed, one sample at a time."""
+def _is_recomputed(node: Node, readers: list[Node]) -> bool:
+    """The float tensors around a QDQ pair are not held: they are computed when needed, one sample at a time."""
     return isinstance(node.op, Constant | ops.Dequantize) or all(isinstance(x.op, ops.Quantize) for x in readers)

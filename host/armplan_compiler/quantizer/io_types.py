@@ -13,12 +13,12 @@ from ..passes.helpers.patterns import picked_from
 from .ranges import Histogram, covering
 from .samples import Sample
 
-UNLIKE = 8
-"""Parts of an output whose ranges differ by this factor cannot share 8 bits."""
+UNLIKE_RANGE_RATIO = 8
+"""Parts of an output whose ranges differ by this factor cannot share one scale."""
 
 
-def with_byte_inputs(graph: Graph, dtype: DType, scales: Mapping[Node, Quantization]) -> Graph:
-    """Where the graph's preprocessing is known, the bytes are pixels, and the graph does the rest."""
+def with_integer_inputs(graph: Graph, dtype: DType, scales: Mapping[Node, Quantization]) -> Graph:
+    """Where the graph's preprocessing is known, the input takes raw pixels, and the graph normalizes them."""
     inputs, quantization, made = dict(graph.inputs), dict(graph.quantization), {}
     images = graph.preprocessing
     for name, old in graph.inputs.items():
@@ -37,7 +37,7 @@ def with_byte_inputs(graph: Graph, dtype: DType, scales: Mapping[Node, Quantizat
     return replace(graph.with_nodes(made), inputs=inputs, quantization=quantization, preprocessing=images)
 
 
-def with_byte_outputs(graph: Graph, dtype: DType, original: Graph, histograms: Mapping[Node, Histogram]) -> Graph:
+def with_integer_outputs(graph: Graph, dtype: DType, original: Graph, histograms: Mapping[Node, Histogram]) -> Graph:
     outputs, quantization = dict(graph.outputs), dict(graph.quantization)
     for name, node in graph.outputs.items():
         if node.dtype.kind != "f" or _joins_unlike_ranges(original.outputs[name], histograms):
@@ -53,7 +53,7 @@ def with_byte_outputs(graph: Graph, dtype: DType, original: Graph, histograms: M
 
 
 def encode(sample: Sample, graph: Graph) -> dict[str, Array]:
-    """The float model's inputs, as the graph takes them."""
+    """Converts the float model's inputs to the types that the quantized graph takes."""
     encoded = dict(sample)
     for name, node in graph.inputs.items():
         if sample[name].dtype != node.dtype:
@@ -90,4 +90,4 @@ def _joins_unlike_ranges(output: Node, histograms: Mapping[Node, Histogram]) -> 
         pending += sources
     parts = (histograms[node] for node in seen if node in histograms and not picked_from(node))
     widths = [part.high - part.low for part in parts if part.high > part.low]
-    return bool(widths) and min(widths) * UNLIKE < max(widths)
+    return bool(widths) and min(widths) * UNLIKE_RANGE_RATIO < max(widths)

@@ -1,4 +1,4 @@
-"""Writes the scales into the graph, in the form that importers give to quantized models.
+"""Writes the scales into the graph as Quantize-Dequantize (QDQ) pairs, as importers do for quantized models.
 
 Conv -> add -> Clip      =>      Quantize -> Dequantize -> Conv -> Quantize -> Dequantize -> add -> Clip -> Quantize
 """
@@ -11,35 +11,35 @@ from ..ir import ops
 from ..ir.graph import Graph, Node, Quantization, constant
 from ..ir.rewrite import rebuilt
 from .placement import Placement
-from .ranges import covering, rounded
+from .ranges import covering, fake_quantize
 
 
-def insert_pairs(graph: Graph, placement: Placement, scales: Mapping[Node, Quantization]) -> dict[Node, Node]:
-    """Each node's successor. The weights are still in float."""
+def insert_qdq(graph: Graph, placement: Placement, scales: Mapping[Node, Quantization]) -> dict[Node, Node]:
+    """Maps each node to its replacement. The weights are still in float."""
     made: dict[Node, Node] = {}
 
     @cache
-    def in_8_bits(x: Node) -> Node:
+    def quantized(x: Node) -> Node:
         if x.data is None:
-            return paired(made[x], scales[x])
+            return with_qdq(made[x], scales[x])
         steps = covering(float(x.data.min()), float(x.data.max()))
-        return constant(rounded(x.data, steps), step=steps.scale)
+        return constant(fake_quantize(x.data, steps), step=steps.scale)
 
     for node in graph.nodes:
-        inputs = [in_8_bits(x) if node in placement.layers or x in placement.stored else made[x] for x in node.inputs]
+        inputs = [quantized(x) if node in placement.layers or x in placement.stored else made[x] for x in node.inputs]
         op = replace(node.op, weight_scales=None) if isinstance(node.op, ops.Conv) else node.op
         made[node] = rebuilt(node, op, *inputs) if inputs else node
-    return {node: in_8_bits(node) if node in placement.stored else made[node] for node in graph.nodes}
+    return {node: quantized(node) if node in placement.stored else made[node] for node in graph.nodes}
 
 
-def paired(x: Node, quantization: Quantization) -> Node:
+def with_qdq(x: Node, quantization: Quantization) -> Node:
     return rebuilt(x, ops.Dequantize(quantization), rebuilt(x, ops.Quantize(quantization), x))
 
 
-def unpaired(x: Node) -> Node:
+def before_qdq(x: Node) -> Node:
     return x.inputs[0].inputs[0] if isinstance(x.op, ops.Dequantize) else x
 
 
-def layer_behind(result: Node) -> Node:
-    x = unpaired(result)
+def producing_layer(result: Node) -> Node:
+    x = before_qdq(result)
     return x.inputs[0] if isinstance(x.op, ops.Clip) else x

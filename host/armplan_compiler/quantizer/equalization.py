@@ -1,9 +1,9 @@
-"""Cross-layer equalization: gives a tensor's quiet channels more of its 256 levels.
+"""Cross-layer equalization: gives the channels with small ranges more of their tensor's 256 levels.
 
 Conv -> Conv      =>      Conv, with channel c times gain[c] -> Conv, with input c over gain[c]
 
-The gain is the square root of what would fill the range. That shares the strain with the second layer's weights, and
-leaves room below a ReLU6's limit, which does not move with the gain.
+A channel's gain is the square root of the factor that would fill the tensor's range. That splits the imbalance between
+the activations and the second layer's weights, and leaves room below a ReLU6's limit, which is not scaled.
 """
 
 from collections.abc import Iterable, Mapping
@@ -28,12 +28,12 @@ def channel_gains(graph: Graph, placement: Placement, samples: Iterable[Sample])
         for node, value in reference.trace(graph, sample):
             if node in peaks:
                 peaks[node] = np.maximum(peaks[node], np.abs(value).max(1).max((0, 1)))
-    usable = {node: peak for node, peak in peaks.items() if 0 < peak.max() < np.inf and _scales_freely(node)}
+    usable = {node: peak for node, peak in peaks.items() if 0 < peak.max() < np.inf and _can_equalize(node)}
     return {node: _gains(peak, graph.consumers[node]) for node, peak in usable.items()}
 
 
 def equalized(graph: Graph, gains: Mapping[Node, Array]) -> dict[Node, Node]:
-    """Each node's successor."""
+    """Maps each node to its replacement."""
     made: dict[Node, Node] = {}
     for node in graph.nodes:
         op = node.op
@@ -46,8 +46,8 @@ def equalized(graph: Graph, gains: Mapping[Node, Array]) -> dict[Node, Node]:
     return made
 
 
-def _scales_freely(node: Node) -> bool:
-    """Under other limits a channel can saturate and still be quieter than the rest, and a gain would clip it more."""
+def _can_equalize(node: Node) -> bool:
+    """Under other activation limits, a channel with a small range may already saturate, and a gain would clip more."""
     return isinstance(node.op, ops.Conv) and node.op.high > 0 and node.op.low in (0, -node.op.high)
 
 
@@ -58,7 +58,7 @@ def _by_group(conv: ops.Conv) -> Array:
 def _gains(peaks: Array, readers: list[Node]) -> Array:
     alive = peaks > 0
     gains = np.sqrt(peaks.max() / np.maximum(peaks, peaks.max() / LARGEST_GAIN**2))
-    # Training can leave huge weights on a dead channel. Its gain is what keeps them from setting the weights' step.
+    # Training can leave huge weights on a dead channel. A gain shrinks them, so they do not set the weight scale.
     excess = np.ones_like(gains)
     for reader in readers:
         if isinstance(reader.op, ops.Conv) and not reader.op.depthwise:
