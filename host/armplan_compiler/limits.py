@@ -25,7 +25,7 @@ NESTING = 50
 CONSTANT_BYTES = 2 * GIB
 FOLDING_STEPS = 10**10
 PLAN_BYTES = 2 * GIB
-"""Of the arena and of the weights, since offsets are 32-bit. On a 32-bit board, of the two together."""
+"""The limit for the arena and for the weights, since offsets are 32-bit. On a 32-bit board it limits their sum."""
 
 SMALLER = "Give smaller shapes with --input, or cut the model with --output"
 
@@ -50,7 +50,7 @@ def require_tensor(shape: Iterable[int], itemsize: int = 4) -> None:
 
 
 def require_window(taps: int, steps: Iterable[int]) -> None:
-    """The steps are its strides, dilations and pads."""
+    """`taps` is the window's size, and `steps` are its strides, dilations and pads."""
     if (largest := max(taps, *map(abs, steps))) > WINDOW:
         raise ModelError(
             f"its window's size, stride or padding of {largest:,} is past the limit of {WINDOW:,}. "
@@ -113,12 +113,12 @@ def budget() -> Iterator[None]:
 
 
 def spend_on_folding(size: int, steps: int) -> None:
-    """However small its tensors, an operator takes about as long as 20,000 steps."""
+    """However small its tensors, an operator takes about as long to fold as 20,000 arithmetic steps."""
     spend(constant_bytes=size, folding_steps=max(steps, 20_000))
 
 
 def spend(operations: int = 0, nodes: int = 0, constant_bytes: int = 0, folding_steps: int = 0) -> None:
-    """Operations are the file's, and nodes are those of the graph that they become."""
+    """`operations` counts the source file's operators, and `nodes` counts the graph nodes that they become."""
     spent = _spent.get() or _Spent()
     spent.operations += operations
     spent.nodes += nodes

@@ -1,4 +1,4 @@
-"""Awkward shapes for every GPU kernel: tails of vectors and of blocks, strided operands, and lines that need teams."""
+"""Awkward shapes for every GPU kernel: tails of vectors and of blocks, strided operands, and cooperative reductions."""
 
 import numpy as np
 

@@ -17,7 +17,7 @@ import pyopencl as cl
 from armplan_boards import CORES
 from armplan_compiler.backends.opencl.kernels import launch_for
 from armplan_compiler.schedule.aliasing import assign_buffers
-from armplan_compiler.schedule.kernel import Site
+from armplan_compiler.schedule.kernel import CallSite
 from support.opencl_drivers import offering
 from support.planning import opencl_backend
 
@@ -75,14 +75,14 @@ def run_watched(graph, inputs, every_blocking=False, prelude="", half_precision=
 
 def _sites(selection):
     return {
-        step.node: Site(step.node, CORE, tuple(tensor.strides for tensor in step.inputs), step.output.strides, 1)
+        step.node: CallSite(step.node, CORE, tuple(tensor.strides for tensor in step.inputs), step.output.strides, 1)
         for step in assign_buffers(selection).steps
         if step.kernel.reads_gpu and step.kernel.writes_gpu
     }
 
 
 def _launch(queue, site, launch, blocking, arrays, prelude):
-    node, team = site.node, launch.grid.team
+    node, group_size = site.node, launch.grid.work_group_size
     output, written = _spread(np.full(node.nbytes, 0xA5, np.uint8).view(node.dtype).reshape(node.shape), site.output)
     contents = [output, *(_spread(*pair)[0] for pair in zip(arrays, site.inputs, strict=True))]
     contents += [np.ascontiguousarray(array) for array in launch.constants]
@@ -97,7 +97,7 @@ def _launch(queue, site, launch, blocking, arrays, prelude):
     for index, argument in enumerate(part for buffer in buffers for part in (buffer, np.uint32(0))):
         kernel.set_arg(index, argument)
     # Groups that do not divide the work leave spare work items along every axis, as they do in a plan.
-    group = (team, 1, 1) if team else (3, 2, min(2, launch.grid.layers))
+    group = (group_size, 1, 1) if group_size else (3, 2, min(2, launch.grid.layers))
     size = [items + -items % each for items, each in zip(launch.grid.work_items(blocking), group, strict=True)]
     cl.enqueue_nd_range_kernel(queue, kernel, size, group)
     cl.enqueue_copy(queue, output, buffers[0])

@@ -1,4 +1,4 @@
-"""Gives every windowed operator one image at a time.
+"""Splits the batch of each convolution, pooling and resize, since their kernels take one image at a time.
 
 conv(x)  ->  concat(conv(x[0:1]), conv(x[1:2]), ...)
 """

@@ -1,6 +1,6 @@
-"""Moves convolutions to float16, and with them whatever can follow without converting back.
+"""Converts convolutions to float16, along with the operators after them that can stay in float16.
 
-conv -> add -> softmax     becomes     to half -> conv -> add -> to single -> softmax
+conv -> add -> softmax     becomes     to float16 -> conv -> add -> to float32 -> softmax
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ LARGEST = float(np.finfo(FLOAT16).max)
 
 
 def in_half_precision(graph: Graph, follows: Callable[[Node], bool]) -> Graph:
-    """`follows` tells the arithmetic, besides convolutions, that can work on float16."""
+    """`follows` says which arithmetic nodes, besides convolutions, the back end can run in float16."""
     halves: dict[Node, Node] = {}
 
     def half(node: Node) -> Node:
@@ -26,7 +26,7 @@ def in_half_precision(graph: Graph, follows: Callable[[Node], bool]) -> Graph:
         return halves[node]
 
     def rule(node: Node, _: object) -> Node | None:
-        if not _gains(node, follows):
+        if not _should_convert(node, follows):
             return None
         return apply(ops.Cast(FLOAT32), apply(node.op, *map(half, node.inputs)))
 
@@ -46,7 +46,7 @@ def _fits(array: Array) -> bool:
     return bool(np.abs(array).max(initial=0) <= LARGEST)
 
 
-def _gains(node: Node, follows: Callable[[Node], bool]) -> bool:
+def _should_convert(node: Node, follows: Callable[[Node], bool]) -> bool:
     op = node.op
     if not node.inputs or any(x.dtype != FLOAT32 for x in (node, *node.inputs)):
         return False

@@ -1,4 +1,4 @@
-"""Where the C and OpenCL sources are. The folders are spelled as in a bundle."""
+"""Where the C and OpenCL sources are. The folders are given relative to a bundle's root."""
 
 from pathlib import Path
 

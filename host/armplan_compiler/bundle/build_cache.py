@@ -32,7 +32,7 @@ class BuildCache:
                 self._prune()
 
     def product(self, name: str, make: Callable[[Path], Path]) -> Path:
-        """The file of that name. If there is none, `make` builds it in an empty folder; it appears in one rename."""
+        """Returns the cached file. If it is missing, `make` builds it in an empty folder, and it is renamed in."""
         path = self.folder / name
         with self._writing():
             if not path.exists():
@@ -43,11 +43,11 @@ class BuildCache:
 
     def _prune(self) -> None:
         kept_bytes = 0
-        facts = {path: path.stat() for path in self.folder.iterdir()}
-        for path in sorted(facts, key=lambda path: -facts[path].st_mtime_ns):
-            if path.is_dir():  # left by a compile that was killed
+        stats = {path: path.stat() for path in self.folder.iterdir()}
+        for path in sorted(stats, key=lambda path: -stats[path].st_mtime_ns):
+            if path.is_dir():  # A compile that was killed left it behind.
                 shutil.rmtree(path)
-            elif (kept_bytes := kept_bytes + facts[path].st_size) > self.limit_bytes:
+            elif (kept_bytes := kept_bytes + stats[path].st_size) > self.limit_bytes:
                 path.unlink()
 
     @contextmanager

@@ -22,6 +22,6 @@ def makefile(sources: Sources, core: Core) -> bytes:
 
 
 def cpu_flags(core: Core) -> str:
-    """As both GCC and Clang spell them."""
+    """The flags that select the core, in a form that both GCC and Clang accept."""
     cpu = f"-mcpu={core.name.removesuffix('-32bit')}"
     return {"armv7": f"{cpu} -marm -mfpu=neon -mfloat-abi=hard", "aarch64": cpu, "native": ""}[core.architecture]

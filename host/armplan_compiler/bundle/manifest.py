@@ -1,4 +1,4 @@
-"""What plan.json says of a bundle: written from a plan, and read back as a Bundle."""
+"""The bundle's manifest, plan.json. It is written from a plan, and read back as a Bundle."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Bundle:
     board: str
     core: Core
     threads: int
-    """The board's default."""
+    """The board's default number of threads."""
 
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
@@ -44,7 +44,7 @@ class Bundle:
     scratch_bytes: int
     weights_bytes: int
     files: tuple[str, ...]
-    """All that the compiler put in the folder."""
+    """Every file that the compiler put in the folder."""
 
     preprocessing: Preprocessing | None = None
     backend: str = "cpu"

@@ -1,4 +1,4 @@
-"""Puts a new bundle in an old one's place. A failure changes nothing, and the user's own files stay."""
+"""Replaces an old bundle with a new one. A failure changes nothing, and the user's own files stay."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def writing(folder: str | Path) -> Iterator[None]:
 
 
 def outdated_entries(folder: Path) -> set[str]:
-    """What an earlier compile, of any version, put in the folder. Refuses a folder that must not be replaced."""
+    """Lists what an earlier compile, of any version, put in the folder. Raises if it must not be replaced."""
     if Path.cwd().is_relative_to(folder):
         raise UsageError(f"a bundle cannot replace {folder}, which you are working in. Name a folder inside it.")
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):

@@ -27,16 +27,16 @@ _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
 @dataclass(frozen=True)
 class Sources:
     files: Mapping[str, bytes]
-    """By their paths in a bundle."""
+    """The contents of the files, by their paths in a bundle."""
 
     plan_units: tuple[str, ...]
-    """The files to compile that are this plan's own."""
+    """The translation units that are specific to this plan."""
 
     loads_driver: bool = False
-    """Which a static program cannot do."""
+    """True if the plan loads a GPU driver at run time, which a statically linked program cannot do."""
 
     def read_by(self, unit: str) -> dict[str, bytes]:
-        """A file, and all that it includes."""
+        """Returns a file and all the files that it includes."""
         return _with_includes([unit], self.files)
 
 

@@ -27,7 +27,7 @@ _COMPILE_FLAGS = (
     *(f"-I{folder}" for folder in INCLUDE_FOLDERS),
 )
 _ELF_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,max-page-size=65536")
-# Bound within itself, so that one process can load the libraries of several plans.
+# A library binds to its own symbols, so that one process can load the libraries of several plans.
 _ELF_LIBRARY_FLAGS = ("-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,-z,noexecstack")
 _LIBRARIES = ("-lm", "-lpthread", "-ldl")
 
@@ -37,7 +37,7 @@ class _Platform:
     library_target: str
     runner_target: str
     link_cpu: str
-    """Zig builds its C library anew for each CPU that it links for, so an architecture links for just one."""
+    """Zig builds its C library anew for each CPU that it links for, so each architecture always links for one CPU."""
 
     runner_flags: tuple[str, ...] = ("-static", *_ELF_FLAGS)
     library_flags: tuple[str, ...] = ("-shared", *_ELF_FLAGS, *_ELF_LIBRARY_FLAGS)
@@ -74,7 +74,7 @@ def cache_folder() -> Path:
 
 
 def build_runner(sources: Sources, core: Core, destination: Path, progress: Progress = silent) -> None:
-    """A program that, for a board, needs no library at all unless it loads a GPU's driver."""
+    """Builds the runner. For a board it is statically linked, unless it has to load a GPU's driver."""
     system = _PLATFORMS[core.architecture]
     if sources.loads_driver and "-static" in system.runner_flags:
         system = replace(system, runner_target=system.library_target, runner_flags=_ELF_FLAGS)
@@ -84,7 +84,7 @@ def build_runner(sources: Sources, core: Core, destination: Path, progress: Prog
 
 
 def build_library(sources: Sources, core: Core, destination: Path, progress: Progress = silent) -> None:
-    """A shared library for glibc 2.17 and later."""
+    """Builds a shared library for glibc 2.17 and later."""
     system = _PLATFORMS[core.architecture]
     with _builds().in_use():
         objects = _compile(sources, core, system.library_target, SYSTEM_UNITS)
@@ -92,7 +92,7 @@ def build_library(sources: Sources, core: Core, destination: Path, progress: Pro
 
 
 def build_freestanding(source: Path, architecture: str) -> bytes:
-    """The smallest program that one file makes, with the kernel's headers and no C library."""
+    """Builds one C file into the smallest possible program, with Linux's headers and no C library."""
     target, cpu = _FREESTANDING_TARGETS[architecture]
     options = ["-target", target, f"-mcpu={cpu}", *_FREESTANDING_FLAGS]
     with _builds().in_use():
@@ -125,7 +125,7 @@ def _link(objects: Sequence[Path], target: str, cpu: str, flags: Sequence[str], 
 
 
 def _cached(arguments: Sequence[str], files: Mapping[str, bytes], suffix: str, context: str = "") -> Path:
-    """What the compiler makes of these files."""
+    """Returns the compiler's output for these files and arguments, from the cache if it is there."""
 
     def make(scratch: Path) -> Path:
         write_files(files, scratch)
@@ -168,7 +168,7 @@ def _zig_version() -> str:
 
 @cache
 def _native_features() -> str:
-    """Part of the key, since machines with different CPUs may share a home folder."""
+    """The host CPU's features are part of the cache key, since machines with different CPUs may share a home folder."""
     target = _PLATFORMS["native"].library_target
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "empty.c").touch()

@@ -1,4 +1,4 @@
-"""The compiler's product: a folder that holds all that a board needs, and all that built it."""
+"""Writes a bundle: a folder that holds all that a board needs to run a plan, and the sources to rebuild it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Python values as C text."""
+"""Formats Python values as C source."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""The back end's result: all of a bundle that depends on the model."""
+"""The result of code generation: the parts of a bundle that depend on the model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class Layer:
     """How much of the arena is in use while it runs."""
 
     backend: str = field(default="cpu", kw_only=True)
-    """Where it runs: "cpu" or "opencl". The copies between the two are the CPU's."""
+    """Where it runs: "cpu" or "opencl". Transfers between the two count as CPU layers."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Plan:
     weights: bytes
     layers: tuple[Layer, ...]
     arena_bytes: int
-    """All activations and scratch, at one thread."""
+    """The size of all activations and scratch memory, with one thread."""
 
     scratch_bytes: int
-    """What each further thread adds."""
+    """The memory that each further thread adds."""
 
     backend: str = "cpu"

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..ir.graph import Node
-from ..schedule.buffers import Tensor
+from ..schedule.buffers import Buffer
 from ..schedule.calls import StageCalls, units_of_work
 from ..schedule.costs import Reach
-from ..schedule.kernel import Field, Routine, Text
+from ..schedule.kernel import Field, Routine, StringConstant
 from ..schedule.planner import Schedule
 from . import c_text
 from .routines import Routines
-from .strings import Texts
+from .strings import StringTable
 from .weights import DIGEST_BYTES, WeightsFile
 
 HEADER = """\
@@ -45,7 +45,7 @@ class PlanWriter:
         self._graph, self._program, self._core = schedule.graph, schedule.program, schedule.backend.core
         self._arena, self._gpu_arena = schedule.arena, schedule.gpu_arena
         self._accelerator = schedule.backend.accelerator
-        self._weights, self._routines, self._texts = WeightsFile(), Routines(), Texts()
+        self._weights, self._routines, self._strings = WeightsFile(), Routines(), StringTable()
         self.headers: set[str] = set()
         self._layers: list[str] = []
         self._steps: list[str] = []
@@ -61,7 +61,7 @@ class PlanWriter:
         }
         for index in range(len(stage.steps)):
             self._add_step(lowered, index)
-        self._stages.append(self._text(members))
+        self._stages.append(self._initializer(members))
 
     def finish(self, scratch_bytes: int) -> tuple[dict[str, str], bytes]:
         """The source files by name, and the weights file."""
@@ -76,8 +76,8 @@ class PlanWriter:
         for struct, name, rows in (
             ("ap_step", "step", self._steps),
             ("ap_stage", "stage", self._stages),
-            ("ap_tensor", "input", self._ports(graph.inputs, program.inputs)),
-            ("ap_tensor", "output", self._ports(graph.outputs, program.outputs)),
+            ("ap_tensor", "input", self._tensor_table(graph.inputs, program.inputs)),
+            ("ap_tensor", "output", self._tensor_table(graph.outputs, program.outputs)),
         ):
             if rows:
                 members |= {f"{name}s": f"{name}s", f"{name}_count": len(rows)}
@@ -92,20 +92,20 @@ class PlanWriter:
             "\n".join(self._routines.declarations()),
             *self._layers,
             *tables,
-            c_text.wrapped(f"const ap_plan armplan_plan = {self._text(members)};"),
+            c_text.wrapped(f"const ap_plan armplan_plan = {self._initializer(members)};"),
         ]
         sources = {"plan.h": self._header(), "plan.c": "\n\n".join(filter(None, sections)) + "\n"}
         if self._core.architecture != "native":
             sources["tiles.S"] = self._routines.source(self._core)
         if self._gpu_arena:
-            sources["programs.h"] = self._texts.source()
+            sources["programs.h"] = self._strings.source()
         return sources, weights
 
     def _header(self) -> str:
         lines = [
             c_text.comment(f"{role} {index}: {name}, {node.dtype}{list(node.shape)}")
-            for role, ports in (("Input", self._graph.inputs), ("Output", self._graph.outputs))
-            for index, (name, node) in enumerate(ports.items())
+            for role, nodes in (("Input", self._graph.inputs), ("Output", self._graph.outputs))
+            for index, (name, node) in enumerate(nodes.items())
         ]
         return HEADER.format(summary="\n".join(lines))
 
@@ -115,7 +115,7 @@ class PlanWriter:
         node, output = step.node, step.output
         self.headers |= set(filter(None, (call.header, *call.also_needs)))
         title = c_text.comment(f"{node.name}: {node.op.kind} to {node.dtype}{list(node.shape)}")
-        definition = c_text.wrapped(f"static const {call.struct} {name} = {self._text(call.fields)};")
+        definition = c_text.wrapped(f"static const {call.struct} {name} = {self._initializer(call.fields)};")
         self._layers.append(f"{title}\n{definition}")
 
         previous = stage.steps[index - 1].output if index else None
@@ -130,38 +130,38 @@ class PlanWriter:
         }
         if (halo := output.root.halo) and not stage.is_overwritten(index):
             shape = {"rows": output.rows, "width": output.width, "pixel_bytes": output.pixel_bytes}
-            members["halo"] = f"&(const ap_halo){self._text(vars(halo) | shape)}"
+            members["halo"] = f"&(const ap_halo){self._initializer(vars(halo) | shape)}"
         if index:
             members["reach"] = vars(Reach.of(step))
-        self._steps.append(self._text(members))
+        self._steps.append(self._initializer(members))
 
-    def _operand(self, tensor: Tensor, lowered: StageCalls) -> str:
-        if tensor in lowered.window_offsets:
-            region, offset = "AP_WINDOW", lowered.window_offsets[tensor] + tensor.bytes_for(0)
-        elif (data := tensor.root.node.data) is not None:
-            region, offset = "AP_WEIGHTS", self._weights.add(data) + tensor.start
-        elif self._gpu_arena and tensor.root in self._gpu_arena.offsets:
-            region, offset = "AP_GPU", self._gpu_arena.address(tensor)
+    def _operand(self, buffer: Buffer, lowered: StageCalls) -> str:
+        if buffer in lowered.window_offsets:
+            region, offset = "AP_WINDOW", lowered.window_offsets[buffer] + buffer.bytes_for(0)
+        elif (data := buffer.root.node.data) is not None:
+            region, offset = "AP_WEIGHTS", self._weights.add(data) + buffer.start
+        elif self._gpu_arena and buffer.root in self._gpu_arena.offsets:
+            region, offset = "AP_GPU", self._gpu_arena.address(buffer)
         else:
-            region, offset = "AP_ARENA", self._arena.address(tensor)
-        return self._text([region, offset, tensor.strides.row, tensor.strides.pixel])
+            region, offset = "AP_ARENA", self._arena.address(buffer)
+        return self._initializer([region, offset, buffer.strides.row, buffer.strides.pixel])
 
-    def _ports(self, nodes: Mapping[str, Node], tensors: Mapping[str, Tensor]) -> list[str]:
+    def _tensor_table(self, nodes: Mapping[str, Node], buffers: Mapping[str, Buffer]) -> list[str]:
         return [
-            self._text(
+            self._initializer(
                 {
                     "name": c_text.string(name),
                     "dtype": c_text.string(node.dtype.name),
                     "rank": node.rank,
-                    "shape": f"(const int32_t[]){self._text(node.shape)}",
+                    "shape": f"(const int32_t[]){self._initializer(node.shape)}",
                     "bytes": node.nbytes,
-                    "offset": self._arena.address(tensors[name]),
+                    "offset": self._arena.address(buffers[name]),
                 }
             )
             for name, node in nodes.items()
         ]
 
-    def _text(self, value: Field) -> str:
+    def _initializer(self, value: Field) -> str:
         if isinstance(value, np.generic):
             return c_text.number(value.item())
         if isinstance(value, int | float):
@@ -172,11 +172,11 @@ class PlanWriter:
             return str(self._weights.add(value))
         if isinstance(value, Routine):
             return self._routines.add(value)
-        if isinstance(value, Text):
-            return self._texts.add(value)
+        if isinstance(value, StringConstant):
+            return self._strings.add(value)
         if isinstance(value, Mapping):
-            return c_text.braces(f".{name} = {self._text(member)}" for name, member in value.items())
-        return c_text.braces(map(self._text, value))
+            return c_text.braces(f".{name} = {self._initializer(member)}" for name, member in value.items())
+        return c_text.braces(map(self._initializer, value))
 
 
 def _table_row(row: str) -> str:

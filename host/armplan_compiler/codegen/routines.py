@@ -24,7 +24,7 @@ class Routines:
         self._names: dict[str, str] = {}
 
     def add(self, routine: Routine) -> str:
-        """The function's name."""
+        """Returns the name of the routine's function."""
         return self._names.setdefault(routine.text, f"ap_{c_text.identifier(routine.label)}_{len(self._names)}")
 
     def declarations(self) -> list[str]:

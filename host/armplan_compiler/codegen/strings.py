@@ -1,16 +1,16 @@
 """Gathers a plan's strings, which are its OpenCL programs and their layers' names, into one header."""
 
-from ..schedule.kernel import Text
+from ..schedule.kernel import StringConstant
 from . import c_text
 
 
-class Texts:
+class StringTable:
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
 
-    def add(self, text: Text) -> str:
-        """The string's name."""
-        return self._names.setdefault(text.content, f"{c_text.identifier(text.label)}_{len(self._names)}")
+    def add(self, string: StringConstant) -> str:
+        """Returns the name of the C array that holds the string."""
+        return self._names.setdefault(string.content, f"{c_text.identifier(string.label)}_{len(self._names)}")
 
     def source(self) -> str:
         definitions = (f"static const char {name}[] ={_lines(content)};\n" for content, name in self._names.items())

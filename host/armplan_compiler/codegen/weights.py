@@ -14,12 +14,12 @@ DIGEST_BYTES = 16
 
 class WeightsFile:
     def __init__(self) -> None:
-        self._content = io.BytesIO()  # hands over its bytes without a copy
+        self._content = io.BytesIO()  # Its getvalue() does not copy.
         self._end = ALIGNMENT
         self._offsets: dict[bytes, int] = {}
 
     def add(self, array: Array) -> int:
-        """Where the array's bytes are in the file."""
+        """Returns the offset of the array's bytes in the file."""
         data = array.ravel().view(np.uint8).data
         digest = hashlib.sha256(data).digest()
         if digest not in self._offsets:
@@ -35,6 +35,6 @@ class WeightsFile:
         return self._content.getvalue()
 
     def _write(self, offset: int, data: bytes | memoryview) -> None:
-        """What is skipped becomes zeros."""
+        """Any bytes skipped before the offset become zeros."""
         self._content.seek(offset)
         self._content.write(data)

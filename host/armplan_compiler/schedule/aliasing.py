@@ -1,8 +1,8 @@
-"""Turns a graph into steps over tensors, with as few copies as it can.
+"""Turns a graph into steps over buffers, with as few copies as it can.
 
-Reshapes, and most slices and concatenations, become tensors inside other tensors and need no step. Each demand on
-a tensor (no gaps, a halo, a place in a concatenation) is granted in the order of the graph. One that conflicts with
-an earlier demand is met by a copy.
+Reshapes, and most slices and concatenations, become views into other buffers and need no step. Layout constraints
+(contiguous, with a halo, or at a place in a concatenation) are applied in the order of the graph. When one conflicts
+with an earlier constraint, the buffer is copied and the copy takes it.
 """
 
 import math
@@ -15,15 +15,15 @@ from itertools import accumulate
 from ..ir import ops
 from ..ir.graph import Constant, Input, Node
 from .backend import KernelSelection
-from .buffers import Halo, Tensor
+from .buffers import Buffer, Halo
 from .copy import Copy
 from .kernel import ImageAccess, Kernel, image_shape
 
 NARROWEST_VIEW_BYTES = 8
-"""Kernels crawl over strided pixels smaller than this, so gathering them first is faster."""
+"""Kernels are slow on strided pixels smaller than this, so copying them to a dense buffer first is faster."""
 
-COPIES_OFFERED = 8
-"""Only a tensor's latest copies are offered to a demand, since concatenations can use up thousands."""
+COPIES_TRIED = 8
+"""A constraint is tried on only this many of a buffer's latest copies, since concatenations can make thousands."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,117 +33,117 @@ class Step:
     node: Node
     kernel: Kernel
     access: ImageAccess | None
-    inputs: tuple[Tensor, ...]
-    output: Tensor
+    inputs: tuple[Buffer, ...]
+    output: Buffer
 
 
 @dataclass(frozen=True)
 class Program:
     steps: list[Step]
-    inputs: Mapping[str, Tensor]
-    outputs: Mapping[str, Tensor]
+    inputs: Mapping[str, Buffer]
+    outputs: Mapping[str, Buffer]
 
     @cached_property
-    def gpu_buffers(self) -> set[Tensor]:
+    def gpu_buffers(self) -> set[Buffer]:
         return {step.output.root for step in self.steps if step.kernel.writes_gpu}
 
 
 def assign_buffers(selection: KernelSelection) -> Program:
-    graph, storage = selection.graph, _Storage(selection.kernel_for)
+    graph, assigner = selection.graph, _BufferAssigner(selection.kernel_for)
     for node in selection.order:
-        storage.add(node)
-    inputs = {name: storage.tensors[node] for name, node in graph.inputs.items()}
-    outputs = {name: storage.output(node) for name, node in graph.outputs.items()}
-    return Program(storage.steps, inputs, outputs)
+        assigner.add(node)
+    inputs = {name: assigner.buffers[node] for name, node in graph.inputs.items()}
+    outputs = {name: assigner.output(node) for name, node in graph.outputs.items()}
+    return Program(assigner.steps, inputs, outputs)
 
 
-class _Storage:
+class _BufferAssigner:
     def __init__(self, kernel_for: Callable[[Node], Kernel]) -> None:
         self.kernel_for = kernel_for
         self.steps: list[Step] = []
-        self.tensors: dict[Node, Tensor] = {}
-        self.copies: dict[Tensor, deque[Tensor]] = defaultdict(lambda: deque(maxlen=COPIES_OFFERED))
+        self.buffers: dict[Node, Buffer] = {}
+        self.copies: dict[Buffer, deque[Buffer]] = defaultdict(lambda: deque(maxlen=COPIES_TRIED))
 
     def add(self, node: Node) -> None:
-        self.tensors[node] = self._without_step(node) or self._computed(node)
+        self.buffers[node] = self._without_step(node) or self._computed(node)
 
-    def output(self, node: Node) -> Tensor:
-        return self._meeting(node, lambda tensor: tensor.node.data is None and tensor.make_dense())
+    def output(self, node: Node) -> Buffer:
+        return self._constrained(node, lambda buffer: buffer.node.data is None and buffer.make_dense())
 
-    def _without_step(self, node: Node) -> Tensor | None:
+    def _without_step(self, node: Node) -> Buffer | None:
         match node.op:
             case Input() | Constant():
-                return Tensor(node, dense=True)
+                return Buffer(node, dense=True)
             case ops.Reshape():
                 return self._reshaped(node)
             case ops.Slice(ranges):
                 return self._sliced(node, ranges)
             case ops.Concat(axis):
-                return self._joined(node, axis)
+                return self._concatenated(node, axis)
         return None
 
-    def _computed(self, node: Node) -> Tensor:
+    def _computed(self, node: Node) -> Buffer:
         kernel = self.kernel_for(node)
         if kernel.image is None:
-            inputs = [self._meeting(source, Tensor.make_dense) for source in node.inputs]
+            inputs = [self._constrained(source, Buffer.make_dense) for source in node.inputs]
             return self._step(node, kernel, inputs)
-        inputs = [self.tensors[source] for source in node.inputs]
+        inputs = [self.buffers[source] for source in node.inputs]
         if halo := _halo_for(kernel.image(node)):
-            inputs[0] = self._meeting(node.inputs[0], lambda tensor: tensor.add_halo(halo))
+            inputs[0] = self._constrained(node.inputs[0], lambda buffer: buffer.add_halo(halo))
         return self._step(node, kernel, inputs)
 
-    def _step(self, node: Node, kernel: Kernel, inputs: list[Tensor]) -> Tensor:
+    def _step(self, node: Node, kernel: Kernel, inputs: list[Buffer]) -> Buffer:
         access = kernel.image(node) if kernel.image else None
-        output = Tensor(node, dense=access is None)
+        output = Buffer(node, dense=access is None)
         self.steps.append(Step(node, kernel, access, tuple(inputs), output))
         return output
 
-    def _meeting(self, node: Node, demand: Callable[[Tensor], bool]) -> Tensor:
-        """The node's tensor, or a copy of it, that has granted the demand."""
-        original = self.tensors[node]
+    def _constrained(self, node: Node, constrain: Callable[[Buffer], bool]) -> Buffer:
+        """Returns the node's buffer with the constraint applied or, if that conflicts, a constrained copy."""
+        original = self.buffers[node]
         if not node.size:
             return original
-        for tensor in (original, *self.copies[original]):
-            if demand(tensor):
-                return tensor
+        for buffer in (original, *self.copies[original]):
+            if constrain(buffer):
+                return buffer
         copy = Node(Copy(), (node,), node.shape, node.dtype, node.name)
         self.copies[original].append(self._step(copy, self.kernel_for(copy), [original]))
-        granted = demand(self.copies[original][-1])
-        assert granted, f"a fresh copy of {node} refused a demand"
+        satisfied = constrain(self.copies[original][-1])
+        assert satisfied, f"a fresh copy of {node} cannot satisfy a layout constraint"
         return self.copies[original][-1]
 
-    def _reshaped(self, node: Node) -> Tensor:
+    def _reshaped(self, node: Node) -> Buffer:
         (source,) = node.inputs
         if image_shape(source.shape) == image_shape(node.shape):
-            return self.tensors[source]
-        return Tensor(node, dense=True).put_inside(self._meeting(source, Tensor.make_dense), 0)
+            return self.buffers[source]
+        return Buffer(node, dense=True).put_inside(self._constrained(source, Buffer.make_dense), 0)
 
-    def _sliced(self, node: Node, ranges: tuple[range, ...]) -> Tensor | None:
+    def _sliced(self, node: Node, ranges: tuple[range, ...]) -> Buffer | None:
         (source,) = node.inputs
         if any(len(kept) > 1 and kept.step != 1 for kept in ranges):
             return None
         offset = sum(kept.start * _bytes_after(source, axis) for axis, kept in enumerate(ranges))
         cut = [axis for axis in range(node.rank) if node.shape[axis] != source.shape[axis]]
         if math.prod(node.shape[: max(cut, default=0)]) == 1:
-            return Tensor(node, dense=True).put_inside(self._meeting(source, Tensor.make_dense), offset)
+            return Buffer(node, dense=True).put_inside(self._constrained(source, Buffer.make_dense), offset)
         if cut == [node.rank - 1] and _bytes_after(node, node.rank - 2) >= NARROWEST_VIEW_BYTES:
-            return Tensor(node).put_inside(self.tensors[source], offset)
+            return Buffer(node).put_inside(self.buffers[source], offset)
         return None
 
-    def _joined(self, node: Node, axis: int) -> Tensor | None:
+    def _concatenated(self, node: Node, axis: int) -> Buffer | None:
         parts = [part for part in node.inputs if part.size]
         sizes = [_bytes_after(part, axis - 1) for part in parts]
         end_to_end = math.prod(node.shape[:axis]) == 1
         if not end_to_end and (axis != node.rank - 1 or max(sizes) < NARROWEST_VIEW_BYTES):
             return None
-        whole = Tensor(node, dense=end_to_end)
+        whole = Buffer(node, dense=end_to_end)
         for part, offset in zip(parts, accumulate(sizes, initial=0), strict=False):
-            self._meeting(part, _place_in(whole, offset))
+            self._constrained(part, _place_in(whole, offset))
         return whole
 
 
-def _place_in(whole: Tensor, offset: int) -> Callable[[Tensor], bool]:
-    def demand(part: Tensor) -> bool:
+def _place_in(whole: Buffer, offset: int) -> Callable[[Buffer], bool]:
+    def constrain(part: Buffer) -> bool:
         root = part.root
         if root.node.nbytes != part.node.nbytes or isinstance(root.node.op, Input | Constant) or root is whole:
             return False
@@ -155,7 +155,7 @@ def _place_in(whole: Tensor, offset: int) -> Callable[[Tensor], bool]:
         root.put_inside(whole, offset)
         return True
 
-    return demand
+    return constrain
 
 
 def _halo_for(access: ImageAccess) -> Halo | None:
@@ -166,5 +166,5 @@ def _halo_for(access: ImageAccess) -> Halo | None:
 
 
 def _bytes_after(node: Node, axis: int) -> int:
-    """The size of all that one index of the axis selects, when the axes before it are fixed."""
+    """The byte stride of the axis when the node's value is dense."""
     return math.prod(node.shape[axis + 1 :]) * node.dtype.itemsize

@@ -8,12 +8,12 @@ import numpy as np
 from ..ir.graph import Array
 from ..limits import require_addressable
 from .aliasing import Program
-from .buffers import Tensor
+from .buffers import Buffer
 from .stages import Stage
 
 ALIGNMENT = 64
 OVERREAD = 64
-"""As AP_OVERREAD."""
+"""Kernels may read this many bytes past a buffer's end. It must equal the runtime's AP_OVERREAD."""
 
 
 def aligned(size: int) -> int:
@@ -22,49 +22,49 @@ def aligned(size: int) -> int:
 
 @dataclass(frozen=True)
 class Arena:
-    offsets: Mapping[Tensor, int]
-    """Of the buffers of root tensors."""
+    offsets: Mapping[Buffer, int]
+    """The offset of each root buffer."""
 
     size: int
     live_bytes: Sequence[int]
-    """During each stage."""
+    """The bytes in use during each stage."""
 
-    def address(self, tensor: Tensor) -> int:
-        return self.offsets[tensor.root] + tensor.start if tensor.node.size else 0
+    def address(self, buffer: Buffer) -> int:
+        return self.offsets[buffer.root] + buffer.start if buffer.node.size else 0
 
 
 def lay_out_arena(program: Program, stages: Sequence[Stage], on_gpu: bool = False) -> Arena:
-    """Largest first, each at the lowest offset that is free for all its life."""
-    lives = _lifetimes(program, stages)
-    here = (buffer for buffer in lives if (buffer in program.gpu_buffers) == on_gpu)
+    """Places buffers greedily by size: the largest first, each at the lowest offset free for its whole live range."""
+    live_ranges = _live_ranges(program, stages)
+    here = (buffer for buffer in live_ranges if (buffer in program.gpu_buffers) == on_gpu)
     buffers = sorted(here, key=lambda buffer: -buffer.buffer_bytes)
     sizes = np.array([aligned(buffer.buffer_bytes) for buffer in buffers], np.int64)
-    births, deaths = np.array([lives[buffer] for buffer in buffers], np.int64).reshape(-1, 2).T
+    starts, ends = np.array([live_ranges[buffer] for buffer in buffers], np.int64).reshape(-1, 2).T
     offsets = np.zeros_like(sizes)
     live_bytes = np.zeros(len(stages), np.int64)
-    for index, (size, birth, death) in enumerate(zip(sizes, births, deaths, strict=True)):
-        rivals = np.flatnonzero((births[:index] <= death) & (deaths[:index] >= birth))
-        offsets[index] = _lowest_gap(offsets[rivals], sizes[rivals], size)
-        live_bytes[birth : death + 1] += size
+    for index, (size, start, end) in enumerate(zip(sizes, starts, ends, strict=True)):
+        overlapping = np.flatnonzero((starts[:index] <= end) & (ends[:index] >= start))
+        offsets[index] = _lowest_gap(offsets[overlapping], sizes[overlapping], size)
+        live_bytes[start : end + 1] += size
     size = require_addressable(int((offsets + sizes).max(initial=0)) + OVERREAD, "activations")
     return Arena(dict(zip(buffers, offsets.tolist(), strict=True)), size, live_bytes.tolist())
 
 
-def _lifetimes(program: Program, stages: Sequence[Stage]) -> dict[Tensor, tuple[int, int]]:
+def _live_ranges(program: Program, stages: Sequence[Stage]) -> dict[Buffer, tuple[int, int]]:
     """The first and last stage of each buffer. Inputs survive a run, so that it can be repeated."""
-    lives = {tensor: (0, len(stages)) for tensor in program.inputs.values()}
+    live_ranges = {buffer: (0, len(stages)) for buffer in program.inputs.values()}
 
-    def touch(buffer: Tensor, time: int) -> None:
-        birth, death = lives.get(buffer, (time, time))
-        lives[buffer] = birth, max(death, time)
+    def extend(buffer: Buffer, time: int) -> None:
+        start, end = live_ranges.get(buffer, (time, time))
+        live_ranges[buffer] = start, max(end, time)
 
     for time, stage in enumerate(stages):
-        for buffer in (tensor.root for step in stage.steps for tensor in (*step.inputs, step.output)):
+        for buffer in (operand.root for step in stage.steps for operand in (*step.inputs, step.output)):
             if buffer not in stage.windows and buffer.node.data is None:
-                touch(buffer, time)
-    for tensor in program.outputs.values():
-        touch(tensor.root, len(stages))
-    return lives
+                extend(buffer, time)
+    for buffer in program.outputs.values():
+        extend(buffer.root, len(stages))
+    return live_ranges
 
 
 def _lowest_gap(offsets: Array, sizes: Array, size: int) -> int:

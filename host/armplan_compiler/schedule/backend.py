@@ -17,7 +17,7 @@ class KernelSelection:
 
     order: Sequence[Node]
     kernel_for: Callable[[Node], Kernel]
-    """It is also asked about the copies that the scheduler adds."""
+    """Selects a node's kernel. The scheduler also calls it for the copies that it adds."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Where values are kept: in buffers of their own, or inside other tensors."""
+"""Where values are stored: in memory of their own, or as views into other buffers."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from .kernel import Strides, image_shape
 
 @dataclass(frozen=True)
 class Halo:
-    """Pixels around an image that all hold one byte.
+    """Padding that is stored around an image, with every byte set to `byte`.
 
-    A gap of pixels before each row, and after the last, is both that row's left halo and the right halo of the row
-    above it.
+    There are `gap` pixels before each row, and after the last. They serve both as that row's left padding and as the
+    right padding of the row above it.
     """
 
     byte: int
@@ -26,11 +26,12 @@ class Halo:
         return Halo(self.byte, max(self.top, other.top), max(self.bottom, other.bottom), max(self.gap, other.gap))
 
 
-class Tensor:
+class Buffer:
     """The storage of a node's value.
 
-    Tensors form trees, and only a root has a buffer. A dense tensor is a run of its dense parent's bytes. Any other
-    child is a range of its parent's channels, and has its strides. So a tree with a halo has no dense member.
+    Buffers form trees: only a root is allocated, and the others are views into it. A dense (contiguous) view is a
+    range of its dense parent's bytes. Any other view is a range of its parent's channels, and has its parent's
+    strides. So a tree with a halo has no dense member.
     """
 
     def __init__(self, node: Node, dense: bool = False) -> None:
@@ -39,24 +40,24 @@ class Tensor:
         self.pixel_bytes = channels * node.dtype.itemsize
         self.dense = dense
         self.halo: Halo | None = None
-        """Only a root has one. It serves the whole tree."""
+        """Only a root has a halo, which its views share."""
 
-        self.parent: Tensor | None = None
+        self.parent: Buffer | None = None
         self.offset = 0
         self.has_parts = False
 
-    def put_inside(self, parent: Tensor, offset: int) -> Tensor:
+    def put_inside(self, parent: Buffer, offset: int) -> Buffer:
         self.parent, self.offset = parent, offset
         parent.has_parts = True
         return self
 
     def make_dense(self) -> bool:
-        """Promises to have no gaps, unless it is too late for that."""
+        """Constrains the buffer to be contiguous. Returns False if it already has a halo or is a strided view."""
         self.dense |= self.parent is None and self.halo is None
         return self.dense
 
     def add_halo(self, halo: Halo) -> bool:
-        """Promises at least this halo, unless it is too late for that."""
+        """Gives the root at least this halo. Returns False if the root is dense, or is padded with another byte."""
         root = self.root
         if root.dense or (root.halo and root.halo.byte != halo.byte):
             return False
@@ -64,21 +65,21 @@ class Tensor:
         return True
 
     @property
-    def root(self) -> Tensor:
-        *_, root = self._lineage()
+    def root(self) -> Buffer:
+        *_, root = self._path_to_root()
         return root
 
     @property
     def strides(self) -> Strides:
-        tensor = next(tensor for tensor in self._lineage() if tensor.dense or not tensor.parent)
-        gap = tensor.halo.gap if tensor.halo else 0
-        return Strides((tensor.width + gap) * tensor.pixel_bytes, tensor.pixel_bytes)
+        buffer = next(buffer for buffer in self._path_to_root() if buffer.dense or not buffer.parent)
+        gap = buffer.halo.gap if buffer.halo else 0
+        return Strides((buffer.width + gap) * buffer.pixel_bytes, buffer.pixel_bytes)
 
     @property
     def start(self) -> int:
-        """Where its first pixel lies in its root's buffer."""
-        *inner, root = self._lineage()
-        return sum(tensor.offset for tensor in inner) + root.bytes_for(root.halo.top if root.halo else 0)
+        """The byte offset of its first pixel in its root's allocation."""
+        *inner, root = self._path_to_root()
+        return sum(buffer.offset for buffer in inner) + root.bytes_for(root.halo.top if root.halo else 0)
 
     @property
     def buffer_bytes(self) -> int:
@@ -89,13 +90,13 @@ class Tensor:
         gap = self.halo.gap if self.halo else 0
         return (rows * (self.width + gap) + gap) * self.pixel_bytes
 
-    def _lineage(self) -> Iterator[Tensor]:
-        """From itself to its root. Each walk halves the way, since concatenations can nest thousands deep."""
-        tensor = self
-        while parent := tensor.parent:
-            if parent.parent and parent.dense == tensor.dense:
-                tensor.offset += parent.offset
-                tensor.parent = parent = parent.parent
-            yield tensor
-            tensor = parent
-        yield tensor
+    def _path_to_root(self) -> Iterator[Buffer]:
+        """Yields the buffers from this one to its root, with path halving, as concatenations can nest very deeply."""
+        buffer = self
+        while parent := buffer.parent:
+            if parent.parent and parent.dense == buffer.dense:
+                buffer.offset += parent.offset
+                buffer.parent = parent = parent.parent
+            yield buffer
+            buffer = parent
+        yield buffer

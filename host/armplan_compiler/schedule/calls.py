@@ -1,4 +1,4 @@
-"""Lowers each step of a stage to its kernel call, and sizes what the stage needs from each thread."""
+"""Lowers each step of a stage to its kernel call, and sizes the scratch memory that each thread needs for it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,19 +8,19 @@ from armplan_boards.cores import Core
 from . import costs
 from .aliasing import Step
 from .arena import aligned
-from .buffers import Tensor
-from .kernel import Call, Site
+from .buffers import Buffer
+from .kernel import Call, CallSite
 from .stages import Stage
 
-MOST_THREADS = 256
+MAX_THREADS = 256
 
 
 @dataclass(frozen=True)
 class StageCalls:
     stage: Stage
     calls: Sequence[Call]
-    window_offsets: Mapping[Tensor, int]
-    """In a thread's scratch, where they follow the kernels' own."""
+    window_offsets: Mapping[Buffer, int]
+    """Where each rolling window lies in a thread's scratch memory, after the part that the kernels use."""
 
     scratch_bytes: int
     max_threads: int
@@ -30,18 +30,18 @@ def lower_stage(stage: Stage, core: Core) -> StageCalls:
     alone = len(stage.steps) == 1
     calls = [
         step.kernel.lower(
-            Site(step.node, core, tuple(tensor.strides for tensor in step.inputs), step.output.strides, band, alone)
+            CallSite(step.node, core, tuple(buffer.strides for buffer in step.inputs), step.output.strides, band, alone)
         )
         for step, band in zip(stage.steps, stage.bands, strict=True)
     ]
     assert alone or all(call.work is None for call in calls), "the steps of a chain must divide their work by rows"
     scratch_bytes = aligned(max(call.scratch_bytes for call in calls))
     window_offsets = {}
-    for tensor, rows in stage.windows.items():
-        window_offsets[tensor] = scratch_bytes
-        scratch_bytes += aligned(tensor.bytes_for(rows))
+    for buffer, rows in stage.windows.items():
+        window_offsets[buffer] = scratch_bytes
+        scratch_bytes += aligned(buffer.bytes_for(rows))
     worthwhile = int(sum(costs.work_cycles(step, core) for step in stage.steps) / costs.CYCLES_PER_THREAD)
-    max_threads = max(1, min(worthwhile, units_of_work(stage.steps[-1], calls[-1]), MOST_THREADS))
+    max_threads = max(1, min(worthwhile, units_of_work(stage.steps[-1], calls[-1]), MAX_THREADS))
     return StageCalls(stage, calls, window_offsets, scratch_bytes, max_threads)
 
 

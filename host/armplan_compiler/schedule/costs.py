@@ -12,14 +12,14 @@ from .aliasing import Step
 
 CYCLES_PER_CACHED_BYTE = 0.12
 CYCLES_PER_WINDOW_BYTE = 0.3
-"""More than other bytes, since every thread has its own windows."""
+"""A byte of a rolling window costs more than other bytes, since every thread has its own windows."""
 
 CYCLES_PER_SLID_BYTE = 0.15
 CYCLES_PER_REREAD_WEIGHT_BYTE = 0.25
 CALL_CYCLES = 150
 BARRIER_CYCLES = 500
 IDLE_PIXELS_PER_CALL = 3
-"""A call's last tile is partly empty."""
+"""The work that a call wastes because its last tile is partly empty."""
 
 EFFICIENT_CALL_PIXELS = 100
 LARGEST_BAND_BYTES = 256 * 1024
@@ -30,7 +30,7 @@ CYCLES_PER_THREAD = 15_000
 
 USUAL_THREADS = 4
 THREADED_SHARE = 0.4
-"""One plan serves any number of threads. This is how much the costs that only threads have count."""
+"""One plan serves any number of threads. This is the weight of the costs that arise only with several."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Reach:
 def work_cycles(step: Step, core: Core) -> float:
     node, rates = step.node, core.rates
     macs_per_cycle = rates.int8_macs if node.dtype.itemsize == 1 else rates.float_macs
-    return node.op.macs(node) / macs_per_cycle + max(tensor.node.size for tensor in (step.output, *step.inputs)) / 2
+    return node.op.macs(node) / macs_per_cycle + max(buffer.node.size for buffer in (step.output, *step.inputs)) / 2
 
 
 def weight_bytes(step: Step) -> int:
@@ -72,18 +72,18 @@ class Chain:
         self.work = self.repeated_work = self.cycles_per_band = 0.0
         self.weight_bytes = self.inner_bytes = 0
         self.outer_bytes = last.output.node.nbytes
-        # For a band of n rows, the first step makes n * scale + extra rows, and likewise the windows' bytes.
+        # For a band of n rows, the first step makes n * scale + extra rows. The windows' size is linear in n too.
         self.scale, self.extra = 1, 0
         self.window_bytes_per_row = self.extra_window_bytes = 0
         self._count(last)
 
     def prepend(self, step: Step, overwritten: bool) -> None:
-        reach, link = Reach.of(self.first), step.output
+        reach, intermediate = Reach.of(self.first), step.output
         self.scale, self.extra = self.scale * reach.stride, reach.input_rows(self.extra)
-        self.outer_bytes -= link.node.nbytes
+        self.outer_bytes -= intermediate.node.nbytes
         if not overwritten:
-            row_bytes = link.strides.row
-            self.inner_bytes += link.node.nbytes
+            row_bytes = intermediate.strides.row
+            self.inner_bytes += intermediate.node.nbytes
             self.window_bytes_per_row += self.scale * row_bytes
             self.extra_window_bytes += self.extra * row_bytes
             self.cycles_per_band += max(reach.span - reach.stride, 0) * row_bytes * CYCLES_PER_SLID_BYTE
@@ -97,11 +97,11 @@ class Chain:
         self.repeated_work += work * min(max(self.extra, 0) / output.rows, 1)
         self.weight_bytes += weight_bytes(step)
         self.cycles_per_band += weight_bytes(step) * CYCLES_PER_REREAD_WEIGHT_BYTE
-        self.outer_bytes += sum(tensor.node.nbytes for tensor in set(step.inputs))
+        self.outer_bytes += sum(buffer.node.nbytes for buffer in set(step.inputs))
         self.cycles_per_band += CALL_CYCLES + IDLE_PIXELS_PER_CALL * work / (output.rows * output.width)
 
     def cheapest(self) -> tuple[float, int]:
-        """The lowest cost, and the band that has it."""
+        """Returns the lowest cost, and the band height that gives it."""
         bands = {self.rows}
         if self.length > 1:
             bands |= {self._tallest_band(self._budget), self._tallest_band(self._budget - self.weight_bytes)}
@@ -121,7 +121,7 @@ class Chain:
         return self._evened(max(1, int(room / self._band_bytes_per_row)))
 
     def _evened(self, tallest: int) -> int:
-        """A band no taller that leaves no sliver for the last."""
+        """A band height of at most `tallest` that divides the rows evenly, so that the last band is not tiny."""
         if tallest >= self.rows:
             return self.rows
         equal = math.ceil(self.rows / math.ceil(self.rows / tallest))
@@ -144,12 +144,12 @@ class Chain:
         )
 
     def _cycles_per_byte(self, working_set: float) -> float:
-        """Misses begin when half of the cache is in use, and at all of it nothing hits."""
+        """Misses begin when the working set fills half of the L2 cache. When it fills it all, nothing hits."""
         missed = min(max(working_set / self._budget - 1, 0), 1)
         return missed**2 * self.core.rates.cycles_per_missed_byte
 
     def _lost_to_threads(self) -> float:
-        """Each thread makes its own edge rows, and waits for the one with the most rows."""
+        """Each thread recomputes the rows at the edge of its share, and waits for the thread with the most rows."""
         if self.work < 2 * CYCLES_PER_THREAD or (self.length == 1 and self.weight_bytes):
             return 0
         unevenness = -self.rows % USUAL_THREADS / self.rows

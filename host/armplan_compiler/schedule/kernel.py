@@ -1,4 +1,4 @@
-"""What a row of the kernel table is, and what it gives the scheduler."""
+"""The types of a kernel table's rows, and of the calls that they lower nodes to."""
 
 from __future__ import annotations
 
@@ -15,42 +15,42 @@ from ..ir.ops import Window
 
 @dataclass(frozen=True)
 class Routine:
-    """A generated assembly function. The emitter names it, and equal ones are written once."""
+    """A generated assembly function. Code generation names it, and writes identical ones only once."""
 
     label: str
     text: str
 
 
 @dataclass(frozen=True)
-class Text:
-    """A C string. The emitter names it, and equal ones are written once."""
+class StringConstant:
+    """A C string. Code generation names it, and writes identical ones only once."""
 
     label: str
     content: str
 
 
-Field: TypeAlias = "bool | int | float | str | Array | Routine | Text | Sequence[Field] | Mapping[str, Field]"
+Field: TypeAlias = "bool | int | float | str | Array | Routine | StringConstant | Sequence[Field] | Mapping[str, Field]"
 """A member of a layer's C struct. A string is C (an enum value, a function). An array goes into the weights file
 and the member is its `ap_constant`. Sequences and mappings initialise C arrays and nested structs."""
 
 
 def image_shape(shape: Shape) -> tuple[int, int, int]:
-    """Any tensor as rows, width and channels."""
+    """Views a tensor of any rank as rows, width and channels."""
     width = shape[2] if len(shape) == 4 else 1
     return math.prod(shape[:-1]) // width, width, shape[-1] if shape else 1
 
 
 @dataclass(frozen=True)
 class Strides:
-    """In bytes."""
+    """The distances between rows and between pixels, in bytes."""
 
     row: int
     pixel: int
 
 
 @dataclass(frozen=True)
-class Site:
-    """A node, with all that is known about where it will run."""
+class CallSite:
+    """What a kernel is lowered for: the node, the core, and the strides of its operands."""
 
     node: Node
     core: Core
@@ -60,13 +60,13 @@ class Site:
     """How many output rows a call usually has."""
 
     alone: bool = False
-    """No other step shares its stage, so even an image kernel may set `Call.work` and divide its work as it likes."""
+    """True if no other step shares its stage. Even an image kernel may then set `Call.work` and split it freely."""
 
 
 @dataclass(frozen=True)
 class Call:
     function: str
-    """An `ap_kernel`."""
+    """The name of a C function of type `ap_kernel`."""
 
     header: str | None
     """The file in native/kernels that declares it, whose .c file is built with the plan. None on an accelerator."""
@@ -78,7 +78,7 @@ class Call:
 
     scratch_bytes: int = 0
     variant: str = ""
-    """What the profile says of the kernel, where the function's name is not enough."""
+    """The kernel's name in the profile, where the function's name is not specific enough."""
 
     also_needs: tuple[str, ...] = ()
     """The headers of other kernels whose functions it calls."""
@@ -99,17 +99,17 @@ class ImageAccess:
     """The byte that the window's padding must hold in memory. None if the kernel never reads outside the image."""
 
     in_place: bool = False
-    """Elementwise, and the output may overwrite any input of its own shape and element size."""
+    """True if the kernel is elementwise, so that its output may overwrite an input of the same shape and item size."""
 
 
 @dataclass(frozen=True)
 class Kernel:
     op: type[Op]
-    lower: Callable[[Site], Call]
+    lower: Callable[[CallSite], Call]
     accepts: Callable[[Node, Core], bool] = lambda node, core: True
     image: Callable[[Node], ImageAccess] | None = None
     """Windowed image kernels only ever see a batch of 1."""
 
     reads_gpu: bool = False
     writes_gpu: bool = False
-    """Whether its inputs, and its output, are in the GPU's memory. A crossing has just one of them."""
+    """Whether its inputs, and its output, are in the GPU's memory. A transfer sets just one of the two."""

@@ -1,4 +1,4 @@
-"""Groups steps into stages: chains that run band by band, so that what lies between them stays in cache."""
+"""Groups steps into stages: chains that run band by band, so that their intermediate values stay in cache."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,10 +10,10 @@ from armplan_boards.cores import Core
 
 from ..ir.ops import Window
 from .aliasing import Program, Step
-from .buffers import Tensor
+from .buffers import Buffer
 from .costs import USUAL_THREADS, Chain, Reach
 
-LONGEST_CHAIN = 16
+MAX_CHAIN_LENGTH = 16
 
 
 @dataclass(frozen=True)
@@ -22,58 +22,60 @@ class Stage:
     bands: Sequence[int]
     """For each step, the rows that it usually makes at a time."""
 
-    windows: Mapping[Tensor, int]
-    """The tensors that never exist whole, and the most rows that each must hold."""
+    windows: Mapping[Buffer, int]
+    """The intermediate buffers that are kept as rolling windows, and the most rows that each must hold."""
 
     def is_overwritten(self, index: int) -> bool:
         """Whether the next step works in place on this one's output."""
         return index + 1 < len(self.steps) and self.steps[index].output not in self.windows
 
 
-class Link(Enum):
-    """How a step can hand its output to the next one."""
+class Fusion(Enum):
+    """How a step can be fused with the next: not at all, through a rolling window of rows, or in place."""
 
-    WHOLE = auto()
+    NONE = auto()
     WINDOW = auto()
     IN_PLACE = auto()
 
 
 def form_stages(program: Program, core: Core) -> list[Stage]:
     steps = program.steps
-    readers = Counter([*(tensor for step in steps for tensor in set(step.inputs)), *program.outputs.values()])
-    links = [_link(step, following, readers[step.output]) for step, following in pairwise(steps)] + [Link.WHOLE]
-    return [_stage(steps[start:end], links[start:end], band) for start, end, band in _cheapest_cuts(steps, links, core)]
+    readers = Counter([*(buffer for step in steps for buffer in set(step.inputs)), *program.outputs.values()])
+    fusions = [_fusion_between(step, following, readers[step.output]) for step, following in pairwise(steps)]
+    fusions.append(Fusion.NONE)
+    cuts = _cheapest_cuts(steps, fusions, core)
+    return [_stage(steps[start:end], fusions[start:end], band) for start, end, band in cuts]
 
 
-def _link(step: Step, following: Step, readers: int) -> Link:
-    tensor, access = step.output, following.access
-    private = readers == 1 and tensor.parent is None and not tensor.has_parts
-    if not (private and step.access and access and access.window and tensor in following.inputs):
-        return Link.WHOLE
+def _fusion_between(step: Step, following: Step, readers: int) -> Fusion:
+    buffer, access = step.output, following.access
+    single_use = readers == 1 and buffer.parent is None and not buffer.has_parts
+    if not (single_use and step.access and access and access.window and buffer in following.inputs):
+        return Fusion.NONE
     if access.window != Window():
-        return Link.WHOLE if tensor in following.inputs[1:] else Link.WINDOW
+        return Fusion.NONE if buffer in following.inputs[1:] else Fusion.WINDOW
     output = following.output
-    sources = [node for node, operand in zip(following.node.inputs, following.inputs, strict=True) if operand is tensor]
+    sources = [node for node, operand in zip(following.node.inputs, following.inputs, strict=True) if operand is buffer]
     if any(source.shape[:-1] != following.node.shape[:-1] for source in sources):
-        return Link.WHOLE
-    same_size = (tensor.pixel_bytes, tensor.node.size) == (output.pixel_bytes, output.node.size)
-    return Link.IN_PLACE if access.in_place and same_size else Link.WINDOW
+        return Fusion.NONE
+    same_size = (buffer.pixel_bytes, buffer.node.size) == (output.pixel_bytes, output.node.size)
+    return Fusion.IN_PLACE if access.in_place and same_size else Fusion.WINDOW
 
 
-def _cheapest_cuts(steps: Sequence[Step], links: Sequence[Link], core: Core) -> list[tuple[int, int, int]]:
+def _cheapest_cuts(steps: Sequence[Step], fusions: Sequence[Fusion], core: Core) -> list[tuple[int, int, int]]:
     """The start, end and band of each stage, by dynamic programming over where stages end."""
     best = [(0.0, 0, 0)]
     for end, last in enumerate(steps, 1):
         chain = Chain(last, core)
         choices = []
-        for start in reversed(range(max(end - LONGEST_CHAIN, 0), end)):
+        for start in reversed(range(max(end - MAX_CHAIN_LENGTH, 0), end)):
             if start < end - 1:
-                if links[start] is Link.WHOLE:
+                if fusions[start] is Fusion.NONE:
                     break
-                chain.prepend(steps[start], overwritten=links[start] is Link.IN_PLACE)
+                chain.prepend(steps[start], overwritten=fusions[start] is Fusion.IN_PLACE)
             cost, band = chain.cheapest()
-            # Cutting before a step that works in place would cost a whole tensor, and can only help threads.
-            needless = links[start - 1] is Link.IN_PLACE and steps[start].output.rows >= USUAL_THREADS
+            # A cut before an in-place step needs a whole extra buffer. It can pay only if rows are fewer than threads.
+            needless = fusions[start - 1] is Fusion.IN_PLACE and steps[start].output.rows >= USUAL_THREADS
             choices.append((needless, best[start][0] + cost, start, band))
         best.append(min(choices)[1:])
     cuts = []
@@ -85,16 +87,16 @@ def _cheapest_cuts(steps: Sequence[Step], links: Sequence[Link], core: Core) -> 
     return cuts[::-1]
 
 
-def _stage(steps: Sequence[Step], links: Sequence[Link], band: int) -> Stage:
+def _stage(steps: Sequence[Step], fusions: Sequence[Fusion], band: int) -> Stage:
     bands, windows = [band], {}
     most_rows = band
     for index in reversed(range(len(steps) - 1)):
-        tensor, following = steps[index].output, steps[index + 1]
+        buffer, following = steps[index].output, steps[index + 1]
         reach = Reach.of(following)
-        if links[index] is Link.IN_PLACE:
-            tensor.put_inside(following.output, 0)
+        if fusions[index] is Fusion.IN_PLACE:
+            buffer.put_inside(following.output, 0)
         else:
-            windows[tensor] = reach.input_rows(most_rows)
-        most_rows = min(reach.input_rows(most_rows), tensor.rows)
-        bands.append(min(bands[-1] * reach.stride, tensor.rows))
+            windows[buffer] = reach.input_rows(most_rows)
+        most_rows = min(reach.input_rows(most_rows), buffer.rows)
+        bands.append(min(bands[-1] * reach.stride, buffer.rows))
     return Stage(steps, bands[::-1], windows)

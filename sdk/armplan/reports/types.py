@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from armplan_compiler.backends.opencl.crossings import CROSSING
+from armplan_compiler.backends.opencl.transfers import TRANSFER_KERNEL
 from armplan_compiler.bundle.check import Agreement
 from armplan_compiler.codegen.plan import Layer
 from armplan_compiler.ir.graph import Array
@@ -47,7 +47,7 @@ class Placement:
         if backend == "cpu":
             return None
         on_cpu = [layer for layer in layers if layer.backend == "cpu"]
-        kinds = [layer.kind for layer in on_cpu if layer.kernel != CROSSING]
+        kinds = [layer.kind for layer in on_cpu if layer.kernel != TRANSFER_KERNEL]
         macs = sum(layer.macs for layer in layers)
         share = (macs - sum(layer.macs for layer in on_cpu)) / max(macs, 1)
         return Placement(len(layers) - len(on_cpu), share, len(on_cpu) - len(kinds), tuple(dict.fromkeys(kinds)))
@@ -158,7 +158,7 @@ class Run:
 @dataclass(frozen=True)
 class Measurement:
     version: int = field(default=MEASUREMENT_VERSION, kw_only=True)
-    """Of these fields, which `sdk compare` reads back. It rises when one changes its name or meaning."""
+    """The version of these fields, which `sdk compare` reads back. It rises when one changes its name or meaning."""
 
     model: str
     macs: int
@@ -193,11 +193,11 @@ class BackendBenchmarks:
 class Tuning:
     conditions: Conditions
     file: str
-    """On the board, where the winners are stored."""
+    """The file on the board that holds the fastest settings."""
 
     programs: int
     programs_tuned: int
-    """Fewer, if the time ran out."""
+    """This is less than `programs` if the time ran out."""
 
     checks: tuple[Agreement, ...]
     before: Latency
@@ -208,7 +208,7 @@ class Tuning:
 class Deployment:
     conditions: Conditions
     folder: str | None
-    """Absolute, or from the board's home folder. This machine and the emulator keep nothing."""
+    """Absolute, or relative to the board's home folder. This machine and the emulator keep nothing."""
 
     checks: tuple[Agreement, ...]
     latency: Latency

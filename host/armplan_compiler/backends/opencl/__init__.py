@@ -12,11 +12,11 @@ from ...schedule.kernel import Kernel
 from ..batches import split_batches
 from ..half_precision import in_half_precision
 from ..source_paths import OPENCL_HEADER
-from .crossings import CROSSINGS, with_crossings
 from .fusion import fuse
 from .kernels import follows_in_half, gpu_kernel
+from .ordering import order_by_device
 from .placement import place
-from .turns import in_turns
+from .transfers import TRANSFERS, insert_transfers
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,12 @@ class OpenclBackend:
 
     def select_kernels(self, graph: Graph) -> KernelSelection:
         graph = split_batches(in_half_precision(graph, follows_in_half) if self.half_precision else graph)
-        graph, on_gpu = fuse(*with_crossings(graph, place(graph)))
+        graph, on_gpu = fuse(*insert_transfers(graph, place(graph)))
 
         def kernel_for(node: Node) -> Kernel:
-            if type(node.op) in CROSSINGS:
-                return CROSSINGS[type(node.op)]
+            if type(node.op) in TRANSFERS:
+                return TRANSFERS[type(node.op)]
             original = node.inputs[0] if isinstance(node.op, Copy) else node
             return gpu_kernel(node) if original in on_gpu else self.cpu_kernel_for(node, self.core)
 
-        return KernelSelection(graph, in_turns(graph, on_gpu), kernel_for)
+        return KernelSelection(graph, order_by_device(graph, on_gpu), kernel_for)

@@ -62,10 +62,10 @@ def has_expression(node: Node) -> bool:
 
 
 def expression(node: Node, inputs: Sequence[str], name_of: Namer) -> str | None:
-    """`inputs` are variables. None if the GPU does not have the operator."""
+    """`inputs` are the names of variables. Returns None if the GPU does not support the operator."""
     dtype = node.inputs[0].dtype
     if dtype == BOOL and isinstance(node.op, ops.Unary | ops.Binary | ops.Cast):
-        inputs = [f"min({flag}, (int4)1)" for flag in inputs]  # any byte but 0 is true
+        inputs = [f"min({flag}, (int4)1)" for flag in inputs]  # Any byte but 0 is true.
     x = inputs[0]
     match node.op:
         case ops.Unary(function) | ops.Binary(function):
@@ -105,7 +105,7 @@ def _cast(x: str, source: DType, target: DType) -> str:
         return f"as_flags(convert_int4({x} != 0))"
     if target.kind == "f":
         return f"round_to_half(convert_float4({x}))" if target == FLOAT16 else f"convert_float4({x})"
-    if source.kind == "f":  # not every driver saturates NaN to 0
+    if source.kind == "f":  # Not every driver saturates NaN to 0.
         x = f"convert_long4_sat(isnan({x}) ? (float4)0 : {x})"
     return _wrapped(x, target)
 

@@ -1,4 +1,4 @@
-"""Folds elementwise operators into the GPU kernel before them, so that what lies between is never stored.
+"""Fuses elementwise operators into the GPU kernel before them, so that intermediate values are never stored.
 
 conv -> add -> clip     becomes     (conv + add + clip)
 """
@@ -7,37 +7,38 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ...ir.graph import Graph, Node
-from .chain import Chain
-from .crossings import is_gpu_work
+from .fused_op import FusedOp
 from .kernels import takes_epilogue
+from .transfers import is_gpu_work
 
-LONGEST_CHAIN = 12
+MAX_FUSED_NODES = 12
 
 
 def fuse(graph: Graph, on_gpu: Collection[Node]) -> tuple[Graph, set[Node]]:
-    """The new graph, and those of its nodes whose values the GPU holds."""
+    """Returns the new graph, and those of its nodes whose values the GPU holds."""
     rebuilt: dict[Node, Node] = {}
-    for node, links in _chains(graph, on_gpu).items():
-        if len(links) > 1:
-            chain = Chain(links)
-            sources = tuple(rebuilt[source] for source in chain.sources)
-            rebuilt[node] = replace(node, op=chain, inputs=sources, name=chain.head.name)
+    for node, group in _fusion_groups(graph, on_gpu).items():
+        if len(group) > 1:
+            fused = FusedOp(group)
+            sources = tuple(rebuilt[source] for source in fused.sources)
+            rebuilt[node] = replace(node, op=fused, inputs=sources, name=fused.head.name)
         else:
             rebuilt[node] = replace(node, inputs=tuple(rebuilt[x] for x in node.inputs)) if node.inputs else node
     return graph.with_nodes(rebuilt), {new for old, new in rebuilt.items() if old in on_gpu}
 
 
-def _chains(graph: Graph, on_gpu: Collection[Node]) -> dict[Node, tuple[Node, ...]]:
-    """By their last links, producers first."""
-    chains: dict[Node, tuple[Node, ...]] = {}
+def _fusion_groups(graph: Graph, on_gpu: Collection[Node]) -> dict[Node, tuple[Node, ...]]:
+    """The groups of nodes to fuse, keyed by their last node, in topological order."""
+    groups: dict[Node, tuple[Node, ...]] = {}
 
-    def leads_into(source: Node, node: Node) -> bool:
-        links = chains[source]
-        private = source.shape == node.shape and all(reader is node for reader in graph.consumers[source])
-        return private and len(links) < LONGEST_CHAIN and takes_epilogue(links[0]) and is_gpu_work(links[0], on_gpu)
+    def can_fuse(source: Node, node: Node) -> bool:
+        group = groups[source]
+        single_use = source.shape == node.shape and all(reader is node for reader in graph.consumers[source])
+        has_room = len(group) < MAX_FUSED_NODES
+        return single_use and has_room and takes_epilogue(group[0]) and is_gpu_work(group[0], on_gpu)
 
     for node in graph.nodes:
-        follows = node.op.elementwise and is_gpu_work(node, on_gpu)
-        leaders = [source for source in node.inputs if follows and leads_into(source, node)]
-        chains[node] = (*chains.pop(leaders[-1]), node) if leaders else (node,)
-    return chains
+        fusible = node.op.elementwise and is_gpu_work(node, on_gpu)
+        producers = [source for source in node.inputs if fusible and can_fuse(source, node)]
+        groups[node] = (*groups.pop(producers[-1]), node) if producers else (node,)
+    return groups

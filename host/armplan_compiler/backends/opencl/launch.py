@@ -9,13 +9,13 @@ from functools import cache
 from typing import NamedTuple
 
 from ...ir.graph import Array, Node
-from ...schedule.kernel import Call, Field, Text
+from ...schedule.kernel import Call, Field, StringConstant
 from ..source_paths import OPENCL, PACKAGE
 
 ENOUGH_WORK_ITEMS = 256
-"""One Mali core's worth of threads. A blocking that leaves fewer is not the default."""
+"""This many threads fill one Mali core. A blocking that gives fewer work items is not chosen as the default."""
 
-ROOM = {"sources": 4, "constants": 20, "blockings": 8}
+CAPACITIES = {"sources": 4, "constants": 20, "blockings": 8}
 """The lengths of the struct's arrays. C compilers drop what does not fit, with only a warning."""
 
 
@@ -32,16 +32,16 @@ class Grid:
     pixels: int
     layers: int = 1
     blockings: Sequence[Blocking] = (Blocking(1, 1),)
-    """The better first, and last a single vector."""
+    """They are in order of preference. The last must be a single vector."""
 
-    team: int = 0
-    """The size of its work groups, where their members cooperate."""
+    work_group_size: int = 0
+    """The work-group size that the kernel requires if its work items cooperate, or else 0."""
 
     def work_items(self, blocking: Blocking) -> tuple[int, int, int]:
         return -(-self.vectors // blocking.vectors), -(-self.pixels // blocking.pixels), self.layers
 
     def candidates(self) -> list[Blocking]:
-        """Those worth timing, with the default first."""
+        """The blockings that are worth timing, with the default first."""
         fitting = [one for one in self.blockings if one.pixels <= self.pixels and one.vectors <= self.vectors]
         default = next((one for one in fitting if math.prod(self.work_items(one)) >= ENOUGH_WORK_ITEMS), fitting[-1])
         return [default, *(one for one in fitting if one != default)]
@@ -50,15 +50,15 @@ class Grid:
 @dataclass(frozen=True)
 class Launch:
     files: Sequence[str]
-    """Of native/opencl/kernels. The layer's own text goes after common.cl and before these."""
+    """Files in native/opencl/kernels. The layer's own source goes after common.cl and before these."""
 
     text: str
     constants: Sequence[Array]
     grid: Grid
 
     @property
-    def sources(self) -> list[Text]:
-        return [_file("common"), Text("layer_cl", self.text), *map(_file, self.files)]
+    def sources(self) -> list[StringConstant]:
+        return [_file("common"), StringConstant("layer_cl", self.text), *map(_file, self.files)]
 
     def call(self, node: Node, kernel: str) -> Call:
         sources, blockings = self.sources, self.grid.candidates()
@@ -69,21 +69,23 @@ class Launch:
             "constants": self.constants,
             "constant_count": len(self.constants),
             "extent": (self.grid.vectors, self.grid.pixels, self.grid.layers),
-            "team": self.grid.team,
+            "team": self.grid.work_group_size,
             "blockings": blockings,
             "blocking_count": len(blockings),
         }
         counts = {"sources": len(sources), "constants": len(self.constants), "blockings": len(blockings)}
-        assert all(counts[name] <= ROOM[name] for name in ROOM), f"{node} has too many of {counts}"
+        assert all(counts[name] <= CAPACITIES[name] for name in CAPACITIES), f"{node} has too many of {counts}"
         return device_call(node, kernel, fields)
 
 
 def device_call(node: Node, kernel: str, fields: Mapping[str, Field]) -> Call:
     """A step that the plan's accelerator runs, in place of a C kernel."""
-    members = {"name": Text("name", node.name), **fields}
+    members = {"name": StringConstant("name", node.name), **fields}
     return Call("NULL", None, "ap_opencl_layer", members, work=1, variant=kernel)
 
 
 @cache
-def _file(name: str) -> Text:
-    return Text(f"{name}_cl", (PACKAGE.parent / OPENCL / "kernels" / f"{name}.cl").read_text(encoding="utf-8"))
+def _file(name: str) -> StringConstant:
+    return StringConstant(
+        f"{name}_cl", (PACKAGE.parent / OPENCL / "kernels" / f"{name}.cl").read_text(encoding="utf-8")
+    )

@@ -15,15 +15,15 @@ from .values import number, stored_type, vector_type
 class Operand:
     name: str
     shape: Shape
-    """Of at least one axis. The last is its channels."""
+    """It has at least one axis. The last axis is the channels."""
 
     dtype: DType
     pixel_stride: int
-    """In elements, as are all strides here."""
+    """Like all strides here, it counts elements."""
 
     @property
     def strides(self) -> list[int]:
-        """Those of axes of size 1 are 0, so that they broadcast."""
+        """An axis of size 1 has stride 0, so that it broadcasts."""
         return [*dense_strides(self.shape[:-1], self.pixel_stride), int(self.shape[-1] > 1)]
 
     @property
@@ -36,7 +36,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class View:
-    """An operand under the output's shape: broadcast, sliced or transposed."""
+    """An operand as seen with the output's shape: broadcast, sliced or transposed."""
 
     operand: Operand
     shape: Shape
@@ -57,7 +57,7 @@ class View:
         return f"at->{self.operand.name}" + (f" + ({offset})" if offset else "")
 
     def load(self, *more: str) -> str:
-        """`count` channels. `more` are further terms of the offset."""
+        """The C expression that loads `count` channels. `more` are further terms of the offset."""
         dtype = self.operand.dtype
         if self.strides[-1]:
             return f"load_{stored_type(dtype)}({self.address(*more)}, count)"

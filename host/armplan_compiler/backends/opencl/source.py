@@ -6,24 +6,24 @@ from dataclasses import replace
 
 from ...ir.graph import Array, Node
 from ...schedule.copy import Copy
-from ...schedule.kernel import Site, Strides
-from .chain import Chain
+from ...schedule.kernel import CallSite, Strides
 from .expressions import expression
+from .fused_op import FusedOp
 from .launch import Grid, Launch
 from .operands import Operand
 from .values import number, stored_type, vector, vector_type
 
 
 class Source:
-    """`head` is the node that the kernel is for. The first inputs are its own, and any others the epilogue's."""
+    """`head` is the node that the kernel is for. Its inputs come first, followed by any that the epilogue reads."""
 
-    def __init__(self, site: Site) -> None:
-        self._chain = Chain.of(site.node)
-        self.head = self._chain.head
+    def __init__(self, site: CallSite) -> None:
+        self._fused = FusedOp.of(site.node)
+        self.head = self._fused.head
         self.output = _operand("output", site.node, site.output)
         self.inputs = [
             _operand(f"input{index or ''}", node, strides)
-            for index, (node, strides) in enumerate(zip(self._chain.sources, site.inputs, strict=True))
+            for index, (node, strides) in enumerate(zip(self._fused.sources, site.inputs, strict=True))
         ]
         self._macros: dict[str, str] = {}
         self._constants: dict[str, Array] = {}
@@ -38,7 +38,7 @@ class Source:
         return vectors_in(self.output.shape[-1])
 
     def define(self, **macros: object) -> None:
-        """A string is C. Any other value is a number."""
+        """Defines macros. A string is taken as C source, and any other value as a number."""
         self._macros |= {name: value if isinstance(value, str) else number(value) for name, value in macros.items()}
 
     def define_with(self, name: str, parameters: str, body: str) -> None:
@@ -53,7 +53,7 @@ class Source:
         self._functions.append(f"static inline {signature} {{\n" + "".join(f"    {one};\n" for one in statements) + "}")
 
     def flatten(self) -> None:
-        """Sees elementwise operands as one long pixel where they allow it, so that few channels still fill vectors."""
+        """Flattens dense elementwise operands to one axis, so that tensors with few channels still fill vectors."""
         size, operands = math.prod(self.output.shape), [self.output, *self.inputs]
         if all(operand.is_dense and math.prod(operand.shape) in (1, size) for operand in operands):
             self.output, *self.inputs = (replace(x, shape=(math.prod(x.shape),), pixel_stride=size) for x in operands)
@@ -77,16 +77,16 @@ class Source:
         return Launch(files, text, list(self._constants.values()), grid)
 
     def _add_epilogue(self) -> None:
-        """finish() takes the head's value, or for an elementwise head its first input's, through to the output."""
-        links = self._chain.links
-        given, steps = (self.head.inputs[0], links) if has_formula(self.head) else (self.head, links[1:])
+        """Defines finish(), which applies the fused elementwise operators to the kernel's result and stores it."""
+        nodes = self._fused.nodes
+        given, steps = (self.head.inputs[0], nodes) if _is_arithmetic(self.head) else (self.head, nodes[1:])
         variables, statements = {given: "v0"}, []
 
         def assign(node: Node, value: str | None) -> None:
             variables[node] = f"v{len(variables)}"
             statements.append(f"{vector_type(node.dtype)} {variables[node]} = {value}")
 
-        operands = dict(zip(self._chain.sources, self.inputs, strict=True))
+        operands = dict(zip(self._fused.sources, self.inputs, strict=True))
         for step in steps:
             for source in step.inputs:
                 if source not in variables:
@@ -98,7 +98,7 @@ class Source:
         self.function(f"void finish({parameters})", statements)
 
     def read(self, node: Node, operand: Operand) -> str:
-        """An input's value under the output's vector."""
+        """The C expression for an input's value at the position of the current output vector."""
         if node.data is not None and node.size == 1:
             return vector(node.data.item(), node.dtype)
         return operand.broadcast_to(self.output.shape).load()
@@ -121,7 +121,7 @@ class Source:
         ]
 
 
-def has_formula(node: Node) -> bool:
+def _is_arithmetic(node: Node) -> bool:
     return node.op.elementwise and not isinstance(node.op, Copy)
 
 

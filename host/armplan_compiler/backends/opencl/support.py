@@ -7,7 +7,7 @@ from armplan_boards import Board
 from ...errors import BoardError
 
 _WITHOUT_COMPUTE = re.compile(r"mali[- ]?[234]\d0", re.IGNORECASE)
-"""The Utgard family."""
+"""Mali's Utgard family cannot run compute kernels."""
 
 
 def require_opencl(board: Board) -> None:

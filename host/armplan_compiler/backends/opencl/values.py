@@ -1,4 +1,4 @@
-"""How OpenCL C spells the graph's element types and numbers."""
+"""Formats the graph's element types and numbers as OpenCL C."""
 
 import math
 
@@ -18,7 +18,7 @@ def stored_type(dtype: DType) -> str:
 
 
 def vector_type(dtype: DType) -> str:
-    """What four elements are once loaded."""
+    """The OpenCL type that four elements have once they are loaded."""
     return "float4" if dtype.kind == "f" else "long4" if dtype.itemsize == 8 else "int4"
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.backends.opencl.fusion import LONGEST_CHAIN
+from armplan_compiler.backends.opencl.fusion import MAX_FUSED_NODES
 from armplan_compiler.backends.opencl.kernels import has_kernel
-from armplan_compiler.backends.opencl.launch import ROOM
+from armplan_compiler.backends.opencl.launch import CAPACITIES
 from armplan_compiler.backends.opencl.placement import place
 from armplan_compiler.backends.source_paths import PACKAGE
 from armplan_compiler.ir import build, ops, reference
@@ -53,13 +53,13 @@ def test_elementwise_layers_join_the_kernel_before_them():
 
 def test_the_longest_chain_fits_the_runtimes_arrays():
     header = (PACKAGE / "native/opencl/opencl.h").read_text()
-    assert {name: int(re.search(rf"{name}\[(\d+)\]", header)[1]) for name in ROOM} == ROOM
+    assert {name: int(re.search(rf"{name}\[(\d+)\]", header)[1]) for name in CAPACITIES} == CAPACITIES
     rng, x = np.random.default_rng(0), placeholder("x", X.shape, INT8)
     y = int_conv(rng, x, 8, window(), limits=(-150, 105))
-    for _ in range(2 * LONGEST_CHAIN - 1):
+    for _ in range(2 * MAX_FUSED_NODES - 1):
         y = apply(ops.Lookup(rng.integers(-128, 128, 256, INT8)), y)
     plan = make_opencl_plan(Graph({"x": x}, {"y": y}), CORES["cortex-a72"])
-    assert [layer.kind.count("+") + 1 for layer in plan.layers[1:-1]] == [LONGEST_CHAIN] * 2
+    assert [layer.kind.count("+") + 1 for layer in plan.layers[1:-1]] == [MAX_FUSED_NODES] * 2
 
 
 def test_a_tensor_that_others_read_is_not_fused_away():
@@ -96,7 +96,7 @@ def test_each_side_works_as_long_as_it_can():
     assert turns == ["cpu", "opencl", "cpu", "opencl", "cpu"]
 
 
-def crossings(graph, on_gpu):
+def transfers(graph, on_gpu):
     inner = (node for node in graph.nodes if node.inputs)
     return sum(len({holder in on_gpu for holder in (node, *graph.consumers[node])}) > 1 for node in inner)
 
@@ -112,7 +112,7 @@ def test_no_other_placement_crosses_less():
                 {node for node, on in zip(free, flags, strict=True) if on}
                 for flags in product((0, 1), repeat=len(free))
             )
-            assert crossings(graph, place(graph)) == min(crossings(graph, bound | choice) for choice in choices)
+            assert transfers(graph, place(graph)) == min(transfers(graph, bound | choice) for choice in choices)
             tried += 1
     assert tried >= 5
 

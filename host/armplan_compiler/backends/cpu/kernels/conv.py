@@ -8,7 +8,7 @@ from armplan_boards.cores import Core
 from ....ir.graph import FLOAT16, Node
 from ....ir.ops import Conv, IntConv
 from ....ir.ops.spatial import Filter
-from ....schedule.kernel import Call, Field, Kernel, Site, Strides
+from ....schedule.kernel import Call, CallSite, Field, Kernel, Strides
 from ..neon.conv_tile import Runs, round_up
 from ..neon.microkernels import Microkernel
 from . import tiling
@@ -46,7 +46,7 @@ def _runs(op: Filter, strides: Strides, element: int) -> Runs:
     return Runs(tuple(level for level in grid if level[0] > 1), depth)
 
 
-def _block_rows(site: Site) -> int:
+def _block_rows(site: CallSite) -> int:
     """Sizes a block of rows to stay in cache while every panel passes over it: in L1, if the weights fit in L2."""
     op, width = filter_of(site.node), site.node.shape[2]
     small = op.weights.size * site.node.dtype.itemsize <= site.core.l2_bytes // 4
@@ -64,7 +64,7 @@ class Direct:
     block_rows: int
 
 
-def plan_direct(site: Site) -> Direct:
+def plan_direct(site: CallSite) -> Direct:
     node, op = site.node, filter_of(site.node)
     microkernels, offset = _microkernels(node, site.core)
     runs, rows, width = _runs(op, site.inputs[0], node.dtype.itemsize), _block_rows(site), node.shape[2]
@@ -75,7 +75,7 @@ def plan_direct(site: Site) -> Direct:
     return Direct(chosen, offset, min(round_up(rows, whole_tiles), node.shape[0] * node.shape[1]))
 
 
-def lower_direct(site: Site, direct: Direct) -> Call:
+def lower_direct(site: CallSite, direct: Direct) -> Call:
     node, op, source = site.node, filter_of(site.node), site.inputs[0]
     tile, window = direct.tiling.tile, op.window
     height, width, element = node.shape[0] * node.shape[1], node.shape[2], node.dtype.itemsize
@@ -116,7 +116,7 @@ def lower_direct(site: Site, direct: Direct) -> Call:
     )
 
 
-def lower(site: Site) -> Call:
+def lower(site: CallSite) -> Call:
     direct, winograd = plan_direct(site), plan_winograd(site)
     direct_cycles = direct.tiling.cycles(site.band * site.node.shape[2]) + direct.tiling.fetch_cycles
     if winograd and winograd.cycles < (1 - WINOGRAD_MUST_SAVE) * direct_cycles:

@@ -4,13 +4,13 @@ import numpy as np
 
 from ....ir.graph import Array
 from ....ir.ops import Conv, IntConv
-from ....schedule.kernel import Call, Field, Kernel, Site
+from ....schedule.kernel import Call, CallSite, Field, Kernel
 from .filters import filter_of, folded_bias, halo_access, padded_to
 
 LANES = 16
 
 
-def lower(site: Site) -> Call:
+def lower(site: CallSite) -> Call:
     op = filter_of(site.node)
     groups = 1 if op.depthwise else op.groups
 

@@ -9,7 +9,7 @@ from armplan_boards.cores import Core
 from ....ir.graph import Array, Node
 from ....ir.ops import Conv, IntConv
 from ....ir.ops.spatial import Filter
-from ....schedule.kernel import Call, Field, Kernel, Routine, Site
+from ....schedule.kernel import Call, CallSite, Field, Kernel, Routine
 from ..neon.depthwise_row import Arithmetic, Row, generate
 from ..neon.epilogues import batched
 from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access, join_bytes, padded_to
@@ -38,7 +38,7 @@ def _arithmetic(op: Filter, core: Core) -> Arithmetic:
     )
 
 
-def lower(site: Site) -> Call:
+def lower(site: CallSite) -> Call:
     node, op, strides = site.node, filter_of(site.node), site.inputs[0]
     window, arithmetic = op.window, _arithmetic(op, site.core)
     rows = [y * window.dilations[0] * strides.row for y in range(window.size[0])]

@@ -9,7 +9,7 @@ import numpy as np
 from ....ir import ops
 from ....ir.graph import INT32, Node
 from ....schedule.copy import Copy
-from ....schedule.kernel import Call, Field, ImageAccess, Site, image_shape
+from ....schedule.kernel import Call, CallSite, Field, ImageAccess, image_shape
 from ...strides import Axis, axes_of, dense_strides, merged
 from .rows import row, split_at_axis
 from .walk import Walk
@@ -20,7 +20,7 @@ STRIP = 64
 """One unit of a transpose's work covers this many elements of the matrix's longer side."""
 
 
-def _copy(op: Copy, site: Site) -> Call:
+def _copy(op: Copy, site: CallSite) -> Call:
     rows, width, channels = image_shape(site.node.shape)
     output, (source,) = site.output, site.inputs
     inner = [Axis(width, (output.pixel, source.pixel)), Axis(channels * site.node.dtype.itemsize, BYTES)]
@@ -37,17 +37,17 @@ def _strided_copy(node: Node, input_strides: Sequence[int], start: int = 0) -> C
     return Call("ap_copy", "copy.h", "ap_walk", walk.fields(), walk.units.size)
 
 
-def _slice(op: ops.Slice, site: Site) -> Call:
+def _slice(op: ops.Slice, site: CallSite) -> Call:
     axes = list(zip(op.ranges, _strides(site.node.inputs[0]), strict=True))
     start = sum(kept.start * stride for kept, stride in axes)
     return _strided_copy(site.node, [kept.step * stride for kept, stride in axes], start)
 
 
-def _broadcast(op: ops.Broadcast, site: Site) -> Call:
+def _broadcast(op: ops.Broadcast, site: CallSite) -> Call:
     return _strided_copy(site.node, _strides(site.node.inputs[0]))
 
 
-def _transpose(op: ops.Transpose, site: Site) -> Call:
+def _transpose(op: ops.Transpose, site: CallSite) -> Call:
     node, size = site.node, site.node.dtype.itemsize
     strides = [_strides(node.inputs[0])[axis] for axis in op.order]
     axes = merged(axes_of(node.shape, _strides(node), strides))
@@ -62,7 +62,7 @@ def _transpose(op: ops.Transpose, site: Site) -> Call:
     return Call(f"ap_transpose_{8 * size}", "transpose.h", "ap_transpose_layer", fields, matrices * strips)
 
 
-def _concat(op: ops.Concat, site: Site) -> Call:
+def _concat(op: ops.Concat, site: CallSite) -> Call:
     node = site.node
     outer = math.prod(node.shape[: op.axis])
     widths = np.array([part.nbytes // outer for part in node.inputs], INT32)
@@ -83,7 +83,7 @@ def _pad_window(op: ops.Pad, node: Node) -> ops.Window:
     return ops.Window(pads=(op.pads[1], op.pads[2])) if node.rank == 4 else ops.Window()
 
 
-def _pad_image(op: ops.Pad, site: Site) -> Call:
+def _pad_image(op: ops.Pad, site: CallSite) -> Call:
     node, size = site.node, site.node.dtype.itemsize
     (top, _), (left, _) = _pad_window(op, node).pads
     input_height, input_width, input_channels = image_shape(node.inputs[0].shape)
@@ -96,7 +96,7 @@ def _pad_image(op: ops.Pad, site: Site) -> Call:
     return Call("ap_pad_image", "copy.h", "ap_pad_image_layer", fields)
 
 
-def _pad(op: ops.Pad, site: Site) -> Call:
+def _pad(op: ops.Pad, site: CallSite) -> Call:
     node, (source,) = site.node, site.node.inputs
     start = sum(before * stride for (before, _), stride in zip(op.pads, _strides(node), strict=True))
     axes = [*axes_of(source.shape, _strides(node), _strides(source)), Axis(node.dtype.itemsize, BYTES)]
@@ -105,7 +105,7 @@ def _pad(op: ops.Pad, site: Site) -> Call:
     return Call("ap_pad", "copy.h", "ap_pad_layer", {**fields, "pattern": _pattern(op, node)}, work=1)
 
 
-def _gather(op: ops.Gather, site: Site) -> Call:
+def _gather(op: ops.Gather, site: CallSite) -> Call:
     source, indices = site.node.inputs
     outer, length, inner = split_at_axis(source.shape, op.axis)
     fields = {"length": length, "count": indices.size, "bytes": inner * source.dtype.itemsize}

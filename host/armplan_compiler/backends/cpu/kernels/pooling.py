@@ -6,7 +6,7 @@ import numpy as np
 
 from ....ir import ops
 from ....ir.graph import FLOAT32, INT8, INT32, UINT8, Array, Node
-from ....schedule.kernel import Call, Field, ImageAccess, Site
+from ....schedule.kernel import Call, CallSite, Field, ImageAccess
 from .rows import int_output, row, suffix
 
 
@@ -27,17 +27,17 @@ def _pool(window: ops.Window, node: Node) -> dict[str, Field]:
     return {**fields, "dilations": window.dilations, "rows": rows, "columns": columns}
 
 
-def _max_pool(op: ops.MaxPool, site: Site) -> Call:
+def _max_pool(op: ops.MaxPool, site: CallSite) -> Call:
     return Call(f"ap_max_pool_{suffix(site.node.dtype)}", "pooling.h", "ap_pool_layer", _pool(op.window, site.node))
 
 
-def _average_pool(op: ops.AveragePool, site: Site) -> Call:
+def _average_pool(op: ops.AveragePool, site: CallSite) -> Call:
     divisor = math.prod(op.window.size) if op.count_pads or not any(map(any, op.window.pads)) else 0
     fields: dict[str, Field] = {"pool": _pool(op.window, site.node), "divisor": divisor}
     return Call("ap_average_pool", "pooling.h", "ap_average_pool_layer", fields)
 
 
-def _int_average_pool(op: ops.IntAveragePool, site: Site) -> Call:
+def _int_average_pool(op: ops.IntAveragePool, site: CallSite) -> Call:
     multipliers = op.rescale.multipliers.astype(INT32)
     varies = multipliers.size > 1
     fields: dict[str, Field] = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....ir import ops
 from ....ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8
-from ....schedule.kernel import Call, Field, Site
+from ....schedule.kernel import Call, CallSite, Field
 from ...strides import Axis, axes_of, dense_strides, merged
 from .rows import row, split_at_axis, suffix, to_float32
 
@@ -22,7 +22,7 @@ def _places(axes: Sequence[Axis]) -> dict[str, Field]:
     return {"count": math.prod(axis.size for axis in axes), "rank": len(table), "axes": table}
 
 
-def _reduce(op: ops.Reduce, site: Site) -> Call:
+def _reduce(op: ops.Reduce, site: CallSite) -> Call:
     node, (source,) = site.node, site.node.inputs
     axes = merged(axes_of(source.shape, dense_strides(node.shape, 1), dense_strides(source.shape, 1)))
     inner = axes.pop().size if axes and axes[-1].strides[0] else 1
@@ -37,37 +37,37 @@ def _reduce(op: ops.Reduce, site: Site) -> Call:
     return Call(name, "reduce.h", "ap_reduce_layer", fields, node.size // inner)
 
 
-def _cumulative_sum(op: ops.CumSum, site: Site) -> Call:
+def _cumulative_sum(op: ops.CumSum, site: CallSite) -> Call:
     outer, length, inner = split_at_axis(site.node.shape, op.axis)
     name = f"ap_cumulative_sum_{suffix(site.node.dtype)}"
     return Call(name, "reduce.h", "ap_cumulative_sum_layer", {"length": length, "inner": inner}, outer)
 
 
-def _ordered_suffix(site: Site) -> str:
+def _ordered_suffix(site: CallSite) -> str:
     dtype = site.node.inputs[0].dtype
     return suffix(UINT8 if dtype == BOOL else dtype)
 
 
-def _arg_max(op: ops.ArgMax, site: Site) -> Call:
+def _arg_max(op: ops.ArgMax, site: CallSite) -> Call:
     outer, length, inner = split_at_axis(site.node.inputs[0].shape, op.axis)
     fields = {"length": length, "inner": inner, "smallest": op.smallest}
     return Call(f"ap_arg_max_{_ordered_suffix(site)}", "ranking.h", "ap_arg_max_layer", fields, outer)
 
 
-def _top_k(op: ops.TopK, site: Site) -> Call:
+def _top_k(op: ops.TopK, site: CallSite) -> Call:
     fields = {"length": site.node.inputs[0].shape[-1], "count": op.count, "smallest": op.smallest}
     name, work = f"ap_top_k_{_ordered_suffix(site)}", site.node.size // op.count
     return Call(name, "ranking.h", "ap_top_k_layer", fields, work, scratch_bytes=16 * op.count)
 
 
-def _select_detections(op: ops.SelectDetections, site: Site) -> Call:
+def _select_detections(op: ops.SelectDetections, site: CallSite) -> Call:
     classes, boxes = site.node.inputs[1].shape
     fields = {"boxes": boxes, "limit": op.limit, "min_score": to_float32(op.min_score)}
     fields["max_overlap"] = to_float32(op.max_overlap)
     return Call("ap_select_detections", "ranking.h", "ap_select_detections_layer", fields, classes, 16 * boxes)
 
 
-def _matmul(op: ops.MatMul, site: Site) -> Call:
+def _matmul(op: ops.MatMul, site: CallSite) -> Call:
     *batch, rows, columns = site.node.shape
     tiles = math.ceil(rows / MATMUL_TILE_ROWS)
     fields = {"rows": rows, "columns": columns, "depth": site.node.inputs[0].shape[-1], "tiles": tiles}

@@ -5,14 +5,14 @@ import numpy as np
 from ....ir import ops
 from ....ir.graph import FLOAT32, INT8, INT32, Array, Node
 from ....ir.ops.spatial import Resize, neighbours
-from ....schedule.kernel import Call, Field, ImageAccess, Site
+from ....schedule.kernel import Call, CallSite, Field, ImageAccess
 from .rows import row
 
 SCRATCH_OVERRUN = 64
 """How many bytes the last vector of an interpolated row may extend past the row's end."""
 
 
-def _nearest(op: ops.ResizeNearest, site: Site) -> Call:
+def _nearest(op: ops.ResizeNearest, site: CallSite) -> Call:
     fields: dict[str, Field] = {
         "width": len(op.columns),
         "pixel_bytes": site.node.shape[3] * site.node.dtype.itemsize,
@@ -22,7 +22,7 @@ def _nearest(op: ops.ResizeNearest, site: Site) -> Call:
     return Call("ap_resize_nearest", "resize.h", "ap_resize_nearest_layer", fields)
 
 
-def _linear(op: Resize, site: Site) -> Call:
+def _linear(op: Resize, site: CallSite) -> Call:
     _, height, width, channels = site.node.inputs[0].shape
     integer = isinstance(op, ops.IntResize)
 

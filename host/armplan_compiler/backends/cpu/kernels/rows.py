@@ -8,14 +8,14 @@ import numpy as np
 
 from ....ir.graph import DType, Node, Op, Shape
 from ....ir.ops.rounding import Rescale
-from ....schedule.kernel import Call, Field, ImageAccess, Kernel, Site
+from ....schedule.kernel import Call, CallSite, Field, ImageAccess, Kernel
 
 OpT = TypeVar("OpT", bound=Op)
 
 
 def row(
     op: type[OpT],
-    lower: Callable[[OpT, Site], Call],
+    lower: Callable[[OpT, CallSite], Call],
     *,
     dtypes: Collection[DType] | None = None,
     accepts: Callable[[OpT, Node], bool] = lambda op, node: True,

@@ -4,17 +4,17 @@ import numpy as np
 
 from ....ir import ops
 from ....ir.graph import FLOAT32
-from ....schedule.kernel import Call, Field, Site
+from ....schedule.kernel import Call, CallSite, Field
 from .rows import row, split_at_axis, to_float32
 
 
-def _softmax(op: ops.Softmax, site: Site) -> Call:
+def _softmax(op: ops.Softmax, site: CallSite) -> Call:
     outer, length, inner = split_at_axis(site.node.shape, op.axis)
     function = "ap_softmax" if inner == 1 else "ap_softmax_columns"
     return Call(function, "softmax.h", "ap_softmax_layer", {"length": length, "inner": inner}, outer)
 
 
-def _int_softmax(op: ops.IntSoftmax, site: Site) -> Call:
+def _int_softmax(op: ops.IntSoftmax, site: CallSite) -> Call:
     length = site.node.shape[-1]
     fields: dict[str, Field] = {"length": length, "zero_point": op.zero_point, "levels": to_float32(op.levels)}
     fields["powers"] = op.powers.astype(np.uint32)
@@ -22,7 +22,7 @@ def _int_softmax(op: ops.IntSoftmax, site: Site) -> Call:
     return Call("ap_int_softmax", "softmax.h", "ap_int_softmax_layer", fields, site.node.size // length, scratch_bytes)
 
 
-def _normalize(op: ops.Normalize, site: Site) -> Call:
+def _normalize(op: ops.Normalize, site: CallSite) -> Call:
     length = site.node.shape[-1]
     fields = {"length": length, "epsilon": to_float32(op.epsilon)}
     return Call("ap_normalize", "softmax.h", "ap_normalize_layer", fields, site.node.size // length)

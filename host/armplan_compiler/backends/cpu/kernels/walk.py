@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ....ir.graph import INT32, Array, DType, Node, Shape
-from ....schedule.kernel import Call, Field, ImageAccess, Kernel, Site, Strides, image_shape
+from ....schedule.kernel import Call, CallSite, Field, ImageAccess, Kernel, Strides, image_shape
 from ...strides import Axis, axes_of, dense_strides, merged
 from .rows import OpT
 
@@ -88,7 +88,7 @@ def fits_image(node: Node) -> bool:
     return all(_image_strides(x.shape, x.dtype, Strides(0, 0), node.shape) is not None for x in node.inputs)
 
 
-def image_walk(site: Site) -> Walk:
+def image_walk(site: CallSite) -> Walk:
     node = site.node
     operands = zip((node, *node.inputs), (site.output, *site.inputs), strict=True)
     strides = [_image_strides(x.shape, x.dtype, steps, node.shape) or () for x, steps in operands]
@@ -151,7 +151,7 @@ def elementwise_rows(op: type[OpT], choose: Callable[[OpT, Node], Elementwise | 
     def accepts(node: Node) -> bool:
         return isinstance(node.op, op) and choose(node.op, node) is not None
 
-    def lower_dense(site: Site) -> Call:
+    def lower_dense(site: CallSite) -> Call:
         walk = broadcast_walk(site.node)
         return chosen(site.node).call(walk, walk.units.size)
 

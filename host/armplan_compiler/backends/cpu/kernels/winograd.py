@@ -9,7 +9,7 @@ import numpy as np
 from ....ir.graph import FLOAT16, Array
 from ....ir.ops import Conv, IntConv, Window
 from ....ir.ops.spatial import Filter
-from ....schedule.kernel import Call, Field, Site, Strides
+from ....schedule.kernel import Call, CallSite, Field, Strides
 from ..neon.conv_tile import Runs, round_up
 from ..neon.epilogues import Clamp
 from ..neon.microkernels import Microkernel
@@ -76,14 +76,14 @@ def _supports_integers(op: IntConv, variant: Variant) -> bool:
     return int(np.abs(op.weights).max()) * growth < 2**15 or bool(np.abs(_transformed(op, variant)).max() < 2**15)
 
 
-def _microkernel(site: Site) -> Microkernel:
+def _microkernel(site: CallSite) -> Microkernel:
     aarch64 = site.core.architecture == "aarch64"
     if isinstance(site.node.op, IntConv):
         return tiling.INT16_LANES if aarch64 else tiling.INT16_ARMV7
     return tiling.FLOAT32_LANES if aarch64 else tiling.FLOAT32_ARMV7
 
 
-def _options(site: Site, variant: Variant) -> Iterator[Winograd]:
+def _options(site: CallSite, variant: Variant) -> Iterator[Winograd]:
     """Large blocks of patches read the weights less often, and small ones keep their own inputs in the cache."""
     core, microkernel = site.core, _microkernel(site)
     outputs, _, _, inputs = filter_of(site.node).weights.shape
@@ -112,7 +112,7 @@ def _options(site: Site, variant: Variant) -> Iterator[Winograd]:
             yield Winograd(variant, option, block, cycles * (1 + 0.05 * scratch / core.l2_bytes))
 
 
-def plan_winograd(site: Site) -> Winograd | None:
+def plan_winograd(site: CallSite) -> Winograd | None:
     op = filter_of(site.node)
     plain = op.window == Window((3, 3), pads=op.window.pads)
     if not plain or op.groups > 1 or len(op.weights) % 4 or site.node.dtype == FLOAT16:
@@ -122,7 +122,7 @@ def plan_winograd(site: Site) -> Winograd | None:
     return min(options, key=lambda option: (option.cycles, option.block), default=None)
 
 
-def lower_winograd(site: Site, plan: Winograd) -> Call:
+def lower_winograd(site: CallSite, plan: Winograd) -> Call:
     node, op, tile, positions = site.node, filter_of(site.node), plan.tiling.tile, plan.variant.positions
     outputs, _, _, inputs = op.weights.shape
     weights = _transformed(op, plan.variant)

@@ -5,15 +5,15 @@ from typing import Any
 from ....ir import ops
 from ....ir.graph import Node
 from ....ir.ops.spatial import Resize
-from ....schedule.kernel import ImageAccess, Kernel, Site
-from ..chain import Chain
+from ....schedule.kernel import CallSite, ImageAccess, Kernel
+from ..fused_op import FusedOp
 from ..launch import Launch
 from ..source import Source
 from ..values import STORED
-from . import convolution, images, lines, movement
+from . import convolution, images, movement, reductions
 from .row import Row
 
-ROWS = [*convolution.ROWS, *lines.ROWS, *images.ROWS, *movement.ROWS]
+ROWS = [*convolution.ROWS, *reductions.ROWS, *images.ROWS, *movement.ROWS]
 
 MAY_NEED_NO_KERNEL = (ops.Reshape, ops.Slice, ops.Concat)
 HALF_FUNCTIONS = {"add", "mul", "prelu", "sigmoid", "silu", "hard_swish", "tanh", "gelu", "gelu_tanh"}
@@ -30,14 +30,14 @@ def takes_epilogue(node: Node) -> bool:
 
 
 def follows_in_half(node: Node) -> bool:
-    """Whether it stays in float16 after a convolution, because it keeps to the range of its inputs or near it."""
+    """Whether the node stays in float16 after a convolution, because its range is close to that of its inputs."""
     if isinstance(node.op, ops.Unary | ops.Binary):
         return node.op.function in HALF_FUNCTIONS
     return isinstance(node.op, ops.Clip | ops.MaxPool | ops.AveragePool | Resize)
 
 
 def gpu_kernel(node: Node) -> Kernel:
-    row = _row_of_chain(node)
+    row = _row_for_head(node)
     return Kernel(
         type(node.op),
         lambda site: launch_for(site).call(node, row.name),
@@ -47,13 +47,13 @@ def gpu_kernel(node: Node) -> Kernel:
     )
 
 
-def launch_for(site: Site) -> Launch:
+def launch_for(site: CallSite) -> Launch:
     source = Source(site)
-    return _row_of_chain(site.node).lower(source.head.op, source)
+    return _row_for_head(site.node).lower(source.head.op, source)
 
 
-def _row_of_chain(node: Node) -> Row[Any]:
-    row = _row_for(Chain.of(node).head)
+def _row_for_head(node: Node) -> Row[Any]:
+    row = _row_for(FusedOp.of(node).head)
     assert row is not None, f"{node} was placed on the GPU, which has no kernel for it"
     return row
 

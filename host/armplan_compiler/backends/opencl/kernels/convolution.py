@@ -12,8 +12,8 @@ from .row import Row, Rows, define_window
 TILES = tuple(Blocking(*sizes) for sizes in ((4, 2), (4, 1), (2, 2), (8, 1), (2, 4), (2, 1), (1, 2), (1, 1)))
 ROW_PIECES = tuple(Blocking(pixels, 1) for pixels in (4, 2, 8, 1))
 
-MOST_BYTE_PRODUCTS = 2**17
-"""Fewer than this cannot overflow an int32."""
+MAX_INT8_PRODUCTS = 2**17
+"""A sum of fewer int8 products than this cannot overflow an int32."""
 
 
 def _conv(op: Filter, source: Source) -> Launch:
@@ -23,7 +23,7 @@ def _conv(op: Filter, source: Source) -> Launch:
     if isinstance(op, ops.IntConv):
         offsets = _byte_offsets(op.weights)
         blocks = _in_blocks((op.weights - offsets[:, None, None, None]).astype(INT8), op.groups)
-        # Padding holds the input's zero, whose products leave the sums through the bias.
+        # Padding holds the input's zero point, so the bias can subtract that zero point's products everywhere.
         bias = op.bias - op.input_zero * op.weights.sum((1, 2, 3), np.int64)
         source.define(OFFSET_WEIGHTS=bool(offsets.any()))
         _add_channel_constants(op, source, op.groups, bias, **({"offsets": offsets} if offsets.any() else {}))
@@ -79,21 +79,21 @@ def _in_vectors(array: Array, axis: int) -> Array:
 
 
 def _in_blocks(weights: Array, groups: int) -> Array:
-    """[group, output vector, tap, input vector, output, input]"""
+    """Packs the weights as [group, output vector, tap, input vector, output, input]."""
     outputs, _, _, depth = weights.shape
     by_group = weights.reshape(groups, outputs // groups, -1, depth)
     return _in_vectors(_in_vectors(by_group, 3), 1).transpose(0, 1, 3, 4, 2, 5)
 
 
 def _byte_offsets(weights: Array) -> Array:
-    """For each output channel, the least that must be taken from its weights to bring them into a byte."""
+    """For each output channel, the smallest offset to subtract from its weights so that they fit in int8."""
     return np.asarray(np.clip(0, weights.max((1, 2, 3)) - 127, weights.min((1, 2, 3)) + 128))
 
 
 def _fits_tiles(op: Filter, node: Node) -> bool:
     if not isinstance(op, ops.IntConv):
         return True
-    return op.weights[0].size < MOST_BYTE_PRODUCTS and bool(np.ptp(op.weights, axis=(1, 2, 3)).max() <= 255)
+    return op.weights[0].size < MAX_INT8_PRODUCTS and bool(np.ptp(op.weights, axis=(1, 2, 3)).max() <= 255)
 
 
 ROWS: Rows = [

@@ -7,7 +7,7 @@ from ....ir.graph import INT32, Array
 from ....ir.ops.spatial import Resize, neighbours
 from ..launch import Launch
 from ..source import Source
-from .folds import Pool, define_pooling
+from .reducers import Pool, define_pooling
 from .row import Row, Rows, define_window, launch_each
 
 

@@ -1,4 +1,4 @@
-"""Elementwise operators and data movement: all that reads one place for each output element."""
+"""Elementwise operators and data movement: the kernels that read one position for each output element."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from ..source import Source
 from ..values import stored_type, vector, vector_type
 from .row import Row, Rows, launch_each
 
-MOST_PARTS = 32
-"""Of one concatenation. Each takes two of a kernel's arguments."""
+MAX_CONCAT_INPUTS = 32
+"""The most inputs of one concatenation. Each takes two of a kernel's arguments."""
 
 
 @dataclass(frozen=True)
 class Piece:
-    """An input, whole, at a place in the output."""
+    """An input that is copied whole to the position `corner` of the output."""
 
     operand: Operand
     corner: Sequence[int]
@@ -41,48 +41,48 @@ class Piece:
         return any(edge % 4 and edge < channels for edge in (self.corner[-1], self.corner[-1] + self.operand.shape[-1]))
 
 
-def _fetching(source: Source, value: str, contiguous: bool = True) -> Launch:
+def _launch_move(source: Source, value: str, contiguous: bool = True) -> Launch:
     source.define(CONTIGUOUS=contiguous)
     signature = f"{vector_type(source.inputs[0].dtype)} fetch(const operands *at, int pixel, int channel, int count)"
     source.function(signature, [f"return {value}"])
     return launch_each(source, "move")
 
 
-def _viewing(source: Source, strides: Sequence[int], start: int = 0) -> Launch:
+def _launch_view(source: Source, strides: Sequence[int], start: int = 0) -> Launch:
     view = View(source.inputs[0], source.output.shape, strides or [0], start)
-    return _fetching(source, view.load(), view.gives_vectors)
+    return _launch_move(source, view.load(), view.gives_vectors)
 
 
-def _piecing(source: Source, pieces: Sequence[Piece], elsewhere: float) -> Launch:
+def _launch_pieces(source: Source, pieces: Sequence[Piece], elsewhere: float) -> Launch:
     shape = source.output.shape
     choices = [f"{piece.condition(shape)} ? {piece.view(shape).load()}" for piece in pieces]
     value = "\n         : ".join([*choices, vector(elsewhere, source.head.dtype)])
-    return _fetching(source, value, not any(piece.splits_vectors(shape[-1]) for piece in pieces))
+    return _launch_move(source, value, not any(piece.splits_vectors(shape[-1]) for piece in pieces))
 
 
 def _elementwise(op: Op, source: Source) -> Launch:
     source.flatten()
-    return _fetching(source, source.read(source.head.inputs[0], source.inputs[0]))
+    return _launch_move(source, source.read(source.head.inputs[0], source.inputs[0]))
 
 
 def _transpose(op: ops.Transpose, source: Source) -> Launch:
-    return _viewing(source, [source.inputs[0].strides[axis] for axis in op.order])
+    return _launch_view(source, [source.inputs[0].strides[axis] for axis in op.order])
 
 
 def _slice(op: ops.Slice, source: Source) -> Launch:
     strides = source.inputs[0].strides[: len(op.ranges)]
     steps = [kept.step * stride * (len(kept) > 1) for kept, stride in zip(op.ranges, strides, strict=True)]
-    return _viewing(source, steps, _dot((kept.start for kept in op.ranges), strides))
+    return _launch_view(source, steps, _dot((kept.start for kept in op.ranges), strides))
 
 
 def _pad(op: ops.Pad, source: Source) -> Launch:
-    return _piecing(source, [Piece(source.inputs[0], [before for before, _ in op.pads] or [0])], op.value)
+    return _launch_pieces(source, [Piece(source.inputs[0], [before for before, _ in op.pads] or [0])], op.value)
 
 
 def _concat(op: ops.Concat, source: Source) -> Launch:
     starts = accumulate((part.shape[op.axis] for part in source.inputs), initial=0)
     corners = ([start * (axis == op.axis) for axis in range(source.head.rank)] for start in starts)
-    return _piecing(source, list(map(Piece, source.inputs, corners)), 0)
+    return _launch_pieces(source, list(map(Piece, source.inputs, corners)), 0)
 
 
 def _gather(op: ops.Gather, source: Source) -> Launch:
@@ -98,7 +98,7 @@ def _gather(op: ops.Gather, source: Source) -> Launch:
     ]
     source.function("int index_of(const operands *at, int pixel, int channel)", statements)
     value = picked.load(f"index_of(at, pixel, channel) * {data.strides[op.axis]}")
-    return _fetching(source, value, picked.gives_vectors and not places.strides[-1])
+    return _launch_move(source, value, picked.gives_vectors and not places.strides[-1])
 
 
 def _dot(indices: Iterable[int], strides: Iterable[int]) -> int:
@@ -111,7 +111,7 @@ ROWS: Rows = [
     Row("transpose", ops.Transpose, _transpose),
     Row("slice", ops.Slice, _slice),
     Row("pad", ops.Pad, _pad),
-    Row("concat", ops.Concat, _concat, lambda op, node: len(node.inputs) <= MOST_PARTS),
+    Row("concat", ops.Concat, _concat, lambda op, node: len(node.inputs) <= MAX_CONCAT_INPUTS),
     Row("gather", ops.Gather, _gather),
     Row("elementwise", Op, _elementwise, lambda op, node: has_expression(node)),
 ]

@@ -1,4 +1,4 @@
-"""What a row of the GPU's kernel table is, and what its families share."""
+"""The type of a row of the GPU's kernel table, and helpers that its kernels share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,14 +21,14 @@ class Row(Generic[OpT]):
     lower: Callable[[OpT, Source], Launch]
     accepts: Callable[[OpT, Node], bool] = lambda op, node: True
     by_pixels: bool = True
-    """It honours its operands' pixel strides and ends in finish(). Other kernels get dense operands."""
+    """True if it honours its operands' pixel strides and ends in finish(). Other kernels get dense operands."""
 
 
 Rows: TypeAlias = list[Row[Any]]
 
 
 def launch_each(source: Source, file: str) -> Launch:
-    """For a file that defines compute()."""
+    """Launches a kernel file that defines compute() for one output vector."""
     return source.launch(Grid(source.vectors, source.pixels, blockings=SEPARATE_VECTORS), file, "each")
 
 

@@ -1,15 +1,15 @@
-"""Puts a copy wherever a tensor passes between the CPU's memory and the GPU's."""
+"""Inserts a transfer wherever a tensor passes between the CPU's memory and the GPU's."""
 
 from collections.abc import Collection
 from dataclasses import replace
 
 from ...ir.graph import Graph, Node, Op
 from ...schedule.copy import Copy
-from ...schedule.kernel import Call, Kernel, Site
+from ...schedule.kernel import Call, CallSite, Kernel
 from .launch import device_call
 
-CROSSING = "mapped_copy"
-"""What the profile gives as their kernel."""
+TRANSFER_KERNEL = "mapped_copy"
+"""The name that the profile shows as a transfer's kernel."""
 
 
 class Upload(Copy):
@@ -24,33 +24,33 @@ class Download(Copy):
         return "From GPU"
 
 
-def _crossing(op: type[Op], action: str, to_gpu: bool) -> Kernel:
-    def lower(site: Site) -> Call:
-        return device_call(site.node, CROSSING, {"action": action, "bytes": site.node.nbytes})
+def _transfer(op: type[Op], action: str, to_gpu: bool) -> Kernel:
+    def lower(site: CallSite) -> Call:
+        return device_call(site.node, TRANSFER_KERNEL, {"action": action, "bytes": site.node.nbytes})
 
     return Kernel(op, lower, reads_gpu=not to_gpu, writes_gpu=to_gpu)
 
 
-CROSSINGS: dict[type[Op], Kernel] = {
-    Upload: _crossing(Upload, "AP_UPLOAD", to_gpu=True),
-    Download: _crossing(Download, "AP_DOWNLOAD", to_gpu=False),
+TRANSFERS: dict[type[Op], Kernel] = {
+    Upload: _transfer(Upload, "AP_UPLOAD", to_gpu=True),
+    Download: _transfer(Download, "AP_DOWNLOAD", to_gpu=False),
 }
 
 
 def is_gpu_work(node: Node, on_gpu: Collection[Node]) -> bool:
-    """The GPU also holds constants and uploads, which it does not make."""
+    """Whether the GPU computes the node. It also holds constants and uploads, but does not compute them."""
     return node in on_gpu and bool(node.inputs) and not isinstance(node.op, Upload)
 
 
-def with_crossings(graph: Graph, placed: Collection[Node]) -> tuple[Graph, set[Node]]:
-    """The new graph, and those of its nodes whose values the GPU holds."""
+def insert_transfers(graph: Graph, placed: Collection[Node]) -> tuple[Graph, set[Node]]:
+    """Returns the new graph, and those of its nodes whose values the GPU holds."""
     on_cpu: dict[Node, Node] = {}
     on_gpu: dict[Node, Node] = {}
 
     def held(node: Node, here: dict[Node, Node]) -> Node:
         if node not in here:
             there, op = (on_cpu, Upload()) if here is on_gpu else (on_gpu, Download())
-            # Both sides have the weights file, so a constant needs only a node of its own.
+            # Both sides have the weights file, so a constant needs a node on each side but no transfer.
             here[node] = replace(node) if node.data is not None else replace(node, op=op, inputs=(there[node],))
         return here[node]
 

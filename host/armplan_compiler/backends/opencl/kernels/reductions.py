@@ -9,15 +9,15 @@ from ....ir import ops
 from ....ir.graph import Node
 from ..launch import Grid, Launch
 from ..source import Source, vectors_in
-from .folds import Pool, define_fold, define_pooling
+from .reducers import Pool, define_pooling, define_reducer
 from .row import Row, Rows
 
-TEAM = 32
-TEAM_STEPS = 128
-"""Lines of fewer vectors than this do not repay a team's barriers."""
+WORK_GROUP_SIZE = 32
+MIN_COOPERATIVE_STEPS = 128
+"""A work group shares a line only if it has this many vectors. Shorter lines do not repay the barriers."""
 
-FEW_LINES = 1024
-"""More than this keep a GPU busy with one work item each."""
+MAX_COOPERATIVE_LINES = 1024
+"""With more lines than this, one work item for each line already keeps a GPU busy."""
 
 
 def _launch(source: Source, axes: Collection[int], file: str) -> Launch:
@@ -26,16 +26,17 @@ def _launch(source: Source, axes: Collection[int], file: str) -> Launch:
     outer, inner = math.prod(shape[: min(long_axes)]), math.prod(shape[max(long_axes) + 1 :])
     length = math.prod(shape) // (outer * inner)
     steps = vectors_in(length) if inner == 1 else length
-    team = TEAM if steps >= TEAM_STEPS and outer * vectors_in(inner) <= FEW_LINES else 0
-    source.define(OUTER=outer, LENGTH=length, INNER=inner, TEAM=team or 1)
-    return source.launch(Grid(vectors_in(inner) * (team or 1), outer, team=team), "lines", file)
+    cooperative = steps >= MIN_COOPERATIVE_STEPS and outer * vectors_in(inner) <= MAX_COOPERATIVE_LINES
+    group_size = WORK_GROUP_SIZE if cooperative else 0
+    source.define(OUTER=outer, LENGTH=length, INNER=inner, TEAM=group_size or 1)
+    return source.launch(Grid(vectors_in(inner) * (group_size or 1), outer, work_group_size=group_size), "lines", file)
 
 
 def _reduce(op: ops.Reduce, source: Source) -> Launch:
     if op.function == "mean":
-        define_fold(source, "sum", "total / taps")
+        define_reducer(source, "sum", "total / taps")
     else:
-        define_fold(source, op.function)
+        define_reducer(source, op.function)
     return _launch(source, op.axes, "reduce")
 
 
@@ -68,10 +69,10 @@ def _is_narrow(node: Node) -> bool:
     return node.inputs[0].dtype.itemsize <= 4
 
 
-def _folds_one_run(op: ops.Reduce, node: Node) -> bool:
+def _reduces_adjacent_axes(op: ops.Reduce, node: Node) -> bool:
     reduced = "".join("r" if axis in op.axes else "k" for axis, size in enumerate(node.inputs[0].shape) if size > 1)
-    counts_flags = node.dtype.kind == "b" and op.function == "sum"
-    return _is_narrow(node) and "k" not in reduced.strip("k") and not counts_flags
+    sums_bools = node.dtype.kind == "b" and op.function == "sum"
+    return _is_narrow(node) and "k" not in reduced.strip("k") and not sums_bools
 
 
 def _is_global(op: Pool, node: Node) -> bool:
@@ -80,7 +81,7 @@ def _is_global(op: Pool, node: Node) -> bool:
 
 
 ROWS: Rows = [
-    Row("reduce", ops.Reduce, _reduce, _folds_one_run, by_pixels=False),
+    Row("reduce", ops.Reduce, _reduce, _reduces_adjacent_axes, by_pixels=False),
     Row("global_pool", ops.MaxPool, _global_pool, _is_global, by_pixels=False),
     Row("global_pool", ops.AveragePool, _global_pool, _is_global, by_pixels=False),
     Row("global_pool", ops.IntAveragePool, _global_pool, _is_global, by_pixels=False),

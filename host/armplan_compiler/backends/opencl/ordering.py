@@ -1,30 +1,30 @@
-"""Orders a mixed graph so that the CPU and the GPU each work for as long as they can before the other's turn."""
+"""Orders a mixed graph so that execution switches between the CPU and the GPU as seldom as it can."""
 
 from collections.abc import Collection
 from heapq import heappop, heappush
 
 from ...ir.graph import Graph, Node
-from .crossings import is_gpu_work
+from .transfers import is_gpu_work
 
 
-def in_turns(graph: Graph, on_gpu: Collection[Node]) -> list[Node]:
-    """Within a turn, the graph's own order holds. Crossings belong to the CPU's turns, since they wait for the GPU."""
+def order_by_device(graph: Graph, on_gpu: Collection[Node]) -> list[Node]:
+    """Between switches, nodes keep the graph's order. Transfers count as CPU work, since they wait for the GPU."""
     positions = {node: position for position, node in enumerate(graph.nodes)}
     waiting = {node: len(node.inputs) for node in graph.nodes}
     ready: dict[bool, list[int]] = {False: [], True: []}
 
-    def offer(node: Node) -> None:
+    def enqueue_if_ready(node: Node) -> None:
         if not waiting[node]:
             heappush(ready[is_gpu_work(node, on_gpu)], positions[node])
 
     for node in graph.nodes:
-        offer(node)
+        enqueue_if_ready(node)
     order: list[Node] = []
-    gpus_turn = False
+    gpu_active = False
     while len(order) < len(positions):
-        gpus_turn ^= not ready[gpus_turn]
-        order.append(graph.nodes[heappop(ready[gpus_turn])])
+        gpu_active ^= not ready[gpu_active]
+        order.append(graph.nodes[heappop(ready[gpu_active])])
         for reader in graph.consumers[order[-1]]:
             waiting[reader] -= 1
-            offer(reader)
+            enqueue_if_ready(reader)
     return order
