@@ -13,10 +13,10 @@ Tuning: TypeAlias = Literal["a9", "a53", "a55", "a72", "a76", "portable"]
 class Rates:
     int8_macs: int
     float_macs: int
-    """At their peak, per cycle."""
+    """Both are peak rates, per cycle."""
 
     cycles_per_missed_byte: float
-    """The cost of a miss in the last cache, over the bytes in a line."""
+    """The cost of a miss in the last cache, divided by the bytes in a line."""
 
 
 RATES: dict[Tuning, Rates] = {
@@ -45,6 +45,12 @@ class Core:
     part: int | None = None
     """The `CPU part` of /proc/cpuinfo."""
 
+    features: tuple[str, ...] = ()
+    """The `Features` of /proc/cpuinfo that its code uses."""
+
+    in_32_bit_mode: str | None = None
+    """For an AArch64 core, the name of the core to build for when the userland is 32-bit."""
+
     @property
     def rates(self) -> Rates:
         return RATES[self.tuning]
@@ -52,25 +58,73 @@ class Core:
 
 KIB = 1024
 
+ARMV7VE_FEATURES = ("neon", "vfpv4", "idiva")
+_ARMV8_2_FEATURES = ("asimd", "atomics", "asimdrdm", "asimdhp", "asimddp")
+
+
+def _armv7(model: str, part: int, zig_cpu: str, l2_kib: int, features: tuple[str, ...]) -> Core:
+    name = f"cortex-{model}"
+    return Core(name, "armv7", "a9", zig_cpu, name, 32 * KIB, l2_kib * KIB, part=part, features=features)
+
+
+def _aarch64(
+    model: str,
+    part: int,
+    tuning: Tuning,
+    zig_cpu: str,
+    qemu_model: str,
+    cache_kib: tuple[int, int],
+    features: tuple[str, ...],
+    model_in_32_bit_mode: str,
+) -> Core:
+    return Core(
+        name=f"cortex-{model}",
+        architecture="aarch64",
+        tuning=tuning,
+        zig_cpu=zig_cpu,
+        qemu_cpu=f"cortex-{qemu_model}",
+        l1_bytes=cache_kib[0] * KIB,
+        l2_bytes=cache_kib[1] * KIB,
+        dot_product="asimddp" in features,
+        fp16="asimdhp" in features,
+        part=part,
+        features=features,
+        in_32_bit_mode=f"cortex-{model_in_32_bit_mode}-32bit",
+    )
+
+
+def _as_32_bit(core: Core) -> Core:
+    return replace(
+        core,
+        name=f"{core.name}-32bit",
+        architecture="armv7",
+        tuning="a9",
+        zig_cpu=f"{core.zig_cpu}-crypto",
+        qemu_cpu="max",
+        features=(*ARMV7VE_FEATURES, "crc32"),
+        in_32_bit_mode=None,
+    )
+
+
+# Each table goes from slow to fast. On a board with two kinds of core, code is built for the later one.
 # Crypto is optional, and the Raspberry Pi lacks it, but LLVM's names imply it.
 # Where QEMU 7.2 has no model of a core, one with the same instructions stands in.
-_A7 = Core("cortex-a7", "armv7", "a9", "cortex_a7", "cortex-a7", 32 * KIB, 512 * KIB, part=0xC07)
-_A9 = Core("cortex-a9", "armv7", "a9", "cortex_a9+neon", "cortex-a9", 32 * KIB, 512 * KIB, part=0xC09)
-_A15 = Core("cortex-a15", "armv7", "a9", "cortex_a15", "cortex-a15", 32 * KIB, 2048 * KIB, part=0xC0F)
-_A53 = Core("cortex-a53", "aarch64", "a53", "cortex_a53-aes-sha2", "cortex-a53", 32 * KIB, 512 * KIB, part=0xD03)
-_A55 = Core("cortex-a55", "aarch64", "a55", "cortex_a55-aes-sha2", "cortex-a76", 32 * KIB, 512 * KIB, True, True, 0xD05)
-_A72 = Core("cortex-a72", "aarch64", "a72", "cortex_a72-aes-sha2", "cortex-a72", 32 * KIB, 1024 * KIB, part=0xD08)
-_A73 = Core("cortex-a73", "aarch64", "a72", "cortex_a73-aes-sha2", "cortex-a72", 64 * KIB, 1024 * KIB, part=0xD09)
-_A76 = Core("cortex-a76", "aarch64", "a76", "cortex_a76", "cortex-a76", 64 * KIB, 2048 * KIB, True, True, 0xD0B)
+_AARCH64 = (
+    _aarch64("a53", 0xD03, "a53", "cortex_a53-aes-sha2", "a53", (32, 512), ("asimd",), "a53"),
+    _aarch64("a72", 0xD08, "a72", "cortex_a72-aes-sha2", "a72", (32, 1024), ("asimd",), "a72"),
+    _aarch64("a73", 0xD09, "a72", "cortex_a73-aes-sha2", "a72", (64, 1024), ("asimd",), "a72"),
+    _aarch64("a55", 0xD05, "a55", "cortex_a55-aes-sha2", "a76", (32, 512), _ARMV8_2_FEATURES, "a53"),
+    _aarch64("a76", 0xD0B, "a76", "cortex_a76", "a76", (64, 2048), _ARMV8_2_FEATURES, "a72"),
+)
+_ARMV7 = (
+    _armv7("a9", 0xC09, "cortex_a9+neon", 512, ("neon",)),
+    _armv7("a7", 0xC07, "cortex_a7", 512, ARMV7VE_FEATURES),
+    _armv7("a15", 0xC0F, "cortex_a15", 2048, ARMV7VE_FEATURES),
+    *(_as_32_bit(core) for core in _AARCH64 if core.in_32_bit_mode == f"{core.name}-32bit"),
+)
 _PORTABLE = Core("portable", "native", "portable", "native", "", 32 * KIB, 1024 * KIB)
 
+CORES = {core.name: core for core in (_PORTABLE, *_AARCH64, *_ARMV7)}
 
-def _in_32_bit_mode(core: Core) -> Core:
-    name, zig_cpu = f"{core.name}-32bit", f"{core.zig_cpu}-crypto"
-    return replace(core, name=name, architecture="armv7", tuning="a9", zig_cpu=zig_cpu, qemu_cpu="max")
-
-
-CORES = {
-    core.name: core
-    for core in (_PORTABLE, _A7, _A9, _A15, _A53, _in_32_bit_mode(_A53), _A55, _A72, _in_32_bit_mode(_A72), _A73, _A76)
-}
+FALLBACK_CORES = ("cortex-a76", "cortex-a53", "cortex-a53-32bit", "cortex-a9")
+"""A CPU that is not listed gets the code of the first of these whose features it has."""

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 import pytest
 
 from armplan import BoardError, Listener
-from armplan.board.identify import NEEDS, board_to_build, identify
+from armplan.board.identify import board_to_build, identify
 from armplan.board.probe import System, read_cpuinfo
 from armplan_boards import CORES, load_board
 from armplan_runtime.manifest import write_sums
@@ -51,8 +51,9 @@ def test_identify(found, name, threads):
     assert (board.name, board.threads, board.core.architecture) == (name, threads, found.userland)
 
 
-def test_every_core_says_what_it_needs():
-    assert set(NEEDS) == set(CORES) - {"portable"}
+def test_every_core_lists_its_features_and_its_32_bit_mode():
+    assert {name for name, core in CORES.items() if not core.features} == {"portable"}
+    assert all(CORES[x.in_32_bit_mode].architecture == "armv7" for x in CORES.values() if x.architecture == "aarch64")
 
 
 def test_a_cpu_without_neon():
@@ -95,7 +96,7 @@ def test_zynq_on_an_ultrascale(home):
 
 
 @pytest.mark.parametrize(("option", "cause"), [("noexec", "is mounted noexec"), ("ro", "is not writable")])
-def test_past_an_unusable_home(option, cause, bundle_for, home):
+def test_an_unusable_home_is_skipped(option, cause, bundle_for, home):
     with ssh_board(home / "board", mounts=REMOUNT.format(option)) as board:
         result = sdk("deploy", bundle_for("zynq"), *board.login)
         assert f"~/armplan {cause}" in result.stderr and "in /var/tmp/armplan-1000/digits/current" in result.stdout
