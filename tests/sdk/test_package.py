@@ -1,11 +1,14 @@
 """What pip installs, and what the command loads before it has work to do."""
 
+import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
-from importlib.metadata import entry_points
+from importlib.metadata import entry_points, packages_distributions
 from pathlib import Path
 
 import pytest
@@ -44,6 +47,9 @@ def test_help_loads_only_click_and_the_flags():
         "armplan",
         "armplan.cli",
         "armplan.cli.commands",
+        "armplan.option_types",
+        "armplan.options",
+        "armplan.text",
         "armplan_compiler",
         "armplan_compiler.errors",
     }
@@ -54,6 +60,24 @@ def test_the_module_is_the_same_command():
     assert script.load() is main
     assert run(sys.executable, "-m", "armplan", "--help").stdout.startswith("Usage: sdk [OPTIONS] COMMAND")
     assert run(sys.executable, "-m", "armplan", "boards").stdout == sdk("boards").stdout
+
+
+def imported_packages(file):
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def test_every_package_that_the_source_imports_is_a_declared_dependency():
+    requirements = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    declared = {re.match(r"[\w.-]+", requirement)[0].lower() for requirement in requirements}
+    provided = {package for package, names in packages_distributions().items() if declared & {*map(str.lower, names)}}
+    files = [file for root in SOURCE_ROOTS for file in (CHECKOUT / root).rglob("*.py")]
+    imported = {package for file in files for package in imported_packages(file) if not package.startswith("armplan")}
+    assert "numpy" in imported
+    assert imported - sys.stdlib_module_names - provided == set()
 
 
 def tracked(*paths):

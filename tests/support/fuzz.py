@@ -32,9 +32,9 @@ from armplan_compiler.ir import reference
 from armplan_compiler.passes import simplify
 from support import caffe2_rows, graphdef_rows, looping_models, mutations, onnx_node_cases, onnx_rows, tflite_rows
 from support.planning import make_plan
+from support.shared_data import SHARED
 from support.tflite_models import Model
 
-SHARED = Path(__file__).parents[3] / "shared"
 ADDRESS_SPACE = 4 * 10**9
 CPU_SECONDS = 20
 UNGUARDED = re.compile(r"out of memory \((?!Unable to allocate (\S+ MiB|[0-3]\.\d+ GiB))")

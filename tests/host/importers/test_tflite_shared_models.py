@@ -2,18 +2,18 @@
 
 import json
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from armplan_compiler.importers import Diagnosis, ImportOptions, import_model
 from armplan_compiler.ir import reference
+from support.shared_data import SHARED, needs_shared
 
-SHARED = Path(__file__).parents[4] / "shared"
 FOLDERS = sorted(path.parent for group in ("cases", "models") for path in SHARED.glob(f"{group}/*/model.tflite"))
 
 
+@needs_shared
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_shared_model(folder):
     case = json.loads((folder / "case.json").read_text())

@@ -1,6 +1,5 @@
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,10 +15,10 @@ from support.planning import make_plan
 from support.plans import run_plan
 from support.random_batches import Batch
 from support.random_graphs import seeds_of
+from support.shared_data import SHARED, needs_shared
 
 A9 = CORES["cortex-a9"]
 POINTWISE = ops.Window()
-PERF = Path(__file__).parents[4] / "shared" / "perf"
 
 
 def assert_exact(graph, core_name="portable", threads=(1,)):
@@ -127,10 +126,10 @@ def test_large_tensors_never_exist_whole():
     assert plan.arena_bytes < 112 * 112 * 96 // 2
 
 
-@pytest.mark.skipif(not PERF.is_dir(), reason="needs the shared models")
+@needs_shared
 @pytest.mark.parametrize(("model", "limit"), [("mobilenet_v2_int8", 800_000), ("mobilenet_v2_f32", 3_200_000)])
 def test_mobilenet_needs_half_the_memory_of_one_layer_at_a_time(model, limit):
-    graph = simplify(import_model([PERF / model / "model.tflite"], ImportOptions()))
+    graph = simplify(import_model([SHARED / "perf" / model / "model.tflite"], ImportOptions()))
     assert make_plan(graph, A9).arena_bytes <= limit
 
 

@@ -1,7 +1,6 @@
 #define _GNU_SOURCE
 #include "cpus.h"
 
-#ifdef __linux__
 #include <sched.h>
 #include <stdio.h>
 #include <sys/auxv.h>
@@ -71,11 +70,3 @@ ap_cpus ap_pin(ap_cpus cpus) {
         if (cpus >> cpu & 1) CPU_SET(cpu, &set);
     return sched_setaffinity(0, sizeof set, &set) ? 0 : before;
 }
-
-#else
-
-bool ap_cpu_runs_this_build(void) { return true; }
-ap_cpus ap_big_cpus(int32_t threads) { return (void)threads, 0; }
-ap_cpus ap_pin(ap_cpus cpus) { return (void)cpus, 0; }
-
-#endif
