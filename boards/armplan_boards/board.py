@@ -26,12 +26,12 @@ class Board:
     """On big.LITTLE, the big one."""
 
     threads: int
-    """The default: one for each such core."""
+    """The default number of threads: one for each such core."""
 
     little_core: Core | None = None
     gpu: str | None = None
     baud: int = 115_200
-    """Of the serial console."""
+    """The speed of the serial console."""
 
     compatible: tuple[str, ...] = ()
     """Any of these in /proc/device-tree/compatible identifies the board."""

@@ -1,4 +1,4 @@
-"""How the API talks to whoever is watching."""
+"""Callbacks for progress, notices, warnings and prompts."""
 
 import warnings
 

@@ -7,7 +7,7 @@ from armplan_compiler.errors import UsageError
 
 
 def check_destination(flag: str, file: Path, sources: Iterable[Path] = ()) -> None:
-    """Called before the work, so that a typing slip costs no run and none of the `sources`."""
+    """Called before the work, so that a mistyped path neither wastes a run nor overwrites one of the `sources`."""
     if file.is_dir() or not file.parent.is_dir():
         raise UsageError(f"cannot write {file}. Give {flag} the name of a file in a folder that exists.")
     if file.exists() and any(source.exists() and file.samefile(source) for source in sources):

@@ -1,4 +1,4 @@
-"""Values as people type them, on the command line and in armplan.toml."""
+"""Parses values that people type, and formats values for them to read."""
 
 import re
 from collections.abc import Iterable
@@ -42,5 +42,5 @@ def suggestion(word: str, valid: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """Keeps names and paths from steering the terminal."""
+    """Escapes control characters, so that a name or path cannot send commands to the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

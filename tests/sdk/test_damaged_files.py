@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from armplan.cli import main
 from armplan.data.inputs import read_arrays, write_arrays
-from armplan.data.npz import pieces, stacks_in
+from armplan.data.npz import open_arrays, read_samples
 from armplan_boards import load_board
 from armplan_compiler.errors import ModelError, UsageError
 from armplan_compiler.importers import import_model
@@ -113,7 +113,7 @@ def test_a_damaged_archive_never_gives_other_numbers(home, save, rounds):
         save(path := home / "data.npz", x=stored)
         readers = (
             lambda: [found[0] for found in read_arrays(path).values()],
-            lambda: [next(pieces(stack, stack.shape[1:], [0])) for stack in stacks_in(path).values()],
+            lambda: [next(read_samples(array, array.shape[1:], [0])) for array in open_arrays(path).values()],
         )
         for _ in damage(path, 150 * rounds):
             for read in readers:
@@ -130,10 +130,10 @@ def test_damaged_samples_are_refused_or_used(home, rounds):
     for mutation in damaged, with_other_word:
         for _ in damage(path, 150 * rounds, mutation):
             try:
-                (stack,) = stacks_in(path).values()
+                (array,) = open_arrays(path).values()
             except UsageError:
                 continue
-            assert np.prod(stack.shape) * stack.dtype.itemsize < path.stat().st_size
+            assert np.prod(array.shape) * array.dtype.itemsize < path.stat().st_size
 
 
 def test_an_array_that_promises_terabytes_is_not_read(bundle):

@@ -5,7 +5,7 @@ import pytest
 
 from armplan.data.inputs import read_arrays
 from support.sdk_command import DIGITS, SEVEN, report, sdk
-from support.serial_board import Typist, connect
+from support.serial_board import ScriptedListener, connect
 from support.ssh_board import PASSWORD, USER
 from support.system_board import VEXPRESS_A9, ZCU102, system_board
 
@@ -27,6 +27,6 @@ def test_deploy_then_run(machine, board_name, route, home):
         assert report("bench", DIGITS, "--board", board_name, "--runs", 3, *target)["latency"]["runs"] == 3
         assert report("profile", DIGITS, "--board", board_name, "--runs", 3, *target)["layers"]
         assert "intact" in sdk("status", *target).stdout
-        with connect(f"{USER}@{board.console}", Typist("typo", PASSWORD)) as transport:
-            assert transport.chore("name the user", "id -un") == f"{USER}\n"
+        with connect(f"{USER}@{board.console}", ScriptedListener("typo", PASSWORD)) as transport:
+            assert transport.check_output("name the user", "id -un") == f"{USER}\n"
     assert np.argmax(read_arrays(home / "out.npz")["probabilities"]) == 7

@@ -65,7 +65,7 @@ def assert_right(outputs):
         np.testing.assert_allclose(outputs[name], expected, rtol=1e-5)
 
 
-def shown(*words, status=0):
+def safe_output(*words, status=0):
     """Checks that the terminal would get nothing but lines of text."""
     result = sdk(*words, status=status, color=True)
     assert re.sub(f"\n|{WARNING_COLOURS}", "", result.stdout + result.stderr).isprintable()
@@ -77,7 +77,7 @@ def odd_bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("odd")
     board = folder / f"{PATH}.toml"
     board.write_text('core = "portable"')
-    shown("compile", save_model(folder / f"{PATH}.onnx", NAMES), "--board", board, "-o", folder / PATH)
+    safe_output("compile", save_model(folder / f"{PATH}.onnx", NAMES), "--board", board, "-o", folder / PATH)
     return folder / PATH
 
 
@@ -107,13 +107,13 @@ def test_names_stay_text_in_an_opencl_plan(home, monkeypatch):
         monkeypatch.setenv(name, value)
     options = save_model("model.onnx", NAMES), "--board", "local", "--backend", "opencl"
     write_arrays("in.npz", {NAMES[0]: X})
-    shown("run", *options, "--data", "in.npz", "--save", "out.npz")
+    safe_output("run", *options, "--data", "in.npz", "--save", "out.npz")
     assert_right(dict(np.load("out.npz")))
 
 
 def test_names_are_the_keys_of_npz_files(odd_bundle, home):
     write_arrays(home / f"{PATH}.npz", {NAMES[0]: X})
-    shown("run", odd_bundle, "--data", f"{PATH}.npz", "--save", f"{PATH}.out")
+    safe_output("run", odd_bundle, "--data", f"{PATH}.npz", "--save", f"{PATH}.out")
     assert_right(np.load(f"{PATH}.out"))
     assert [check["output"] for check in report("deploy", odd_bundle)["checks"]] == NAMES[1:]
 
@@ -132,17 +132,17 @@ def test_a_name_in_another_encoding_is_refused(name):
 
 def test_the_terminal_is_never_steered(odd_bundle, home):
     model = save_model(f"{PATH}.onnx", NAMES)
-    assert r"\x1b[2J" in (said := shown("inspect", model)) and "[bold red]" in said and "вход/入力" in said
+    assert r"\x1b[2J" in (said := safe_output("inspect", model)) and "[bold red]" in said and "вход/入力" in said
     cut = report("inspect", model, "--input", f"{NAMES[3]}=2x4", "--output", NAMES[4])
     assert [tensor["name"] for tensor in cut["inputs"] + cut["outputs"]] == NAMES[3:5]
-    shown("deploy", odd_bundle)
-    shown("bench", odd_bundle, "--runs", 1, "--save", PATH)
-    shown("compare", home / PATH, home / PATH)
+    safe_output("deploy", odd_bundle)
+    safe_output("bench", odd_bundle, "--runs", 1, "--save", PATH)
+    safe_output("compare", home / PATH, home / PATH)
     write_arrays(home / "samples.npz", {NAMES[0]: np.random.default_rng(0).normal(size=(12, 4)).astype(np.float32)})
-    shown("quantize", model, "--calibration", "samples.npz", "-o", f"{PATH}.armplan")
+    safe_output("quantize", model, "--calibration", "samples.npz", "-o", f"{PATH}.armplan")
     assert [tensor["name"] for tensor in report("inspect", home / f"{PATH}.armplan")["outputs"]] == NAMES[1:]
-    shown("inspect", home / f"{PATH}.absent", status=3)
-    shown("inspect", save_model("blocked.onnx", NAMES, TERMINAL), status=3)
+    safe_output("inspect", home / f"{PATH}.absent", status=3)
+    safe_output("inspect", save_model("blocked.onnx", NAMES, TERMINAL), status=3)
 
 
 def test_a_terminal_that_lacks_a_script_gets_escapes():
@@ -173,7 +173,7 @@ class Page(HTMLParser):
 
 
 def test_names_add_no_markup_to_the_page(odd_bundle, bundle_for):
-    shown("profile", odd_bundle, "--runs", 1, "--html", PATH, "--trace", "trace.json")
+    safe_output("profile", odd_bundle, "--runs", 1, "--html", PATH, "--trace", "trace.json")
     sdk("profile", bundle_for("local"), "--runs", 1, "--html", "plain.html")
     page, plain = Page(PATH), Page("plain.html")
     assert all(tag in plain.tags for tag in page.tags) and set(NAMES[1:]) <= set(page.titles)
@@ -182,13 +182,13 @@ def test_names_add_no_markup_to_the_page(odd_bundle, bundle_for):
 
 def assert_deploys_and_goes(board, root, *login):
     model, place = save_model(f"{PATH}.onnx", NAMES), (*login, "--board", board.name, "--folder", PATH)
-    assert "The outputs match" in shown("deploy", model, *place)
+    assert "The outputs match" in safe_output("deploy", model, *place)
     (deployed,) = (board.home / PATH).iterdir()
     assert [tensor["name"] for tensor in json.loads((deployed / "current/plan.json").read_text())["inputs"]] == NAMES[
         :1
     ]
-    assert "intact" in shown("status", model, *place)
-    shown("remove", model, *place)
+    assert "intact" in safe_output("status", model, *place)
+    safe_output("remove", model, *place)
     assert not (board.home / PATH).exists() and not list(root.rglob("ran"))
 
 

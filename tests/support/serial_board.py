@@ -37,7 +37,7 @@ KERNEL_LINES = (b"[  312.004211] macb e000b000.ethernet eth0: link down\r\n", b"
 OPEN_SHELL = "exec sh -i"
 
 
-class Typist(Listener):
+class ScriptedListener(Listener):
     def __init__(self, *secrets):
         self.secrets, self.notices = list(secrets), []
 
@@ -49,7 +49,7 @@ class Typist(Listener):
 
 
 def connect(address, listener=None, **options):
-    return closing(Target(serial=address, **options).connect(CORES["cortex-a9"], listener or Typist()))
+    return closing(Target(serial=address, **options).connect(CORES["cortex-a9"], listener or ScriptedListener()))
 
 
 class Cable:
@@ -62,13 +62,13 @@ class Cable:
         self.sent = self.returned = self.corrupted = self.kernel_lines = 0
         self._host_end, self._board_end = host_end, board_end
         self._random = random.Random(0)
-        self._plugged_in = True
+        self._port_errors = True
 
     def carry(self):
         queues = {self._host_end: bytearray(), self._board_end: bytearray()}
         for end in queues:
             os.set_blocking(end, False)
-        while self._plugged_in:
+        while self._port_errors:
             readable, writable, _ = select.select(queues, [end for end in queues if queues[end]], [], 0.05)
             for end in writable:
                 with suppress(BlockingIOError):
@@ -86,7 +86,7 @@ class Cable:
                         queues[self._host_end] += self._corrupt(self._interject(data))
 
     def unplug(self):
-        self._plugged_in = False
+        self._port_errors = False
 
     def _corrupt(self, data):
         data = bytearray(data)

@@ -1,4 +1,4 @@
-"""The commands that need no board at hand."""
+"""The commands that need no connection to a board."""
 
 from collections import defaultdict
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A board itself, with no model in hand: what it is, and what is deployed on it."""
+"""The commands that need a board but no model: what it is, and what is deployed on it."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

@@ -35,7 +35,7 @@ def evaluate(
         raise UsageError(f"--limit must be at least 1, not {data.limit}")
     versions = [version for source in sources for version in _versions(source)]
     jobs = [Job(source, board, target, threads, listener) for _, source in versions]
-    # A float model has no record of its own, and must see the same pictures as its quantized twin.
+    # A float model records no preprocessing, and must get the same inputs as its quantized version.
     recorded = next((replace(job.preprocessing, built_in=False) for job in jobs if job.preprocessing), None)
     scores, answers = [], []
     for (name, _), job in zip(versions, jobs, strict=True):

@@ -14,7 +14,7 @@ from armplan_compiler.errors import UsageError
 from armplan_compiler.ir.signature import tensors_of
 from armplan_compiler.pipeline import SourceModel
 
-from ..board.folder import shown
+from ..board.folder import display_path
 from ..board.python import python_use
 from ..board.select import board_of, board_to_reach
 from ..data.inputs import Data, describe, write_arrays
@@ -27,7 +27,7 @@ from ..text import check_range
 from ..transports.target import Target
 from .model import Model, prepare
 from .remote_model import RemoteModel
-from .session import Order, open_session
+from .session import JobSpec, open_session
 from .timing import MAX_MHZ, MAX_SECONDS, WARMUPS, Repeats
 
 DEPLOY_REPEATS = Repeats(runs=50, seconds=2)
@@ -56,28 +56,28 @@ class Job:
             if source.options.backend == "opencl" and (board.gpu or not target.is_remote):  # else the probe decides
                 require_opencl(board)
             model = prepare(source, listener)
-            order, graph = Order(source.name, model, board, target, threads, listener), model.optimized.graph
+            spec, graph = JobSpec(source.name, model, board, target, threads, listener), model.optimized.graph
             self.inputs, self.outputs = tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)
             self.preprocessing, self._backend = graph.preprocessing, model.options.backend
         else:
             bundle = Bundle.open(source)
-            order = Order(Path(source).resolve().name, bundle, board_of(bundle, board), target, threads, listener)
-            target.check(order.board.name, order.board.core)
+            spec = JobSpec(Path(source).resolve().name, bundle, board_of(bundle, board), target, threads, listener)
+            target.check(spec.board.name, spec.board.core)
             self.inputs, self.outputs = bundle.inputs, bundle.outputs
             self.preprocessing, self._backend = bundle.preprocessing, bundle.backend
-        self._order, self._listener = order, listener
+        self._spec, self._listener = spec, listener
 
     def deploy(self, data: Data = None) -> Deployment:
         """Raises CheckError, and leaves the board as it was, unless its results match the host's."""
-        return _deploy(self._order, *self._check_inputs(data))
+        return _deploy(self._spec, *self._check_inputs(data))
 
     def deploy_to(self, targets: Sequence[Target], data: Data = None) -> Fleet[Deployment]:
         """Deploys to all of these at once, in place of the job's own target."""
         inputs, stored = self._check_inputs(data)
 
         def deploy(target: Target, listener: Listener) -> Deployment:
-            target.check(self._order.board.name, self._order.board.core)
-            return _deploy(replace(self._order, target=target, listener=listener), inputs, stored)
+            target.check(self._spec.board.name, self._spec.board.core)
+            return _deploy(replace(self._spec, target=target, listener=listener), inputs, stored)
 
         return on_each(targets, deploy, self._listener)
 
@@ -87,7 +87,7 @@ class Job:
             raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
         if save is not None:
             check_destination("--save", Path(save))
-        with open_session(self._order, self._inputs(data)) as session:
+        with open_session(self._spec, self._inputs(data)) as session:
             self._listener.step("Running")
             outputs, first_ns = session.runner.run()
         if save is not None:
@@ -97,7 +97,7 @@ class Job:
     def load(self) -> RemoteModel:
         """Compiles and uploads once, for any number of runs."""
         stack = ExitStack()
-        session = stack.enter_context(open_session(self._order, None))
+        session = stack.enter_context(open_session(self._spec, None))
         return RemoteModel(session.bundle, session.runner, session.conditions.threads, stack.close)
 
     def bench(
@@ -105,45 +105,45 @@ class Job:
     ) -> Benchmark:
         """With `sweep`, also times every smaller count of threads."""
         repeats = Repeats(runs, seconds, warmups)
-        with open_session(self._order, self._inputs(data)) as session:
-            return session.stopwatch.bench(repeats, sweep)
+        with open_session(self._spec, self._inputs(data)) as session:
+            return session.timer.bench(repeats, sweep)
 
     def bench_backends(
         self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
     ) -> BackendBenchmarks:
         """Times the CPU's plan and the GPU's. A CPU without fp16 runs float32 in its place."""
-        if not isinstance(model := self._order.source, SourceModel):
+        if not isinstance(model := self._spec.source, SourceModel):
             raise UsageError("a bundle has only the back end that it was compiled for; give the model's file instead")
         repeats, inputs, half = Repeats(runs, seconds, warmups), self._inputs(data), model.options.half_precision
-        with open_session(replace(self._order, source=model.on_backend("opencl", half)), inputs) as session:
-            on_gpu = session.stopwatch.bench(repeats, sweep)
+        with open_session(replace(self._spec, source=model.on_backend("opencl", half)), inputs) as session:
+            on_gpu = session.timer.bench(repeats, sweep)
         if half and not session.board.core.fp16:
             self._listener.notice(f"the CPU of {session.board.name} has no fp16, so it is timed in float32")
             half = False
-        with open_session(replace(self._order, source=model.on_backend("cpu", half)), inputs) as session:
-            return BackendBenchmarks.of(session.stopwatch.bench(repeats, sweep), on_gpu)
+        with open_session(replace(self._spec, source=model.on_backend("cpu", half)), inputs) as session:
+            return BackendBenchmarks.of(session.timer.bench(repeats, sweep), on_gpu)
 
     def tune(self, data: Data = None, seconds: float = TUNING_SECONDS) -> Tuning:
-        """Times each GPU kernel's blockings and work groups, and stores the winners on the board if their results hold.
+        """Times each GPU kernel's blockings and work groups, and stores the fastest there if they pass the check.
 
-        Whatever opens a plan with the same layers there, as the same user, then takes them.
+        Whatever opens a plan with the same layers there, as the same user, then uses them.
         """
         if self._backend != "opencl":
             raise UsageError(
-                "only OpenCL plans are tuned; the CPU's are settled when compiling. Give --backend opencl."
+                "only OpenCL plans are tuned; CPU kernels are chosen when compiling. Give --backend opencl."
             )
         check_range("--seconds", seconds, 0, MAX_SECONDS)
         inputs, stored = self._check_inputs(data)
         agreements: list[Agreement] = []
-        with open_session(self._order, inputs, checked=True) as session:
+        with open_session(self._spec, inputs, checked=True) as session:
             check, board = stored or session.check, session.conditions.target
             assert check
-            before = session.stopwatch.latency(DEPLOY_REPEATS)
+            before = session.timer.latency(DEPLOY_REPEATS)
             self._listener.step(f"Tuning, for up to {seconds:g} seconds")
             found = session.runner.tune(
                 seconds, lambda outputs: agreements.extend(check.judge(outputs, board, "stored"))
             )
-            after = session.stopwatch.latency(DEPLOY_REPEATS)
+            after = session.timer.latency(DEPLOY_REPEATS)
         counts = found["program_count"], found["programs_tuned"]
         return Tuning(session.conditions, found["tuning_path"], *counts, tuple(agreements), before, after)
 
@@ -154,8 +154,8 @@ class Job:
         repeats = Repeats(runs, seconds, warmups)
         if mhz is not None:
             check_range("--mhz", mhz, 1, MAX_MHZ)
-        with open_session(self._order, self._inputs(data)) as session:
-            profile = session.stopwatch.profile(repeats, mhz)
+        with open_session(self._spec, self._inputs(data)) as session:
+            profile = session.timer.profile(repeats, mhz)
         if mhz is not None and profile.peak is None:
             self._listener.notice("--mhz has no effect: no peak rate is known for this core, the emulator or a GPU")
         return profile
@@ -165,26 +165,26 @@ class Job:
 
     def _check_inputs(self, data: Data) -> tuple[RunInputs, Check | None]:
         """A bundle brings its own check. A model's is made when it is compiled."""
-        if not isinstance(self._order.source, Bundle):
+        if not isinstance(self._spec.source, Bundle):
             return self._inputs(data), None
         if data is not None:
             raise UsageError("a bundle is checked with the sample stored in it; give --data to `sdk compile` instead")
-        check = stored_check(self._order.source)
+        check = stored_check(self._spec.source)
         return self._inputs(check.inputs), check
 
 
-def _deploy(order: Order, inputs: RunInputs, stored: Check | None) -> Deployment:
-    with open_session(order, inputs, checked=True, deploying=True) as session:
+def _deploy(spec: JobSpec, inputs: RunInputs, stored: Check | None) -> Deployment:
+    with open_session(spec, inputs, checked=True, deploying=True) as session:
         bundle, system, installation = session.bundle, session.system, session.installation
-        order.listener.step("Checking the results")
+        spec.listener.step("Checking the results")
         outputs, _ = session.runner.run()
         check = stored or session.check
         assert check
         agreements = check.judge(outputs, session.conditions.target)
-        latency = session.stopwatch.latency(DEPLOY_REPEATS)
+        latency = session.timer.latency(DEPLOY_REPEATS)
         python = python_use(system, installation.absolute_current(), bundle.inputs) if system else None
-        installation.switch_in()
+        installation.activate()
     if system and system.storage.volatile:
-        order.listener.notice(f"{shown(system.storage.folder)} is in RAM: deploy again after each boot")
+        spec.listener.notice(f"{display_path(system.storage.folder)} is in RAM: deploy again after each boot")
     folder, placement = installation.current if system else None, Placement.of(bundle.backend, bundle.layers)
     return Deployment(session.conditions, folder, agreements, latency, installation.sent, python, placement)

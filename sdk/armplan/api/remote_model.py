@@ -32,12 +32,12 @@ class RemoteModel:
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         with self._lock:
-            return self._fed(inputs).run()[0]
+            return self._runner_with(inputs).run()[0]
 
     def profile(self, inputs: Mapping[str, Array]) -> list[dict[str, Any]]:
         """One inference: `layers`, each with its `seconds`."""
         with self._lock:
-            times = self._fed(inputs).repeat("profile", 1, 0)["layers_ns"]
+            times = self._runner_with(inputs).repeat("profile", 1, 0)["layers_ns"]
         return [layer | {"seconds": ns / 1e9} for layer, ns in zip(self.layers, times, strict=True)]
 
     def close(self) -> None:
@@ -51,8 +51,8 @@ class RemoteModel:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _fed(self, inputs: Mapping[str, Array]) -> Runner:
+    def _runner_with(self, inputs: Mapping[str, Array]) -> Runner:
         if self._runner is None:
             raise ValueError("the model is closed")
-        self._runner.give(check_inputs(self.inputs, inputs))
+        self._runner.send_inputs(check_inputs(self.inputs, inputs))
         return self._runner

@@ -1,4 +1,4 @@
-"""One visit to a board: connect, probe, compile for what is there, upload, and clean up."""
+"""One connection to a board: connect, probe, compile for what is there, upload, and clean up."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -25,15 +25,15 @@ from ..listener import Listener
 from ..reports.types import Conditions
 from ..transports.base import Transport
 from ..transports.target import Target
-from .timing import Stopwatch
+from .timing import Timer
 
 _compiling = Lock()
-"""Boards take turns, so that all but the first of a kind find the build in the cache."""
+"""One compile runs at a time, so that later boards of the same kind find the build in the cache."""
 
 
 @dataclass(frozen=True)
-class Order:
-    """What was asked for. The probe may find another board."""
+class JobSpec:
+    """What the user asked for. The probe may find that the board is a different one."""
 
     name: str
     source: SourceModel | Bundle
@@ -51,53 +51,53 @@ class Session:
 
     bundle: Bundle
     check: Check | None
-    """Of a model that was compiled to be checked."""
+    """The reference results, if the model was compiled with them."""
 
     installation: Installation
     runner: Runner
-    stopwatch: Stopwatch
+    timer: Timer
 
     @property
     def conditions(self) -> Conditions:
-        return self.stopwatch.conditions
+        return self.timer.conditions
 
 
 @contextmanager
 def open_session(
-    order: Order, inputs: RunInputs | None, checked: bool = False, deploying: bool = False
+    spec: JobSpec, inputs: RunInputs | None, checked: bool = False, deploying: bool = False
 ) -> Iterator[Session]:
     """Connects first, so that an unreachable board costs no compile. Only `deploying` sends the whole bundle."""
-    listener, target = order.listener, order.target
+    listener, target = spec.listener, spec.target
     with ExitStack() as stack:
-        transport = stack.enter_context(closing(target.connect(order.board.core, listener, order.board.baud)))
-        board, system = _probed(order, transport) if target.is_remote else (order.board, None)
-        threads = order.threads or board.threads
-        if isinstance(order.source, Bundle):
-            bundle, check = order.source, None
+        transport = stack.enter_context(closing(target.connect(spec.board.core, listener, spec.board.baud)))
+        board, system = _probed(spec, transport) if target.is_remote else (spec.board, None)
+        threads = spec.threads or board.threads
+        if isinstance(spec.source, Bundle):
+            bundle, check = spec.source, None
         else:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="armplan-")))
             check_inputs = (lambda: inputs.arrays) if inputs and checked else None
             with _compiling:
-                bundle, check = compile_model(order.source, board, scratch / "bundle", check_inputs, listener)
+                bundle, check = compile_model(spec.source, board, scratch / "bundle", check_inputs, listener)
         names = deployed_files(bundle) if deploying else (RUNNER, WEIGHTS)
         files = {name: (bundle.folder / name).read_bytes() for name in names}
-        installation = Installation(transport, order.name, files, system.storage if system else None)
-        vet = partial(check_memory, bundle, threads, system) if system else None
-        stack.enter_context(installation.staged(listener, vet))
+        installation = Installation(transport, spec.name, files, system.storage if system else None)
+        check_upload = partial(check_memory, bundle, threads, system) if system else None
+        stack.enter_context(installation.staged(listener, check_upload))
         runner = Runner(transport, bundle, installation, threads, target.timeout, listener)
         if inputs:
-            runner.give(inputs.arrays)
-        setting = Conditions(board.name, transport.name, threads, target.emulate, bundle.backend)
-        stopwatch = Stopwatch(order.name, bundle, runner, setting, listener)
-        yield Session(board, system, bundle, check, installation, runner, stopwatch)
+            runner.send_inputs(inputs.arrays)
+        initial_conditions = Conditions(board.name, transport.name, threads, target.emulate, bundle.backend)
+        timer = Timer(spec.name, bundle, runner, initial_conditions, listener)
+        yield Session(board, system, bundle, check, installation, runner, timer)
 
 
-def _probed(order: Order, transport: Transport) -> tuple[Board, System]:
-    order.listener.step(f"Probing {transport.name}")
-    board, system = order.board, probe(transport, order.target.folder)
-    if isinstance(order.source, Bundle):
-        check_runs(order.source.core, system, order.listener)
+def _probed(spec: JobSpec, transport: Transport) -> tuple[Board, System]:
+    spec.listener.step(f"Probing {transport.name}")
+    board, system = spec.board, probe(transport, spec.target.folder)
+    if isinstance(spec.source, Bundle):
+        check_runs(spec.source.core, system, spec.listener)
     else:
-        board = with_found_gpu(board_to_build(None if board is UNPROBED else board, system, order.listener), system)
-    system.storage.announce(order.listener)
+        board = with_found_gpu(board_to_build(None if board is UNPROBED else board, system, spec.listener), system)
+    system.storage.announce(spec.listener)
     return board, system

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from armplan_compiler.bundle.manifest import Bundle
 
-from ..board.health import Health, spoilers
+from ..board.health import Health, timing_warnings
 from ..deploy.runner import Runner
 from ..listener import Listener
 from ..reports.peak import peak_rate
@@ -29,20 +29,20 @@ class Repeats:
 
 
 @dataclass(frozen=True)
-class Stopwatch:
+class Timer:
     model: str
     bundle: Bundle
     runner: Runner
-    setting: Conditions
+    initial_conditions: Conditions
     listener: Listener
 
     @property
     def conditions(self) -> Conditions:
         """With the OpenCL device, once the runner has named it."""
-        return replace(self.setting, device=self.runner.watch.device)
+        return replace(self.initial_conditions, device=self.runner.device_reporter.device)
 
     def latency(self, repeats: Repeats, threads: int | None = None) -> Latency:
-        threads = threads or self.setting.threads
+        threads = threads or self.initial_conditions.threads
         self.listener.step(f"Timing {counted(threads, 'thread')}")
         return Latency.of(threads, self.runner.with_threads(threads).repeat("bench", **vars(repeats)))
 
@@ -71,5 +71,5 @@ class Stopwatch:
 
     def _since(self, before: Health) -> Measurement:
         after = self.runner.health()
-        warnings = tuple(spoilers(before, after, self.conditions.threads))
+        warnings = tuple(timing_warnings(before, after, self.conditions.threads))
         return Measurement(self.model, self.bundle.macs, self.conditions, before, after, warnings)

@@ -21,11 +21,11 @@ class OpenclDevice:
     """Arm's int8 dot product."""
 
     is_tuned: bool
-    """`sdk tune` has stored this plan's winners there."""
+    """`sdk tune` has stored this plan's fastest kernel settings on the board."""
 
     @staticmethod
     def of(about: Mapping[str, Any]) -> OpenclDevice:
-        """`about` is the runner's, or a saved report's."""
+        """`about` is the `device` object of the runner's answer or of a saved report."""
         name, driver, *flags = (about[field.name] for field in fields(OpenclDevice))
         return OpenclDevice(str(name), str(driver), *map(bool, flags))
 
@@ -36,14 +36,14 @@ class OpenclDevice:
         )
 
 
-class DeviceWatch:
-    """Speaks of the device when a runner first names it."""
+class DeviceReporter:
+    """Tells the user about the device, the first time that a runner reports it."""
 
     def __init__(self, bundle: Bundle, listener: Listener) -> None:
         self._bundle, self._listener = bundle, listener
         self.device: OpenclDevice | None = None
 
-    def see(self, about: Mapping[str, Any]) -> None:
+    def update(self, about: Mapping[str, Any]) -> None:
         known, device = self.device, OpenclDevice.of(about)
         self.device = device
         if known:

@@ -1,4 +1,4 @@
-"""The board's clocks, temperature and throttle flags, and whether they spoil a measurement."""
+"""The board's clocks, temperature and throttle flags, and whether they affected a measurement."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ..transports.base import CHORE_SECONDS, Transport
+from ..transports.base import COMMAND_SECONDS, Transport
 
 # Only the shell's own commands: a stock board may have no others, and starting programs would raise the clock.
 SCRIPT = """
@@ -26,14 +26,14 @@ SCRIPT = """
 """
 
 HOT_CELSIUS = 80
-"""Where a Raspberry Pi starts to slow itself. Other boards' limits are near it."""
+"""A Raspberry Pi starts to throttle at this temperature. Other boards' limits are near it."""
 
 BIG_CAPACITY = 0.8
-"""Of the largest, as in the runtime's cpus.c."""
+"""A core is big if its capacity is above this share of the largest, as in the runtime's cpus.c."""
 
 UNDERVOLTAGE = "undervoltage"
 FIRMWARE_FLAGS = (UNDERVOLTAGE, "a capped clock", "throttling", "the soft temperature limit")
-"""The Raspberry Pi's, from bit 0 for the present and from bit 16 for any time since boot."""
+"""The Raspberry Pi's flags. Bits from 0 give the present state, and bits from 16 any time since boot."""
 
 ZYNQ_SENSORS = ("xadc", "ams", "xilinx-ams")
 
@@ -54,10 +54,10 @@ class Health:
     """What the board does not report is empty or None."""
 
     clocks: tuple[Clock, ...] = ()
-    """Of the big cores, where the runtime puts the work."""
+    """The clocks of the big cores, where the runtime puts the work."""
 
     big_cores: int | None = None
-    """Only where there are little ones too."""
+    """This is set only where there are little cores too."""
 
     celsius: float | None = None
     """The hottest sensor."""
@@ -67,7 +67,7 @@ class Health:
 
     @staticmethod
     def read(transport: Transport) -> Health:
-        lines = (line.partition(" ") for line in transport.execute(SCRIPT, CHORE_SECONDS).output.splitlines())
+        lines = (line.partition(" ") for line in transport.execute(SCRIPT, COMMAND_SECONDS).output.splitlines())
         files = {path: value for path, _, value in lines if value}
         capacities = {int(cpu): int(value) for cpu, value in _matching(files, r".*/cpu(\d+)/cpu_capacity").items()}
         little = {cpu for cpu, capacity in capacities.items() if capacity <= BIG_CAPACITY * max(capacities.values())}
@@ -87,7 +87,7 @@ class Health:
         return max((clock.mhz if clock.governor in fixed else clock.limit_mhz for clock in self.clocks), default=None)
 
 
-def spoilers(before: Health, after: Health, threads: int) -> Iterator[str]:
+def timing_warnings(before: Health, after: Health, threads: int) -> Iterator[str]:
     """Why times taken between these readings may not be the board's best, each with its remedy."""
     newly = [flag for flag in after.flags_since_boot if flag not in before.flags_since_boot]
     flags = dict.fromkeys([*before.flags, *after.flags, *newly])
@@ -165,5 +165,7 @@ def _kernel_flags(files: Mapping[str, str]) -> Iterator[str]:
         if alarm != "0" and files.get(f"{monitor}/name") == "rpi_volt":
             yield UNDERVOLTAGE
     for device, state in _matching(files, r"(.*)/cur_state").items():
-        if state != "0" and "cpufreq" in files.get(f"{device}/type", ""):  # a fan that turns slows nothing
+        if state != "0" and "cpufreq" in files.get(
+            f"{device}/type", ""
+        ):  # a fan is a cooling device too, but does not throttle
             yield "thermal throttling"

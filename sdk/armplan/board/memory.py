@@ -6,12 +6,12 @@ from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import BoardError
 
 from ..text import format_size
-from .folder import shown
+from .folder import display_path
 from .probe import System
 
 
 def check_memory(bundle: Bundle, threads: int, system: System, uploads: Mapping[str, int]) -> None:
-    """`uploads` is the size of each file that the board lacks. A board that does not tell its memory passes."""
+    """`uploads` is the size of each file that the board lacks. A board that does not report its memory passes."""
     total, available = system.memory_bytes, system.available_memory_bytes
     if total is None:
         return
@@ -24,7 +24,7 @@ def check_memory(bundle: Bundle, threads: int, system: System, uploads: Mapping[
     helps = {
         "stop other programs on the board": need <= total,
         "give --threads 1": sum(_needs(bundle, 1, system, uploads).values()) <= room,
-        f"give a --folder on a disk, as {shown(system.storage.folder)} is in RAM": system.storage.volatile,
+        f"give a --folder on a disk, as {display_path(system.storage.folder)} is in RAM": system.storage.volatile,
         "make the model smaller with --quantize int8 or smaller --input shapes": True,
     }
     ways = ", or ".join(way for way, helpful in helps.items() if helpful)

@@ -19,12 +19,12 @@ ARM_LIMITED = 0x41
 PYTHONS = "/usr/local/share/pynq-venv/bin/python3 python3"
 """PYNQ's virtualenv is on the PATH of login shells only."""
 
-ASK_PYTHON = (
+PYTHON_QUERY = (
     "import sys, json, importlib.util as u; "
     'print(json.dumps([sys.executable, sys.version.split()[0], *(bool(u.find_spec(m)) for m in ("numpy", "cffi"))]))'
 )
 # Yocto's od has only the traditional options, and no -t, -A or -N.
-QUESTIONS = {
+QUERIES = {
     "kernel": "uname -m; uname -r",
     "elf": f"dd if=/bin/sh bs={ELF_HEADER_BYTES} count=1 | od -bv",
     "auxv": "od -bv /proc/self/auxv",
@@ -33,7 +33,7 @@ QUESTIONS = {
     "model": r"tr '\0' '\n' < /proc/device-tree/model",
     "compatible": r"tr '\0' '\n' < /proc/device-tree/compatible",
     "libc": "ls /lib/ld-musl*; for c in /lib*/libc.so.6 /lib/*/libc.so.6; do $c | awk 'NR == 1'; done",
-    "python": f"for p in {PYTHONS}; do $p -c {quote(ASK_PYTHON)} && break; done",
+    "python": f"for p in {PYTHONS}; do $p -c {quote(PYTHON_QUERY)} && break; done",
     "opencl": "ls -d /etc/OpenCL/vendors/*.icd /usr/lib*/libOpenCL.so* /usr/lib/*/libOpenCL.so* /usr/lib/*/libmali*",
 }
 
@@ -56,7 +56,7 @@ class Python:
 
 @dataclass(frozen=True)
 class System:
-    """A field is None or empty where the board does not tell."""
+    """A field is None or empty where the board does not report it."""
 
     target: str
     model: str | None
@@ -69,7 +69,7 @@ class System:
     soft_float: bool
     cpus: tuple[Cpus, ...]
     features: tuple[str, ...]
-    """Those that all the cores have."""
+    """The features that all the cores have."""
 
     page_bytes: int | None
     libc: str | None
@@ -83,7 +83,7 @@ class System:
 def probe(transport: Transport, folder: str | None = None) -> System:
     answers = _ask(transport)
     machine, release, *_ = (*answers["kernel"].split(), "", "")
-    userland, word_bytes, soft_float = _userland(_undump(answers["elf"]), machine)
+    userland, word_bytes, soft_float = _userland(_parse_octal_dump(answers["elf"]), machine)
     cpus, features = read_cpuinfo(answers["cpuinfo"])
     memory = {name: int(size) * 1024 for name, size in re.findall(r"(\w+): +(\d+) kB", answers["meminfo"])}
     return System(
@@ -96,7 +96,7 @@ def probe(transport: Transport, folder: str | None = None) -> System:
         soft_float=soft_float,
         cpus=cpus,
         features=features,
-        page_bytes=_page_bytes(_undump(answers["auxv"]), word_bytes),
+        page_bytes=_page_bytes(_parse_octal_dump(answers["auxv"]), word_bytes),
         libc=_libc(answers["libc"]),
         memory_bytes=memory.get("MemTotal"),
         available_memory_bytes=memory.get("MemAvailable"),
@@ -119,12 +119,12 @@ def read_cpuinfo(text: str) -> tuple[tuple[Cpus, ...], tuple[str, ...]]:
 
 
 def _ask(transport: Transport) -> dict[str, str]:
-    script = "\n".join(f"echo; echo @@; {{ {command}; }} 2> /dev/null" for command in QUESTIONS.values())
-    _, *answers = transport.chore("probe the system", f"{script}\necho").split("\n@@\n")
-    return dict(zip(QUESTIONS, map(str.strip, answers), strict=True))
+    script = "\n".join(f"echo; echo @@; {{ {command}; }} 2> /dev/null" for command in QUERIES.values())
+    _, *answers = transport.check_output("probe the system", f"{script}\necho").split("\n@@\n")
+    return dict(zip(QUERIES, map(str.strip, answers), strict=True))
 
 
-def _undump(dump: str) -> bytes:
+def _parse_octal_dump(dump: str) -> bytes:
     return bytes(int(octal, 8) for line in dump.splitlines() for octal in line.split()[1:])
 
 
@@ -149,5 +149,5 @@ def _libc(answer: str) -> str | None:
 
 
 def _python(answer: str) -> Python | None:
-    """Its last line: a sitecustomize may print others."""
+    """Reads the last line only, since a sitecustomize may print others."""
     return Python(*json.loads(answer.splitlines()[-1])) if answer.endswith("]") else None

@@ -32,10 +32,10 @@ def python_use(system: System, folder: str, inputs: Sequence[Tensor]) -> PythonU
         f"model = Model({folder!a})",
         f"outputs = model.run({{{arrays}}})",
     ]
-    return PythonUse(system.python.path if system.python else None, "\n".join(lines), _obstacle(system))
+    return PythonUse(system.python.path if system.python else None, "\n".join(lines), _unmet_requirement(system))
 
 
-def _obstacle(system: System) -> str | None:
+def _unmet_requirement(system: System) -> str | None:
     python = system.python
     if python is None:
         return f"the board has no Python 3. To get it, install python3-numpy and python3-cffi there. {OTHER_WAYS}"

@@ -1,4 +1,4 @@
-"""Which board a command means."""
+"""Turns the value of --board into a board profile."""
 
 from dataclasses import replace
 

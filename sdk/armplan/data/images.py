@@ -24,14 +24,14 @@ def is_image(path: Path) -> bool:
 
 
 def images_in(folder: Path, listener: Listener) -> list[Path]:
-    """At any depth. Hidden files, such as the ._ twins that macOS leaves, are passed over."""
+    """The images at any depth. Hidden files, such as the ._ files that macOS adds, are skipped."""
     visible = (path for path in folder.rglob("*") if not any(p.startswith(".") for p in path.relative_to(folder).parts))
     files = sorted(path for path in visible if not path.is_dir())
     images = [path for path in files if is_image(path)]
     if not images:
         raise UsageError(f"{folder} holds no samples. Expected {', '.join(SUFFIXES)} files, or name an .npz or .npy.")
     if stray := [path for path in files if not is_image(path)]:
-        listener.notice(f"passed over {len(stray)} of the files in {folder} as not images, such as {stray[0].name}")
+        listener.notice(f"skipped {len(stray)} of the files in {folder} as not images, such as {stray[0].name}")
     return images
 
 
@@ -61,7 +61,7 @@ class ImageInput:
         return self.from_pixels(np.atleast_3d(pixels))
 
     def from_pixels(self, pixels: Array) -> Array:
-        """From RGB or grey bytes, as [height, width, channels]."""
+        """Takes RGB or grey bytes, laid out as [height, width, channels]."""
         tensor, steps = self.tensor, self.preprocessing
         pixels = pixels[..., ::-1] if steps.channels == "bgr" else pixels
         pixels = (pixels.transpose(2, 0, 1) if self.layout.channels_first else pixels).reshape(tensor.shape)

@@ -17,14 +17,14 @@ from ..listener import Listener
 from ..output_files import write_file
 from ..text import format_shape
 from .images import ImageInput, is_image
-from .npz import Stack, stacks_in, whole
+from .npz import LazyArray, load_array, open_arrays
 
 Data: TypeAlias = Mapping[str, Array] | Path | str | None
 """Arrays by name, an .npz file of them, or an image."""
 
 
 def read_arrays(file: Path) -> dict[str, Array]:
-    return {name: whole(stack) for name, stack in stacks_in(file).items()}
+    return {name: load_array(array) for name, array in open_arrays(file).items()}
 
 
 def as_npz(arrays: Mapping[str, Array]) -> bytes:
@@ -41,7 +41,7 @@ def write_arrays(file: Path | str, arrays: Mapping[str, Array]) -> None:
     write_file(file, as_npz(arrays))
 
 
-def describe(tensor: Tensor | Stack) -> str:
+def describe(tensor: Tensor | LazyArray) -> str:
     return f"{tensor.dtype.name} {format_shape(tensor.shape)}"
 
 
@@ -50,28 +50,28 @@ def fit_inputs(
 ) -> dict[str, Array]:
     """The model's inputs, in its order. Nothing is converted or reshaped: either could hide a wrong scale or layout."""
     if data is None:
-        return _made_up(inputs)
+        return _random_inputs(inputs)
     if isinstance(data, str | Path) and is_image(Path(data)):
         return {inputs[0].name: ImageInput.of(inputs, preprocessing, listener).read(Path(data))}
-    stacks = stacks_in(Path(data) if isinstance(data, str) else data)  # a wrong array, however large, is never read
+    arrays = open_arrays(Path(data) if isinstance(data, str) else data)  # a wrong array, however large, is never read
     problems, by_name = [], {tensor.name: tensor for tensor in inputs}
     for name, wanted in by_name.items():
-        if name not in stacks:
-            held = ", ".join(map(repr, stacks)) or "nothing"
+        if name not in arrays:
+            held = ", ".join(map(repr, arrays)) or "nothing"
             problems.append(f"{name!r} ({describe(wanted)}) is missing; the data holds {held}")
-        elif describe(given := stacks[name]) != describe(wanted):
+        elif describe(given := arrays[name]) != describe(wanted):
             problems.append(f"{name!r} must be {describe(wanted)}, not {describe(given)}")
     if problems:
         raise UsageError(
             f"the data does not fit the model: {'; '.join(problems)}.\n"
             "Give one array of numbers for each input, with the name, dtype and shape that `sdk inspect` shows."
         )
-    if unused := [name for name in stacks if name not in by_name]:
+    if unused := [name for name in arrays if name not in by_name]:
         listener.notice(f"the model has no input for {', '.join(map(repr, unused))} in the data")
-    return {name: np.asarray(whole(stacks[name]), wanted.dtype) for name, wanted in by_name.items()}
+    return {name: np.asarray(load_array(arrays[name]), wanted.dtype) for name, wanted in by_name.items()}
 
 
-def _made_up(inputs: Sequence[Tensor]) -> dict[str, Array]:
+def _random_inputs(inputs: Sequence[Tensor]) -> dict[str, Array]:
     """Seeded noise, for when the user gives no data. Wide integers are often indices, so they stay 0 or 1."""
     random = np.random.default_rng(0)
 

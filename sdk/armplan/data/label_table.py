@@ -37,7 +37,7 @@ def read_table(table: Path, listener: Listener, may_be_numbers: bool) -> list[tu
         raise UsageError(f"{table} holds no samples. Expected lines of {EXPECTED}.")
     headings, samples = rows[:start], rows[start:]
     if len(headings) > 1:
-        listener.notice(f"passed over the lines of {table} before line {samples[0].line}, which name no image")
+        listener.notice(f"skipped the lines of {table} before line {samples[0].line}, which name no image")
     image, label = _columns(table, headings, samples[0])
     for line, cells in samples:
         if len(cells) <= max(image, label) or not cells[label] or not is_image(Path(cells[image])):
@@ -75,7 +75,7 @@ def _is_sample(row: _Row) -> bool:
 
 
 def _columns(table: Path, headings: Sequence[_Row], first: _Row) -> tuple[int, int]:
-    """Of the images, and of the labels."""
+    """The column of the images, and the column of the labels."""
     image = _image_column(first) or 0
     for row in reversed(headings):
         for column, heading in enumerate(row.cells):

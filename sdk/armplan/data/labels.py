@@ -16,7 +16,7 @@ from ..listener import Listener
 from ..text import format_shape
 from .images import ImageInput, images_in
 from .label_table import read_lines, read_table
-from .npz import pieces, stacks_in
+from .npz import open_arrays, read_samples
 from .samples import LABELS, ArraySamples, Dataset, ImageSamples
 
 
@@ -27,7 +27,7 @@ class LabelledData:
     """A text file with the classes' names, one a line, in the model's order."""
 
     label_offset: int = 0
-    """Is added to each label: 1 for a model whose class 0 is the background."""
+    """This is added to each label. It is 1 for a model whose class 0 is the background."""
 
     limit: int | None = None
     """Uses no more samples than this, evenly spaced."""
@@ -55,7 +55,7 @@ class LabelledData:
             listener.notice(f"the {len(classes)} classes are numbered in sorted order; --classes FILE gives another")
         numbers = {name: number for number, name in enumerate(classes)}
         if unknown := [name for name in names if name not in numbers]:
-            raise UsageError(f"the class {unknown[0]!r} is not a line of {self.classes}. Add it, or mend its spelling.")
+            raise UsageError(f"the class {unknown[0]!r} is not a line of {self.classes}. Add it, or correct its name.")
         return np.array([numbers[name] for name in names])
 
 
@@ -67,8 +67,8 @@ def _in_folders(folder: Path, listener: Listener) -> list[tuple[Path, str]]:
 
 
 def _in_arrays(source: Path | Mapping[str, Array], count: int) -> Array:
-    origin, stack = source if isinstance(source, Path) else "the data", stacks_in(source).get(LABELS)
-    if stack is None or stack.shape not in ((count,), (count, 1)) or stack.dtype.kind not in "iu":
-        found = "none" if stack is None else f"{stack.dtype} {format_shape(stack.shape)}"
+    origin, array = source if isinstance(source, Path) else "the data", open_arrays(source).get(LABELS)
+    if array is None or array.shape not in ((count,), (count, 1)) or array.dtype.kind not in "iu":
+        found = "none" if array is None else f"{array.dtype} {format_shape(array.shape)}"
         raise UsageError(f"{origin} needs an array {LABELS!r} of {count} whole class numbers, but has {found}")
-    return next(pieces(stack, (count,), [0])).astype(np.int64)
+    return next(read_samples(array, (count,), [0])).astype(np.int64)

@@ -17,9 +17,9 @@ from numpy.lib import format as npy
 from armplan_compiler.errors import UsageError
 from armplan_compiler.ir.graph import Array, DType, Shape
 
-LONE_ARRAY = "arr_0"
+NPY_ARRAY_NAME = "arr_0"
 CHUNK_BYTES = 1 << 20
-DAMAGE = (
+CORRUPTION_ERRORS = (
     zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError, SyntaxError, EOFError, ValueError, TypeError,
     LookupError, OverflowError, RuntimeError,
 )  # fmt: skip
@@ -34,58 +34,58 @@ class StoredArray:
     dtype: DType
 
 
-Stack: TypeAlias = StoredArray | Array
+LazyArray: TypeAlias = StoredArray | Array
 
 
-def stacks_in(data: Path | Mapping[str, Array]) -> dict[str, Stack]:
+def open_arrays(data: Path | Mapping[str, Array]) -> dict[str, LazyArray]:
     if not isinstance(data, Path):
         return {name: np.asarray(array) for name, array in data.items()}
-    with _explained(data):
+    with _read_errors(data):
         with data.open("rb") as stream:
             if stream.peek().startswith(npy.MAGIC_PREFIX):
-                return {LONE_ARRAY: _described(data, None, stream, data.stat().st_size)}
+                return {NPY_ARRAY_NAME: _stored_array(data, None, stream, data.stat().st_size)}
         with zipfile.ZipFile(data) as archive:
             return {
-                entry.filename.removesuffix(".npy"): _described(
+                entry.filename.removesuffix(".npy"): _stored_array(
                     data, entry.filename, archive.open(entry), entry.file_size
                 )
                 for entry in archive.infolist()
             }
 
 
-def whole(stack: Stack) -> Array:
-    if not isinstance(stack, StoredArray):
-        return stack
-    with _explained(stack.file), _opened(stack.file, stack.member) as stream:
-        array = npy.read_array(stream, allow_pickle=False)
-        _check_sum(stack, stream)
-    return array
+def load_array(array: LazyArray) -> Array:
+    if not isinstance(array, StoredArray):
+        return array
+    with _read_errors(array.file), _opened(array.file, array.member) as stream:
+        values = npy.read_array(stream, allow_pickle=False)
+        _verify_crc(array, stream)
+    return values
 
 
-def pieces(stack: Stack, shape: Shape, indices: Sequence[int]) -> Iterator[Array]:
-    """Cuts the array into consecutive pieces of that shape, and gives the chosen ones."""
-    if not isinstance(stack, StoredArray):
-        yield from (stack.reshape(-1, *shape)[index, ...] for index in indices)
+def read_samples(array: LazyArray, shape: Shape, indices: Sequence[int]) -> Iterator[Array]:
+    """Treats the array as consecutive samples of that shape, and yields those at the indices."""
+    if not isinstance(array, StoredArray):
+        yield from (array.reshape(-1, *shape)[index, ...] for index in indices)
         return
-    size = math.prod(shape) * stack.dtype.itemsize
-    with _explained(stack.file), _opened(stack.file, stack.member) as stream:
-        if _header(stream)[1]:  # in Fortran order, no sample lies in one piece
-            yield from pieces(np.ascontiguousarray(whole(stack)), shape, indices)
+    size = math.prod(shape) * array.dtype.itemsize
+    with _read_errors(array.file), _opened(array.file, array.member) as stream:
+        if _header(stream)[1]:  # in Fortran order, a sample is not contiguous
+            yield from read_samples(np.ascontiguousarray(load_array(array)), shape, indices)
             return
         start = stream.tell()
-        _check_sum(stack, stream)
+        _verify_crc(array, stream)
         for index in indices:
             stream.seek(start + index * size)
-            yield np.frombuffer(stream.read(size), stack.dtype).reshape(shape)
+            yield np.frombuffer(stream.read(size), array.dtype).reshape(shape)
 
 
-def _check_sum(stack: StoredArray, stream: IO[bytes]) -> None:
+def _verify_crc(array: StoredArray, stream: IO[bytes]) -> None:
     """zipfile checks a member's CRC on reaching its end."""
-    while stack.member and stream.read(CHUNK_BYTES):
+    while array.member and stream.read(CHUNK_BYTES):
         pass
 
 
-def _described(file: Path, member: str | None, stream: IO[bytes], size: int) -> StoredArray:
+def _stored_array(file: Path, member: str | None, stream: IO[bytes], size: int) -> StoredArray:
     shape, _, dtype = _header(stream)
     is_held = dtype.hasobject or math.prod(shape) * dtype.itemsize <= size - stream.tell()
     if min(shape, default=0) < 0 or not is_held:
@@ -100,16 +100,16 @@ def _header(stream: IO[bytes]) -> tuple[Shape, bool, DType]:
 
 @contextmanager
 def _opened(file: Path, member: str | None) -> Iterator[IO[bytes]]:
-    with ExitStack() as stack:
-        stream = file.open("rb") if member is None else stack.enter_context(zipfile.ZipFile(file)).open(member)
-        yield stack.enter_context(stream)
+    with ExitStack() as opened:
+        stream = file.open("rb") if member is None else opened.enter_context(zipfile.ZipFile(file)).open(member)
+        yield opened.enter_context(stream)
 
 
 @contextmanager
-def _explained(file: Path) -> Iterator[None]:
+def _read_errors(file: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, *DAMAGE) as error:
+    except (OSError, *CORRUPTION_ERRORS) as error:
         if isinstance(error, OSError) and error.filename:  # a bad offset or stream names no file
             raise UsageError(f"cannot read {file}: {error.strerror}. Check the path.") from None
         raise UsageError(

@@ -16,7 +16,7 @@ from armplan_compiler.ir.signature import Tensor, tensors_of
 from ..listener import Listener
 from ..text import format_shape
 from .images import ImageInput, from_real, images_in, is_image
-from .npz import Stack, pieces, stacks_in
+from .npz import LazyArray, open_arrays, read_samples
 
 Dataset: TypeAlias = Mapping[str, Array] | Path | str
 """A folder of images, an .npz or .npy file, or stacked arrays by name."""
@@ -48,13 +48,15 @@ class ArraySamples:
         listener: Listener,
     ) -> None:
         self._origin = str(data) if isinstance(data, Path) else "the data"
-        self._stacks = self._matched(stacks_in(data), inputs)
+        self._arrays = self._matched(open_arrays(data), inputs)
         self.image = ImageInput.of(inputs, preprocessing, listener) if self._holds_pixels() else None
         if preprocessing and preprocessing.normalizes and not self.image:
             listener.notice(f"{self._origin} goes in as it is: --mean and --scale apply only to images and uint8")
-        counts = {self._count_in(stack, tensor) for tensor, stack in self._stacks.items()}
+        counts = {self._count_in(array, tensor) for tensor, array in self._arrays.items()}
         if len(counts) > 1:
-            raise UsageError(f"the arrays in {self._origin} hold {sorted(counts)} samples. Give each input as many.")
+            raise UsageError(
+                f"the arrays in {self._origin} hold {sorted(counts)} samples. Give every input the same number."
+            )
         self._count = max(counts, default=0)
         if not self._count:
             raise UsageError(f"{self._origin} holds no samples. Stack some along each array's first axis.")
@@ -63,57 +65,59 @@ class ArraySamples:
         return self._count
 
     def read(self, indices: Sequence[int]) -> Iterator[dict[str, Array]]:
-        streams = {x: pieces(stack, self._piece(stack, x), indices) for x, stack in self._stacks.items()}
+        streams = {x: read_samples(array, self._sample_shape(array, x), indices) for x, array in self._arrays.items()}
         for index in indices:
             yield {tensor.name: self._converted(next(stream), tensor, index) for tensor, stream in streams.items()}
 
-    def _matched(self, stacks: Mapping[str, Stack], inputs: Sequence[Tensor]) -> dict[Tensor, Stack]:
-        others = [IMAGES] if IMAGES in stacks else [name for name in stacks if name != LABELS]
-        if len(inputs) == len(others) == 1 and inputs[0].name not in stacks:
-            return {inputs[0]: stacks[others[0]]}
-        if missing := [repr(tensor.name) for tensor in inputs if tensor.name not in stacks]:
-            held = ", ".join(map(repr, stacks)) or "nothing"
-            raise UsageError(f"{self._origin} has no array for {', '.join(missing)}; it holds {held}. Name each so.")
-        return {tensor: stacks[tensor.name] for tensor in inputs}
+    def _matched(self, arrays: Mapping[str, LazyArray], inputs: Sequence[Tensor]) -> dict[Tensor, LazyArray]:
+        others = [IMAGES] if IMAGES in arrays else [name for name in arrays if name != LABELS]
+        if len(inputs) == len(others) == 1 and inputs[0].name not in arrays:
+            return {inputs[0]: arrays[others[0]]}
+        if missing := [repr(tensor.name) for tensor in inputs if tensor.name not in arrays]:
+            held = ", ".join(map(repr, arrays)) or "nothing"
+            raise UsageError(
+                f"{self._origin} has no array for {', '.join(missing)}; it holds {held}. Name each after its input."
+            )
+        return {tensor: arrays[tensor.name] for tensor in inputs}
 
     def _holds_pixels(self) -> bool:
-        return len(self._stacks) == 1 and all(
-            stack.dtype == UINT8 and ImageLayout.of(tensor.shape) for tensor, stack in self._stacks.items()
+        return len(self._arrays) == 1 and all(
+            array.dtype == UINT8 and ImageLayout.of(tensor.shape) for tensor, array in self._arrays.items()
         )
 
-    def _piece(self, stack: Stack, tensor: Tensor) -> Shape:
+    def _sample_shape(self, array: LazyArray, tensor: Tensor) -> Shape:
         if self.image:
             layout = self.image.layout
             pixels = layout.height, layout.width, layout.channels
-            if stack.shape[1:] == pixels or (layout.channels == 1 and stack.shape[1:] == pixels[:2]):
+            if array.shape[1:] == pixels or (layout.channels == 1 and array.shape[1:] == pixels[:2]):
                 return pixels
         return tensor.shape
 
-    def _count_in(self, stack: Stack, tensor: Tensor) -> int:
-        if stack.dtype.kind not in "biuf":
-            raise UsageError(f"the samples for {tensor.name!r} in {self._origin} must be numbers, not {stack.dtype}")
-        piece, total = self._piece(stack, tensor), math.prod(stack.shape)
-        stacked = stack.shape[1:] in (piece, piece[1:]) and total % math.prod(piece) == 0
-        if total and not stacked and piece == tensor.shape:
-            each = piece[1:] if piece[:1] == (1,) else piece
-            swapped = sorted(stack.shape[1:]) == sorted(each)
+    def _count_in(self, array: LazyArray, tensor: Tensor) -> int:
+        if array.dtype.kind not in "biuf":
+            raise UsageError(f"the samples for {tensor.name!r} in {self._origin} must be numbers, not {array.dtype}")
+        sample, total = self._sample_shape(array, tensor), math.prod(array.shape)
+        stacked = array.shape[1:] in (sample, sample[1:]) and total % math.prod(sample) == 0
+        if total and not stacked and sample == tensor.shape:
+            each = sample[1:] if sample[:1] == (1,) else sample
+            swapped = sorted(array.shape[1:]) == sorted(each)
             raise UsageError(
-                f"the samples for {tensor.name!r} in {self._origin} are {format_shape(stack.shape)}, but must be "
+                f"the samples for {tensor.name!r} in {self._origin} are {format_shape(array.shape)}, but must be "
                 f"{'x'.join(map(str, ['N', *each]))}. {'Transpose' if swapped else 'Stack'} them to that shape."
             )
-        return total // math.prod(piece)
+        return total // math.prod(sample)
 
-    def _converted(self, piece: Array, tensor: Tensor, index: int) -> Array:
+    def _converted(self, sample: Array, tensor: Tensor, index: int) -> Array:
         if self.image:
-            if piece.shape == tensor.shape and self.image.layout.channels_first:
-                piece = piece.reshape(tensor.shape[-3:]).transpose(1, 2, 0)
-            return self.image.from_pixels(piece)
-        value = from_real(piece, tensor) if piece.dtype.kind == "f" else piece.astype(tensor.dtype)
+            if sample.shape == tensor.shape and self.image.layout.channels_first:
+                sample = sample.reshape(tensor.shape[-3:]).transpose(1, 2, 0)
+            return self.image.from_pixels(sample)
+        value = from_real(sample, tensor) if sample.dtype.kind == "f" else sample.astype(tensor.dtype)
         place = f"sample {index} for {tensor.name!r} in {self._origin}"
-        if not (np.isfinite(piece).all() and np.isfinite(value).all()):
-            raise UsageError(f"{place} holds NaN or infinity. Expected finite numbers: mend or remove it.")
-        if piece.dtype.kind != "f" and tensor.dtype.kind != "f" and (value != piece).any():
-            raise UsageError(f"{place} holds numbers that {tensor.dtype} cannot. Expected values of that type.")
+        if not (np.isfinite(sample).all() and np.isfinite(value).all()):
+            raise UsageError(f"{place} holds NaN or infinity. Correct or remove that sample.")
+        if sample.dtype.kind != "f" and tensor.dtype.kind != "f" and (value != sample).any():
+            raise UsageError(f"{place} holds numbers that do not fit in {tensor.dtype}. Give values of that type.")
         return value
 
 

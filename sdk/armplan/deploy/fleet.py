@@ -25,7 +25,7 @@ class Outcome(Generic[Report]):
 class Fleet(Generic[Report]):
     boards: tuple[Outcome[Report], ...]
     exit_status: int
-    """The highest of the boards'."""
+    """The highest exit status of any board."""
 
 
 def on_each(
@@ -35,17 +35,17 @@ def on_each(
     hosts = [str(target.host or target.serial) for target in targets]
     if repeated := [host for host in hosts if hosts.count(host) > 1]:
         raise UsageError(f"--host {repeated[0]} is given twice; give each board once")
-    turn = threading.Lock()
+    lock = threading.Lock()
     outcomes: dict[str, Outcome[Report]] = {}
-    faults: list[Exception] = []
+    bugs: list[Exception] = []
 
     def attempt(host: str, target: Target) -> None:
         try:
-            outcomes[host] = Outcome(host, action(target, _Labelled(host, listener, turn)))
+            outcomes[host] = Outcome(host, action(target, _PrefixedListener(host, listener, lock)))
         except ArmplanError as error:
             outcomes[host] = Outcome(host, None, str(error), error.exit_status)
-        except Exception as fault:
-            faults.append(fault)
+        except Exception as bug:
+            bugs.append(bug)
 
     # A pool's threads would hold up Ctrl-C until every board had finished.
     threads = [threading.Thread(target=attempt, args=pair, daemon=True) for pair in zip(hosts, targets, strict=True)]
@@ -53,34 +53,34 @@ def on_each(
         thread.start()
     for thread in threads:
         thread.join()
-    if faults:
-        raise faults[0]
+    if bugs:
+        raise bugs[0]
     boards = tuple(outcomes[host] for host in hosts)
     return Fleet(boards, max((board.exit_status for board in boards), default=0))
 
 
-class _Labelled(Listener):
-    """Boards take turns, so that a password prompt is never written over."""
+class _PrefixedListener(Listener):
+    """Puts the host before each message. Boards take turns, so that a password prompt is never written over."""
 
-    def __init__(self, host: str, listener: Listener, turn: threading.Lock) -> None:
-        self._host, self._listener, self._turn = host, listener, turn
+    def __init__(self, host: str, listener: Listener, lock: threading.Lock) -> None:
+        self._host, self._listener, self._lock = host, listener, lock
 
     def step(self, description: str) -> None:
-        with self._turn:
+        with self._lock:
             self._listener.step(f"{self._host}: {description}")
 
     def notice(self, text: str) -> None:
-        with self._turn:
+        with self._lock:
             self._listener.notice(f"{self._host}: {text}")
 
     def warn(self, text: str) -> None:
-        with self._turn:
+        with self._lock:
             self._listener.warn(f"{self._host}: {text}")
 
     def confirm(self, question: str) -> bool:
-        with self._turn:
+        with self._lock:
             return self._listener.confirm(question)
 
     def ask_secret(self, prompt: str) -> str | None:
-        with self._turn:
+        with self._lock:
             return self._listener.ask_secret(prompt)

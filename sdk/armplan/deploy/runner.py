@@ -14,7 +14,7 @@ from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.signature import pack_tensors, unpack_tensors
 from armplan_runtime.manifest import RUNNER, WEIGHTS
 
-from ..board.gpu import DeviceWatch
+from ..board.gpu import DeviceReporter
 from ..board.health import Health
 from ..listener import SILENT, Listener
 from ..transports.base import Completed, Transport
@@ -44,9 +44,9 @@ class Runner:
         self._threads = threads
         self._seconds = seconds
         self._inputs_file, self._outputs_file = f"{installation.work}/inputs", f"{installation.work}/outputs"
-        self.watch = DeviceWatch(bundle, listener)
+        self.device_reporter = DeviceReporter(bundle, listener)
 
-    def give(self, inputs: Mapping[str, Array]) -> None:
+    def send_inputs(self, inputs: Mapping[str, Array]) -> None:
         self._transport.send(self._inputs_file, pack_tensors(self._bundle.inputs, inputs))
 
     def run(self) -> tuple[dict[str, Array], int]:
@@ -55,15 +55,15 @@ class Runner:
         return self._outputs(), first_ns
 
     def tune(self, seconds: float, accept: Callable[[dict[str, Array]], object]) -> dict[str, Any]:
-        """Stores the winners unless `accept` raises at their outputs. Returns the runner's account of the device."""
+        """Stores the fastest settings, unless `accept` raises on their outputs. Returns the device's description."""
         device = dict(self._call("tune", [self._outputs_file, str(seconds)], self._seconds + seconds)["device"])
         stored, pending = device["tuning_path"], f"{device['tuning_path']}.new"
         try:
             accept(self._outputs())
         except CheckError:
-            self._transport.chore("discard the tuning", join(["rm", "-f", "--", pending]))
+            self._transport.check_output("discard the tuning", join(["rm", "-f", "--", pending]))
             raise
-        self._transport.chore("store the tuning", join(["mv", "-f", "--", pending, stored]))
+        self._transport.check_output("store the tuning", join(["mv", "-f", "--", pending, stored]))
         return device
 
     def repeat(self, mode: str, runs: int, seconds: float, warmups: int = 0) -> dict[str, Any]:
@@ -97,7 +97,7 @@ class Runner:
             raise BoardError(f"the runner on {self._transport.name} gave no times, but {done.output!r}")
         times = dict(json.loads(answer[0]))
         if "device" in times:
-            self.watch.see(times["device"])
+            self.device_reporter.update(times["device"])
         return times
 
 

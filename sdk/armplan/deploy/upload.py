@@ -1,4 +1,4 @@
-"""Puts a bundle's files on a board's shelf, sending only those that it lacks."""
+"""Puts a bundle's files in a board's version store, sending only those that the board lacks."""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -11,18 +11,18 @@ from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import BoardError
 from armplan_runtime.manifest import RUNNER
 
-from ..board.folder import Storage, measure, shown
+from ..board.folder import Storage, display_path, free_space
 from ..listener import Listener
 from ..text import format_size
 from ..transports.base import Transport
-from .version_store import SUMS, Shelf
+from .version_store import SUMS, VersionStore
 
 PUBLIC_HEADERS = ("plan.h", "armplan.h")
 BUILD_ONLY = (".c", ".S", ".h")
 
 
 def deployed_files(bundle: Bundle) -> list[str]:
-    """What programs on the board run, import or link with. The sources and the user's sample stay here."""
+    """The files that programs on the board run, import or link with. Sources and the user's sample are left out."""
     return [
         str(path)
         for path in map(PurePosixPath, bundle.files)
@@ -31,10 +31,10 @@ def deployed_files(bundle: Bundle) -> list[str]:
 
 
 class Installation:
-    """Nothing that is already deployed changes until `switch_in`."""
+    """Nothing that is already deployed changes until `activate`."""
 
     work: str
-    """A folder for the command's own files, while it is staged."""
+    """A temporary folder for the command's own files. It exists within `staged`."""
 
     folder: str
 
@@ -43,54 +43,59 @@ class Installation:
     ) -> None:
         self._transport = transport
         self._storage = storage or Storage()
-        self._shelf = Shelf(transport, self._storage.folder, name)
+        self._store = VersionStore(transport, self._storage.folder, name)
         self._files = files
         self._sums = {path: hashlib.sha256(data).hexdigest() for path, data in sorted(files.items())}
         self._unchanged = False
-        self.current = self._shelf.current
+        self.current = self._store.current
         self.sent: dict[str, int] = {}
         """The size of each file that the board did not have."""
 
     @contextmanager
-    def staged(self, listener: Listener, vet: Callable[[Mapping[str, int]], None] | None = None) -> Iterator[None]:
-        """Within the block, `folder` holds the verified files. `vet` may refuse what is about to be `sent`."""
-        with self._shelf.workplace() as (work, abandoned):
+    def staged(
+        self, listener: Listener, check_upload: Callable[[Mapping[str, int]], None] | None = None
+    ) -> Iterator[None]:
+        """In the block, `folder` holds the verified files. `check_upload` sees their sizes first, and may raise."""
+        with self._store.work_folder() as (work, abandoned):
             self._work, self._staging = work, f"{work}/bundle"
-            self.work, self.folder = f"{self._shelf.home}/{work}", f"{self._shelf.home}/{self._staging}"
-            missing = self._borrow("current", self._sums)
+            self.work, self.folder = f"{self._store.home}/{work}", f"{self._store.home}/{self._staging}"
+            missing = self._link_from("current", self._sums)
             self._unchanged = not missing
             for source in "previous", *(f"{folder}/bundle" for folder in abandoned):
-                missing = missing and self._borrow(source, missing)
+                missing = missing and self._link_from(source, missing)
             if abandoned:
-                self._shelf.chore("clear interrupted uploads", join(["rm", "-rf", *abandoned]))
+                self._store.check_output("clear interrupted uploads", join(["rm", "-rf", *abandoned]))
             self.sent = {path: len(self._files[path]) for path in missing}
-            if vet:
-                vet(self.sent)
+            if check_upload:
+                check_upload(self.sent)
             if missing:
                 self._upload(missing, listener)
             if RUNNER in self._files:
-                self._shelf.chore("mark the runner as a program", f"chmod +x {self._staging}/{RUNNER}")
+                self._store.check_output("mark the runner as a program", f"chmod +x {self._staging}/{RUNNER}")
             yield
 
     def absolute_current(self) -> str:
-        """Holds for any user and working folder."""
-        return str(PurePosixPath(self._transport.chore("run pwd", "pwd").removesuffix("\n"), self.current))
+        """The path of the current version, valid for any user and working folder."""
+        return str(PurePosixPath(self._transport.check_output("run pwd", "pwd").removesuffix("\n"), self.current))
 
-    def switch_in(self) -> None:
+    def activate(self) -> None:
         """Makes this the current version. The one before stays, for a rollback and for programs that still use it."""
         listing = "".join(f"{digest}  {path}\n" for path, digest in self._sums.items())
-        if self._unchanged and self._shelf.chore("read the current version", f"cat current/{SUMS} || true") == listing:
+        if (
+            self._unchanged
+            and self._store.check_output("read the current version", f"cat current/{SUMS} || true") == listing
+        ):
             return
-        self._shelf.chore("list the files", f"printf %s {quote(listing)} > {self._staging}/{SUMS}")
-        self._shelf.switch_to(self._work)
+        self._store.check_output("list the files", f"printf %s {quote(listing)} > {self._staging}/{SUMS}")
+        self._store.switch_to(self._work)
 
-    def _borrow(self, source: str, paths: Collection[str]) -> list[str]:
+    def _link_from(self, source: str, paths: Collection[str]) -> list[str]:
         """Takes the files that another version has, as hard links. Returns those that are still missing."""
-        if not self._shelf.link(source, self._staging, paths):
+        if not self._store.link(source, self._staging, paths):
             return list(paths)
         missing = self._differing(paths)
         if missing:  # writing through a link would change the other version
-            self._shelf.chore("reuse files", f"cd {self._staging}; {join(['rm', '-f', *missing])}")
+            self._store.check_output("reuse files", f"cd {self._staging}; {join(['rm', '-f', *missing])}")
         return missing
 
     def _upload(self, paths: Sequence[str], listener: Listener) -> None:
@@ -107,14 +112,14 @@ class Installation:
     def _check_room(self, size: int) -> None:
         if self._storage.free_bytes is None or size <= self._storage.free_bytes:
             return
-        free, _ = measure(self._transport, self.work)  # clearing interrupted uploads may have made room
+        free, _ = free_space(self._transport, self.work)  # clearing interrupted uploads may have made room
         if free is not None and free < size:
             raise BoardError(
-                f"{self._transport.name} has {free / 1e6:.2f} MB free in {shown(self._storage.folder)}, and the new "
-                f"files take {size / 1e6:.2f} MB. Nothing was replaced.\n"
+                f"{self._transport.name} has {free / 1e6:.2f} MB free in {display_path(self._storage.folder)}, "
+                f"and the new files take {size / 1e6:.2f} MB. Nothing was replaced.\n"
                 "Make room (`sdk status` lists the models, `sdk remove` deletes one), or give another --folder."
             )
 
     def _differing(self, paths: Collection[str]) -> list[str]:
-        found = self._shelf.sums(self._staging, paths)
+        found = self._store.sums(self._staging, paths)
         return [path for path in paths if found.get(path) != self._sums[path]]

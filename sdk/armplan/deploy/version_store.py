@@ -1,12 +1,12 @@
 """One model's versions on a board.
 
-FOLDER/NAME/work-ID/     one command's uploads and data, removed when it ends
+FOLDER/NAME/work-ID/     one command's uploads and data, removed when the command ends
 FOLDER/NAME/version-ID/  a bundle, which gets this name once it is verified, and never changes
     .sums                the SHA-256 of each of its files
     .previous            a link to the version that it replaced
 FOLDER/NAME/current      a link to the deployed version, replaced in one rename
 FOLDER/NAME/previous     a link to current/.previous, so that the same rename moves it too
-FOLDER/NAME/layout-N     marks a later layout than this one, which is version 1 and has no mark
+FOLDER/NAME/layout-N     marks a later layout; this one is version 1, and has no marker
 
 There is no lock to go stale. A version is deleted only if no link leads to it and no work-ID is making it.
 """
@@ -23,12 +23,12 @@ from shlex import join, quote
 
 from armplan_compiler.errors import BoardError
 
-from ..board.folder import shown
+from ..board.folder import display_path
 from ..transports.base import Transport
 
 SUMS = ".sums"
 LAYOUT = 1
-LAYOUT_MARK = re.compile(r"layout-([0-9]{1,9})")
+LAYOUT_MARKER = re.compile(r"layout-([0-9]{1,9})")
 ABANDONED_SECONDS = 7 * 24 * 3600
 WORK = re.compile(r"work-(?P<began>\d+)-(?P<machine>\w+)-(?P<process>\d{1,9})-\w+")
 THIS_MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]
@@ -36,20 +36,20 @@ THIS_MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]
 _in_progress: set[str] = set()
 
 
-class Shelf:
+class VersionStore:
     def __init__(self, transport: Transport, folder: str, name: str) -> None:
         self.transport = transport
         self.name = folder_name(name)
         self.home = f"{folder}/{self.name}"
         self.current = f"{self.home}/current"
 
-    def chore(self, purpose: str, script: str) -> str:
-        """Runs in the model's folder, and stops at the first failure."""
-        return self.transport.chore(purpose, f"set -e; cd {quote(self.home)}\n{script}")
+    def check_output(self, purpose: str, script: str) -> str:
+        """Runs a script in the model's folder, and stops at the first failure."""
+        return self.transport.check_output(purpose, f"set -e; cd {quote(self.home)}\n{script}")
 
     @contextmanager
-    def workplace(self) -> Iterator[tuple[str, list[str]]]:
-        """A new folder with an empty `bundle` in it, and the folders that interrupted commands left."""
+    def work_folder(self) -> Iterator[tuple[str, list[str]]]:
+        """Yields a new folder with an empty `bundle` in it, and the folders that interrupted commands left."""
         # Boards often have no clock, so the time is this machine's.
         work = f"work-{int(time.time())}-{THIS_MACHINE}-{os.getpid()}-{secrets.token_hex(3)}"
         home, bundle = quote(self.home), quote(f"{self.home}/{work}/bundle")
@@ -57,23 +57,23 @@ class Shelf:
         try:
             # The second try is for a command that, on ending, removed the empty folders meanwhile.
             script = f"{{ mkdir -p {bundle} 2> /dev/null || mkdir -p {bundle}; }} && ls {home}"
-            entries = self.transport.chore(f"make the folder {shown(self.home)}", script).split()
-            self._check_marks(entries)
+            entries = self.transport.check_output(f"make the folder {display_path(self.home)}", script).split()
+            self._check_layout_markers(entries)
             yield work, list(filter(_is_abandoned, entries))
         finally:
             _in_progress.discard(work)
             with suppress(BoardError):  # a lost connection has its own message
-                self.transport.chore("clean up", f"rm -rf {home}/{work}; {self.prune}")
+                self.transport.check_output("clean up", f"rm -rf {home}/{work}; {self.prune}")
 
     def check_layout(self) -> None:
-        self._check_marks(self.chore("list the versions", "ls").split())
+        self._check_layout_markers(self.check_output("list the versions", "ls").split())
 
-    def _check_marks(self, entries: Iterable[str]) -> None:
-        layout = max((int(mark[1]) for mark in map(LAYOUT_MARK.fullmatch, entries) if mark), default=1)
+    def _check_layout_markers(self, entries: Iterable[str]) -> None:
+        layout = max((int(mark[1]) for mark in map(LAYOUT_MARKER.fullmatch, entries) if mark), default=1)
         if layout > LAYOUT:
             raise BoardError(
-                f"{shown(self.home)} on {self.transport.name} has layout version {layout}, and this armplan reads "
-                f"version {LAYOUT}, so it was left alone. Upgrade armplan, or give another --folder."
+                f"{display_path(self.home)} on {self.transport.name} has layout version {layout}, and this armplan "
+                f"reads version {LAYOUT}, so it was left alone. Upgrade armplan, or give another --folder."
             )
 
     @property
@@ -85,12 +85,14 @@ class Shelf:
         """Hard-links those of the files that the source has, and makes their folders. False if there is no source."""
         folders = join(sorted({f"{folder}/{path}".rpartition("/")[0] for path in paths}))
         each = f'for f in {join(paths)}; do ln {source}/"$f" {folder}/"$f" 2> /dev/null || true; done'
-        return bool(self.chore("reuse files", f"mkdir -p {folders}; [ -d {source} ] || exit 0; {each}; echo linked"))
+        return bool(
+            self.check_output("reuse files", f"mkdir -p {folders}; [ -d {source} ] || exit 0; {each}; echo linked")
+        )
 
     def sums(self, folder: str, paths: Iterable[str]) -> dict[str, str]:
-        """Of those files that are there."""
+        """The SHA-256 of each of these files that exists."""
         script = f"sha256sum /dev/null > /dev/null; cd {folder} || exit 0; {join(['sha256sum', *paths])} || true"
-        return parse_sums(self.chore("run sha256sum", script))
+        return parse_sums(self.check_output("run sha256sum", script))
 
     def switch_to(self, work: str) -> None:
         """Makes the folder's bundle the current version. It may be cut short at any point."""
@@ -113,11 +115,11 @@ class Shelf:
                 [ "$v" = "$(leads_to current)" ] || [ "$v" = "$(leads_to previous)" ] || rm -rf "$v" || true
             done
         """
-        self.chore("switch to the new version", re.sub(r"\n +", "\n", script))
+        self.check_output("switch to the new version", re.sub(r"\n +", "\n", script))
 
 
 def folder_name(name: str) -> str:
-    """Safe in any shell, and different for different names."""
+    """A folder name that is safe in any shell, and differs for different model names."""
     plain = re.sub(r"^[.-]|[^A-Za-z0-9._-]+", "_", name)
     return name if name and plain == name else f"{plain}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"
 

@@ -44,7 +44,7 @@ class Result:
 class Comparison:
     results: tuple[Result, ...]
     speedups: tuple[float | None, ...]
-    """Over the first result. None where either is emulated."""
+    """Relative to the first result. None where either is emulated."""
 
     warnings: tuple[str, ...]
 

@@ -18,7 +18,7 @@ class Peak:
 
 
 def peak_rate(core: Core, mhz: float | None, threads: int) -> Peak | None:
-    """None without a clock, and for a core that only borrows another's tuning: its peak is not that one's."""
+    """None without a clock, and for a core that uses another core's tuning, since their peak rates differ."""
     family = core.name.removeprefix("cortex-").removesuffix("-32bit")
     rates = next((rates for tuning, rates in RATES.items() if tuning == family != "portable"), None)
     if rates is None or mhz is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from armplan_compiler.errors import BoardError
 
-CHORE_SECONDS = 120.0
+COMMAND_SECONDS = 120.0
 """The time limit of any command that does not run the model."""
 
 
@@ -48,20 +48,20 @@ class Transport(ABC):
         for path, data in files.items():
             self.send(f"{folder}/{path}", data)
 
-    def chore(self, purpose: str, script: str) -> str:
-        """The output of a script that must succeed."""
-        done = self.execute(script, CHORE_SECONDS)
+    def check_output(self, purpose: str, script: str) -> str:
+        """Runs a script and returns its output. Raises BoardError if it fails."""
+        done = self.execute(script, COMMAND_SECONDS)
         if done.status:
-            raise self.failure(purpose, done.errors)
+            raise self.command_error(purpose, done.errors)
         return done.output
 
-    def failure(self, purpose: str, cause: str) -> BoardError:
+    def command_error(self, purpose: str, cause: str) -> BoardError:
         return BoardError(
             f"cannot {purpose} on {self.name}: {cause.strip()}\n"
             "Check that the folder there is writable and has free space, or give another with --folder."
         )
 
-    def overrun(self, seconds: float) -> BoardError:
+    def timeout_error(self, seconds: float) -> BoardError:
         return BoardError(
             f"{self.name} did not finish within {seconds:g} seconds. If the model needs longer, raise --timeout."
         )

@@ -35,7 +35,7 @@ class LocalTransport(Transport):
             try:
                 output, errors = shell.communicate(timeout=seconds)
             except subprocess.TimeoutExpired:
-                raise self.overrun(seconds) from None
+                raise self.timeout_error(seconds) from None
             finally:
                 if shell.returncode is None:
                     os.killpg(shell.pid, signal.SIGKILL)

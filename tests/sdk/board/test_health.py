@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from armplan.board.health import Clock, Health, describe_change, spoilers
+from armplan.board.health import Clock, Health, describe_change, timing_warnings
 from armplan.reports.peak import Peak, peak_rate
 from armplan.transports.local import LocalTransport
 from armplan_boards import CORES
@@ -57,7 +57,7 @@ WELL = cpu() | device(ZONE, temp=48200) | throttled(0) | device(COOLER, type="pw
 def test_a_healthy_board_gets_no_warning(read):
     health = read(WELL | cpu(1))
     assert health == Health(tuple(Clock(n, "performance", 1500, 1500, 1500) for n in (0, 1)), None, 48.2)
-    assert not list(spoilers(health, health, 2))
+    assert not list(timing_warnings(health, health, 2))
     assert next(describe_change(health, health)) == "Before: 1500 MHz (performance), 48.2 C"
 
 
@@ -74,22 +74,22 @@ def test_a_healthy_board_gets_no_warning(read):
         (cpu(governor="ondemand", now=600000), "ondemand governor had CPU 0 at 600 of 1500 MHz"),
     ],
 )
-def test_each_spoiler_is_named(read, change, words):
-    (warning,) = spoilers(read(WELL), read(WELL | change), 1)
+def test_each_cause_of_slow_times_is_named(read, change, words):
+    (warning,) = timing_warnings(read(WELL), read(WELL | change), 1)
     assert words in warning
 
 
-def test_flags_from_before_the_run_are_shown_and_spoil_nothing(read):
+def test_flags_from_before_the_run_are_shown_without_a_warning(read):
     health = read({"vcgencmd": "#!/bin/sh\necho throttled=0x50000"})
-    assert not list(spoilers(health, health, 1))
+    assert not list(timing_warnings(health, health, 1))
     assert next(describe_change(health, health)) == "Before: undervoltage since boot, throttling since boot"
 
 
 def test_little_cores(read):
     health = read(cpu(0, "ondemand", now=408000, capacity=400) | cpu(1, capacity=1000) | cpu(10))
     assert [clock.cpu for clock in health.clocks] == [1, 10]
-    assert not list(spoilers(health, health, 2))
-    assert "--threads 2" in next(spoilers(health, health, 3))
+    assert not list(timing_warnings(health, health, 2))
+    assert "--threads 2" in next(timing_warnings(health, health, 3))
 
 
 def test_a_zynqs_analogue_sensor(read):

@@ -48,7 +48,7 @@ def test_the_lines_that_deploy_prints_run_on_the_board(board, target, bundle_for
     program = sdk(*deploy).stdout.partition("To call it on the board, in /bin/python3:\n")[2]
     with closing(target.connect(load_board(board.name).core, SILENT)) as transport:
         transport.send("program.py", f"{program}print(outputs['probabilities'].tobytes().hex())".encode())
-        printed = transport.chore("run it", "{ cd /; python3 -; } < program.py")
+        printed = transport.check_output("run it", "{ cd /; python3 -; } < program.py")
     expected = armplan_runtime.Model(bundle_for("local")).run({"image": np.zeros((1, 8, 8, 1), np.float32)})
     assert printed.strip() == expected["probabilities"].tobytes().hex()
 

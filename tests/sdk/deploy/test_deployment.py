@@ -78,15 +78,15 @@ def running(board, bundles, home):
 @pytest.mark.parametrize("board", ["native", pytest.param("arm", marks=pytest.mark.slow)], indirect=True)
 def test_fifty_interruptions(board, bundles, relay, home):
     jobs = {name: armplan.Job(bundle, target=through(relay, board)) for name, bundle in bundles.items()}
-    shelf, before = board.home / "armplan", home / "before"
+    store, before = board.home / "armplan", home / "before"
     jobs["old"].deploy()
-    shutil.copytree(shelf, before, symlinks=True)
+    shutil.copytree(store, before, symlinks=True)
     relay.sent = 0
     jobs["new"].deploy()
     whole, found = relay.sent, Counter()
     for seed in range(50):
-        shutil.rmtree(shelf)
-        shutil.copytree(before, shelf, symlinks=True)
+        shutil.rmtree(store)
+        shutil.copytree(before, store, symlinks=True)
         # Most bytes are uploads, so two cuts in three fall among the last few, which check the model and switch to it.
         relay.sent, relay.cut_after = 0, whole - random.Random(seed).randrange(200, (whole, 5000, 700)[seed % 3])
         with suppress(armplan.BoardError):  # a cut during the cleaning up is no failure

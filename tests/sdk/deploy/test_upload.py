@@ -38,12 +38,12 @@ def transport():
 def install(transport, version):
     installation = Installation(transport, ODD_NAME, {"runner": b"", "deep/down/weights": version})
     with installation.staged(Listener()):
-        installation.switch_in()
+        installation.activate()
     return f"{installation.current}/deep/down/weights"
 
 
 def versions(transport):
-    return sorted(transport.chore("list", "cat armplan/*/[vw]*/deep/down/weights").split())
+    return sorted(transport.check_output("list", "cat armplan/*/[vw]*/deep/down/weights").split())
 
 
 def test_only_the_last_two_versions_stay(transport):
@@ -63,7 +63,7 @@ def test_a_damaged_upload_keeps_the_old_version(transport):
 def test_a_damaged_deployment_is_sent_again(transport):
     transport.send(install(transport, b"good"), b"rotten")
     assert transport.fetch(install(transport, b"good")) == b"good"
-    transport.chore("lose the list", "rm armplan/*/current/.sums")
+    transport.check_output("lose the list", "rm armplan/*/current/.sums")
     install(transport, b"good")
     assert not status(transport, HOME, ODD_NAME).models[0].current.damaged
 
@@ -137,7 +137,7 @@ def test_remove_takes_one_model_and_spares_the_users_files(transport):
     for name in "模型", "网络":
         installation = Installation(transport, name, {"weights": b""})
         with installation.staged(Listener()):
-            installation.switch_in()
+            installation.activate()
     notes = installation.current.replace("current", "notes")
     transport.send(notes, b"mine")
     with pytest.raises(BoardError, match="several models"):

@@ -25,7 +25,7 @@ def board(tmp_path_factory):
         yield board
 
 
-class Typist(Listener):
+class ScriptedListener(Listener):
     def __init__(self, before_typing=lambda: None):
         self.before_typing = before_typing
 
@@ -36,12 +36,12 @@ class Typist(Listener):
 
 def connect(host, identity=None, timeout=60, listener=None):
     target = Target(host, identity, accept_host_key=True, timeout=timeout)
-    return closing(target.connect(CORES["cortex-a9"], listener or Typist()))
+    return closing(target.connect(CORES["cortex-a9"], listener or ScriptedListener()))
 
 
 def greets(host):
     with connect(host) as transport:
-        return transport.chore("greet", "echo hello") == "hello\n"
+        return transport.check_output("greet", "echo hello") == "hello\n"
 
 
 def test_deploy_by_key(board, bundle_for):
@@ -94,7 +94,7 @@ def test_a_board_that_goes_silent(board):
             transport.execute("true", 60)
         relay.frozen = False
         with pytest.raises(BoardError, match="went silent during the login"):
-            connect(host, timeout=5, listener=Typist(lambda: setattr(relay, "frozen", True)))
+            connect(host, timeout=5, listener=ScriptedListener(lambda: setattr(relay, "frozen", True)))
 
 
 def test_jump_hosts(board, home):

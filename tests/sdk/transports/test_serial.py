@@ -9,7 +9,7 @@ from armplan import BoardError
 from armplan.transports.console import frames
 from armplan.transports.console.frames import Kind, Message
 from support.sdk_command import SEVEN, refusal, report
-from support.serial_board import Typist, connect, serial_board
+from support.serial_board import ScriptedListener, connect, serial_board
 
 DATA = random.Random(1).randbytes(300_000)
 LOGIN = """
@@ -64,7 +64,7 @@ def test_scripts_and_files_travel_whole(board):
             transport.fetch("absent")
         with pytest.raises(BoardError, match="did not finish within"):
             transport.execute("sleep 600", 0.2)
-        assert transport.chore("greet", "echo hello") == "hello\n"
+        assert transport.check_output("greet", "echo hello") == "hello\n"
     assert is_usable(board) and board.terminal_settings() == settings and not board.scratch.exists()
 
 
@@ -84,7 +84,7 @@ def test_a_clean_line_carries_little_more_than_the_compressed_files(board, bundl
     assert board.cable.sent <= 1.25 * compressed
 
 
-def test_heavy_noise_spoils_nothing_in_either_direction(board):
+def test_heavy_noise_corrupts_nothing_in_either_direction(board):
     with connect(board.device) as transport:
         board.cable.corruption_rate = board.cable.kernel_line_rate = 5e-4
         transport.send("data", DATA)
@@ -94,15 +94,15 @@ def test_heavy_noise_spoils_nothing_in_either_direction(board):
 
 def test_a_cut_upload_resumes(board, monkeypatch):
     with monkeypatch.context() as patch, connect(board.device) as transport:
-        patch.setattr(frames, "PATIENCE_SECONDS", 2)
+        patch.setattr(frames, "TIMEOUT_SECONDS", 2)
         board.cable.cut_after = board.cable.sent + 250_000
         with pytest.raises(BoardError, match="stopped answering"):
             transport.send("data", DATA)
-    board.cable.cut_after, board.cable.sent, typist = None, 0, Typist()
-    with connect(board.device, typist) as transport:
+    board.cable.cut_after, board.cable.sent, listener = None, 0, ScriptedListener()
+    with connect(board.device, listener) as transport:
         transport.send("data", DATA)
     assert (board.home / "data").read_bytes() == DATA
-    assert board.cable.sent < len(DATA) / 3 and "resuming" in typist.notices[0]
+    assert board.cable.sent < len(DATA) / 3 and "resuming" in listener.notices[0]
     assert not board.scratch.exists()
 
 
@@ -140,17 +140,17 @@ def test_a_full_disk_is_named(board):
     assert is_usable(board)
 
 
-def test_an_unusable_tmp_is_passed_over(board):
+def test_an_unusable_tmp_is_skipped(board):
     board.scratch.touch()
     with connect(board.device) as transport:
         board.scratch.unlink()
-        assert transport.chore("greet", "echo hello") == "hello\n"
+        assert transport.check_output("greet", "echo hello") == "hello\n"
 
 
 def test_a_shell_with_a_line_editor(tmp_path):
     program = "PS1='\\[\\e[32m\\]pi@board\\[\\e[0m\\]:~ $ ' exec $(command -v bash || echo busybox sh) -i"
     with serial_board(tmp_path / "board", program) as board, connect(board.device) as transport:
-        assert transport.chore("greet", "echo hello") == "hello\n"
+        assert transport.check_output("greet", "echo hello") == "hello\n"
 
 
 def test_a_half_typed_line_is_not_run(board):
@@ -161,11 +161,11 @@ def test_a_half_typed_line_is_not_run(board):
 
 def test_logging_in(tmp_path):
     with serial_board(tmp_path / "board", LOGIN) as board:
-        with connect(f"petalinux@{board.device}", Typist("typo", "secret")) as transport:
-            assert transport.chore("greet", "echo hello") == "hello\n"
+        with connect(f"petalinux@{board.device}", ScriptedListener("typo", "secret")) as transport:
+            assert transport.check_output("greet", "echo hello") == "hello\n"
         assert typed(board, b"\r", b"login: ")
         for passwords, message in ("abc", "was refused"), ([], "needs a password"), (["root"], "has expired"):
-            with pytest.raises(BoardError, match=message), connect(board.device, Typist(*passwords)):
+            with pytest.raises(BoardError, match=message), connect(board.device, ScriptedListener(*passwords)):
                 pass
 
 

@@ -25,7 +25,7 @@ def login(board):
     return board.login
 
 
-class Typist(Listener):
+class ScriptedListener(Listener):
     def __init__(self, *secrets):
         self.secrets = list(secrets)
 
@@ -37,12 +37,12 @@ class Typist(Listener):
 
 
 def connect(host, *secrets, identity=None):
-    return closing(Target(host, identity).connect(CORES["cortex-a9"], Typist(*secrets)))
+    return closing(Target(host, identity).connect(CORES["cortex-a9"], ScriptedListener(*secrets)))
 
 
 def logs_in(host, *secrets, identity=None):
     with connect(host, *secrets, identity=identity) as transport:
-        return transport.chore("greet", "echo hello") == "hello\n"
+        return transport.check_output("greet", "echo hello") == "hello\n"
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 from armplan_boards import Board
 
-from ...board.folder import Storage, shown
+from ...board.folder import Storage, display_path
 from ...board.identify import Findings, core_name
 from ...board.probe import Python, System
 from ...deploy.fleet import Fleet
@@ -35,7 +35,7 @@ def _findings(report: Findings) -> Iterable[str]:
         ("libc", system.libc or UNKNOWN),
         ("memory", _memory(system)),
         ("folder", _storage(system.storage)),
-        *(("", fault) for fault in system.storage.passed_over),
+        *(("", reason) for reason in system.storage.passed_over),
         ("Python", _python(system.python)),
         ("OpenCL", ", ".join(system.opencl) or "none"),
     ]
@@ -50,7 +50,7 @@ def _findings(report: Findings) -> Iterable[str]:
 def _status(report: Status) -> Iterable[str]:
     rows = [("model", "link", "version", "since", "files", "folder")]
     for model in report.models:
-        rows.append((model.name, "current", *_version(model.current), shown(model.folder)))
+        rows.append((model.name, "current", *_version(model.current), display_path(model.folder)))
         if model.previous:
             rows.append(("", "previous", *_version(model.previous), ""))
     return table("<<<<<<", rows) if report.models else [f"Nothing is deployed on {report.target}."]
@@ -58,7 +58,7 @@ def _status(report: Status) -> Iterable[str]:
 
 @as_text.register
 def _removal(report: Removal) -> Iterable[str]:
-    yield f"Removed every version in {shown(report.folder)} from {report.target}."
+    yield f"Removed every version in {display_path(report.folder)} from {report.target}."
 
 
 @as_text.register(Fleet)
@@ -81,7 +81,7 @@ def _memory(system: System) -> str:
 
 def _storage(storage: Storage) -> str:
     free = "" if storage.free_bytes is None else f", {format_size(storage.free_bytes)} free"
-    return shown(storage.folder) + free + ", in RAM" * storage.volatile
+    return display_path(storage.folder) + free + ", in RAM" * storage.volatile
 
 
 def _python(python: Python | None) -> str:

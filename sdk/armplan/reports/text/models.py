@@ -45,8 +45,10 @@ def _quantized_model(report: QuantizedModel) -> Iterable[str]:
     outputs = [(f"{x.error:.4f}", "" if x.same_top1 is None else f"{x.same_top1:.1%}", x.name) for x in found.outputs]
     yield from table(">><", [("error", "same top-1", "output"), *outputs])
     yield ""
-    judges = f"{found.held_out_samples} more" if found.held_out_samples else "the same, which flatters it"
-    yield f"Calibrated on {counted(found.calibration_samples, 'sample')}, and compared with float on {judges}."
+    compared_on = (
+        f"{found.held_out_samples} more" if found.held_out_samples else "the same ones, which understates the error"
+    )
+    yield f"Calibrated on {counted(found.calibration_samples, 'sample')}, and compared with float on {compared_on}."
     if found.kept_float:
         yield f"Kept in float: {', '.join(found.kept_float)}."
     rest = f" Still in float: {', '.join(found.float_operators)}." if found.float_operators else ""
@@ -66,7 +68,7 @@ def _evaluation(report: Evaluation) -> Iterable[str]:
 
 @as_text.register
 def _run(report: Run) -> Iterable[str]:
-    yield from table("<<<", [(name, describe(array), _glimpse(array)) for name, array in report.outputs.items()])
+    yield from table("<<<", [(name, describe(array), _summary(array)) for name, array in report.outputs.items()])
     yield f"One cold run {where(report.conditions)}: {report.first_ms:.3f} ms."
     yield from caveat_lines(report.conditions)
 
@@ -77,7 +79,7 @@ def _tensor_row(role: str, tensor: Tensor) -> tuple[str, ...]:
     return role, tensor.name, describe(tensor), meaning
 
 
-def _glimpse(array: Array) -> str:
+def _summary(array: Array) -> str:
     if array.size <= SHOWN_VALUES:
         return " ".join(f"{value:.4g}" if isinstance(value, float) else str(value) for value in array.ravel().tolist())
     peak = [int(index) for index in np.unravel_index(array.argmax(), array.shape)]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from armplan_compiler.bundle.check import Agreement
 
-from ...board.folder import shown
+from ...board.folder import display_path
 from ...board.health import describe_change
 from ...text import counted, format_shape, format_size
 from ..compare import Comparison
@@ -25,7 +25,7 @@ def _benchmark(report: Benchmark) -> Iterable[str]:
     columns = len(rows[0]) if report.sweep else len(rows[0]) - 1
     yield f"Latency of {report.model} on {place(report.conditions)}, in ms:"
     yield from table(">" * columns, [row[:columns] for row in rows])
-    yield from _circumstances(report)
+    yield from _health_and_warnings(report)
 
 
 @as_text.register
@@ -44,7 +44,7 @@ def _backend_benchmarks(report: BackendBenchmarks) -> Iterable[str]:
     if report.faster:
         least, most = sorted(one.latency.median_ms for one in both)
         yield f"--backend {report.faster} is the faster, by {_times(most / least if least else None)}."
-    yield from dict.fromkeys(line for one in both for line in _circumstances(one))
+    yield from dict.fromkeys(line for one in both for line in _health_and_warnings(one))
 
 
 @as_text.register
@@ -53,7 +53,7 @@ def _tuning(report: Tuning) -> Iterable[str]:
     if report.programs_tuned < report.programs:
         yield "The slowest came first. Give more --seconds to reach the rest."
     yield f"The median went from {report.before.median_ms:.3f} to {report.after.median_ms:.3f} ms."
-    yield f"The outputs match the host's reference, and the winners are in {report.file}."
+    yield f"The outputs match the host's reference, and the fastest settings are in {report.file}."
     yield from caveat_lines(report.conditions)
 
 
@@ -82,13 +82,13 @@ def _comparison(report: Comparison) -> Iterable[str]:
 
 @as_text.register
 def _deployment(report: Deployment) -> Iterable[str]:
-    kept = f", in {shown(report.folder)}" if report.folder else " (a trial: nothing is kept)"
+    kept = f", in {display_path(report.folder)}" if report.folder else " (a test run: nothing is kept)"
     yield f"Deployed to {report.conditions.target}{kept}."
     if report.folder:
         sent = f"Sent {counted(len(report.sent), 'file')}, {format_size(sum(report.sent.values()))}."
         yield sent if report.sent else "The board already had every file."
     yield "The outputs match the host's reference:"
-    yield from table("<<<", [("", check.output, _closeness(check)) for check in report.checks])
+    yield from table("<<<", [("", check.output, _agreement(check)) for check in report.checks])
     yield from placement_lines(report.placement)
     yield from _latency(report.conditions, report.latency)
     if (device := report.conditions.device) and not device.is_tuned:
@@ -116,10 +116,10 @@ def _profile(report: Profile) -> Iterable[str]:
         yield from placement_lines(report.placement)
     if peak := report.peak:
         yield f"At {peak.mhz:g} MHz the peak is about {peak.int8:.3g} GMAC/s in int8, and {peak.float32:.3g} in float."
-    yield from _circumstances(report)
+    yield from _health_and_warnings(report)
 
 
-def _circumstances(report: Measurement) -> Iterable[str]:
+def _health_and_warnings(report: Measurement) -> Iterable[str]:
     yield from describe_change(report.before, report.after)
     yield from (f"Warning: {warning}" for warning in report.warnings)
     yield from caveat_lines(report.conditions)
@@ -131,7 +131,7 @@ def _latency(conditions: Conditions, latency: Latency) -> Iterable[str]:
     yield from caveat_lines(conditions)
 
 
-def _closeness(check: Agreement) -> str:
+def _agreement(check: Agreement) -> str:
     return f"off by {check.error:.2g}, within {check.limit:g}" if check.error else "identical"
 
 

@@ -18,15 +18,15 @@ RUNNING = 1 << 16
 IDLE_SECONDS = 20.0
 
 WINDOW = 6
-"""Requests under way at once: enough to keep the line busy, and less than a terminal's 4 KB of input."""
+"""The most requests in flight at once: enough to keep the line busy, and less than a terminal's 4 KB of input."""
 
-NUDGE_SECONDS = 0.4
-PATIENCE_SECONDS = 15.0
+PING_SECONDS = 0.4
+TIMEOUT_SECONDS = 15.0
 
 HEADER = struct.Struct("<HHi")
 CRC = struct.Struct("<I")
-EDGE, ESCAPE, FLIP = b"#", b"}", 0x40
-# Also flow control, and each key that submits a line: should a shell get a frame, it runs nothing.
+DELIMITER, ESCAPE, FLIP = b"#", b"}", 0x40
+# Flow control and every key that submits a line are escaped too, so a shell that gets a frame runs nothing.
 RESERVED = re.compile(rb"[#}\x11\x13\n\r\x03\x04\x0f\x18\x1b]")
 ESCAPED = re.compile(rb"}(.)", re.DOTALL)
 
@@ -44,11 +44,11 @@ class Message(NamedTuple):
 def encode(message: Message, identifier: int) -> bytes:
     body = HEADER.pack(message.kind, identifier, message.number) + message.data
     body += CRC.pack(zlib.crc32(body))
-    return EDGE + RESERVED.sub(lambda byte: ESCAPE + bytes([byte[0][0] ^ FLIP]), body) + EDGE
+    return DELIMITER + RESERVED.sub(lambda byte: ESCAPE + bytes([byte[0][0] ^ FLIP]), body) + DELIMITER
 
 
 def decode(frame: bytes) -> tuple[Message, int] | None:
-    """The message and identifier between two edges, or None for noise."""
+    """The message and identifier between two delimiters, or None for noise."""
     plain = ESCAPED.sub(lambda pair: bytes([pair[1][0] ^ FLIP]), frame)
     body, crc = plain[: -CRC.size], plain[-CRC.size :]
     if len(body) < HEADER.size or crc != CRC.pack(zlib.crc32(body)):
@@ -64,8 +64,8 @@ class Link:
         self._unfinished = b""
         self.last_answered = 0.0
 
-    def greeted(self, seconds: float) -> bool:
-        """Whether a receiver that is starting says so in time."""
+    def wait_until_ready(self, seconds: float) -> bool:
+        """Returns whether the receiver announced itself in time."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             if list(self._answers()):
@@ -76,29 +76,29 @@ class Link:
         """Each request with its answer, in any order.
 
         The line keeps order, so an answer shows that all unanswered requests before it were lost. After a silence, a
-        ping draws such an answer. So a slow line never gets a request twice.
+        ping prompts such an answer. So a slow line never gets a request twice.
         """
         waiting = deque(requests)
-        under_way: dict[int, Message | None] = {}
-        progressed = nudged = time.monotonic()
-        while waiting or any(under_way.values()):
-            while waiting and len(under_way) < WINDOW:
+        in_flight: dict[int, Message | None] = {}
+        progressed = pinged = time.monotonic()
+        while waiting or any(in_flight.values()):
+            while waiting and len(in_flight) < WINDOW:
                 request = waiting.popleft()
-                under_way[self._send(request)] = request
+                in_flight[self._send(request)] = request
             for answer, identifier in self._answers():
-                if identifier not in under_way:
+                if identifier not in in_flight:
                     continue
-                for earlier in list(itertools.takewhile(identifier.__ne__, under_way)):
-                    if lost := under_way.pop(earlier):
+                for earlier in list(itertools.takewhile(identifier.__ne__, in_flight)):
+                    if lost := in_flight.pop(earlier):
                         waiting.appendleft(lost)
-                if answered := under_way.pop(identifier):
+                if answered := in_flight.pop(identifier):
                     yield answered, answer
-                    progressed = nudged = time.monotonic()
-            if time.monotonic() - progressed > PATIENCE_SECONDS:
+                    progressed = pinged = time.monotonic()
+            if time.monotonic() - progressed > TIMEOUT_SECONDS:
                 raise self._line.lost()
-            if time.monotonic() - nudged > NUDGE_SECONDS + self._line.seconds_for(2 * BLOCK):
-                under_way[self._send(Message(Kind.PING))] = None
-                nudged = time.monotonic()
+            if time.monotonic() - pinged > PING_SECONDS + self._line.seconds_for(2 * BLOCK):
+                in_flight[self._send(Message(Kind.PING))] = None
+                pinged = time.monotonic()
 
     def _send(self, request: Message) -> int:
         identifier = next(self._identifiers)
@@ -106,7 +106,7 @@ class Link:
         return identifier
 
     def _answers(self) -> Iterator[tuple[Message, int]]:
-        *frames, self._unfinished = (self._unfinished + self._line.read()).split(EDGE)
+        *frames, self._unfinished = (self._unfinished + self._line.read()).split(DELIMITER)
         for decoded in filter(None, map(decode, frames)):
             if decoded[0].kind == Kind.ANSWER:
                 self.last_answered = time.monotonic()

@@ -36,12 +36,12 @@ class Line:
             raise BoardError(f"cannot open {device}: {advice}") from None
 
     def write(self, data: bytes) -> None:
-        with self._plugged_in():
+        with self._port_errors():
             self._port.write(data)
 
     def read(self) -> bytes:
         """What has arrived, after a short wait if nothing has."""
-        with self._plugged_in():
+        with self._port_errors():
             return self._port.read(self._port.in_waiting or 1)
 
     def seconds_for(self, byte_count: int) -> float:
@@ -57,7 +57,7 @@ class Line:
         )
 
     @contextmanager
-    def _plugged_in(self) -> Iterator[None]:
+    def _port_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

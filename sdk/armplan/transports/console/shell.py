@@ -1,4 +1,4 @@
-"""The console as a person meets it: prompts, a login, and typed commands, on a line that may garble any of them."""
+"""Drives the console's shell: prompts, the login and typed commands, over a line that may garble any of them."""
 
 import re
 import secrets
@@ -21,7 +21,7 @@ COMMAND_TRIES = 8
 
 KERNEL_LINE = r"\[ *\d+\.\d+\][^\n]*\n"
 TERMINAL_CODE = r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\a]*\a|[\r\a]"
-CLUTTER = re.compile(f"{KERNEL_LINE}|{TERMINAL_CODE}")
+NOISE = re.compile(f"{KERNEL_LINE}|{TERMINAL_CODE}")
 
 
 class Prompt(Enum):
@@ -40,16 +40,16 @@ class Shell:
         self._line = line
         self._user = user
         self._listener = listener
-        self._heard = bytearray()
+        self._received = bytearray()
         self._logged_in = False
 
     def find(self, seconds: float) -> None:
         """Takes the open shell, or logs in. A program that holds the console is never interrupted."""
         deadline = time.monotonic() + seconds
-        heard = b""
+        received = b""
         while time.monotonic() < deadline:
             prompt = self._prompt_after(RESUME_OUTPUT + ERASE_LINE + ENTER, PROMPT_SECONDS)
-            heard += self._heard
+            received += self._received
             if prompt is Prompt.LOGIN:
                 prompt = self._log_in()
             if prompt is Prompt.SHELL:
@@ -63,10 +63,10 @@ class Shell:
                     f"the board on {self._line.name} is waiting in its bootloader. "
                     "Type `boot` there or reset it, wait for Linux to start, then retry."
                 )
-        raise BoardError(f"no prompt on {self._line.name} within {seconds:g} seconds: {self._diagnosis(heard)}")
+        raise BoardError(f"no prompt on {self._line.name} within {seconds:g} seconds: {self._diagnosis(received)}")
 
     def ask(self, command: str, is_right: Callable[[str], bool] = lambda answer: False) -> str:
-        """The output of a command that is safe to repeat: the first that is right, or that comes twice."""
+        """The output of a command that is safe to repeat: the first that `is_right` accepts, or that comes twice."""
         answers = []
         for _ in range(COMMAND_TRIES):
             mark = secrets.token_hex(2)
@@ -128,10 +128,10 @@ class Shell:
             f"`python -m serial.tools.miniterm {self._line.name} {self._line.baud}`, choose a new one, then retry."
         )
 
-    def _diagnosis(self, heard: bytes) -> str:
-        if not heard:
+    def _diagnosis(self, received: bytes) -> str:
+        if not received:
             return "it is silent. Check the board's power, the cable, and that this is the console's port."
-        if sum(byte == 0 or byte > 127 for byte in heard) > len(heard) / 4:
+        if sum(byte == 0 or byte > 127 for byte in received) > len(received) / 4:
             return f"it is unreadable at {self._line.baud} baud. Set --baud: 1500000 for Rockchip, 115200 for most."
         return "the board is still starting, or a program holds the console. Wait, or stop that program."
 
@@ -157,9 +157,9 @@ class Shell:
         return None
 
     def _press(self, keys: bytes) -> None:
-        self._heard.clear()
+        self._received.clear()
         self._line.write(keys)
 
     def _read_screen(self) -> str:
-        self._heard += self._line.read()
-        return CLUTTER.sub("", self._heard.decode(errors="replace"))
+        self._received += self._line.read()
+        return NOISE.sub("", self._received.decode(errors="replace"))

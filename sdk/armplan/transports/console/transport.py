@@ -15,10 +15,10 @@ from shlex import quote
 from armplan_compiler.errors import BoardError
 
 from ...listener import Listener
-from ..base import CHORE_SECONDS, Completed, Transport
+from ..base import COMMAND_SECONDS, Completed, Transport
+from .bootstrap import RECEIVER, install_receiver
 from .frames import BLOCK, CRC, IDLE_SECONDS, RUNNING, SPAN, Kind, Link, Message
 from .line import Line
-from .planting import RECEIVER, plant
 from .shell import ANSWER_SECONDS, COMMAND_TRIES, LOGIN_SECONDS, Shell
 
 DEFAULT_USER = "root"
@@ -43,8 +43,8 @@ class SerialTransport(Transport):
             self._link = Link(self._line)
             self._shell = Shell(self._line, user or DEFAULT_USER, listener)
             self._shell.find(min(seconds, LOGIN_SECONDS))
-            self._on_close.callback(self._give_console_back)
-            self._folder = plant(self._shell, self.name)
+            self._on_close.callback(self._release_console)
+            self._folder = install_receiver(self._shell, self.name)
             self._write("run", RUN_JOB)
             self._on_close = self._on_close.pop_all()
 
@@ -62,7 +62,7 @@ class SerialTransport(Transport):
         self._upload(f"unpack files in {folder}", _archive(files), f"| (cd {quote(folder)} && tar xf -)")
 
     def fetch(self, path: str) -> bytes:
-        self.chore(f"read {path}", f"cat {quote(path)} >{self._folder}/fetched")
+        self.check_output(f"read {path}", f"cat {quote(path)} >{self._folder}/fetched")
         return self._read("fetched")
 
     def close(self) -> None:
@@ -72,32 +72,32 @@ class SerialTransport(Transport):
         self._on_close.close()
 
     def _remove_files(self) -> None:
-        """By a frame, since noise could turn a typed `rm` into another."""
+        """This goes through the receiver, since line noise could change what a typed `rm` removes."""
         files = f"p[0-9]* t run job out err fetched {RECEIVER} {'' if self._keeps_uploads else 'upload-*'}"
-        self._run(f"exec 2>&-; rm -f {files}; rmdir {self._folder}", CHORE_SECONDS)
+        self._run(f"exec 2>&-; rm -f {files}; rmdir {self._folder}", COMMAND_SECONDS)
 
     def _run(self, command: str, seconds: float) -> int:
-        """Its wait status. It starts in the receiver's folder."""
+        """Runs a command in the receiver's folder, and returns its wait status."""
         self._ask(Message(Kind.START, next(self._jobs), command.encode()))
         deadline = time.monotonic() + seconds
         while (status := self._ask(Message(Kind.STATUS)).number) == RUNNING:
             if time.monotonic() > deadline:
                 self._ask(Message(Kind.START, next(self._jobs)))
-                raise self.overrun(seconds)
+                raise self.timeout_error(seconds)
         return status
 
-    def _give_console_back(self) -> None:
+    def _release_console(self) -> None:
         with suppress(BoardError):  # a lost line has its own message
             self._shell.interrupt()
             self._shell.leave()
 
     def _upload(self, purpose: str, data: bytes, destination: str) -> None:
-        """Through a file that is named after the data, and that outlives an interruption."""
+        """The data goes through a file named after its hash, so that an interrupted upload can resume."""
         upload = f"upload-{hashlib.sha256(data).hexdigest()[:8]}"
         self._keeps_uploads = True
         self._write(upload, gzip.compress(data, mtime=0))
         self._keeps_uploads = False
-        self.chore(purpose, f'f={self._folder}/{upload}; gunzip <"$f" {destination} && rm "$f"')
+        self.check_output(purpose, f'f={self._folder}/{upload}; gunzip <"$f" {destination} && rm "$f"')
 
     def _write(self, file: str, data: bytes) -> None:
         had = self._ask(Message(Kind.CREATE, len(data), file.encode())).number
@@ -106,11 +106,11 @@ class SerialTransport(Transport):
             self._listener.notice(f"resuming: {min(len(present) * SPAN / len(data), 1):.0%} is already on the board")
         missing = [at for at in range(0, len(data), BLOCK) if at - at % SPAN not in present]
         writes = [Message(Kind.WRITE, at, data[at : at + BLOCK]) for at in missing]
-        started = shown = time.monotonic()
+        started = reported = time.monotonic()
         for done, _ in enumerate(self._exchange(writes), 1):
-            if time.monotonic() - shown > PROGRESS_SECONDS:
-                shown = time.monotonic()
-                left = (shown - started) * (len(writes) - done) / done
+            if time.monotonic() - reported > PROGRESS_SECONDS:
+                reported = time.monotonic()
+                left = (reported - started) * (len(writes) - done) / done
                 self._listener.step(f"Sending to {self.name}: {done / len(writes):.0%}, about {left:.0f} s to go")
 
     def _spans_of(self, data: bytes) -> set[int]:
@@ -149,14 +149,14 @@ class SerialTransport(Transport):
             raise BoardError(f"cannot use {self._folder} on {self.name}: {os.strerror(-refusal)}. Make room there.")
 
     def _start_receiver(self) -> None:
-        """Also after a pause, such as a compile, in which the receiver may have given the console back."""
+        """This is also needed after a pause, such as a compile, in which an idle receiver may have exited."""
         for _ in range(COMMAND_TRIES):
             if self._receiving:
                 self._shell.interrupt()
                 self._shell.find(LOGIN_SECONDS)
             self._receiving = True
             self._shell.enter(f" (cd {self._folder} && exec ./{RECEIVER})")
-            if self._link.greeted(ANSWER_SECONDS):
+            if self._link.wait_until_ready(ANSWER_SECONDS):
                 return
         raise self._shell.garbled()
 

@@ -1,4 +1,4 @@
-"""Where `[user@]host[:port]` leads, once ~/.ssh/config has had its say."""
+"""Resolves `[user@]host[:port]` through ~/.ssh/config."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from armplan_compiler.errors import UsageError
 
 SSH_PORT = 22
 MAX_DEPTH = 8
-"""Of jump hosts, and of Include lines."""
+"""The deepest nesting of jump hosts, and of Include lines."""
 
 RAW_PROXY = "rawproxycommand"
 """ProxyCommand, renamed: paramiko would fill in its port and user without those given to --host."""
@@ -88,8 +88,8 @@ def _endpoint(address: str, identity: Path | None, trust: Trust, via: list[str],
         use_agent=config.get("identitiesonly", "no").lower() != "yes",
         known_hosts=tuple(Path(name).expanduser() for name in known_hosts),
         known_as=config.get("hostkeyalias", host if int(port) == SSH_PORT else f"[{host}]:{int(port)}"),
-        trust=_widened(trust, config),
-        # A flag that excuses an old or RAM-rooted board does not excuse the way to it.
+        trust=_with_configured_trust(trust, config),
+        # --legacy-ssh and --replace-host-key apply to the board only, and not to its jump hosts.
         jump=_endpoint(jumps[-1], None, Trust(trust.new_key), jumps[:-1], depth + 1) if jumps else None,
         proxy_command=re.sub("%([hnpr%])", lambda token: tokens[token[1]], _proxy(config, RAW_PROXY)) or None,
     )
@@ -99,7 +99,7 @@ def _proxy(config: paramiko.SSHConfigDict, key: str) -> str:
     return "" if config.get(key, "none").lower() == "none" else config[key]
 
 
-def _widened(trust: Trust, config: paramiko.SSHConfigDict) -> Trust:
+def _with_configured_trust(trust: Trust, config: paramiko.SSHConfigDict) -> Trust:
     checking = config.get("stricthostkeychecking", "ask").lower()
     algorithms = config.get("hostkeyalgorithms", "")
     return Trust(
@@ -119,7 +119,7 @@ def _configured(alias: str) -> paramiko.SSHConfigDict:
 
 
 def _lines(path: Path, block: str, depth: int) -> Iterator[str]:
-    """With Include lines followed, which paramiko does not do. `block` is the Host or Match line in force."""
+    """Yields the lines with each Include expanded, which paramiko does not do. `block` is the current Host line."""
     if depth > MAX_DEPTH:
         raise UsageError(f"{path} includes itself. Remove that Include line.")
     for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():

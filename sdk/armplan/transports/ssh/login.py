@@ -29,7 +29,7 @@ def log_in(connection: paramiko.Transport, endpoint: Endpoint, seconds: float, l
     except TimeoutError:
         raise BoardError(f"{endpoint} went silent during the login. Check the board's power and load.") from None
     except (paramiko.SSHException, EOFError, ConnectionError) as error:
-        if "info request" in str(error):  # how paramiko meets SSH_MSG_USERAUTH_PASSWD_CHANGEREQ
+        if "info request" in str(error):  # how paramiko reports SSH_MSG_USERAUTH_PASSWD_CHANGEREQ
             raise expired_password(str(endpoint)) from None
         raise BoardError(
             f"{endpoint} hung up during the login. If your agent holds many keys, name one with --identity."
@@ -106,7 +106,7 @@ def _raise_unless_refused(error: paramiko.AuthenticationException, connection: p
 
 
 def _keys(endpoint: Endpoint, agent: paramiko.Agent, listener: Listener) -> Iterator[paramiko.PKey]:
-    """Those that need no passphrase come first."""
+    """Keys that need no passphrase come first."""
     locked = []
     for file in endpoint.key_files:
         try:

@@ -32,7 +32,7 @@ def connect(endpoint: Endpoint, seconds: float, listener: Listener, opened: Exit
     else:
         link = _reach(endpoint, seconds)
     connection = opened.enter_context((rsa.Connection if endpoint.trust.ssh_rsa else paramiko.Transport)(link))
-    host_keys.verify(endpoint, _greet(connection, endpoint, seconds), listener)
+    host_keys.verify(endpoint, _handshake(connection, endpoint, seconds), listener)
     log_in(connection, endpoint, seconds, listener)
     connection.set_keepalive(KEEPALIVE_SECONDS)
     return connection
@@ -71,7 +71,7 @@ def _reach(endpoint: Endpoint, seconds: float) -> socket.socket:
     return link
 
 
-def _greet(connection: paramiko.Transport, endpoint: Endpoint, seconds: float) -> paramiko.PKey:
+def _handshake(connection: paramiko.Transport, endpoint: Endpoint, seconds: float) -> paramiko.PKey:
     """The host's key: of a kind that is on record, where it has several."""
     on_record = {key.algorithm for key in host_keys.known_keys(endpoint) if not key.revoked}
     security = connection.get_security_options()

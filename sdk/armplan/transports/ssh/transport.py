@@ -12,7 +12,7 @@ import paramiko
 from armplan_compiler.errors import BoardError
 
 from ...listener import Listener
-from ..base import CHORE_SECONDS, Completed, Transport
+from ..base import COMMAND_SECONDS, Completed, Transport
 from .config import Endpoint
 from .login import EXPIRED, expired_password
 from .route import connect
@@ -22,7 +22,7 @@ START = b"armplan-output-starts\n"
 
 CONNECT_SECONDS = 15.0
 ANSWER_SECONDS = 30.0
-"""For the server to start a command, once logged in."""
+"""The time that the server has to start a command, after the login."""
 
 CHUNK_BYTES = 1 << 16
 POLL_SECONDS = 0.05
@@ -38,7 +38,7 @@ class _Reply:
 class SshTransport(Transport):
     def __init__(self, endpoint: Endpoint, timeout: float, listener: Listener) -> None:
         self.name = str(endpoint)
-        self._patience = min(timeout, ANSWER_SECONDS)
+        self._answer_seconds = min(timeout, ANSWER_SECONDS)
         with ExitStack() as opened:
             self._connection = connect(endpoint, min(timeout, CONNECT_SECONDS), listener, opened)
             self._opened = opened.pop_all()
@@ -49,14 +49,14 @@ class SshTransport(Transport):
 
     def send(self, path: str, data: bytes) -> None:
         # Draining the input after a failed write lets the cause come back, rather than a closed channel.
-        reply = self._exchange(f"cat > {shlex.quote(path)} || {{ cat > /dev/null; exit 1; }}", data, CHORE_SECONDS)
+        reply = self._exchange(f"cat > {shlex.quote(path)} || {{ cat > /dev/null; exit 1; }}", data, COMMAND_SECONDS)
         if reply.status:
-            raise self.failure(f"write {path}", reply.errors)
+            raise self.command_error(f"write {path}", reply.errors)
 
     def fetch(self, path: str) -> bytes:
-        reply = self._exchange(f"cat {shlex.quote(path)}", b"", CHORE_SECONDS)
+        reply = self._exchange(f"cat {shlex.quote(path)}", b"", COMMAND_SECONDS)
         if reply.status:
-            raise self.failure(f"read {path}", reply.errors)
+            raise self.command_error(f"read {path}", reply.errors)
         return reply.output
 
     def close(self) -> None:
@@ -91,15 +91,15 @@ class SshTransport(Transport):
 
     def _start(self, command: str) -> paramiko.Channel:
         """Paramiko would wait for ever for the server to confirm the command."""
-        watchdog = Timer(self._patience, self._connection.close)
+        watchdog = Timer(self._answer_seconds, self._connection.close)
         began = time.monotonic()
         watchdog.start()
         try:
             channel = self._connection.open_session()
-            channel.settimeout(CHORE_SECONDS)
+            channel.settimeout(COMMAND_SECONDS)
             channel.exec_command(command.encode(errors="surrogateescape"))
         except (EOFError, paramiko.SSHException):
-            if time.monotonic() - began >= self._patience:
+            if time.monotonic() - began >= self._answer_seconds:
                 raise TimeoutError from None
             raise
         finally:
@@ -120,7 +120,7 @@ class SshTransport(Transport):
             elif finished:
                 return _Reply(channel.recv_exit_status(), bytes(output), errors.decode(errors="replace"))
             elif time.monotonic() > deadline:
-                raise self.overrun(seconds)
+                raise self.timeout_error(seconds)
             elif channel.eof_received:
                 channel.status_event.wait(POLL_SECONDS)
             else:

@@ -1,4 +1,4 @@
-"""Types the receiver into the board with printf, and checks it with sha256sum. Yocto's BusyBox has no base64."""
+"""Installs the receiver by typing printf commands, and checks it with sha256sum. Yocto's BusyBox has no base64."""
 
 import gzip
 import hashlib
@@ -21,8 +21,8 @@ FIND_FOLDER = (
 )
 
 
-def plant(shell: Shell, name: str) -> str:
-    """The folder that now holds the receiver: private, and the same each time, so that uploads can resume."""
+def install_receiver(shell: Shell, name: str) -> str:
+    """Returns the receiver's folder, which is private, and is the same each time so that uploads can resume."""
     machine = shell.ask("uname -m")
     if machine not in ARCHITECTURES:
         raise BoardError(f"the board on {name} is {machine!r}, but armplan needs little-endian ARMv7 or AArch64.")
@@ -34,7 +34,7 @@ def plant(shell: Shell, name: str) -> str:
     packed = gzip.compress(program, mtime=0)
     pieces = {f"p{at // PIECE_BYTES}": packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES)}
     for file, piece in pieces.items():
-        _write(shell, name, folder, file, f"printf '{_spelled(piece)}'", piece)
+        _write(shell, name, folder, file, f"printf '{_printf_escaped(piece)}'", piece)
     _write(shell, name, folder, RECEIVER, f"cat {' '.join(pieces)} | gunzip", program)
     return folder
 
@@ -50,6 +50,6 @@ def _write(shell: Shell, name: str, folder: str, file: str, producer: str, data:
         )
 
 
-def _spelled(data: bytes) -> str:
-    """Only letters stand for themselves, so that no garbled quote can turn the rest into a command."""
+def _printf_escaped(data: bytes) -> str:
+    """Escapes every byte but letters, so that a garbled quote cannot turn the rest into a command."""
     return "".join(chr(byte) if bytes([byte]).isalpha() else f"\\{byte:o}" for byte in data)
