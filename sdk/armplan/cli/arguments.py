@@ -1,7 +1,7 @@
 """What was typed on the command line, completed from armplan.toml and put in the API's terms."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,57 +11,36 @@ from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import UsageError
 from armplan_runtime.manifest import MANIFEST, SUMS
 
-from ..api.choices import RECIPE_KEYS, with_choices
 from ..api.model import Model, ModelOptions
-from ..api.settings import BoardSettings, Settings, load_settings
+from ..api.settings import BoardSettings, Settings, load_settings, with_options
 from ..board.select import board_of
-from ..text import parse_shape
+from ..options import FP16, HOST, INT8, OPTIONS, SERIAL, Option, options_filling
 from ..transports.target import Target
 
-SSH_ONLY = ("identity", "accept_host_key", "replace_host_key", "legacy_ssh")
+OPTION_NAMES = {option.name for option in OPTIONS}
 
 
 @dataclass(frozen=True)
-class Flags:
-    """Those that a command does not take keep these defaults."""
+class Arguments:
+    values: Mapping[str, Any]
+    """By option name, in the order typed. An option that was not typed is here only if its row has a default."""
 
-    files: Sequence[Path] = ()
-    inputs: Sequence[str] = ()
-    outputs: Sequence[str] = ()
-    constants: Sequence[str] = ()
-    choices: Mapping[str, Any] = field(default_factory=dict)
-    precision: str | None = None
-    backend: str | None = None
-    board: str | None = None
-    data: Path | None = None
+    def __getitem__(self, name: str) -> Any:
+        """None for an option that was not given, or that this command does not take."""
+        if name not in OPTION_NAMES:
+            raise KeyError(name)
+        return self.values.get(name)
 
-    hosts: Sequence[str] = ()
-    identity: Path | None = None
-    accept_host_key: bool = False
-    replace_host_key: bool = False
-    legacy_ssh: bool = False
-    serial: str | None = None
-    baud: int | None = None
-    emulate: bool = False
-    folder: str | None = None
-    threads: int | None = None
-    timeout: int | None = None
+    def overriding(self, **values: Any) -> "Arguments":
+        return Arguments({**self.values, **values})
 
-    runs: int = 0
-    seconds: float = 0
-    warmups: int = 0
-    sweep: bool = False
-    mhz: float | None = None
+    @property
+    def files(self) -> Sequence[Path]:
+        return self["files"] or ()
 
-    classes: Path | None = None
-    label_offset: int = 0
-    limit: int | None = None
-    beside: Path | None = None
-
-    bundle: Path = Path()
-    save: Path | None = None
-    html: Path | None = None
-    trace: Path | None = None
+    @property
+    def hosts(self) -> Sequence[str]:
+        return self["host"] or ()
 
     @cached_property
     def named_bundle(self) -> Bundle | None:
@@ -70,9 +49,9 @@ class Flags:
     def source(self) -> Model | Path:
         if (bundle := self.named_bundle) is None:
             return self.model()
-        if self.choices or self._typed_options() != ModelOptions():
+        if any(option.name != "backend" for option in self._given(ModelOptions)):
             raise UsageError(f"{bundle.folder} is already compiled; give the model's options to `sdk compile`")
-        if self.backend not in (None, bundle.backend):
+        if self["backend"] not in (None, bundle.backend):
             raise UsageError(
                 f"{bundle.folder} was compiled for --backend {bundle.backend}; give the model's file instead"
             )
@@ -81,38 +60,32 @@ class Flags:
     def model(self) -> Model:
         if self._names_bundle():
             raise UsageError(f"{self.files[0]} is a bundle, which is already compiled. Name the model's file.")
-        typed, configured = self._typed_options(), self._model_settings.options
-        options = replace(
-            with_choices(configured, self.choices),
-            inputs={**configured.inputs, **typed.inputs},
-            outputs=typed.outputs or configured.outputs,
-            constants={**configured.constants, **typed.constants},
-            precision=typed.precision or configured.precision,
-            backend=self.chosen_backend(),
-        )
-        for_int8 = {"calibration", *RECIPE_KEYS} - ({"max_error"} if options.precision == "fp16" else set())
-        idle = [key for key in self.choices if key in for_int8]
-        if idle and not options.quantize:
-            raise UsageError(f"{_as_flag(idle[0])} has no effect without --quantize int8. Add that, or leave it out.")
+        typed = self._parsed(ModelOptions)
+        options = replace(with_options(self._model_settings.options, typed), backend=self.chosen_backend())
+        in_effect = {INT8: options.quantize, FP16: options.precision == "fp16"}
+        if unused := self._without_effect(ModelOptions, in_effect):
+            flag, needed = unused[0].flag, unused[0].needs[0]
+            raise UsageError(f"{flag} has no effect without {needed}. Add that, or leave it out.")
         return Model(*(self.files or self._settings.model), options=options)
 
     def chosen_backend(self) -> str | None:
-        if self.backend or self._names_bundle():
-            return self.backend
+        typed: str | None = self["backend"]
+        if typed or self._names_bundle():
+            return typed
         return self._board_settings.backend or self._settings.options.backend
 
     def chosen_board(self) -> Board | str | None:
-        return self.board or (board_of(self.named_bundle, None) if self.named_bundle else self._settings.board)
+        return self["board"] or (board_of(self.named_bundle, None) if self.named_bundle else self._settings.board)
 
-    def on_board(self, default: str) -> "Flags":
-        """As if --board were given, where nothing else names one."""
-        return self if self.chosen_board() else replace(self, board=default)
+    def with_default_board(self, default: str) -> "Arguments":
+        """Uses `default` if neither --board, the bundle nor armplan.toml names a board."""
+        return self if self.chosen_board() else self.overriding(board=default)
 
     def chosen_threads(self) -> int | None:
-        return self._board_settings.threads if self.threads is None else self.threads
+        return self._board_settings.threads if self["threads"] is None else self["threads"]
 
     def sample(self) -> Path | None:
-        return self.data or self._model_settings.data
+        return self["data"] or self._model_settings.data
 
     def model_files(self) -> list[Path]:
         if bundle := self.named_bundle:
@@ -120,7 +93,7 @@ class Flags:
         return list(self.files or self._settings.model)
 
     def deployed_name(self) -> str | None:
-        """Of the model that the arguments or armplan.toml name: by its files, its bundle, or as `status` lists it."""
+        """The model's name on the board. Users give its files, its bundle, or the name that `status` lists."""
         if self._names_bundle():
             return self.files[0].resolve().name
         is_caffe2_pair = len(self.files) == 2 and all(file.is_file() for file in self.files)
@@ -134,15 +107,21 @@ class Flags:
         return self.targets()[0]
 
     def targets(self) -> list[Target]:
-        return [self._target(host) for host in self.hosts] or [self._target(None)]
+        """One for each --host."""
+        configured, typed = self._board_settings.target, self._parsed(Target)
+        typed.pop("host", None)
+        per_target = [typed | {"host": host} for host in self.hosts] or [typed]
+        return [with_options(configured, values) for values in per_target]
 
-    def idle_notices(self) -> list[str]:
-        """About typed flags that this kind of target has no use for."""
+    def unused_flag_notices(self) -> list[str]:
+        """A notice for each typed flag that has no effect on this kind of target, grouped by what it needs."""
         target = self.targets()[0]
-        needs = dict.fromkeys(SSH_ONLY, "--host") if target.host is None else {}
-        needs |= {"baud": "--serial"} if target.serial is None else {}
-        needs |= {} if target.is_remote else {"folder": "--host or --serial"}
-        return [f"{_as_flag(key)} has no effect without {need}" for key, need in needs.items() if getattr(self, key)]
+        unused = self._without_effect(Target, {HOST: target.host is not None, SERIAL: target.serial is not None})
+        return [
+            f"{option.flag} has no effect without {' or '.join(option.needs)}"
+            for option in sorted(unused, key=lambda option: (len(option.needs), option.needs, OPTIONS.index(option)))
+            if self[option.name]
+        ]
 
     @cached_property
     def _settings(self) -> Settings:
@@ -150,7 +129,7 @@ class Flags:
 
     @property
     def _model_settings(self) -> Settings:
-        """Tensor names and data that were written for one model must not reach another."""
+        """Empty if armplan.toml is about another model, whose tensor names and data would not fit this one."""
         named, configured = ({file.resolve() for file in files} for files in (self.files, self._settings.model))
         applies = not named or named == configured or not (configured or self._names_bundle())
         return self._settings if applies else Settings()
@@ -163,37 +142,13 @@ class Flags:
     def _names_bundle(self) -> bool:
         return len(self.files) == 1 and any((self.files[0] / name).exists() for name in (MANIFEST, SUMS))
 
-    def _typed_options(self) -> ModelOptions:
-        if bare := [word for word in self.constants if "=" not in word]:
-            raise UsageError(f"--set takes NAME=VALUE, such as is_training=false, not {bare[0]!r}")
-        shapes = _assignments("--input", self.inputs)
-        return ModelOptions(
-            inputs={name: parse_shape(name, text) for name, text in shapes.items()},
-            outputs=tuple(self.outputs),
-            constants=_assignments("--set", self.constants),
-            precision=self.precision,
-        )
+    def _given(self, api_class: type) -> list[Option]:
+        options = {option.name: option for option in options_filling(api_class)}
+        return [options[name] for name in self.values if name in options]
 
-    def _target(self, host: str | None) -> Target:
-        configured = self._board_settings.target
-        if host is not None or self.serial is not None or self.emulate:
-            configured = replace(configured, host=host, serial=self.serial, emulate=self.emulate)
-        return replace(
-            configured,
-            **{key: getattr(self, key) or getattr(configured, key) for key in (*SSH_ONLY, "folder")},
-            baud=configured.baud if self.baud is None else self.baud,
-            timeout=configured.timeout if self.timeout is None else self.timeout,
-        )
+    def _parsed(self, api_class: type) -> dict[str, Any]:
+        return {option.name: option.type.from_flag(option.flag, self[option.name]) for option in self._given(api_class)}
 
-
-def _as_flag(key: str) -> str:
-    return f"--{key.replace('_', '-')}"
-
-
-def _assignments(flag: str, words: Iterable[str]) -> dict[str, str]:
-    values: dict[str, str] = {}
-    for word in words:
-        name, _, value = word.rpartition("=") if "=" in word else (word, "", "")
-        if values.setdefault(name, value) != value:
-            raise UsageError(f"{flag} gives {name!r} two different values; keep one")
-    return values
+    def _without_effect(self, api_class: type, in_effect: Mapping[str, bool]) -> list[Option]:
+        given = self._given(api_class)
+        return [option for option in given if option.needs and not any(in_effect[flag] for flag in option.needs)]

@@ -1,0 +1,132 @@
+"""The handler of each command: it calls the API with the command's arguments, and returns a report."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from armplan_boards import Board
+from armplan_compiler.errors import UsageError
+
+from .. import api
+from ..api.device import Device
+from ..api.job import Job
+from ..api.model import Model, ModelOptions
+from ..board.select import AUTO
+from ..data.labels import LabelledData
+from ..deploy.fleet import Fleet, on_each
+from ..listener import Listener
+from ..output_files import check_destination
+from ..transports.target import Target
+from .arguments import Arguments
+
+
+@dataclass(frozen=True)
+class Handlers:
+    args: Arguments
+    listener: Listener
+
+    def boards(self) -> list[Board]:
+        return api.boards()
+
+    def inspect(self) -> api.Inspection:
+        return api.inspect(self.args.model(), self.listener)
+
+    def compile(self) -> api.Compilation:
+        args = self.args
+        return api.compile(args.model(), args.chosen_board(), args["bundle"], args.sample(), self.listener)
+
+    def quantize(self) -> api.QuantizedModel:
+        args = self.args
+        if (kind := args.values.get("quantize", "int8")) != "int8":
+            raise UsageError(f"`sdk quantize` makes only int8. Leave out --quantize {kind}.")
+        model = args.overriding(quantize="int8").model()
+        if args["backend"]:
+            model.options.check()
+            self.listener.notice("the file serves every back end and records none: give --backend when you deploy it")
+        return api.quantize(model, args["save"], self.listener)
+
+    def evaluate(self) -> api.Evaluation:
+        args = self.args.with_default_board("local")
+        sources = [args.source()]
+        if beside := args["beside"]:
+            on_same_backend = ModelOptions(backend=args.chosen_backend())
+            sources.append(beside if beside.is_dir() else Model(beside, options=on_same_backend))
+        data = LabelledData(args["data"], args["classes"], args["label_offset"], args["limit"])
+        self._report_unused_flags(args)
+        return api.evaluate(sources, data, args.chosen_board(), args.target(), args.chosen_threads(), self.listener)
+
+    def deploy(self) -> api.Deployment | Fleet[api.Deployment]:
+        job, sample = self._job(host=self.args.hosts[:1]), self.args.sample()
+        return job.deploy_to(self.args.targets(), sample) if len(self.args.hosts) > 1 else job.deploy(sample)
+
+    def run(self) -> api.Run:
+        self._check_destinations({"--save": self.args["save"]})
+        return self._job().run(self.args.sample(), self.args["save"])
+
+    def bench(self) -> api.Benchmark | api.BackendBenchmarks:
+        args = self.args
+        self._check_destinations({"--save": args["save"]})
+        bench = self._job(backend="opencl").bench_backends if args.chosen_backend() == "all" else self._job().bench
+        report = bench(args.sample(), args["runs"], args["seconds"], args["warmups"], bool(args["sweep"]))
+        if args["save"]:
+            api.save_json(report, args["save"])
+        return report
+
+    def profile(self) -> api.Profile:
+        args = self.args
+        self._check_destinations({"--save": args["save"], "--html": args["html"], "--trace": args["trace"]})
+        report = self._job().profile(args.sample(), args["runs"], args["seconds"], args["warmups"], args["mhz"])
+        for save, file in (api.save_json, args["save"]), (api.save_html, args["html"]), (api.save_trace, args["trace"]):
+            if file:
+                save(report, file)
+        return report
+
+    def tune(self) -> api.Tuning:
+        return self._job(backend=self.args["backend"] or "opencl").tune(self.args.sample(), self.args["seconds"])
+
+    def compare(self) -> api.Comparison:
+        return api.compare(self.args.files)
+
+    def probe(self) -> object:
+        return self._on_boards(Device.probe)
+
+    def status(self) -> object:
+        name = self.args.deployed_name() if self.args.files else None
+        return self._on_boards(lambda board: board.status(name))
+
+    def rollback(self) -> object:
+        name = self.args.deployed_name()
+        return self._on_boards(lambda board: board.rollback(name))
+
+    def remove(self) -> object:
+        name = self.args.deployed_name()
+        if name is None:
+            raise UsageError("name the model to remove; `sdk status` lists them")
+        return self._on_boards(lambda board: board.remove(name))
+
+    def _job(self, **overrides: Any) -> Job:
+        args = self.args.overriding(**overrides)
+        self._report_unused_flags(args)
+        return Job(args.source(), args.chosen_board(), args.target(), args.chosen_threads(), self.listener)
+
+    def _on_boards(self, action: Callable[[Device], object]) -> object:
+        args = self.args.with_default_board(AUTO)
+
+        def perform(target: Target, listener: Listener) -> object:
+            return action(Device(target, args.chosen_board() or AUTO, listener))
+
+        self._report_unused_flags(args)
+        first, *others = args.targets()
+        return on_each([first, *others], perform, self.listener) if others else perform(first, self.listener)
+
+    def _report_unused_flags(self, args: Arguments) -> None:
+        for notice in args.unused_flag_notices():
+            self.listener.notice(notice)
+
+    def _check_destinations(self, files: Mapping[str, Path | None]) -> None:
+        named = {flag: file for flag, file in files.items() if file}
+        for flag, file in named.items():
+            check_destination(flag, file, self.args.model_files())
+        if len({file.resolve() for file in named.values()}) < len(named):
+            raise UsageError("--save, --html and --trace each need a file of their own")

@@ -1,0 +1,134 @@
+"""The types of the options' values, and how each is read from the command line and from armplan.toml."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from armplan_compiler.errors import UsageError
+
+from .text import format_shape
+
+
+@dataclass(frozen=True)
+class ValueType:
+    description: str
+    """What armplan.toml must hold, in the words of the error message."""
+
+    accepts: Callable[[Any], bool]
+    """Whether a TOML value has this type."""
+
+    flag_type: type = str
+    """What click converts the typed text to. A flag of type bool takes no value."""
+
+    parse: Callable[[str, Any], Any] = lambda flag, value: value
+    """From the flag's spelling and a value from either source to the value that the API takes."""
+
+    def from_flag(self, flag: str, value: Any) -> Any:
+        return self.parse(flag, value)
+
+    def from_toml(self, flag: str, value: Any, folder: Path) -> Any:
+        value = self.parse(flag, value)
+        if self.flag_type is not Path:
+            return value
+        return _path(value, folder) if isinstance(value, str) else tuple(_path(name, folder) for name in value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignments(ValueType):
+    """A mapping: a repeated NAME=VALUE flag, or a table in armplan.toml. `assignments` makes one."""
+
+    entry: ValueType
+    parse_entry: Callable[[str, str], Any]
+    example: str | None
+
+    def from_flag(self, flag: str, value: Iterable[str]) -> dict[str, Any]:
+        texts: dict[str, str] = {}
+        for word in value:
+            if "=" not in word and self.example:
+                raise UsageError(f"{flag} takes NAME=VALUE, such as {self.example}, not {word!r}")
+            name, _, text = word.rpartition("=") if "=" in word else (word, "", "")
+            if texts.setdefault(name, text) != text:
+                raise UsageError(f"{flag} gives {name!r} two different values; keep one")
+        return {name: self.parse_entry(name, text) for name, text in texts.items()}
+
+    def from_toml(self, flag: str, value: dict[str, Any], folder: Path) -> dict[str, Any]:
+        return {name: self.parse_entry(name, _as_flag_text(entry)) for name, entry in value.items()}
+
+
+def assignments(
+    entry: ValueType, parse: Callable[[str, str], Any] = lambda name, text: text, example: str | None = None
+) -> Assignments:
+    """`entry` is the type of the table's values, and `parse` reads one of them from its name and text.
+
+    With an `example`, a NAME without a value is an error that shows it. Without one, that NAME has empty text.
+    """
+    return Assignments(TABLE.description, TABLE.accepts, entry=entry, parse_entry=parse, example=example)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and value.isprintable()
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value > 0
+
+
+def _is_list_of(accepts: Callable[[Any], bool], value: Any) -> bool:
+    return isinstance(value, list) and all(map(accepts, value))
+
+
+def _as_sequence(flag: str, value: str | Iterable[str]) -> Iterable[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_flag_text(value: Any) -> str:
+    if isinstance(value, list):
+        return format_shape(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _path(name: str, folder: Path) -> Path:
+    return folder / (Path(name).expanduser() if name.startswith("~/") else name)
+
+
+def _parse_numbers(flag: str, value: str | float | list[str | float]) -> tuple[float, ...]:
+    words = value if isinstance(value, list) else str(value).split(",")
+    try:
+        ratios = (str(word).partition("/") for word in words)
+        return tuple(float(Fraction(above) / Fraction(below if slash else 1)) for above, slash, below in ratios)
+    except (ValueError, ArithmeticError):
+        raise UsageError(f"{flag} takes numbers such as 127.5, 1/255 or 104,117,123, not {value!r}") from None
+
+
+def _parse_int8_or_none(flag: str, value: str) -> bool:
+    if value not in ("int8", "none"):
+        raise UsageError(f"{flag} must be int8 or none, not {value!r}")
+    return value == "int8"
+
+
+TEXT = ValueType("text in quotes, with / between folders", _is_text)
+TEXTS = ValueType(
+    f"{TEXT.description}, or a list of such",
+    lambda value: _is_text(value) or _is_list_of(_is_text, value),
+    parse=_as_sequence,
+)
+PATTERNS = replace(TEXTS, parse=lambda flag, value: tuple(_as_sequence(flag, value)))
+PATH = replace(TEXT, flag_type=Path)
+PATHS = replace(TEXTS, flag_type=Path)
+INT8_OR_NONE = replace(TEXT, parse=_parse_int8_or_none)
+BOOLEAN = ValueType("true or false, without quotes", lambda value: isinstance(value, bool), bool)
+COUNT = ValueType("a whole number above 0, without quotes", _is_count, int)
+INTEGER = ValueType("a whole number, without quotes", lambda value: type(value) is int, int)
+NUMBER = ValueType("a number, without quotes", lambda value: type(value) in (int, float), float)
+SCALAR = ValueType("a number, true, false or text", lambda value: isinstance(value, str | int | float))
+NUMBERS = ValueType(
+    "a number, or a list of three",
+    lambda value: SCALAR.accepts(value) or _is_list_of(SCALAR.accepts, value),
+    parse=_parse_numbers,
+)
+SHAPE = ValueType(
+    'a shape such as "1x224x224x3"', lambda value: isinstance(value, str) or _is_list_of(_is_count, value)
+)
+TABLE = ValueType("a table", lambda value: isinstance(value, dict))
