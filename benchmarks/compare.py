@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Meters TFLite models under armplan and under LiteRT, and prints a Markdown table of modelled cycles."""
+"""Measures TFLite models under armplan and under LiteRT, and prints a Markdown table of modelled cycles."""
 
 import argparse
 import tempfile

@@ -1,4 +1,4 @@
-"""A bundle's file names, its plan.json, and whether its files are whole."""
+"""A bundle's file names, its plan.json, and the check that its files are undamaged."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def write_sums(folder: Path) -> None:
 
 
 def require_whole(folder: Path, manifest: Mapping[str, Any], names: Iterable[str]) -> None:
-    """A flipped bit would give wrong answers, and loading a cut library would kill the process."""
+    """A flipped bit would give wrong answers, and loading a truncated library would kill the process."""
     if not (folder / SUMS).exists() and SUMS not in str(manifest.get("files")):
         return  # compiled before bundles had sums
     try:

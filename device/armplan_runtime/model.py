@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """Threads may share a Model; their calls take turns. `threads` defaults to the board's count of big cores."""
+    """Threads may share a Model; its calls are serialized. `threads` defaults to the board's count of big cores."""
 
     def __init__(self, bundle: str | os.PathLike[str], threads: int | None = None) -> None:
         folder = Path(bundle).resolve()  # a deployment may move the link `current` at any moment
@@ -73,7 +73,7 @@ class Model:
                 self._fail(status)
 
     def profile(self, inputs: Mapping[str, NDArray[Any]]) -> list[dict[str, Any]]:
-        """One inference: `layers`, each with its `seconds`."""
+        """Runs one inference, and returns the entries of `layers`, each with its `seconds`."""
         nanoseconds = ffi.new("uint64_t[]", len(self.layers))
         with self._lock:
             self._feed(inputs)
@@ -101,7 +101,7 @@ class Model:
             raise ValueError("the model is closed")
 
     def _feed(self, inputs: Mapping[str, NDArray[Any]]) -> None:
-        # On a tiny model the checks are a real share of the time, so one plainly right array skips them.
+        # On a tiny model the checks are a real share of the time, so a single array that clearly fits skips them.
         if self._only_input and type(inputs) is dict and len(inputs) == 1:
             name, view, shape, dtype = self._only_input
             array = inputs.get(name)
@@ -122,7 +122,7 @@ class Model:
 
 
 def _describe(tensors: Mapping[str, Tensor], built: list[Any]) -> bool:
-    """Whether plan.json's tensors are the library's."""
+    """Whether plan.json describes the same inputs and outputs as the library."""
     return [(tensor.shape, tensor.dtype.name) for tensor in tensors.values()] == [
         (tuple(one.shape[axis] for axis in range(one.rank)), text(one.dtype)) for one in built
     ]

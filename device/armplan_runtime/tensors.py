@@ -1,4 +1,4 @@
-"""What a model takes and gives, and whether arrays fit it."""
+"""A model's input and output tensors, and the check that arrays match them."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ class Tensor(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     scale: float | None = None
-    """Where quantized: real value = scale * (stored value - zero_point)."""
+    """For a quantized tensor, real value = scale * (stored value - zero_point)."""
 
     zero_point: int | None = None
 
 
 def tensors_from(entries: list[dict[str, Any]]) -> dict[str, Tensor]:
-    """From the inputs or outputs of plan.json."""
+    """Reads the inputs or the outputs of plan.json."""
     return {e["name"]: Tensor(tuple(e["shape"]), np.dtype(e["dtype"]), **e["quantization"] or {}) for e in entries}
 
 

@@ -4,7 +4,7 @@
 
 #include "vector.h"
 
-/* Copies from `piece` to twice as many bytes as two pieces, which may overlap. */
+/* Copies between `piece` and 2 * `piece` bytes, as two pieces that may overlap. */
 AP_TEMPLATE void copy_ends(uint8_t *to, const uint8_t *from, int32_t count, int piece) {
     memcpy(to, from, (size_t)piece);
     memcpy(to + count - piece, from + count - piece, (size_t)piece);

@@ -24,7 +24,7 @@ UNARY(asinh, asinhf(x))
 UNARY(acosh, x < 1 ? NAN : acoshf(x)) /* musl gives a number for some negative x */
 UNARY(atanh, atanhf(x))
 
-/* With the divisor's sign. */
+/* The result has the divisor's sign. */
 static float modulo(float x, float y) {
     const float rest = fmodf(x, y);
     return rest == 0 ? copysignf(0, y) : (rest < 0) != (y < 0) ? rest + y : rest;

@@ -1,4 +1,4 @@
-/* Picking along one axis. A unit of work is one pick. */
+/* Gathering along one axis. A unit of work is one gathered slice. */
 #ifndef ARMPLAN_GATHER_H
 #define ARMPLAN_GATHER_H
 
@@ -6,10 +6,10 @@
 
 typedef struct {
     int32_t length, count; /* of the axis, and of the indices */
-    int32_t bytes;         /* of one pick */
+    int32_t bytes;         /* of one slice */
 } ap_gather_layer;
 
-/* By the indices' size. */
+/* There is one kernel for each size of index. */
 ap_kernel ap_gather_32, ap_gather_64;
 
 #endif

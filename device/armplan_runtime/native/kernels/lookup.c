@@ -24,7 +24,7 @@ static void lookup_block(const ap_block *block) {
 #define END_PHASE(x) \
     __asm__("" : "+r"(x[0]), "+r"(x[1]), "+r"(x[2]), "+r"(x[3]), "+r"(x[4]), "+r"(x[5]), "+r"(x[6]), "+r"(x[7]))
 
-/* ARMv7's VTBL reaches 32 bytes at a time, and loses to this. Whole words spare the one load/store unit. */
+/* ARMv7's VTBL reaches 32 bytes at a time, and is slower than this. Word accesses spare the one load/store unit. */
 AP_TEMPLATE void look_up_eight(uint8_t *out, const uint8_t *in, const uint8_t *table) {
     uint32_t words[2], bytes[8];
     AP_UNROLL for (int i = 0; i < 2; i++) memcpy(&words[i], in + 4 * i, 4);

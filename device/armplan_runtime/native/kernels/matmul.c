@@ -56,7 +56,7 @@ AP_TEMPLATE void add_steps(f32x4 sums[][TILE_VECTORS], int32_t room, const float
     }
 }
 
-/* Only a single vector may lack room. */
+/* `room` may end inside a vector only if `vectors` is 1. */
 AP_TEMPLATE void multiply_tile(float *out, int32_t room, const float *a, const float *b, ptrdiff_t depth,
                                ptrdiff_t columns, int rows, int vectors) {
     f32x4 sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};

@@ -8,7 +8,8 @@ typedef struct {
     int32_t pixel; /* the output's, counted from the image's first */
 } patch;
 
-/* Pools `vectors` vectors of channels, from byte `at` of the pixel on. Only a single vector may lack room. */
+/* Pools `vectors` vectors of channels, from byte `at` of the pixel on.
+ * `room` may end inside a vector only if `vectors` is 1. */
 typedef void pool_function(uint8_t *out, int32_t room, const patch *taps, int32_t at, int vectors,
                            const void *constants);
 
@@ -72,7 +73,7 @@ MAX_POOL(i32, i32x4, splat_int(INT32_MIN), SELECT(a > b, a, b))
 MAX_POOL(i8, i8x16, splat_byte(0x80), max_i8(a, b))
 MAX_POOL(u8, u8x16, splat_byte(0), SELECT(a > b, a, b))
 
-/* So many int8 values sum within 16 bits. Floats too are summed in such parts, to keep their precision. */
+/* This many int8 values can be summed in 16 bits. Floats too are summed in such parts, to keep their precision. */
 enum { PART = 256 };
 
 AP_TEMPLATE void pool_average(uint8_t *out, int32_t room, const patch *taps, int32_t at, int vectors,

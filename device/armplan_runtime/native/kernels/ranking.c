@@ -90,14 +90,14 @@ static void make_heap(entry *heap, int32_t size) {
     for (int32_t place = size / 2; place--;) sink(heap, size, place, heap[place]);
 }
 
-/* Leaves a heap that is one smaller. */
+/* Removes the greatest entry from the heap. */
 static int32_t take_greatest(entry *heap, int32_t size) {
     const int32_t index = heap[0].index;
     sink(heap, size - 1, 0, heap[size - 1]);
     return index;
 }
 
-/* An integer that sorts as the float does, the two zeros alike. */
+/* An integer that sorts as the float does, with -0 equal to +0. */
 static inline int32_t float_key(float x) {
     int32_t bits;
     memcpy(&bits, &x, sizeof bits);

@@ -10,7 +10,8 @@ typedef struct {
     ap_constant axes; /* int32 pairs of size and stride in elements, innermost first */
 } ap_places;
 
-/* A unit of work is one kept place. At each reduced place, it combines `length` rows of `inner` elements. */
+/* A unit of work is one index of the kept axes.
+ * For each reduced index, it combines `length` rows of `inner` elements. */
 typedef struct {
     ap_places kept, reduced;
     int32_t length, inner;

@@ -97,7 +97,7 @@ void ap_normalize(const void *layer, const ap_call *call) {
     float *out = (float *)call->output.data + (ptrdiff_t)call->begin * length;
     for (int32_t left = call->end - call->begin; left; left--, in += length, out += length) {
         if (isfinite(normalize_line(out, in, length, normalize->epsilon))) continue;
-        /* The squares overflowed. Scaled down, no floats' do, and the result is the same. */
+        /* The squares overflowed. After scaling down they cannot, and the result is the same. */
         map_floats(out, in, length, shift_and_scale, splat(0), splat(0x1p-81f));
         normalize_line(out, out, length, 0);
     }

@@ -1,4 +1,4 @@
-/* Transposing a stack of matrices, which is what NCHW to NHWC, and back, comes to. */
+/* Transposing a stack of matrices, which also converts between NCHW and NHWC. */
 #ifndef ARMPLAN_TRANSPOSE_H
 #define ARMPLAN_TRANSPOSE_H
 
@@ -10,7 +10,7 @@ typedef struct {
     int32_t strip, strips;
 } ap_transpose_layer;
 
-/* By the elements' size. */
+/* There is one kernel for each size of element. */
 ap_kernel ap_transpose_8, ap_transpose_32;
 
 #endif

@@ -40,7 +40,7 @@ AP_TEMPLATE u8x16 load_bytes(const void *from) {
     return value;
 }
 
-/* Only the first `room` bytes matter. NEON reads on into the slack, but in C that races with whoever writes there. */
+/* Only the first `room` bytes matter. NEON reads past them, but in C that would race with a writer there. */
 AP_TEMPLATE u8x16 load_up_to(const void *from, int32_t room) {
 #ifdef __ARM_NEON
     (void)room;

@@ -1,4 +1,4 @@
-/* Exponentials and their kin in vectors, good to a few units in the last place. NaN gives NaN.
+/* Exponentials and related functions in vectors, good to a few units in the last place. NaN gives NaN.
  * The polynomials are minimax fits, highest power first. */
 #ifndef ARMPLAN_VECTOR_MATH_H
 #define ARMPLAN_VECTOR_MATH_H

@@ -4,7 +4,7 @@
 
 enum { MOST = 6 };
 
-/* The one-dimensional transforms, in place over every `step`th vector. kernels/winograd.py has the weights'. */
+/* The one-dimensional transforms, in place over every `step`th vector. kernels/winograd.py transforms the weights. */
 #define SPREAD(name, type)                                                                              \
     AP_TEMPLATE void name(u8x16 *x, int step, int size) {                                               \
         type v[MOST];                                                                                   \

@@ -62,7 +62,7 @@ bool ap_write_cached(const char *path, const void *data, size_t size) {
     int file = *path ? mkstemp(partial) : -1;
     if (file < 0) return false;
     uint64_t hash = ap_hash(AP_EMPTY_HASH, data, size);
-    errno = ENOSPC; /* a short write sets none */
+    errno = ENOSPC; /* A short write does not set errno. */
     bool written = write(file, &hash, sizeof hash) == sizeof hash && write(file, data, size) == (ssize_t)size;
     if (!close(file) && written && !rename(partial, path)) return true;
     unlink(partial);

@@ -1,5 +1,5 @@
 /* Files that outlive a model: compiled programs and tunings, in a folder for each driver.
- * Each starts with a hash of the rest, so a cut or damaged one reads as absent. */
+ * Each starts with a hash of the rest, so a truncated or damaged one is treated as missing. */
 #ifndef ARMPLAN_OPENCL_CACHE_H
 #define ARMPLAN_OPENCL_CACHE_H
 
@@ -13,10 +13,10 @@ uint64_t ap_hash_sources(uint64_t hash, const ap_opencl_layer *layer);
 /* Sets the session's cache_folder, and makes it. It is left empty for a user with no home. */
 void ap_find_cache(ap_session *session);
 
-/* An empty path where there is no cache. */
+/* The path is empty if there is no cache. */
 void ap_cache_path(const ap_session *session, uint64_t key, const char *suffix, char path[AP_PATH_BYTES]);
 
-/* Memory to free, or NULL. */
+/* Returns memory that the caller frees, or NULL. */
 void *ap_read_cached(const char *path, size_t *size);
 
 /* The file appears whole or not at all. On failure, errno says why. */

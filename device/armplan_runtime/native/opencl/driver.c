@@ -18,7 +18,7 @@ static const char *const DEVICE_FILES[] = {"/dev/mali0", "/dev/dri/renderD128", 
 static _Atomic(pid_t) opener; /* the process that opened the driver, or 0 */
 
 typedef struct {
-    const char *library; /* the first with OpenCL in it */
+    const char *library; /* the first library that exports OpenCL */
     bool has_platform;
     char obstacle[512]; /* why a library that exists is of no use */
 } search;
@@ -54,7 +54,7 @@ static bool find_device(ap_session *session, uint64_t type, search *found) {
     return false;
 }
 
-/* Drivers do not say that this is why they failed, so the files are asked. */
+/* Drivers do not say that this is why they failed, so the device files' permissions are checked. */
 static bool may_use_device_files(ap_session *session) {
     for (size_t i = 0; i < COUNT(DEVICE_FILES); i++) {
         if (access(DEVICE_FILES[i], R_OK | W_OK) == 0 || errno != EACCES) continue;

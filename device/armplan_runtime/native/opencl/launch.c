@@ -39,7 +39,7 @@ bool ap_prepare_like(ap_session *session, const ap_step *step, ap_launch *launch
     return ap_prepare(session, step, launch);
 }
 
-/* Doubles a group along an axis while that stays within the limits and finds work to do. */
+/* Doubles a work group along an axis while it stays within the device's limits and the size of the work. */
 static void grow(const ap_session *session, ap_launch *launch, int axis, size_t most, size_t most_in_all) {
     size_t *local = launch->local;
     while (local[axis] < launch->global[axis] && 2 * local[axis] <= most &&
@@ -80,7 +80,7 @@ static uint64_t elapsed(ap_session *session, ap_launch *launch) {
     return ap_succeeded(session, error, "time a kernel", NULL) && end > start ? end - start : 0;
 }
 
-/* clFinish succeeds even where a kernel was stopped by a fault or a watchdog. Only the kernel's event tells. */
+/* clFinish succeeds even where a kernel was stopped by a fault or a watchdog. Only the kernel's event shows that. */
 bool ap_conclude(ap_session *session, const ap_step *step, ap_launch *launch, bool timed) {
     int32_t outcome = 0;
     int32_t error =
@@ -98,7 +98,7 @@ void ap_release(ap_session *session, ap_launch *launch) {
     launch->kernel = launch->program = NULL;
 }
 
-/* The compiler writes equal texts once, so their addresses tell. */
+/* The compiler writes identical strings only once, so comparing their addresses is enough. */
 const ap_step *ap_first_like(const ap_plan *plan, const ap_step *step) {
     const ap_opencl_layer *layer = ap_layer_of(step);
     const ap_step *other = plan->steps;

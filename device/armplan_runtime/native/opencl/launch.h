@@ -7,16 +7,16 @@
 /* Builds the program for the launch's choice unless it has one, binds the operands, and shapes the work groups. */
 bool ap_prepare(ap_session *session, const ap_step *step, ap_launch *launch);
 
-/* The same, for a launch that holds nothing, with the choice and the program of one that is ready. */
+/* Prepares an empty launch in the same way, reusing the choice and the program of one that is ready. */
 bool ap_prepare_like(ap_session *session, const ap_step *step, ap_launch *launch, const ap_launch *ready);
 
-/* After a change to the choice's group. */
+/* Recomputes the work sizes. Call it after changing the choice's work group. */
 bool ap_shape_groups(ap_session *session, const ap_step *step, ap_launch *launch);
 
-/* Leaves an event in the launch. With `timed`, on the timed queue. Returns OpenCL's error. */
+/* Queues the kernel, on the timed queue if `timed`, and stores its event in the launch. Returns OpenCL's error. */
 int32_t ap_start(ap_session *session, ap_launch *launch, bool timed);
 
-/* Whether all went well, once the queue has finished. Releases the event and, with `timed`, keeps the GPU's time. */
+/* Call once the queue has finished. Releases the event, keeps the GPU's time if `timed`, and returns success. */
 bool ap_conclude(ap_session *session, const ap_step *step, ap_launch *launch, bool timed);
 
 void ap_release(ap_session *session, ap_launch *launch);

@@ -1,4 +1,4 @@
-/* The accelerator that runs a plan's GPU steps. Kernels are only queued; the CPU waits where a tensor crosses. */
+/* The accelerator that runs a plan's GPU steps. Kernels are only queued; the CPU waits at each transfer. */
 #define _GNU_SOURCE
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +34,7 @@ static bool allocate(ap_session *session, const uint8_t *weights) {
                                                 plan->weights_bytes, NULL, &error);
     if (!ap_succeeded(session, error, "allocate the weights", NULL)) return false;
     if (!copy(session, session->queue, session->weights, 0, plan->weights_bytes, weights, NULL, NULL)) return false;
-    /* The CPU reads few of them again, and those come back from the file. */
+    /* The CPU reads few of the weights again, and those are paged back in from the file. */
     madvise((void *)weights, plan->weights_bytes, MADV_DONTNEED);
     return ap_succeeded(session, session->cl.Finish(session->queue), "take the weights", NULL);
 }
@@ -102,7 +102,7 @@ static void run_step(const ap_step *step, const ap_worker *worker) {
         ap_succeeded(session, ap_start(session, launch, timed), "start the kernel of", step);
         if (++session->unflushed % LAUNCHES_PER_FLUSH == 0) session->cl.Flush(queue);
     } else if (timed) {
-        /* The wait for the kernels before it is their time, not the crossing's. */
+        /* Waiting for the earlier kernels counts as their time, not as the transfer's. */
         ap_succeeded(session, session->cl.Finish(queue), "finish its kernels", NULL);
         uint64_t start = ap_nanoseconds();
         cross(session, step, worker, queue);

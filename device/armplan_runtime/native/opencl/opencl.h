@@ -12,16 +12,16 @@ typedef struct {
 } ap_blocking;
 
 typedef struct {
-    const char *name; /* of the layer, for messages */
+    const char *name; /* the layer's name, for messages */
     ap_opencl_action action;
-    uint32_t bytes; /* that an upload or download copies */
+    uint32_t bytes; /* the size of an upload or download */
 
     const char *sources[4]; /* together, a program with one kernel, called `layer` */
     int32_t source_count;
     ap_constant constants[20]; /* the kernel's operands after the step's output and inputs */
     int32_t constant_count;
     int32_t extent[3];        /* vectors, pixels and layers of work */
-    int32_t team;             /* the size that its work groups must have, or 0 */
+    int32_t team;             /* the work-group size that the kernel requires, or 0 */
     ap_blocking blockings[8]; /* the first is used until the plan is tuned */
     int32_t blocking_count;
 } ap_opencl_layer;

@@ -4,7 +4,7 @@
 
 #include "session.h"
 
-/* NULL if it does not build. */
+/* Returns NULL if it does not build. */
 cl_program ap_program(ap_session *session, const ap_step *step, int32_t blocking);
 
 #endif

@@ -1,4 +1,4 @@
-/* One model's hold on the driver, which the other files here share. */
+/* One model's OpenCL state, which the other files in this folder share. */
 #ifndef ARMPLAN_OPENCL_SESSION_H
 #define ARMPLAN_OPENCL_SESSION_H
 
@@ -11,9 +11,9 @@ enum { AP_NAME_BYTES = 256, AP_PATH_BYTES = 4096 };
 
 /* What tuning decides for a kernel. */
 typedef struct {
-    uint16_t blocking;    /* an index into the layer's */
+    uint16_t blocking;    /* an index into the layer's blockings */
     uint16_t group_width; /* work items that a group has along the vectors, if there are that many */
-    uint16_t group_size;  /* and in all */
+    uint16_t group_size;  /* work items that a group has in all */
 } ap_choice;
 
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
 } ap_launch;
 
 typedef struct {
-    ap_gpu gpu; /* first, so that a pointer to it is one to the session */
+    ap_gpu gpu; /* It comes first, so that a pointer to it also points to the session. */
     ap_status status;
     const ap_plan *plan;
 

@@ -11,7 +11,7 @@
 
 enum { TIMINGS = 3, WIDEST_GROUP = 64, SMALLEST_GROUP = 16, LARGEST_GROUP = 256 };
 static const ap_choice DEFAULT_CHOICE = {.blocking = 0, .group_width = 4, .group_size = 64};
-static const double NOISE = 0.02; /* a challenger must win by more than this share */
+static const double NOISE = 0.02; /* Another choice must be faster by more than this share. */
 
 static uint64_t plan_key(const ap_plan *plan) {
     uint64_t hash = AP_EMPTY_HASH;
@@ -76,7 +76,7 @@ static void try_blocking(contest *c, uint16_t blocking) {
     if (ap_prepare(c->session, c->step, &challenger))
         wins(c, &challenger);
     else
-        c->session->status = AP_OK; /* a blocking that the driver cannot build has simply lost */
+        c->session->status = AP_OK; /* A blocking that the driver cannot build is skipped. */
     ap_release(c->session, &challenger);
 }
 
@@ -106,7 +106,7 @@ static void spread(ap_session *session, const ap_step *tuned) {
     }
 }
 
-/* The slowest first, so that a search that runs out of time has spent it well. */
+/* The slowest programs are tuned first, in case the search runs out of time. */
 static void tune_programs(ap_session *session, double deadline, double *totals) {
     const ap_plan *plan = session->plan;
     ap_device *device = &session->gpu.device;

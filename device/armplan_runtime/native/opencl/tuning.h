@@ -7,7 +7,7 @@
 /* Gives every launch its choice: the stored one, or else the default. */
 void ap_load_tuning(ap_session *session);
 
-/* As ap_tune. */
+/* Implements ap_tune. */
 void ap_search_tuning(ap_session *session, double seconds, const char *path);
 
 #endif

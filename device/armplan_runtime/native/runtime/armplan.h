@@ -49,12 +49,12 @@ typedef struct {
     int32_t has_fp16, has_dot;
     int32_t is_tuned;
     int32_t program_count;
-    int32_t programs_built; /* since they were not in the cache */
-    int32_t programs_tuned; /* by ap_tune, before its time ran out */
+    int32_t programs_built; /* programs that were compiled because they were not in the cache */
+    int32_t programs_tuned; /* programs that ap_tune finished before its time ran out */
     int32_t cache_failed;   /* a program could not be kept, and will be built again by the next ap_open */
 } ap_device;
 
-/* The cause and the next step. For the GPU's statuses, those of this thread's latest failure. */
+/* Describes the cause and the next step. For a GPU status, it describes this thread's latest failure. */
 AP_API const char *ap_status_text(ap_status status);
 
 AP_API int32_t ap_input_count(const ap_plan *plan);
@@ -83,8 +83,8 @@ AP_API ap_status ap_profile(ap_model *model, uint64_t *layer_nanoseconds);
 /* NULL for a plan that runs on the CPU alone. */
 AP_API const ap_device *ap_device_of(const ap_model *model);
 
-/* Times other blockings and work groups for each GPU kernel, for about `seconds` at most. The model takes the winners,
- * and they are written to `path`. Does nothing for a plan that runs on the CPU alone. */
+/* Times other blockings and work groups for each GPU kernel, for about `seconds` at most. The model adopts the
+ * fastest, which are written to `path`. Does nothing for a plan that runs on the CPU alone. */
 AP_API ap_status ap_tune(ap_model *model, double seconds, const char *path);
 
 #ifdef __cplusplus

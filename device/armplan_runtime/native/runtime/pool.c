@@ -1,4 +1,4 @@
-/* The caller leads: it hands each stage to as many helpers as the stage can use, does a share itself, and waits for
+/* The calling thread hands each stage to as many helpers as the stage can use, does a share itself, and waits for
  * them. A stage of one part therefore involves no other thread. Stages last microseconds, so during an inference
  * waiting means spinning, then yielding; between inferences the helpers sleep. */
 #define _GNU_SOURCE
@@ -18,7 +18,7 @@ typedef enum { IDLE, RUNNING, STOPPING } pool_state;
 
 /* Each has a cache line of its own, so that waiting disturbs no other core. */
 typedef struct {
-    _Alignas(CACHE_LINE) _Atomic(const ap_stage *) stage; /* set by the leader, cleared by the helper when done */
+    _Alignas(CACHE_LINE) _Atomic(const ap_stage *) stage; /* set by the caller, cleared by the helper when done */
     ap_pool *pool;
     int32_t part;
     pthread_t thread;
@@ -104,7 +104,7 @@ void ap_pool_run(ap_pool *pool) {
     wake_to(pool, RUNNING);
     for (const ap_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++) {
         int32_t parts = parts_of(pool, stage);
-        if (!stage->steps->kernel) pool->state = IDLE; /* the GPU's turn is too long to spin through */
+        if (!stage->steps->kernel) pool->state = IDLE; /* A GPU stage takes too long to spin through. */
         if (parts > 1 && pool->state == IDLE) wake_to(pool, RUNNING);
         for (int32_t part = 1; part < parts; part++)
             atomic_store_explicit(&pool->helpers[part].stage, stage, memory_order_release);

@@ -71,7 +71,7 @@ static void fill_halo(const ap_view *view, const ap_halo *halo, range rows, int 
     if (closed) fill_pixels(view, halo, rows.end, halo->gap);
 }
 
-/* For rows of a whole tensor, which threads share: whoever has an edge row fills the halo beyond it. */
+/* For a tensor in the arena, which threads share. The thread that makes an edge row fills the halo beyond it. */
 static void fill_shared_halo(const ap_view *view, const ap_halo *halo, range rows) {
     if (rows.begin == rows.end) return;
     int last = rows.end == halo->rows;
@@ -90,7 +90,7 @@ static void call_kernel(const ap_step *step, const ap_worker *worker, const curs
 
 static uint64_t start_clock(const ap_worker *worker) { return worker->step_nanoseconds ? ap_nanoseconds() : 0; }
 
-/* Charges the step with the time since the clock was last read. */
+/* Adds the time since the clock was last read to the step's total. */
 static void charge(const ap_plan *plan, const ap_step *step, const ap_worker *worker, uint64_t *clock) {
     if (!worker->step_nanoseconds) return;
     uint64_t now = ap_nanoseconds();
@@ -108,7 +108,7 @@ static void run_alone(const ap_plan *plan, const ap_step *step, const ap_worker 
 
 static range inside(range rows, int32_t height) { return (range){ap_max(rows.begin, 0), ap_min(rows.end, height)}; }
 
-/* Makes `first_row` the window's first, and moves the rows that it already has from there on. */
+/* Slides the rolling window down to `first_row`, moving up the rows that it already holds from there on. */
 static void slide(cursor *window, const ap_halo *halo, int32_t first_row) {
     ap_view *view = &window->output;
     if (window->made > first_row) {

@@ -8,7 +8,7 @@
 typedef enum {
     AP_ARENA,
     AP_WEIGHTS,
-    AP_WINDOW,   /* an output: a few rows in the thread's scratch, which slide down a tensor that never exists whole */
+    AP_WINDOW,   /* an output: a rolling window of a few rows, in the thread's scratch */
     AP_PREVIOUS, /* an input: the output of the step before */
     AP_NEXT,     /* an output: that of the step after, which works in place */
     AP_GPU,      /* the accelerator's own arena */
@@ -41,15 +41,15 @@ typedef struct {
     ap_operand output;
     int32_t work;        /* units in all: in a chain, the output's height */
     const ap_halo *halo; /* around the output, or NULL */
-    ap_reach reach;      /* into the step before it in its stage */
+    ap_reach reach;      /* the rows that it reads of the previous step's output */
 } ap_step;
 
-/* A chain of steps that runs band by band. Threads share its last step's work, and meet at its end. */
+/* A chain of steps that runs band by band. Threads share its last step's work, with a barrier at its end. */
 typedef struct {
     const ap_step *steps;
     int32_t step_count;
     int32_t band;        /* rows of the last step in one band; a lone step has no bands */
-    int32_t max_threads; /* more would cost more than they gain */
+    int32_t max_threads; /* More threads would cost more than they gain. */
 } ap_stage;
 
 /* The start of an accelerator's state. */
@@ -65,7 +65,7 @@ typedef struct {
     ap_gpu *gpu;
 } ap_worker;
 
-/* Only plans that name one are linked with it. A step that fails makes end_run fail. */
+/* An accelerator is linked only into plans that use it. A step that fails makes end_run fail. */
 typedef struct {
     ap_status (*open)(const ap_plan *plan, const uint8_t *weights, ap_gpu **gpu); /* close it even on failure */
     void (*close)(ap_gpu *gpu);
@@ -83,7 +83,7 @@ struct ap_plan {
     const ap_stage *stages;
     int32_t stage_count;
     uint32_t shared_bytes;  /* of the arena that all threads share; a multiple of 64, AP_OVERREAD included */
-    uint32_t scratch_bytes; /* for each thread; likewise */
+    uint32_t scratch_bytes; /* for each thread; also a multiple of 64, AP_OVERREAD included */
     uint32_t weights_bytes;
     uint8_t weights_id[16]; /* the file's first bytes: a digest that ties it to this plan */
     const ap_accelerator *accelerator;
