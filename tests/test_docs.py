@@ -8,6 +8,12 @@ import pytest
 
 import armplan
 from armplan.cli import main
+from armplan_boards import load_board
+from armplan_compiler.backends.cpu import CpuBackend
+from armplan_compiler.codegen.generate import generate_plan
+from armplan_compiler.importers import import_model
+from armplan_compiler.passes import simplify
+from armplan_compiler.schedule.planner import make_schedule
 
 ROOT = Path(__file__).parents[1]
 README, DOCS, TESTS = ROOT / "README.md", ROOT / "docs", ROOT / "tests"
@@ -39,6 +45,18 @@ def links(page):
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def excerpts(page, languages):
+    found = re.findall(rf"^```(?:{languages})\n(.*?)^```", text(page), re.DOTALL | re.MULTILINE)
+    assert found
+    return found
+
+
+def absent_from(whole, parts):
+    """Indentation and line breaks do not count."""
+    words = " ".join(whole.split())
+    return [part for part in parts if " ".join(part.split()) not in words]
 
 
 def flags_of(command):
@@ -88,12 +106,33 @@ def test_the_python_names_exist():
 
 
 def test_the_source_files_exist():
-    paths = [f"{path.as_posix()}{'/' * path.is_dir()}" for path in [*PRODUCT, TESTS, *TESTS.rglob("*")]]
+    sources = [path for path in [*PRODUCT, *TESTS.rglob("*")] if path.is_file() and path.suffix != ".pyc"]
+    paths = {path.as_posix() for path in sources} | {f"{folder}/" for path in sources for folder in path.parents}
     generated = {"plan.c", "plan.h"}
-    for page in DOCS / "architecture.md", DOCS / "testing.md":
+    for page in DOCS / "architecture.md", DOCS / "extending.md", DOCS / "testing.md":
         words = " ".join(spans(prose(page))).split()
         names = {word for word in words if re.fullmatch(r"[a-z_/]+(/|\.py|\.c|\.cl|\.h)", word)} - generated
         assert names and not [name for name in names if not any(path.endswith(f"/{name}") for path in paths)]
+
+
+@each_page
+def test_paths_from_the_root_exist(page):
+    words = " ".join(spans(prose(page))).split()
+    tops = ("sdk/", "host/", "device/", "boards/", "tests/", "benchmarks/", "examples/", "scripts/")
+    assert not [word for word in words if word.startswith(tops) and not (ROOT / word).exists()]
+
+
+def test_the_walkthrough_shows_what_the_compiler_makes():
+    imported = import_model([ROOT / "examples/digits/digits.tflite"])
+    simplified = simplify(imported)
+    plan = generate_plan(make_schedule(simplified, CpuBackend(load_board("zynq").core)))
+    made = "\n".join([*map(repr, imported.nodes), *map(repr, simplified.nodes), plan.sources["plan.c"]])
+    assert not absent_from(made, excerpts(DOCS / "architecture.md", "text|c"))
+
+
+def test_the_examples_of_extensions_are_the_products():
+    sources = "\n".join(text(path) for path in PRODUCT if path.suffix == ".py")
+    assert not absent_from(sources, excerpts(DOCS / "extending.md", "python|text"))
 
 
 def test_the_quoted_messages_are_the_products():
