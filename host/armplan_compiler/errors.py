@@ -5,6 +5,20 @@ class ArmplanError(Exception):
     exit_status = 1
 
 
+class InternalError(Exception):
+    """A bug in armplan. It is not an ArmplanError, so that no handler takes it for a fault of the user's files."""
+
+    def __init__(self, activity: str, cause: BaseException) -> None:
+        super().__init__(activity, cause)
+
+    def __str__(self) -> str:
+        activity, cause = self.args
+        return (
+            f"Internal error while {activity}: {type(cause).__name__}: {cause}\n"
+            "This is a bug in armplan. Please report it, with this traceback and the model if you can share it."
+        )
+
+
 class UsageError(ArmplanError):
     """A wrong argument, setting or data file."""
 

@@ -15,6 +15,7 @@ import traceback
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -109,7 +110,15 @@ def mutated(group, content, random):
         return mutations.with_other_word(content, random)
     if group.startswith("tflite"):
         return mutations.with_other_tflite_field(content, random)
-    message = MESSAGES[group.split()[0]]().FromString(content)
+    package = group.split()[0]
+    message, choice = MESSAGES[package]().FromString(content), random.random()
+    if choice < 0.2:
+        kinds = import_module(f"armplan_compiler.importers.{package}").OPERATORS.table
+        mutations.with_other_operator(message, sorted(kinds), random)
+        return message.SerializeToString()
+    if choice < 0.3:
+        mutations.with_other_attribute_type(message, random)
+        return message.SerializeToString()
     for _ in range(random.choice([1, 1, 2])):
         mutations.with_other_field(message, random)
     return message.SerializeToString()

@@ -13,6 +13,9 @@ FLOATS = [0.0, -1.0, 0.5, 1e-45, 1e-20, 1e9, 3e38, -3e38, math.inf, -math.inf, m
 SIZES = {"i", "ints", "size", "dims", "dim_value", "int64_data", "raw_data", "tensor_content", "shape", "data"}
 """Fields that are chosen more often, since they decide what is allocated."""
 
+OPERATOR_FIELDS = {"onnx.NodeProto.op_type", "NodeDef.op", "OperatorDef.type"}
+ATTRIBUTE_MESSAGES = {"AttributeProto", "AttrValue", "Argument"}
+
 WORDS = [b"", b"0", b"-1", b"1e999", b"9" * 30, b"null", b"true", b'"x"', b"[]", b"{}", b"[" * 5000]
 
 
@@ -69,7 +72,7 @@ def _with_other_number(content, random):
 def _change_list(items, peers, random):
     at, choice = random.randrange(len(items)), random.random()
     if choice < 0.15:
-        del items[at]
+        del items[at : random.choice([at + 1, None])]
     elif choice < 0.3 or not isinstance(items[at], int | float | str | bytes):
         items.extend([copy.deepcopy(items[at])] * random.choice([1, 1, 40]))
     else:
@@ -100,6 +103,29 @@ def with_other_field(message, random):
             setattr(owner, field.name, _other(value, peers, random))
     except (ValueError, TypeError):  # the field cannot hold that value
         with_other_field(message, random)
+
+
+def with_other_operator(message, kinds, random):
+    """Gives one node of a protobuf message another operator, in place. The node keeps its inputs and attributes."""
+    places = [(owner, field) for owner, field, _ in _protobuf_fields(message) if field.full_name in OPERATOR_FIELDS]
+    if places:
+        owner, field = random.choice(places[-3:])
+        setattr(owner, field.name, random.choice(kinds))
+
+
+def with_other_attribute_type(message, random):
+    """Gives one attribute of a protobuf message a value of another type, in place."""
+    owners = [owner for owner, _, _ in _protobuf_fields(message) if owner.DESCRIPTOR.name in ATTRIBUTE_MESSAGES]
+    if not owners:
+        return
+    owner, (name, value) = random.choice(owners), random.choice([("i", 2), ("f", 1.5), ("s", b"x"), ("s", b"\xff")])
+    for field, _ in owner.ListFields():
+        if field.name != "name":
+            owner.ClearField(field.name)
+    if owner.DESCRIPTOR.name == "AttrValue" and random.random() < 0.3:
+        getattr(owner.list, name).append(value)
+    else:
+        setattr(owner, name, value)
 
 
 def _table_fields(table):

@@ -1,14 +1,25 @@
-"""ONNX's own node tests, imported as users' models are and run many to a plan."""
+"""ONNX's own node tests, imported as users' models are and run many to a plan.
+
+Two files list the cases that are accepted and those that are refused. After adding an operator, or upgrading the onnx
+package, write them again and read the difference:
+
+    PYTHONPATH=tests python -m support.onnx_node_cases
+"""
 
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
+from armplan_compiler.errors import ModelError, UsageError
 from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.ir.graph import Graph
+
+ACCEPTED, REFUSED = (Path(__file__).with_name(f"onnx_node_cases_{name}.txt") for name in ("accepted", "refused"))
 
 QUANTIZED_WEIGHTS = "x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B"
 # By the specification's names, the inputs that decide a shape or are weights. All others arrive at run time.
@@ -37,6 +48,11 @@ class NodeCase:
     expected: dict
     rtol: float
     atol: float
+
+    @property
+    def key(self):
+        """Its line in the lists. A release of onnx that moves a case to a new opset makes it a new case."""
+        return f"{self.name} {max(entry.version for entry in self.model.opset_import)}"
 
     def imported(self, folder):
         path = folder / "model.onnx"
@@ -85,9 +101,31 @@ def _array(value):
     return np.asarray(value) if isinstance(value, np.generic) else value
 
 
+def import_all(cases, folder):
+    """The accepted cases with their graphs, and the message of each refused case by its key."""
+    accepted, refused = [], {}
+    for case in cases:
+        try:
+            accepted.append((case, case.imported(folder)))
+        except (ModelError, UsageError) as error:
+            refused[case.key] = str(error)
+    return accepted, refused
+
+
 def merged(graphs):
     """One graph, from graphs by name. Its tensors are named "graph/tensor"."""
     return Graph(
         {f"{name}/{tensor}": node for name, graph in graphs.items() for tensor, node in graph.inputs.items()},
         {f"{name}/{tensor}": node for name, graph in graphs.items() for tensor, node in graph.outputs.items()},
     )
+
+
+def write_lists():
+    with TemporaryDirectory() as folder:
+        accepted, refused = import_all(node_cases(), Path(folder))
+    for path, keys in (ACCEPTED, [case.key for case, _ in accepted]), (REFUSED, refused):
+        path.write_text("".join(f"{key}\n" for key in sorted(keys)))
+
+
+if __name__ == "__main__":
+    write_lists()

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..errors import ModelError
 from . import ops
-from .graph import BOOL, FLOAT32, INT32, INT64, Array, Constant, Node, apply, constant, require
-from .ops.elementwise import BITWISE, COMPARISONS
+from .graph import BOOL, FLOAT32, INT32, INT64, Array, Constant, DType, Node, apply, constant, require
+from .ops.elementwise import BITWISE, COMPARISONS, broadcast_shapes
 
 Operand: TypeAlias = Node | ArrayLike
 
@@ -19,12 +19,28 @@ def known(node: Node, what: str) -> Array:
     """The value of an operand that must not depend on the model's inputs."""
     if node.data is None:
         raise ModelError(f"its {what} must be known when compiling, but depends on the input data")
+    require(node.dtype.kind not in "OSUc", f"its {what} must hold plain numbers")
     return node.data
+
+
+def known_scalar(node: Node, what: str) -> Any:
+    """The Python number in a constant operand of one element."""
+    require(node.size == 1, f"its {what} must be one number, not a tensor of shape {list(node.shape)}")
+    return known(node, what).item()
 
 
 def axis_of(x: Node, axis: int) -> int:
     require(-x.rank <= axis < x.rank, f"{list(x.shape)} has no axis {axis}")
     return int(axis) % x.rank
+
+
+def size_of(x: Node, axis: int) -> int:
+    return x.shape[axis_of(x, axis)]
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    require(dtype.kind in "iu", f"it needs an integer type, not {dtype}")
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def cast(x: Node, dtype: DTypeLike) -> Node:
@@ -75,8 +91,8 @@ def clip(x: Node, low: float = -math.inf, high: float = math.inf) -> Node:
         return x
     if x.dtype.kind == "f":
         return cast(apply(ops.Clip(float(low), float(high)), widened(x)), x.dtype)
-    limits = np.iinfo(x.dtype)
-    return binary("min", binary("max", x, max(low, limits.min)), min(high, limits.max))
+    lowest, highest = integer_range(x.dtype)
+    return binary("min", binary("max", x, max(low, lowest)), min(high, highest))
 
 
 def where(condition: Node, chosen: Node, otherwise: Node) -> Node:
@@ -124,11 +140,11 @@ def broadcast(x: Node, shape: Iterable[int]) -> Node:
 
 
 def gather(x: Node, indices: Node, axis: int = 0) -> Node:
-    axis = axis_of(x, axis)
+    axis, indices = axis_of(x, axis), widened(indices)
     if indices.data is not None:
         inside = ((-x.shape[axis] <= indices.data) & (indices.data < x.shape[axis])).all()
         require(inside, f"an index is outside axis {axis} of {list(x.shape)}")
-    return apply(ops.Gather(axis), x, widened(indices))
+    return apply(ops.Gather(axis), x, indices)
 
 
 def concat(parts: Sequence[Node], axis: int) -> Node:
@@ -189,10 +205,11 @@ def matmul(a: Node, b: Node) -> Node:
     if a.rank == 1:
         return reshape(matmul(reshape(a, (1, -1)), b), (*b.shape[:-2], b.shape[-1]))
     if b.data is not None and a.dtype.kind == "f" and b.size == math.prod(b.shape[-2:]):
+        if not b.size:  # A convolution cannot have an empty filter, and an empty sum is zero.
+            require(a.shape[-1] == b.shape[-2], f"cannot multiply {list(a.shape)} by {list(b.shape)}")
+            batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+            return broadcast(constant(0, a.dtype), (*batch, a.shape[-2], b.shape[-1]))
         product = dense(a, transpose(reshape(b, b.shape[-2:]), (1, 0)))
         return reshape(product, (1,) * (b.rank - a.rank) + product.shape)
-    try:
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    except ValueError:
-        raise ModelError(f"cannot multiply {list(a.shape)} by {list(b.shape)}") from None
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return cast(apply(ops.MatMul(), *(broadcast(widened(x), batch + x.shape[-2:]) for x in (a, b))), a.dtype)

@@ -187,7 +187,12 @@ def placeholder(name: str, shape: Iterable[int], dtype: DTypeLike = FLOAT32) -> 
 
 
 def constant(value: ArrayLike, dtype: DTypeLike | None = None, step: ArrayLike | None = None) -> Node:
-    data = np.asarray(value, dtype)
+    if isinstance(value, float) and dtype is not None and np.dtype(dtype).kind in "iu":
+        require(math.isfinite(value), f"{value} does not fit in {np.dtype(dtype)}")
+    try:
+        data = np.asarray(value, dtype)
+    except OverflowError:
+        raise ModelError(f"{value!s:.80} does not fit in {np.dtype(dtype)}") from None
     limits.require_tensor(data.shape, data.itemsize)
     limits.spend(constant_bytes=data.nbytes)
     return _holding(data, step)

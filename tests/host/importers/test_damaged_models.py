@@ -12,7 +12,7 @@ from armplan_boards import CORES
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers import import_model
 from armplan_compiler.passes import simplify
-from support.graphdefs import imported, node, placeholder
+from support.graphdefs import const, imported, node, placeholder
 from support.onnx_models import model_of, saved
 from support.planning import make_plan
 from support.tflite_models import Model, live, op
@@ -92,3 +92,18 @@ def test_a_negative_tensor_index_does_not_count_from_the_end(tmp_path):
 def test_a_norm_over_channels_is_not_a_layer_for_each_pixel(tmp_path):
     model = model_of("(float[1,8,56,56] x) => (float[] y) {y = LRN<size=5>(x)}")
     assert len(make_plan(simplify(import_model([saved(model, tmp_path)])), CORES["portable"]).layers) < 12
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (node("y", "LeakyRelu", "x", alpha="0.2"), "LeakyRelu 'y': its attribute 'alpha' must be a number"),
+        (node("y", "Squeeze", "x", squeeze_dims=1), "its attribute 'squeeze_dims' must be a list of integers"),
+        (node("y", "Mul", "x"), "Mul 'y': it takes 2 inputs, not 1"),
+        (const("axis", [0, 1]) + node("y", "ArgMax", "x", "axis"), "its axis must be one number"),
+        (const("n", 0) + node("y", "MatrixBandPart", "x", "n", "n"), r"rank 2 or more, not \[3\]"),
+    ],
+)
+def test_a_wrong_attribute_or_operand_is_named(text, message, tmp_path):
+    with pytest.raises(ModelError, match=message):
+        imported(tmp_path, placeholder("x", [3]), text, outputs=["y"])

@@ -24,23 +24,27 @@ BINARY = {
 JOINS = {"Sum": "add", "Mean": "add", "Max": "max", "Min": "min"}
 ACTIVATIONS: dict[str, Callable[[NetCall, Node], Node]] = {
     "Relu": lambda call, x: activations.relu(x),
-    "ReluN": lambda call, x: build.clip(x, 0, call.argument("n", 6)),
-    "Clip": lambda call, x: build.clip(x, call.argument("min", -math.inf), call.argument("max", math.inf)),
-    "LeakyRelu": lambda call, x: activations.leaky_relu(x, call.argument("alpha", 0.01)),
-    "PRelu": lambda call, x: activations.leaky_relu(x, along(call.input(1), call.channel_axis, x)),
-    "Elu": lambda call, x: activations.elu(x, call.argument("alpha", 1)),
-    "Selu": lambda call, x: activations.selu(
-        x, call.argument("alpha", activations.SELU_ALPHA), call.argument("scale", activations.SELU_SCALE)
+    "ReluN": lambda call, x: build.clip(x, 0, call.argument("n", float, 6)),
+    "Clip": lambda call, x: build.clip(
+        x, call.argument("min", float, -math.inf), call.argument("max", float, math.inf)
     ),
-    "HardSigmoid": lambda call, x: activations.hard_sigmoid(x, call.argument("alpha", 0.2), call.argument("beta", 0.5)),
-    "Gelu": lambda call, x: build.unary("gelu_tanh" if call.argument("fast_gelu") else "gelu", x),
+    "LeakyRelu": lambda call, x: activations.leaky_relu(x, call.argument("alpha", float, 0.01)),
+    "PRelu": lambda call, x: activations.leaky_relu(x, along(call.input(1), call.channel_axis, x)),
+    "Elu": lambda call, x: activations.elu(x, call.argument("alpha", float, 1)),
+    "Selu": lambda call, x: activations.selu(
+        x, call.argument("alpha", float, activations.SELU_ALPHA), call.argument("scale", float, activations.SELU_SCALE)
+    ),
+    "HardSigmoid": lambda call, x: activations.hard_sigmoid(
+        x, call.argument("alpha", float, 0.2), call.argument("beta", float, 0.5)
+    ),
+    "Gelu": lambda call, x: build.unary("gelu_tanh" if call.argument("fast_gelu", bool) else "gelu", x),
     "Softsign": lambda call, x: activations.softsign(x),
     "Mish": lambda call, x: activations.mish(x),
-    "Scale": lambda call, x: build.mul(x, call.argument("scale", 1)),
+    "Scale": lambda call, x: build.mul(x, call.argument("scale", float, 1)),
     "Sqr": lambda call, x: build.mul(x, x),
     "Reciprocal": lambda call, x: build.div(1, x),
-    "Softmax": lambda call, x: build.reshape(build.softmax(as_matrix(x, call.argument("axis", 1))), x.shape),
-    "Normalize": lambda call, x: normalization.l2_norm(x, [call.argument("axis", -1)], 1e-24),
+    "Softmax": lambda call, x: build.reshape(build.softmax(as_matrix(x, call.argument("axis", int, 1))), x.shape),
+    "Normalize": lambda call, x: normalization.l2_norm(x, [call.argument("axis", int, -1)], 1e-24),
 }
 
 
@@ -57,21 +61,23 @@ def activation(call: NetCall) -> Node:
 @OPERATORS.add(*BINARY)
 def binary(call: NetCall) -> Node:
     if call.kind == "Pow" and not call.has(1):
-        return build.binary("pow", call.input(0), call.required("exponent"))
-    a, b = call.input(0), _aligned(call) if call.argument("broadcast") else call.input(1)
+        return build.binary("pow", call.input(0), call.required("exponent", float))
+    a, b = call.input(0), _aligned(call) if call.argument("broadcast", bool) else call.input(1)
     result = build.binary(BINARY[call.kind], *((b, a) if call.kind in ("GT", "GE") else (a, b)))
     return build.unary("not", result) if call.kind == "NE" else result
 
 
 def _aligned(call: NetCall) -> Node:
     """Legacy broadcasting: the second operand's axes line up with the first's from `axis`, or else at the end."""
-    a, b = call.inputs
-    letter = call.argument("axis_str")
-    axis = call.argument("order", "NCHW").index(letter) if letter else call.argument("axis", -1)
+    a, b = call.exact_inputs(2)
+    letter = call.argument("axis_str", str)
+    order = call.argument("order", str, "NCHW")
+    require(not letter or letter in order, f"the order {order} has no axis {letter!r}")
+    axis = order.index(letter) if letter else call.argument("axis", int, -1)
     if b.size == 1:
         return build.reshape(b, ())
     spare = 0 if axis == -1 else a.rank - axis - b.rank
-    require(spare >= 0, f"{list(b.shape)} does not fit {list(a.shape)} from axis {axis}")
+    require(0 <= spare <= a.rank, f"{list(b.shape)} does not fit {list(a.shape)} from axis {axis}")
     return build.reshape(b, b.shape + (1,) * spare)
 
 
@@ -83,48 +89,51 @@ def join(call: NetCall) -> Node:
 
 @OPERATORS.add("WeightedSum")
 def weighted_sum(call: NetCall) -> Node:
+    require(len(call.inputs) % 2 == 0, "each of its tensors needs a weight")
     return functools.reduce(build.add, map(build.mul, call.inputs[::2], call.inputs[1::2]))
 
 
 @OPERATORS.add("Where")
 def where(call: NetCall) -> Node:
-    condition, chosen, otherwise = call.inputs
+    condition, chosen, otherwise = call.exact_inputs(3)
     return build.where(
-        along(condition, 0, chosen) if call.argument("broadcast_on_rows") else condition, chosen, otherwise
+        along(condition, 0, chosen) if call.argument("broadcast_on_rows", bool) else condition, chosen, otherwise
     )
 
 
 @OPERATORS.add("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 def reduce(call: NetCall) -> Node:
     x, function = call.input(0), call.kind.removeprefix("Reduce").lower()
-    return build.reduce(function, x, call.argument("axes") or range(x.rank), bool(call.argument("keepdims", 1)))
+    return build.reduce(
+        function, x, call.argument("axes", list[int]) or range(x.rank), bool(call.argument("keepdims", bool, 1))
+    )
 
 
 @OPERATORS.add(*(f"Reduce{end}{function}" for end in ("Front", "Back") for function in ("Sum", "Mean", "Max")))
 def reduce_end(call: NetCall) -> Node:
     require(not call.has(1), "an input of lengths is not supported")
-    count = call.argument("num_reduce_dim", 1)
+    count = call.argument("num_reduce_dim", int, 1)
     function = call.kind.removeprefix("ReduceFront").removeprefix("ReduceBack").lower()
     return build.reduce(function, call.input(0), range(count) if "Front" in call.kind else range(-count, 0), False)
 
 
 @OPERATORS.add("ArgMax", "ArgMin")
 def arg_max(call: NetCall) -> Node:
-    axis, keep_axis = call.argument("axis", -1), bool(call.argument("keepdims", 1))
+    axis, keep_axis = call.argument("axis", int, -1), bool(call.argument("keepdims", bool, 1))
     return indexing.arg_max(call.input(0), axis, INT64, call.kind == "ArgMin", keep_axis)
 
 
 @OPERATORS.add("TopK")
 def top_k(call: NetCall) -> Results:
-    count = call.integers(1, "k")[0] if call.has(1) else call.required("k")
-    values, indices = indexing.top_k(call.input(0), count, call.argument("axis", -1))
+    count = call.integer(1, "k") if call.has(1) else call.required("k", int)
+    values, indices = indexing.top_k(call.input(0), count, call.argument("axis", int, -1))
     return [values, build.cast(indices, INT64)]
 
 
 @OPERATORS.add("FC", "FCTransposed")
 def fully_connected(call: NetCall) -> Node:
-    x, weights, bias = call.inputs
-    axis, weights = call.argument("axis", 1), as_matrix(weights, call.argument("axis_w", 1))
+    x, weights, bias = call.exact_inputs(3)
+    axis, weights = call.argument("axis", int, 1), as_matrix(weights, call.argument("axis_w", int, 1))
     product = build.matmul(as_matrix(x, axis), build.transpose(weights, (1, 0)) if call.kind == "FC" else weights)
     return build.reshape(build.add(product, build.reshape(bias, [-1])), (*x.shape[:axis], -1))
 
@@ -132,9 +141,9 @@ def fully_connected(call: NetCall) -> Node:
 @OPERATORS.add("MatMul", "BatchMatMul")
 def mat_mul(call: NetCall) -> Node:
     operands = []
-    for x, side in zip(call.inputs, "ab", strict=True):
-        matrix = as_matrix(x, call.argument(f"axis_{side}", 1)) if call.kind == "MatMul" else x
-        flipped = call.argument(f"trans_{side}") and matrix.rank > 1
+    for x, side in zip(call.exact_inputs(2), "ab", strict=True):
+        matrix = as_matrix(x, call.argument(f"axis_{side}", int, 1)) if call.kind == "MatMul" else x
+        flipped = call.argument(f"trans_{side}", bool) and matrix.rank > 1
         operands.append(build.move_axis(matrix, -1, -2) if flipped else matrix)
     product = build.matmul(*operands)
     return product if product.rank else build.reshape(product, [1])

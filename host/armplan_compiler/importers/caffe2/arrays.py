@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 
+from ... import limits
 from ...ir import build
 from ...ir.graph import FLOAT32, INT32, INT64, DType, Node, constant, require
+from ...ir.ops.elementwise import broadcast_shapes
+from ..core.checks import look_up, typed
 from ..core.protobuf import Message
 from ..core.values import Results
 from ..lowerings import movement
@@ -33,25 +36,28 @@ def _dtype(number: int) -> DType:
 
 def fill_type(fill: Message) -> DType:
     """With no type stated, a whole `value` makes int64."""
-    default = 10 if isinstance(argument(fill, "value"), int) else GIVEN_TYPES.get(fill.type, 1)
-    return _dtype(argument(fill, "dtype", default))
+    default = 10 if isinstance(argument(fill, "value", object), int) else GIVEN_TYPES.get(fill.type, 1)
+    return _dtype(argument(fill, "dtype", int, default))
 
 
 def _fill_shape(call: NetCall) -> list[int]:
     if not call.has(0):
-        return list(call.argument("shape", []))
-    leading = call.integers(0, "shape") if call.argument("input_as_shape") else call.input(0).shape
-    return [*leading, *call.argument("extra_shape", [])]
+        return list(call.argument("shape", list[int], []))
+    leading = call.integers(0, "shape") if call.argument("input_as_shape", bool) else call.input(0).shape
+    return [*leading, *call.argument("extra_shape", list[int], [])]
 
 
 @OPERATORS.add(*GIVEN_TYPES)
 def given_tensor_fill(call: NetCall) -> Node:
-    return constant(np.reshape(call.required("values"), _fill_shape(call)), fill_type(call.detail))
+    values, shape = call.required("values", list[float]), _fill_shape(call)
+    limits.require_tensor(shape, itemsize=1)
+    require(len(values) == math.prod(shape), f"it has {len(values)} values for a shape of {shape}")
+    return constant(np.reshape(values, shape), fill_type(call.detail))
 
 
 @OPERATORS.add("ConstantFill")
 def constant_fill(call: NetCall) -> Node:
-    value = call.optional(1) or constant(call.argument("value", 0), fill_type(call.detail))
+    value = call.optional(1) or constant(call.argument("value", float, 0), fill_type(call.detail))
     return build.broadcast(build.reshape(value, ()), _fill_shape(call))
 
 
@@ -62,15 +68,16 @@ def copy(call: NetCall) -> Node:
 
 @OPERATORS.add("Dropout", note="Passes its input on.")
 def dropout(call: NetCall) -> Node:
-    if not call.argument("is_test"):
+    if not call.argument("is_test", bool):
         call.notice("Dropout that is set for training is left out.")
     return call.input(0)
 
 
 @OPERATORS.add("Cast")
 def cast(call: NetCall) -> Node:
-    target = call.required("to")
-    return build.cast(call.input(0), _dtype(TYPE_NUMBERS[target.upper()] if isinstance(target, str) else target))
+    target = call.required("to", object)
+    number = look_up(TYPE_NUMBERS, target.upper(), "data type") if isinstance(target, str) else typed("to", target, int)
+    return build.cast(call.input(0), _dtype(number))
 
 
 @OPERATORS.add("HalfToFloat")
@@ -80,15 +87,14 @@ def half_to_float(call: NetCall) -> Node:
 
 @OPERATORS.add("Shape")
 def shape(call: NetCall) -> Node:
-    sizes = call.input(0).shape
-    return constant([sizes[axis] for axis in call.argument("axes") or range(len(sizes))], INT64)
+    x = call.input(0)
+    return constant([build.size_of(x, axis) for axis in call.argument("axes", list[int]) or range(x.rank)], INT64)
 
 
 @OPERATORS.add("Reshape")
 def reshape(call: NetCall) -> Results:
-    """A size of 0 keeps the input's."""
-    x, sizes = call.input(0), call.integers(1, "shape") if call.has(1) else call.required("shape")
-    return [build.reshape(x, [size or x.shape[axis] for axis, size in enumerate(sizes)]), constant(x.shape, INT64)]
+    x, sizes = call.input(0), call.integers(1, "shape") if call.has(1) else call.required("shape", list[int])
+    return [movement.reshape_copying_zeros(x, sizes), constant(x.shape, INT64)]
 
 
 @OPERATORS.add("ResizeLike")
@@ -98,7 +104,7 @@ def resize_like(call: NetCall) -> Node:
 
 @OPERATORS.add("Flatten")
 def flatten(call: NetCall) -> Node:
-    return movement.as_matrix(call.input(0), call.argument("axis", 1))
+    return movement.as_matrix(call.input(0), call.argument("axis", int, 1))
 
 
 @OPERATORS.add("FlattenToVec")
@@ -108,17 +114,17 @@ def flatten_to_vec(call: NetCall) -> Node:
 
 @OPERATORS.add("Squeeze")
 def squeeze(call: NetCall) -> Node:
-    return movement.squeeze(call.input(0), call.required("dims"))
+    return movement.squeeze(call.input(0), call.required("dims", list[int]))
 
 
 @OPERATORS.add("ExpandDims")
 def expand_dims(call: NetCall) -> Node:
-    return movement.unsqueeze(call.input(0), sorted(set(call.required("dims"))))
+    return movement.unsqueeze(call.input(0), sorted(set(call.required("dims", list[int]))))
 
 
 @OPERATORS.add("Transpose")
 def transpose(call: NetCall) -> Node:
-    return build.transpose(call.input(0), call.argument("axes") or reversed(range(call.input(0).rank)))
+    return build.transpose(call.input(0), call.argument("axes", list[int]) or reversed(range(call.input(0).rank)))
 
 
 @OPERATORS.add("NCHW2NHWC")
@@ -133,24 +139,26 @@ def nhwc_to_nchw(call: NetCall) -> Node:
 
 @OPERATORS.add("Concat", "DepthConcat")
 def concat(call: NetCall) -> Results:
-    parts, axis = call.inputs, call.argument("axis", call.channel_axis)
-    if call.argument("add_axis"):
+    parts, axis = call.inputs, call.argument("axis", int, call.channel_axis)
+    if call.argument("add_axis", bool):
         parts = [movement.unsqueeze(part, [axis]) for part in parts]
-    return [build.concat(parts, axis), constant([part.shape[axis] for part in parts], INT32)]
+    return [build.concat(parts, axis), constant([build.size_of(part, axis) for part in parts], INT32)]
 
 
 @OPERATORS.add("Split", "DepthSplit")
 def split(call: NetCall) -> Results:
-    axis, sizes = call.argument("axis", call.channel_axis), call.integers(1, "sizes") if call.has(1) else None
-    parts = movement.split(call.input(0), axis, sizes or call.argument("split") or len(call.operation.outputs))
-    return [movement.squeeze(part, [axis]) for part in parts] if call.argument("add_axis") else parts
+    axis, sizes = call.argument("axis", int, call.channel_axis), call.integers(1, "sizes") if call.has(1) else None
+    parts = movement.split(
+        call.input(0), axis, sizes or call.argument("split", list[int]) or len(call.operation.outputs)
+    )
+    return [movement.squeeze(part, [axis]) for part in parts] if call.argument("add_axis", bool) else parts
 
 
 @OPERATORS.add("Slice")
 def slice_(call: NetCall) -> Node:
     """Negative bounds count from one past the end: -1 is the end itself."""
     starts, ends = (
-        call.integers(index, name) if call.has(index) else call.required(name)
+        call.integers(index, name) if call.has(index) else call.required(name, list[int])
         for index, name in ((1, "starts"), (2, "ends"))
     )
     x = call.input(0)
@@ -160,26 +168,28 @@ def slice_(call: NetCall) -> Node:
 
 @OPERATORS.add("Gather", "BatchGather")
 def gather(call: NetCall) -> Node:
-    require(not call.argument("match_outer"), "match_outer is not supported")
-    return build.gather(call.input(0), call.input(1), 1 if call.kind == "BatchGather" else call.argument("axis", 0))
+    require(not call.argument("match_outer", bool), "match_outer is not supported")
+    return build.gather(
+        call.input(0), call.input(1), 1 if call.kind == "BatchGather" else call.argument("axis", int, 0)
+    )
 
 
 @OPERATORS.add("Tile")
 def tile(call: NetCall) -> Node:
     x = call.input(0)
-    count = call.integers(1, "count")[0] if call.has(1) else call.argument("tiles", 1)
-    axis = build.axis_of(x, call.integers(2, "axis")[0] if call.has(2) else call.argument("axis", 0))
+    count = call.integer(1, "count") if call.has(1) else call.argument("tiles", int, 1)
+    axis = build.axis_of(x, call.integer(2, "axis") if call.has(2) else call.argument("axis", int, 0))
     return movement.tile(x, [count if other == axis else 1 for other in range(x.rank)])
 
 
 @OPERATORS.add("Expand")
 def expand(call: NetCall) -> Node:
     sizes = [1 if size == -1 else size for size in call.integers(1, "shape")]
-    return build.broadcast(call.input(0), np.broadcast_shapes(call.input(0).shape, sizes))
+    return build.broadcast(call.input(0), broadcast_shapes(call.input(0).shape, sizes))
 
 
 @OPERATORS.add("ChannelShuffle")
 def channel_shuffle(call: NetCall) -> Node:
     x = call.image()
-    grouped = build.reshape(x, (math.prod(x.shape[:-1]), call.argument("group", 1), -1))
+    grouped = build.reshape(x, (math.prod(x.shape[:-1]), call.argument("group", int, 1), -1))
     return call.in_own_layout(build.reshape(build.transpose(grouped, (0, 2, 1)), x.shape))

@@ -3,12 +3,18 @@
 from typing import Any
 
 from ...ir.graph import Node, require
+from ..core.checks import text, typed
 from ..core.protobuf import Message
 from ..core.registry import Call, Operators
 from ..lowerings.windows import channels_first, channels_last
 
 
-def argument(operator: Message, name: str, default: Any = None) -> Any:
+def argument(operator: Message, name: str, kind: Any, default: Any = None) -> Any:
+    value = _stored_argument(operator, name)
+    return typed(name, text(value) if isinstance(value, bytes) else value, kind, default)
+
+
+def _stored_argument(operator: Message, name: str) -> Any:
     """An argument that holds nothing is an empty list."""
     for entry in operator.arg:
         if entry.name == name:
@@ -16,21 +22,21 @@ def argument(operator: Message, name: str, default: Any = None) -> Any:
                 if entry.HasField(field):
                     return getattr(entry, field)
             return list(entry.floats or entry.ints or entry.strings)
-    return default
+    return None
 
 
 class NetCall(Call[Message]):
-    def argument(self, name: str, default: Any = None) -> Any:
-        value = argument(self.detail, name, default)
-        return value.decode() if isinstance(value, bytes) else value
+    def argument(self, name: str, kind: Any, default: Any = None) -> Any:
+        return argument(self.detail, name, kind, default)
 
-    def required(self, name: str) -> Any:
-        require(self.argument(name) is not None, f"its argument {name!r} is missing")
-        return self.argument(name)
+    def required(self, name: str, kind: Any) -> Any:
+        value = self.argument(name, kind)
+        require(value is not None, f"its argument {name!r} is missing")
+        return value
 
     @property
     def channel_axis(self) -> int:
-        order = self.argument("order", "NCHW").upper()
+        order = self.argument("order", str, "NCHW").upper()
         require(order in ("NCHW", "NHWC"), f"the order {order} is not supported")
         return 1 if order == "NCHW" else -1
 

@@ -9,6 +9,7 @@ import numpy as np
 from ... import limits
 from ...ir import build
 from ...ir.graph import FLOAT32, Node, require
+from ..core.checks import positive, require_same_length, with_min_rank, with_rank
 from ..lowerings import movement, normalization, resize, windows
 from ..lowerings.convolution import convolution, full_size, transposed_convolution
 from ..lowerings.windows import Slide
@@ -30,24 +31,25 @@ def _with_ranks(kind: str) -> list[str]:
 
 def _per_axis(call: NetCall, name: str, rank: int, default: int) -> list[int]:
     """From `stride`, or `stride_h` and `stride_w`, or `strides`, and their like."""
-    if call.argument(name) is not None:
-        return [call.argument(name)] * rank
-    pair = [call.argument(f"{name}_{side}") for side in "hw"]
-    return pair if None not in pair else call.argument(f"{name}s") or [default] * rank
+    if (shared := call.argument(name, int)) is not None:
+        return [shared] * rank
+    pair = [call.argument(f"{name}_{side}", int) for side in "hw"]
+    return pair if None not in pair else call.argument(f"{name}s", list[int]) or [default] * rank
 
 
 def _pads(call: NetCall, rank: int) -> list[tuple[int, int]]:
-    sides = [call.argument(f"pad_{side}") for side in "tlbr"]
-    if call.argument("pad") is not None:
-        sides = [call.argument("pad")] * 2 * rank
+    sides = [call.argument(f"pad_{side}", int) for side in "tlbr"]
+    if call.argument("pad", int) is not None:
+        sides = [call.argument("pad", int)] * 2 * rank
     elif None in sides:
         require(not any(sides), "it gives only some of pad_t, pad_l, pad_b and pad_r")
-        sides = call.argument("pads") or [0] * 2 * rank
-    return list(zip(sides[:rank], sides[rank:], strict=True))
+        sides = call.argument("pads", list[int]) or [0] * 2 * rank
+    return windows.split_pads(sides, rank)
 
 
 def _window(call: NetCall, x: Node, size: Sequence[int]) -> list[Slide]:
-    rank, legacy = x.rank - 2, LegacyPad(call.argument("legacy_pad", 0))
+    rank, legacy = x.rank - 2, call.argument("legacy_pad", int, 0)
+    require(legacy in list(LegacyPad), f"its legacy_pad {legacy} is not supported")
     strides, dilations = _per_axis(call, "stride", rank, 1), _per_axis(call, "dilation", rank, 1)
     if legacy in (LegacyPad.VALID, LegacyPad.SAME):
         return windows.slides(x, size, strides, dilations, "same" if legacy == LegacyPad.SAME else "valid")
@@ -70,19 +72,20 @@ def _as_caffe(slide: Slide, length: int) -> Slide:
 def conv(call: NetCall) -> Node:
     x, weights = call.image(0), call.image(1)
     window = _window(call, x, weights.shape[1:-1])
-    return call.in_own_layout(convolution(x, weights, call.optional(2), window, call.argument("group", 1)))
+    return call.in_own_layout(convolution(x, weights, call.optional(2), window, call.argument("group", int, 1)))
 
 
 @OPERATORS.add("ConvTranspose", note=CONSTANT_WEIGHTS)
 def conv_transpose(call: NetCall) -> Node:
     """Its weights have the input channels first."""
-    x, weights, groups = call.image(0), call.image(1), call.argument("group", 1)
+    x, weights, groups = call.image(0), with_rank(call.image(1), 4), positive(call.argument("group", int, 1), "group")
     inputs, *size, outputs = weights.shape
     grouped = build.transpose(build.reshape(weights, (groups, inputs // groups, -1, outputs)), (0, 3, 2, 1))
     filters = build.reshape(grouped, (groups * outputs, *size, -1))
-    padded = call.argument("legacy_pad", 0) == LegacyPad.NOT_SET
+    padded = call.argument("legacy_pad", int, 0) == LegacyPad.NOT_SET
     window = windows.slides(x, size, _per_axis(call, "stride", 2, 1), padding=_pads(call, 2) if padded else "valid")
     extras = _per_axis(call, "adj", 2, 0)
+    require_same_length("adjs and spatial axes", extras, window)
     sizes = [
         full_size(slide, length) + extra for slide, length, extra in zip(window, x.shape[1:3], extras, strict=True)
     ]
@@ -92,29 +95,33 @@ def conv_transpose(call: NetCall) -> Node:
 @OPERATORS.add(*_with_ranks("MaxPool"), *_with_ranks("AveragePool"))
 def pool(call: NetCall) -> Node:
     x, is_max = call.image(), call.kind.startswith("Max")
-    if call.argument("global_pooling"):
+    if call.argument("global_pooling", bool):
         return call.in_own_layout(build.reduce("max" if is_max else "mean", x, range(1, x.rank - 1)))
     window = _window(call, x, _per_axis(call, "kernel", x.rank - 2, 0))
     if is_max:
         return call.in_own_layout(windows.max_pool(x, window))
-    return call.in_own_layout(windows.average_pool(x, window, count_pads=bool(call.argument("count_include_pad"))))
+    return call.in_own_layout(
+        windows.average_pool(x, window, count_pads=bool(call.argument("count_include_pad", bool)))
+    )
 
 
 @OPERATORS.add("PadImage")
 def pad_image(call: NetCall) -> Node:
-    x, mode, pads = call.image(), call.argument("mode", "constant"), [(0, 0), *_pads(call, 2), (0, 0)]
+    x, mode, pads = call.image(), call.argument("mode", str, "constant"), [(0, 0), *_pads(call, 2), (0, 0)]
     require(mode in ("constant", "reflect", "edge"), f"the mode {mode!r} is not supported")
     padded = (
-        build.pad(x, pads, call.argument("value", 0)) if mode == "constant" else movement.pad_from_self(x, pads, mode)
+        build.pad(x, pads, call.argument("value", float, 0))
+        if mode == "constant"
+        else movement.pad_from_self(x, pads, mode)
     )
     return call.in_own_layout(padded)
 
 
 @OPERATORS.add("SpatialBN", note="With is_test only.")
 def spatial_bn(call: NetCall) -> Node:
-    require(call.argument("is_test"), "it is set for training; export the net with is_test=1")
-    _, scale, shift, mean, variance = call.inputs
-    epsilon = call.argument("epsilon", 1e-5)
+    require(call.argument("is_test", bool), "it is set for training; export the net with is_test=1")
+    _, scale, shift, mean, variance = call.exact_inputs(5)
+    epsilon = call.argument("epsilon", float, 1e-5)
     return call.in_own_layout(normalization.batch_norm(call.image(), scale, shift, mean, variance, epsilon))
 
 
@@ -126,43 +133,44 @@ def affine_channel(call: NetCall) -> Node:
 @OPERATORS.add("InstanceNorm")
 def instance_norm(call: NetCall) -> Node:
     x = call.image()
-    standard = normalization.standardize(x, range(1, x.rank - 1), call.argument("epsilon", 1e-5))
+    standard = normalization.standardize(x, range(1, x.rank - 1), call.argument("epsilon", float, 1e-5))
     return call.in_own_layout(normalization.affine(standard, call.input(1), call.input(2), -1))
 
 
 @OPERATORS.add("GroupNorm")
 def group_norm(call: NetCall) -> Node:
-    x, groups = call.image(), call.argument("group", 32)
+    x, groups = with_min_rank(call.image(), 1), positive(call.argument("group", int, 32), "group")
     grouped = build.reshape(x, (x.shape[0], -1, groups, x.shape[-1] // groups))
-    standard = build.reshape(normalization.standardize(grouped, [1, 3], call.argument("epsilon", 1e-5)), x.shape)
+    standard = build.reshape(normalization.standardize(grouped, [1, 3], call.argument("epsilon", float, 1e-5)), x.shape)
     return call.in_own_layout(normalization.affine(standard, call.input(1), call.input(2), -1))
 
 
 @OPERATORS.add("LayerNorm")
 def layer_norm(call: NetCall) -> Node:
-    x, axis = call.input(0), call.argument("axis", 1)
-    standard = normalization.layer_norm(x, axis, call.argument("epsilon", 1e-5))
-    if not call.argument("elementwise_affine"):
+    x, axis = call.input(0), call.argument("axis", int, 1)
+    standard = normalization.layer_norm(x, axis, call.argument("epsilon", float, 1e-5))
+    if not call.argument("elementwise_affine", bool):
         return standard
-    scale, shift = (build.reshape(part, x.shape[axis:]) for part in call.inputs[1:])
+    scale, shift = (build.reshape(part, x.shape[axis:]) for part in call.exact_inputs(3)[1:])
     return normalization.affine(standard, scale, shift)
 
 
 @OPERATORS.add("LRN")
 def lrn(call: NetCall) -> Node:
-    size, bias = call.required("size"), call.argument("bias", 1)
-    alpha, beta = call.argument("alpha", 0) / size, call.argument("beta", 0)
+    size, bias = positive(call.required("size", int), "size"), call.argument("bias", float, 1)
+    alpha, beta = call.argument("alpha", float, 0) / size, call.argument("beta", float, 0)
     return call.in_own_layout(normalization.local_response_norm(call.image(), size // 2, size // 2, bias, alpha, beta))
 
 
 @OPERATORS.add("ResizeNearest", "UpsampleBilinear")
 def resize_image(call: NetCall) -> Node:
     """The bilinear form aligns the corners."""
-    x = call.image()
-    given = [call.argument("height_scale", 1), call.argument("width_scale", 1)]
-    scales = np.asarray(call.known(1, "scales") if call.has(1) else given, FLOAT32)
+    x = with_rank(call.image(), 4)
+    given = [call.argument("height_scale", float, 1), call.argument("width_scale", float, 1)]
+    scales = np.asarray(call.known(1, "scales") if call.has(1) else given, FLOAT32).reshape(-1)
+    require(len(scales) == 2, f"it needs a scale for the height and one for the width, not {len(scales)}")
     rule = "asymmetric" if call.kind == "ResizeNearest" else "align_corners"
-    sizes = [int(length * scale) for length, scale in zip(x.shape[1:3], scales, strict=True)]
+    sizes = [resize.scaled_length(length, scale) for length, scale in zip(x.shape[1:3], scales, strict=True)]
     limits.require_tensor((x.shape[0], *sizes, x.shape[3]))
     rows, columns = map(resize.source_places, x.shape[1:3], sizes, [rule] * 2, scales)
     sample = resize.resize_nearest if call.kind == "ResizeNearest" else resize.resize_linear

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from ... import limits
 from ...errors import ModelError
 from ...ir.graph import FLOAT32, require
+from ..core.checks import require_text
 from ..core.operations import Body, Operation
 from ..core.protobuf import Message
-from ..core.source import Declared, ModelFile, Source
+from ..core.source import Declared, ModelFile, Source, reader
 from .arrays import fill_type
 from .call import OPERATORS, argument
 from .schema import SCHEMA
@@ -24,6 +25,7 @@ WEIGHT_INPUTS = {
 """From which input on an operator takes parameters, and not data."""
 
 
+@reader
 def read(files: Sequence[ModelFile]) -> Source:
     init, predict = _nets(files)
     fills = {name: operator for operator in init for name in operator.output}
@@ -58,6 +60,8 @@ def _nets(files: Sequence[ModelFile]) -> tuple[Sequence[Message], Message]:
     """The init net's operators, and the predict net: the one that reads blobs which it has not written."""
     nets = [SCHEMA.parse("NetDef", file) for file in files]
     limits.require_nodes(sum(len(net.op) for net in nets))
+    for net in nets:
+        require_text([name for operator in net.op for name in (*operator.input, *operator.output)])
     *init, predict = sorted(nets, key=lambda net: bool(_read_before_written(net.op)))
     label = " and ".join(str(file.path) for file in files)
     require(_read_before_written(predict.op), f"{label}: there is only an init net. Name the predict net too.")
@@ -87,18 +91,18 @@ def _inputs(predict: Message, candidates: Sequence[str], fills: dict[str, Messag
 
 def _is_dummy(fill: Message, name: str, predict: Message) -> bool:
     """A dummy is a fill with no value, or a single number where a whole tensor is needed."""
-    readers = [operator for operator in predict.op if name in operator.input]
-    if fill.type == "ConstantFill" and argument(fill, "value") is None:
-        return not all(argument(reader, "broadcast") and reader.input[0] != name for reader in readers)
-    needs_tensor = any(reader.type in (*WEIGHT_INPUTS, "MaxPool", "AveragePool", "PadImage") for reader in readers)
-    return argument(fill, "shape") == [1] and needs_tensor
+    consumers = [operator for operator in predict.op if name in operator.input]
+    if fill.type == "ConstantFill" and argument(fill, "value", object) is None:
+        return not all(argument(operator, "broadcast", bool) and operator.input[0] != name for operator in consumers)
+    needs_tensor = any(op.type in (*WEIGHT_INPUTS, "MaxPool", "AveragePool", "PadImage") for op in consumers)
+    return argument(fill, "shape", list[int]) == [1] and needs_tensor
 
 
 def _declared(fill: Message | None) -> Declared:
     """Dummies of one axis, such as [1], do not have the input's real shape."""
     if fill is None:
         return Declared(FLOAT32)
-    shape = tuple(argument(fill, "shape", []))
+    shape = tuple(argument(fill, "shape", list[int], []))
     return Declared(fill_type(fill), shape if len(shape) > 1 else None)
 
 

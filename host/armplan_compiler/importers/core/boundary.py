@@ -22,8 +22,8 @@ LISTED_NAMES = 20
 def build_graph(source: Source, options: ImportOptions, label: str, notify: Notify) -> Graph:
     _check_names(source, options)
     notices = list(source.notices)
-    inputs, pinned = _given_tensors(source, options)
-    scope = Scope(source.body, source.operators.table, _by_tensor(source, inputs | pinned))
+    inputs, pinned = _given_tensors(source, options, label)
+    scope = Scope(label, source.body, source.operators.table, _by_tensor(source, inputs | pinned))
     names = list(options.outputs or source.body.outputs)
     if not names:
         names = [_infer_output(source, scope, label)]
@@ -73,7 +73,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _given_tensors(
-    source: Source, options: ImportOptions
+    source: Source, options: ImportOptions, label: str
 ) -> tuple[dict[str, Node | Blocked], dict[str, Node | Blocked]]:
     """The inputs, and the tensors pinned to constants."""
     typed = {source.tensor(name): name for name in [*options.inputs, *options.constants]}
@@ -91,7 +91,8 @@ def _given_tensors(
     def describe(name: str) -> Declared:
         """What is cut away spends nothing of the model's budget."""
         with limits.budget(), suppress(PastLimit):
-            if isinstance(value := Scope(source.body, source.operators.table, given).build(source.tensor(name)), Node):
+            scope = Scope(label, source.body, source.operators.table, given)
+            if isinstance(value := scope.build(source.tensor(name)), Node):
                 return Declared(value.dtype, value.shape)
         return _declared(source, name)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,20 +11,13 @@ from typing import Any, Generic, TypeVar
 from google.protobuf.message import DecodeError
 
 from ...ir.graph import Node
+from .checks import DamagedError, require_text
+from .checks import NameNotText as NameNotText
 
 Detail = TypeVar("Detail")
 
-MALFORMED = (
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    ArithmeticError,
-    RecursionError,
-    struct.error,
-    DecodeError,
-)
-"""What parsers and NumPy raise on a file that breaks its own format's rules."""
+MALFORMED = (DamagedError, DecodeError)
+"""What a reader raises on a file that breaks the rules of its own format."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +62,3 @@ class Body:
     def made_twice(self) -> set[str]:
         counts = Counter(name for operation in self.operations for name in operation.outputs)
         return {name for name, count in counts.items() if count > 1}
-
-
-class NameNotText(ValueError):
-    """Its one argument is the name."""
-
-
-def require_text(names: Sequence[object]) -> None:
-    """Protobuf gives bytes for a string that is not UTF-8."""
-    if foreign := [name for name in names if not isinstance(name, str)]:
-        raise NameNotText(foreign[0])

@@ -9,6 +9,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 from ... import limits
 from ...errors import ModelError
+from . import checks
 from .source import ModelFile
 
 Message: TypeAlias = Any
@@ -52,7 +53,7 @@ class Schema:
         if re.search(rb"[\x00-\x08\x0e-\x1f]", file.content):
             message.ParseFromString(file.content)
             return message
-        text = file.content.decode("utf-8-sig")
+        text = checks.text(file.content).removeprefix("\ufeff")
         try:
             self._check_names(text, message.DESCRIPTOR)
             return text_format.Parse(text, message, allow_unknown_field=True)

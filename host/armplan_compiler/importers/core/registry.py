@@ -12,12 +12,13 @@ abandoned whenever it asks for something that is not built yet, and is later cal
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-from ...errors import ModelError
-from ...ir.build import known
-from ...ir.graph import Array, Node
+from ...ir.build import known, known_scalar
+from ...ir.graph import Array, Node, require
+from .checks import in_pairs
 from .operations import Body, Detail, Operation
 from .values import Results
 from .walker import Operator, Scope
@@ -36,25 +37,40 @@ class Call(Generic[Detail]):
         return index < len(self.operation.inputs) and bool(self.operation.inputs[index])
 
     def input(self, index: int) -> Node:
-        if not self.has(index):
-            raise ModelError(f"its input {index} is missing")
-        return self._scope.nodes([self.operation.inputs[index]])[0]
+        return self.stored(index)
 
     def optional(self, index: int) -> Node | None:
         return self.input(index) if self.has(index) else None
 
     @property
     def inputs(self) -> list[Node]:
-        return [self.input(index) for index in range(len(self.operation.inputs))]
+        """All the inputs, of which there must be at least one."""
+        return [self.input(index) for index in range(max(len(self.operation.inputs), 1))]
+
+    def exact_inputs(self, count: int) -> list[Node]:
+        given = len(self.operation.inputs)
+        require(given == count, f"it takes {count} input{'s' * (count != 1)}, not {given}")
+        return self.inputs
+
+    def stored(self, index: int) -> Node:
+        """The input as the file has it, without any conversion or check that a format adds in `input`."""
+        require(self.has(index), f"its input {index} is missing")
+        return self._scope.nodes([self.operation.inputs[index]])[0]
 
     def known(self, index: int, what: str) -> Array:
-        return known(self.input(index), what)
+        return known(self.stored(index), what)
+
+    def scalar(self, index: int, what: str) -> Any:
+        return known_scalar(self.stored(index), what)
 
     def integer(self, index: int, what: str) -> int:
-        return int(self.known(index, what).item())
+        return _whole(self.scalar(index, what), what)
 
     def integers(self, index: int, what: str) -> list[int]:
-        return [int(value) for value in self.known(index, what).reshape(-1)]
+        return [_whole(value, what) for value in self.known(index, what).reshape(-1).tolist()]
+
+    def pairs(self, index: int, what: str) -> list[list[int]]:
+        return in_pairs(self.integers(index, what), what)
 
     def producer(self, tensor: str) -> Operation[Detail] | None:
         """For lazy functions that take several operations as one. A tensor that the user cut or pinned has none."""
@@ -78,6 +94,11 @@ class Call(Generic[Detail]):
     def lower(self, function: Callable[[Any], Results]) -> Results:
         """Where a format does something around every function."""
         return function(self)
+
+
+def _whole(value: float, what: str) -> int:
+    require(math.isfinite(value) and -(2**63) <= value < 2**63, f"its {what} cannot be {value}")
+    return int(value)
 
 
 CallType = TypeVar("CallType", bound=Call[Any])

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ...errors import ArmplanError, InternalError
 from ...ir.graph import Array, DType, Quantization, Shape
-from .operations import Body, require_text
+from .checks import require_text
+from .operations import MALFORMED, Body
 from .registry import Operators
 
 
@@ -58,3 +61,18 @@ class Source:
 
     def tensor(self, name: str) -> str:
         return self.aliases.get(name, name)
+
+
+def reader(read: Callable[[Sequence[ModelFile]], Source]) -> Callable[[Sequence[ModelFile]], Source]:
+    """Marks a format's `read` function. An exception that is not a refusal of the file becomes an InternalError."""
+
+    @functools.wraps(read)
+    def guarded(files: Sequence[ModelFile]) -> Source:
+        try:
+            return read(files)
+        except (ArmplanError, MemoryError, *MALFORMED):
+            raise
+        except Exception as error:
+            raise InternalError(f"reading {' and '.join(str(file.path) for file in files)}", error) from error
+
+    return guarded

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ... import limits
-from ...errors import LimitError, ModelError
+from ...errors import InternalError, LimitError, ModelError
 from ...ir.graph import Node, named
-from .operations import MALFORMED, Body, Operation
+from .operations import Body, Operation
 from .values import DEAD, Blocked, Dead, Obstacle, Results, Value
 
 Task: TypeAlias = "tuple[Scope, Operation[Any]]"
@@ -48,6 +48,7 @@ class Scope:
 
     def __init__(
         self,
+        label: str,
         body: Body,
         operators: Mapping[str, Operator],
         given: Mapping[str, Value | str],
@@ -55,6 +56,7 @@ class Scope:
     ) -> None:
         self.notices: dict[str, None] = outer.notices if outer else {}
         self.body = body
+        self._label = label
         self._operators = operators
         self._outer = outer
         self._depth: int = outer._depth + 1 if outer else 0
@@ -103,7 +105,7 @@ class Scope:
         if key not in self._inner:
             # A loop that is drawn in its own body still sees what the user has cut or pinned there.
             inherited = {name: name for name in self._given} if body is self.body else {}
-            self._inner[key] = Scope(body, self._operators, {**inherited, **arguments}, self)
+            self._inner[key] = Scope(self._label, body, self._operators, {**inherited, **arguments}, self)
         return self._inner[key]
 
     def _find(self, name: str) -> Value | Task:
@@ -118,7 +120,7 @@ class Scope:
                 return Blocked(Obstacle(operation.kind, operation.name, "it is part of a loop in the graph"))
             return self, operation
         if name in self.body.constants:
-            self._values[name] = _decode(name, self.body)
+            self._values[name] = _decode(name, self.body, self._label)
             return self._values[name]
         if self._outer:
             return self._outer._find(name)
@@ -162,14 +164,14 @@ class Scope:
                 results = operator.run(operation, self)
         except _Unusable as unusable:
             return DEAD if DEAD in unusable.values else self._blocked(operation, None, unusable.values)
-        except LimitError:
+        except (_NotBuilt, LimitError, PastLimit, InternalError):
             raise
         except ModelError as error:
             return self._blocked(operation, str(error))
         except MemoryError as error:
             return self._blocked(operation, _no_memory(error))
-        except MALFORMED as error:
-            return self._blocked(operation, f"its inputs or attributes are not valid ({error!s:.200})")
+        except Exception as error:
+            raise InternalError(f"importing {operation.kind} {operation.name!r} of {self._label}", error) from error
         return [results] if isinstance(results, Node) else list(results)
 
     def _blocked(self, operation: Operation[Any], reason: str | None, read: Sequence[Value] = ()) -> Blocked:
@@ -187,7 +189,7 @@ def _no_memory(error: MemoryError) -> str:
     return f"this machine ran out of memory ({str(error) or 'in Python'}). {limits.SMALLER}"
 
 
-def _decode(name: str, body: Body) -> Node | Blocked:
+def _decode(name: str, body: Body, label: str) -> Node | Blocked:
     try:
         if name not in body.decoded:
             with named(name):
@@ -199,5 +201,5 @@ def _decode(name: str, body: Body) -> Node | Blocked:
         return Blocked(Obstacle("constant", name, str(error)))
     except MemoryError as error:
         return Blocked(Obstacle("constant", name, _no_memory(error)))
-    except MALFORMED:
-        return Blocked(Obstacle("constant", name, "its data is cut short or damaged; copy or export the model again"))
+    except Exception as error:
+        raise InternalError(f"decoding the constant {name!r} of {label}", error) from error

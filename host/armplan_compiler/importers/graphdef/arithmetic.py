@@ -38,8 +38,7 @@ def _unless_zero(tested: Node, result: Node) -> Node:
     return build.where(build.binary("equal", tested, 0), constant(0, result.dtype), result)
 
 
-FORMULAS: dict[str, Callable[..., Node]] = {
-    "Mul": lambda a, b: complex_numbers.product(a, b) if a.dtype == COMPLEX64 else build.mul(a, b),
+UNARY_FORMULAS: dict[str, Callable[[Node], Node]] = {
     "Exp": lambda x: complex_numbers.exponential(x) if x.dtype == COMPLEX64 else build.unary("exp", x),
     "Relu": activations.relu,
     "Relu6": lambda x: build.clip(x, 0, 6),
@@ -58,6 +57,10 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "IsNan": lambda x: build.unary("not", build.binary("equal", x, x)),
     "IsInf": lambda x: build.binary("equal", build.unary("abs", x), math.inf),
     "IsFinite": lambda x: build.binary("less", build.unary("abs", x), math.inf),
+    "L2Loss": lambda x: build.mul(build.reduce("sum", _square(x), range(x.rank), keep_axes=False), 0.5),
+}
+BINARY_FORMULAS: dict[str, Callable[[Node, Node], Node]] = {
+    "Mul": lambda a, b: complex_numbers.product(a, b) if a.dtype == COMPLEX64 else build.mul(a, b),
     "Greater": lambda a, b: build.binary("less", b, a),
     "NotEqual": lambda a, b: build.unary("not", build.binary("equal", a, b)),
     "Pow": powers.power,
@@ -67,9 +70,6 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "Xdivy": lambda a, b: _unless_zero(a, build.div(a, b)),
     "Xlogy": lambda a, b: _unless_zero(a, build.mul(a, build.unary("log", b))),
     "TruncateDiv": lambda a, b: build.cast(build.cast(build.div(a, b), INT64), a.dtype),
-    "AddN": lambda *terms: functools.reduce(build.add, terms),
-    "ClipByValue": lambda x, low, high: build.binary("max", build.binary("min", x, high), low),
-    "L2Loss": lambda x: build.mul(build.reduce("sum", _square(x), range(x.rank), keep_axes=False), 0.5),
 }
 
 
@@ -83,22 +83,38 @@ def binary(call: GraphCall) -> Node:
     return build.binary(BINARY[call.kind], call.input(0), call.input(1))
 
 
-@OPERATORS.add(*FORMULAS)
-def formula(call: GraphCall) -> Node:
-    return FORMULAS[call.kind](*call.inputs)
+@OPERATORS.add(*UNARY_FORMULAS)
+def unary_formula(call: GraphCall) -> Node:
+    return UNARY_FORMULAS[call.kind](*call.exact_inputs(1))
+
+
+@OPERATORS.add(*BINARY_FORMULAS)
+def binary_formula(call: GraphCall) -> Node:
+    return BINARY_FORMULAS[call.kind](*call.exact_inputs(2))
+
+
+@OPERATORS.add("AddN")
+def add_n(call: GraphCall) -> Node:
+    return functools.reduce(build.add, call.inputs)
+
+
+@OPERATORS.add("ClipByValue")
+def clip_by_value(call: GraphCall) -> Node:
+    x, low, high = call.exact_inputs(3)
+    return build.binary("max", build.binary("min", x, high), low)
 
 
 @OPERATORS.add("LeakyRelu")
 def leaky_relu(call: GraphCall) -> Node:
-    return activations.leaky_relu(call.input(0), call.attribute("alpha", 0.2))
+    return activations.leaky_relu(call.input(0), call.attribute("alpha", float, 0.2))
 
 
 @OPERATORS.add("Cast")
 def cast(call: GraphCall) -> Node:
-    x, dtype = call.input(0), call.attribute("DstT")
+    x, dtype = call.input(0), call.attribute("DstT", np.dtype)
     require(dtype not in (OPAQUE, COMPLEX64), "it casts to a type that is not supported")
     narrows = x.dtype.kind == dtype.kind == "f" and dtype.itemsize < x.dtype.itemsize
-    require(not (narrows and call.attribute("Truncate", False)), "casting floats by truncation is not supported")
+    require(not (narrows and call.attribute("Truncate", bool, False)), "casting floats by truncation is not supported")
     return build.cast(x, dtype)
 
 
@@ -108,7 +124,7 @@ def select(call: GraphCall) -> Node:
     condition = call.input(0)
     if call.kind == "Select" and condition.data is not None and not condition.rank:
         return call.input(1 if condition.data else 2)
-    _, chosen, otherwise = call.inputs
+    _, chosen, otherwise = call.exact_inputs(3)
     if call.kind == "Select":
         condition = build.reshape(condition, condition.shape + (1,) * (chosen.rank - condition.rank))
     result = build.where(condition, chosen, otherwise)
@@ -119,36 +135,39 @@ def select(call: GraphCall) -> Node:
 
 @OPERATORS.add(*REDUCTIONS)
 def reduction(call: GraphCall) -> Node:
-    x, axes, keep_axes = call.input(0), call.integers(1, "axes"), call.attribute("keep_dims", False)
+    x, axes, keep_axes = call.input(0), call.integers(1, "axes"), call.attribute("keep_dims", bool, False)
     if call.kind == "Mean" and x.dtype.kind != "f":
         total = build.reduce("sum", build.cast(x, INT64), axes, keep_axes)
-        return build.cast(build.div(total, x.size // total.size), x.dtype)
+        return build.cast(build.div(total, x.size // max(total.size, 1)), x.dtype)
     if x.dtype == BOOL and not x.size:
-        return constant(np.asarray((np.all if call.kind == "All" else np.any)(x.data, tuple(axes), keepdims=keep_axes)))
+        chosen, function = tuple({build.axis_of(x, axis) for axis in axes}), np.all if call.kind == "All" else np.any
+        return constant(np.asarray(function(np.empty(x.shape, BOOL), chosen, keepdims=bool(keep_axes))))
     return build.reduce(REDUCTIONS[call.kind], x, axes, keep_axes)
 
 
 @OPERATORS.add("EuclideanNorm")
 def euclidean_norm(call: GraphCall) -> Node:
-    total = build.reduce("sum", _square(call.input(0)), call.integers(1, "axes"), call.attribute("keep_dims", False))
+    total = build.reduce(
+        "sum", _square(call.input(0)), call.integers(1, "axes"), call.attribute("keep_dims", bool, False)
+    )
     return build.unary("sqrt", total)
 
 
 @OPERATORS.add("ArgMax", "ArgMin")
 def arg_max(call: GraphCall) -> Node:
-    dtype = call.attribute("output_type", INT64)
+    dtype = call.attribute("output_type", np.dtype, INT64)
     return indexing.arg_max(call.input(0), call.integer(1, "axis"), dtype, smallest=call.kind == "ArgMin")
 
 
 @OPERATORS.add("TopK", "TopKV2")
 def top_k(call: GraphCall) -> Results:
-    values, indices = indexing.top_k(call.input(0), call.integer(1, "k") if call.has(1) else call.attribute("k"))
-    return [values, build.cast(indices, call.attribute("index_type", INT32))]
+    values, indices = indexing.top_k(call.input(0), call.integer(1, "k") if call.has(1) else call.attribute("k", int))
+    return [values, build.cast(indices, call.attribute("index_type", np.dtype, INT32))]
 
 
 @OPERATORS.add("Cumsum")
 def cumsum(call: GraphCall) -> Node:
-    exclusive, backwards = call.attribute("exclusive", False), call.attribute("reverse", False)
+    exclusive, backwards = call.attribute("exclusive", bool, False), call.attribute("reverse", bool, False)
     return indexing.cumulative_sum(call.input(0), call.integer(1, "axis"), exclusive, backwards)
 
 
@@ -156,13 +175,13 @@ def cumsum(call: GraphCall) -> Node:
 def mat_mul(call: GraphCall) -> Node:
     keys = ("adj_x", "adj_y") if call.kind.startswith("Batch") else ("transpose_a", "transpose_b")
     a, b = (
-        build.move_axis(call.input(index), -1, -2) if call.attribute(key, False) else call.input(index)
+        build.move_axis(call.input(index), -1, -2) if call.attribute(key, bool, False) else call.input(index)
         for index, key in enumerate(keys)
     )
-    dtype = call.attribute("Tout", a.dtype)
+    dtype = call.attribute("Tout", np.dtype, a.dtype)
     return build.matmul(build.cast(a, dtype), build.cast(b, dtype))
 
 
 @OPERATORS.add("Einsum")
 def einsum(call: GraphCall) -> Node:
-    return contract(call.attribute("equation"), call.inputs)
+    return contract(call.attribute("equation", str), call.inputs)

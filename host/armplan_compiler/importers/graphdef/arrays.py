@@ -8,6 +8,8 @@ from ... import limits
 from ...errors import ModelError
 from ...ir import build
 from ...ir.graph import INT32, INT64, Node, constant, require
+from ...ir.ops.elementwise import broadcast_shapes
+from ..core.checks import look_up, require_same_length, with_min_rank
 from ..core.values import Results
 from ..lowerings import indexing, movement
 from .call import OPERATORS, GraphCall
@@ -18,17 +20,17 @@ MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axi
 
 @OPERATORS.add("Const", "HostConst")
 def const(call: GraphCall) -> Node:
-    return constant(call.attribute("value"))
+    return constant(call.attribute("value", np.ndarray))
 
 
 @OPERATORS.add("Shape", "ShapeN")
 def shape(call: GraphCall) -> Results:
-    return [constant(x.shape, call.attribute("out_type", INT32)) for x in call.inputs]
+    return [constant(x.shape, call.attribute("out_type", np.dtype, INT32)) for x in call.inputs]
 
 
 @OPERATORS.add("Size")
 def size(call: GraphCall) -> Node:
-    return constant(call.input(0).size, call.attribute("out_type", INT32))
+    return constant(call.input(0).size, call.attribute("out_type", np.dtype, INT32))
 
 
 @OPERATORS.add("Rank")
@@ -55,18 +57,19 @@ def range_(call: GraphCall) -> Node:
 @OPERATORS.add("LinSpace", note=CONSTANTS_ONLY)
 def lin_space(call: GraphCall) -> Node:
     start, stop = call.known(0, "start"), call.known(1, "end")
+    require(start.size == stop.size == 1 and start.dtype.kind == "f", "its start and end must each be one float")
     limits.require_tensor([count := call.integer(2, "count")], itemsize=8)
     return constant(np.linspace(start, stop, count), start.dtype)
 
 
 @OPERATORS.add("BroadcastArgs", note=CONSTANTS_ONLY)
 def broadcast_args(call: GraphCall) -> Node:
-    return constant(np.broadcast_shapes(call.integers(0, "shape"), call.integers(1, "shape")), call.input(0).dtype)
+    return constant(broadcast_shapes(call.integers(0, "shape"), call.integers(1, "shape")), call.input(0).dtype)
 
 
 @OPERATORS.add("InvertPermutation", note=CONSTANTS_ONLY)
 def invert_permutation(call: GraphCall) -> Node:
-    return constant(np.argsort(call.known(0, "permutation")), call.input(0).dtype)
+    return constant(np.argsort(call.integers(0, "permutation")), call.input(0).dtype)
 
 
 @OPERATORS.add("Where", shape_from_data=True, note=CONSTANTS_ONLY)
@@ -76,9 +79,9 @@ def where(call: GraphCall) -> Node:
 
 @OPERATORS.add("ListDiff", shape_from_data=True, note=CONSTANTS_ONLY)
 def list_diff(call: GraphCall) -> Results:
-    values = call.known(0, "list")
+    values = call.known(0, "list").reshape(-1)
     kept = np.flatnonzero(~np.isin(values, call.known(1, "list")))
-    return [constant(values[kept]), constant(kept, call.attribute("out_idx", INT32))]
+    return [constant(values[kept]), constant(kept, call.attribute("out_idx", np.dtype, INT32))]
 
 
 @OPERATORS.add(
@@ -92,10 +95,11 @@ def varying_length(call: GraphCall) -> Node:
 @OPERATORS.add("DynamicStitch", note="The indices must be constants.")
 def dynamic_stitch(call: GraphCall) -> Node:
     count = len(call.inputs) // 2
-    indices = np.concatenate([call.known(index, "indices").reshape(-1) for index in range(count)])
+    indices = [value for index in range(count) for value in call.integers(index, "indices")]
     row = call.input(count).shape[call.input(0).rank :]
     rows = build.concat([build.reshape(part, (-1, *row)) for part in call.inputs[count:] if part.size], 0)
-    last = {int(index): place for place, index in enumerate(indices)}
+    last = {index: place for place, index in enumerate(indices)}
+    require(last and sorted(last) == list(range(len(last))), "its indices must cover every row of its output")
     return build.gather(rows, constant([last[index] for index in range(max(last) + 1)], INT32))
 
 
@@ -106,7 +110,7 @@ def reshape(call: GraphCall) -> Node:
 
 @OPERATORS.add("Squeeze")
 def squeeze(call: GraphCall) -> Node:
-    return movement.squeeze(call.input(0), call.attribute("squeeze_dims", None) or None)
+    return movement.squeeze(call.input(0), call.attribute("squeeze_dims", list[int], None) or None)
 
 
 @OPERATORS.add("ExpandDims")
@@ -142,19 +146,19 @@ def concat_v2(call: GraphCall) -> Node:
 
 @OPERATORS.add("Pack")
 def pack(call: GraphCall) -> Node:
-    return movement.stack(call.inputs, call.attribute("axis", 0))
+    return movement.stack(call.inputs, call.attribute("axis", int, 0))
 
 
 @OPERATORS.add("Unpack")
 def unpack(call: GraphCall) -> Results:
-    parts, count = movement.unstack(call.input(0), call.attribute("axis", 0)), call.attribute("num")
+    parts, count = movement.unstack(call.input(0), call.attribute("axis", int, 0)), call.attribute("num", int)
     require(len(parts) == count, f"it unpacks {count} parts, but its input has {len(parts)}")
     return parts
 
 
 @OPERATORS.add("Split")
 def split(call: GraphCall) -> Results:
-    return movement.split(call.input(1), call.integer(0, "axis"), call.attribute("num_split"))
+    return movement.split(call.input(1), call.integer(0, "axis"), call.attribute("num_split", int))
 
 
 @OPERATORS.add("SplitV")
@@ -170,7 +174,7 @@ def slice_(call: GraphCall) -> Node:
 @OPERATORS.add("StridedSlice")
 def strided_slice(call: GraphCall) -> Node:
     begin, end, strides = call.integers(1, "begin"), call.integers(2, "end"), call.integers(3, "strides")
-    return movement.strided_slice(call.input(0), begin, end, strides, *(call.attribute(key, 0) for key in MASKS))
+    return movement.strided_slice(call.input(0), begin, end, strides, *(call.attribute(key, int, 0) for key in MASKS))
 
 
 @OPERATORS.add("ReverseV2")
@@ -180,15 +184,17 @@ def reverse(call: GraphCall) -> Node:
 
 @OPERATORS.add("ReverseSequence")
 def reverse_sequence(call: GraphCall) -> Node:
-    time_axis, batch_axis = call.attribute("seq_dim"), call.attribute("batch_dim", 0)
+    time_axis, batch_axis = call.attribute("seq_dim", int), call.attribute("batch_dim", int, 0)
     return indexing.reverse_sequence(call.input(0), call.input(1), time_axis, batch_axis)
 
 
 @OPERATORS.add("Roll")
 def roll(call: GraphCall) -> Node:
     x = call.input(0)
-    for shift, axis in zip(call.integers(1, "shift"), call.integers(2, "axis"), strict=True):
-        cut = -shift % x.shape[axis]
+    shifts, axes = call.integers(1, "shift"), call.integers(2, "axis")
+    require_same_length("shifts and axes", shifts, axes)
+    for shift, axis in zip(shifts, axes, strict=True):
+        cut = -shift % max(build.size_of(x, axis), 1)
         x = build.concat([build.narrow(x, axis, cut, None), build.narrow(x, axis, 0, cut)], axis)
     return x
 
@@ -200,7 +206,7 @@ def pad(call: GraphCall) -> Node:
 
 def mirrored(call: GraphCall, x: Node, index: int) -> Node:
     modes: dict[str, Literal["reflect", "symmetric"]] = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
-    return movement.pad_from_self(x, call.pairs(index, "paddings"), modes[call.attribute("mode")])
+    return movement.pad_from_self(x, call.pairs(index, "paddings"), look_up(modes, call.attribute("mode", str), "mode"))
 
 
 @OPERATORS.add("MirrorPad")
@@ -210,7 +216,7 @@ def mirror_pad(call: GraphCall) -> Node:
 
 @OPERATORS.add("Gather", "GatherV2", "ResourceGather")
 def gather(call: GraphCall) -> Node:
-    batch_axes = call.attribute("batch_dims", 0)
+    batch_axes = call.attribute("batch_dims", int, 0)
     axis = call.integer(2, "axis") if call.has(2) else batch_axes
     return indexing.batched_gather(call.input(0), call.input(1), axis, batch_axes)
 
@@ -222,23 +228,23 @@ def gather_nd(call: GraphCall) -> Node:
 
 @OPERATORS.add("OneHot")
 def one_hot(call: GraphCall) -> Node:
-    indices, _, on, off = call.inputs
-    return indexing.one_hot(indices, call.integer(1, "depth"), on, off, call.attribute("axis", -1))
+    indices, _, on, off = call.exact_inputs(4)
+    return indexing.one_hot(indices, call.integer(1, "depth"), on, off, call.attribute("axis", int, -1))
 
 
 @OPERATORS.add("MatrixBandPart")
 def matrix_band_part(call: GraphCall) -> Node:
     x, below, above = call.input(0), call.integer(1, "lower band"), call.integer(2, "upper band")
-    rows, columns = np.indices(x.shape[-2:], INT32, sparse=True)
+    rows, columns = np.indices(with_min_rank(x, 2).shape[-2:], INT32, sparse=True)
     inside = ((below < 0) | (rows - columns <= below)) & ((above < 0) | (columns - rows <= above))
     return build.where(constant(inside), x, constant(0, x.dtype))
 
 
 @OPERATORS.add("DepthToSpace")
 def depth_to_space(call: GraphCall) -> Node:
-    return call.in_own_layout(movement.depth_to_space(call.image(), call.attribute("block_size")))
+    return call.in_own_layout(movement.depth_to_space(call.image(), call.attribute("block_size", int)))
 
 
 @OPERATORS.add("SpaceToDepth")
 def space_to_depth(call: GraphCall) -> Node:
-    return call.in_own_layout(movement.space_to_depth(call.image(), call.attribute("block_size")))
+    return call.in_own_layout(movement.space_to_depth(call.image(), call.attribute("block_size", int)))

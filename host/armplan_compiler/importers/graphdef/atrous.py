@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...ir import build
-from ...ir.graph import Node
+from ...ir.graph import Node, require
+from ..core.checks import require_same_length
 from ..lowerings import movement
 from ..lowerings.windows import Slide, channels_last
 from .call import OPERATORS, GraphCall
@@ -20,7 +21,7 @@ SPREADS = ("SpaceToBatchND", "SpaceToBatch")
 def _blocks_and_margins(call: GraphCall) -> tuple[list[int], list[list[int]]]:
     if call.kind.endswith("ND"):
         return call.integers(1, "block shape"), call.pairs(2, "margins")
-    return [call.attribute("block_size")] * 2, call.pairs(1, "margins")
+    return [call.attribute("block_size", int)] * 2, call.pairs(1, "margins")
 
 
 @OPERATORS.add(*SPREADS)
@@ -45,6 +46,7 @@ def _dilated(call: GraphCall) -> Node | None:
     window = window_of(conv, conv.image(), weights.shape[:-2])
     if blocks != same_blocks or any(slide != Slide(slide.size) for slide in window):
         return None
+    require_same_length("blocks, paddings and crops", blocks, pads, crops)
     untouched = (1, 0, 0)
     axes: list[tuple[int, ...]] = [untouched] * x.rank
     axes[1 : 1 + len(blocks)] = [
@@ -52,9 +54,13 @@ def _dilated(call: GraphCall) -> Node | None:
     ]
     added = [build.axis_of(conv.input(0), expand.integer(1, "axis"))] if expand else []
     for axis in added:
-        if squeeze and [build.axis_of(conv.input(0), i) for i in squeeze.attribute("squeeze_dims", [])] != added:
+        if (
+            squeeze
+            and [build.axis_of(conv.input(0), i) for i in squeeze.attribute("squeeze_dims", list[int], [])] != added
+        ):
             return None
         axes.insert(axis, untouched)
+    require(len(axes) == conv.input(0).rank, f"blocks {blocks} do not fit {list(x.shape)}")
     if 0 in added or axes[1 if conv.is_channels_first else -1] != untouched:
         return None
 

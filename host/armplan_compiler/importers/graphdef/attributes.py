@@ -8,6 +8,7 @@ import numpy as np
 from ... import limits
 from ...errors import ModelError
 from ...ir.graph import FLOAT16, FLOAT32, Array, DType, require
+from ..core.checks import REQUIRED, decoding, require_intact, text, typed
 from ..core.protobuf import Message
 from .schema import DATA_TYPES, REFERENCE_OFFSET
 
@@ -15,7 +16,6 @@ OPAQUE = np.dtype(object)
 """Stands for strings, resources and all else that is not a plain number."""
 
 COMPLEX64 = np.dtype(np.complex64)
-REQUIRED: Any = object()
 
 _STORAGE = {
     "DT_FLOAT": ("float32", "float_val"), "DT_DOUBLE": ("float64", "double_val"), "DT_HALF": ("float16", "half_val"),
@@ -29,14 +29,13 @@ _STORAGE = {
 _LISTED_AS: dict[DType, DType] = {FLOAT16: np.dtype(np.uint16), COMPLEX64: FLOAT32}
 
 
-def attribute(node: Message, key: str, default: Any = REQUIRED) -> Any:
+def attribute(node: Message, key: str, kind: Any, default: Any = REQUIRED) -> Any:
     """Files may leave out an attribute that has its default value."""
     for entry in node.attr:
         if entry.key == key:
             for field, value in entry.value.ListFields():
-                return _decoded(field.name, value)
-    require(default is not REQUIRED, f"its attribute {key!r} is missing")
-    return default
+                return typed(key, _decoded(field.name, value), kind, default)
+    return typed(key, None, kind, default)
 
 
 def _decoded(field: str, value: Any) -> Any:
@@ -44,7 +43,7 @@ def _decoded(field: str, value: Any) -> Any:
         case "list":
             return [_decoded(inner.name, item) for inner, items in value.ListFields() for item in items]
         case "s":
-            return value.decode()
+            return text(value)
         case "type":
             return _dtype(value)
         case "shape":
@@ -69,11 +68,14 @@ def _tensor(tensor: Message) -> Array:
     require(name in _STORAGE, f"values of type {name} are not supported")
     dtype, field = _dtype(tensor.dtype), _STORAGE[name][1]
     limits.require_tensor(shape, dtype.itemsize)
-    if tensor.tensor_content:
-        return np.frombuffer(tensor.tensor_content, dtype).reshape(shape)
-    listed = np.array(getattr(tensor, field), _LISTED_AS.get(dtype, dtype)).view(dtype)
-    values = listed if listed.size else np.zeros(1, dtype)
     size = math.prod(shape)
+    if content := tensor.tensor_content:
+        require_intact(len(content) == size * dtype.itemsize)
+        return np.frombuffer(content, dtype).reshape(shape)
+    numbers = getattr(tensor, field)
+    with decoding():
+        listed = np.array(numbers, _LISTED_AS.get(dtype, dtype)).view(dtype)
+    values = listed if listed.size else np.zeros(1, dtype)
     require(len(values) <= max(size, 1), f"it has {len(values)} values for a shape of {shape}")
     if len(values) == 1:
         return np.broadcast_to(values[0], shape)

@@ -7,6 +7,7 @@ import numpy as np
 from ... import limits
 from ...ir import build
 from ...ir.graph import FLOAT32, INT32, Array, Node, constant, require
+from ..core.checks import positive
 from ..lowerings.movement import split
 from .call import OPERATORS, GraphCall
 from .complex_numbers import pair, squared_magnitude
@@ -16,7 +17,7 @@ LEAST_ENERGY = 1e-12
 
 def _spectrum(frames: Node, length: int, window: Array | None = None) -> Node:
     """The frames are cut or padded with zeros to this length."""
-    frames = build.narrow(frames, -1, 0, length)
+    frames = build.narrow(frames, -1, 0, positive(length, "transform length"))
     limits.require_tensor((length, frames.shape[-1]), itemsize=8)
     angles = -2 * np.pi / length * np.outer(np.arange(length // 2 + 1), np.arange(frames.shape[-1]))
     basis = np.concatenate([np.cos(angles), np.sin(angles)])
@@ -31,22 +32,26 @@ def rfft(call: GraphCall) -> Node:
 @OPERATORS.add("AudioSpectrogram")
 def audio_spectrogram(call: GraphCall) -> Node:
     """From [samples, channels] to [channels, frames, frequencies], through a periodic Hann window."""
-    samples, size, stride = call.input(0), call.attribute("window_size"), call.attribute("stride")
+    samples = call.input(0)
+    size, stride = (positive(call.attribute(key, int), key) for key in ("window_size", "stride"))
     require(samples.rank == 2 and samples.shape[0] >= size, f"{list(samples.shape)} holds no window of {size} samples")
     starts = np.arange(0, samples.shape[0] - size + 1, stride)
     limits.require_tensor((len(starts), size))
     indices = starts[:, None] + np.arange(size)
     frames = build.gather(build.transpose(samples, (1, 0)), constant(indices, INT32), 1)
     power = squared_magnitude(_spectrum(frames, 1 << (size - 1).bit_length(), np.hanning(size + 1)[:-1]))
-    return power if call.attribute("magnitude_squared", False) else build.unary("sqrt", power)
+    return power if call.attribute("magnitude_squared", bool, False) else build.unary("sqrt", power)
 
 
 @OPERATORS.add("Mfcc", note="The sample rate must be a constant, or pinned with --set.")
 def mfcc(call: GraphCall) -> Node:
     power, rate = call.input(0), call.integer(1, "sample rate")
-    bands, count = call.attribute("filterbank_channel_count", 40), call.attribute("dct_coefficient_count", 13)
+    bands, count = call.attribute("filterbank_channel_count", int, 40), call.attribute("dct_coefficient_count", int, 13)
+    require(build.size_of(power, -1) > 1, "its spectrogram needs at least two frequencies")
+    require(min(bands, count, rate) > 0, "its channel count, coefficient count and sample rate must be positive")
     limits.require_tensor((bands, max(count, power.shape[-1])), itemsize=8)
-    hertz = call.attribute("lower_frequency_limit", 20.0), call.attribute("upper_frequency_limit", 4000.0)
+    hertz = call.attribute("lower_frequency_limit", float, 20.0), call.attribute("upper_frequency_limit", float, 4000.0)
+    require(all(map(math.isfinite, hertz)), "its frequency limits must be finite")
     filters = _mel_filters(power.shape[-1], rate, bands, *hertz)
     energies = build.dense(build.unary("sqrt", power), constant(filters, FLOAT32))
     cosines = math.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(count), np.arange(bands) + 0.5))

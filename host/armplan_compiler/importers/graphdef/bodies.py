@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ... import limits
 from ...ir.graph import require
+from ..core.checks import require_intact, require_text
 from ..core.operations import Body, Operation
 from ..core.protobuf import Message
 from .attributes import attribute
@@ -49,20 +51,29 @@ class Library:
         if name not in self._functions:
             definition = self.definitions[name]
             returned = {entry.key: entry.value for entry in definition.ret}
+            require_intact(
+                all(output.name in returned for output in definition.signature.output_arg),
+                f"the function {name!r} does not return all its outputs",
+            )
             results = [returned[output.name] for output in definition.signature.output_arg]
             parameters = [parameter.name for parameter in definition.signature.input_arg]
             self._functions[name] = Function(parameters, self.body(definition.node_def, results))
         return self._functions[name]
 
     def body(self, nodes: Sequence[Message], results: Sequence[str] = ()) -> Body:
+        references = [reference for node in nodes for reference in node.input]
+        require_text([*(node.name for node in nodes), *references, *results])
+        require_intact(all(references), "a node has an input with no name")
         by_name = {node.name: node for node in nodes}
         counts = Counter({node.name: _output_count(node) for node in nodes})
 
         def tensor(reference: str) -> str:
             name, *place = reference.split(":")
-            index = int(place[-1]) if place and place[-1].isdigit() else 0
+            index = int(place[-1]) if place and re.fullmatch("[0-9]{1,18}", place[-1]) else 0
             if place and name in by_name and by_name[name].op in OUTPUT_NAMES and not place[0].isdigit():
-                index += OUTPUT_NAMES[by_name[name].op].split().index(place[0])
+                names = OUTPUT_NAMES[by_name[name].op].split()
+                require_intact(place[0] in names, f"the node {name!r} has no output {place[0]!r}")
+                index += names.index(place[0])
             counts[name] = max(counts[name], index + 1)
             return tensor_name(name, index)
 
@@ -98,11 +109,12 @@ def callees(operation: Operation[Record]) -> list[Function]:
     """The function that a call runs, or the branches that an If or Case selects by its first input."""
     node, library = operation.detail.node, operation.detail.library
     if operation.kind.endswith("If"):
-        names = [attribute(node, "else_branch"), attribute(node, "then_branch")]
+        names = [attribute(node, "else_branch", str), attribute(node, "then_branch", str)]
     elif operation.kind.endswith("Case"):
-        names = attribute(node, "branches")
+        names = attribute(node, "branches", list[str])
+        require_intact(names, "it has no branches")
     else:
-        names = [node.op if node.op in library.definitions else attribute(node, "f")]
+        names = [node.op if node.op in library.definitions else attribute(node, "f", str)]
     return [library.function(name) for name in names]
 
 
@@ -110,7 +122,7 @@ def _output_count(node: Message) -> int:
     if node.op in OUTPUT_NAMES:
         return len(OUTPUT_NAMES[node.op].split())
     for key in "num_split", "num", "Tout", "component_types", "output_types":
-        found = attribute(node, key, None)
+        found = attribute(node, key, object, None)
         if isinstance(found, list | int):
             return max(len(found) if isinstance(found, list) else found, 1)
     return max(len(node.input), 1) if node.op in ("IdentityN", "ShapeN", "While", "StatelessWhile") else 1

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...ir.graph import Node, require
+from ..core.checks import REQUIRED, item_at
 from ..core.registry import Call, Operators
 from ..core.walker import Scope
 from ..lowerings.windows import channels_first, channels_last
-from .attributes import COMPLEX64, REQUIRED, attribute
+from .attributes import COMPLEX64, attribute
 from .bodies import Record
 
 COMPLEX_READERS = (
@@ -21,6 +22,7 @@ COMPLEX_READERS = (
 class GraphCall(Call[Record]):
     @property
     def inputs(self) -> list[Node]:
+        require(self.operation.inputs, "it has no inputs")
         return [self._checked(x) for x in self._scope.nodes(self.operation.inputs)]
 
     def input(self, index: int) -> Node:
@@ -30,24 +32,21 @@ class GraphCall(Call[Record]):
         require(x.dtype != COMPLEX64 or self.kind in COMPLEX_READERS, "it is not supported on complex numbers")
         return x
 
-    def attribute(self, key: str, default: Any = REQUIRED) -> Any:
-        return attribute(self.detail.node, key, default)
-
-    def pairs(self, index: int, what: str) -> list[list[int]]:
-        return [[int(before), int(after)] for before, after in self.known(index, what).reshape(-1, 2)]
+    def attribute(self, key: str, kind: Any, default: Any = REQUIRED) -> Any:
+        return attribute(self.detail.node, key, kind, default)
 
     def made_by(self, index: int, *kinds: str) -> GraphCall | None:
         """What makes this input, if it is one of these operators. Identity nodes are looked through."""
         passed = {self.operation}
-        operation = self.producer(self.operation.inputs[index])
+        operation = self.producer(item_at(self.operation.inputs, index, "input"))
         while operation and operation.kind == "Identity" and operation not in passed:
             passed.add(operation)
-            operation = self.producer(operation.inputs[0])
+            operation = self.producer(item_at(operation.inputs, 0, "input"))
         return GraphCall(operation, self._scope) if operation and operation.kind in kinds else None
 
     @property
     def is_channels_first(self) -> bool:
-        layout: str = self.attribute("data_format", "NHWC")
+        layout: str = self.attribute("data_format", str, "NHWC")
         require(layout in ("NHWC", "NDHWC", "NCHW", "NCDHW"), f"the data format {layout} is not supported")
         return layout.startswith("NC")
 
@@ -60,6 +59,7 @@ class GraphCall(Call[Record]):
 
     def spatial(self, per_axis: Sequence[Any], neutral: Any = None) -> list[Any]:
         """The entries for the spatial axes. Those for the batch and channels must be neutral, if that is given."""
+        require(len(per_axis) >= 2, f"{list(per_axis)} needs an entry for each axis")
         batch, *middle, last = per_axis
         channels, *kept = (*middle, last) if self.is_channels_first else (last, *middle)
         require(neutral is None or batch == channels == neutral, f"{list(per_axis)} acts on the batch or the channels")

@@ -14,6 +14,7 @@ from .call import OPERATORS, GraphCall
 @dataclass(frozen=True)
 class Pair(Op):
     def infer(self, *inputs: Node) -> TensorType:
+        require(all(x.dtype.kind == "f" for x in inputs), "the parts of a complex number must be floats")
         return inputs[0].shape, COMPLEX64
 
     def evaluate(self, *arrays: Array) -> Array:
@@ -30,8 +31,14 @@ def parts(x: Node) -> tuple[Node, Node]:
     """Reshapes and slices of a pair are done to each of its halves."""
     if x.data is not None:
         return constant(x.data.real), constant(x.data.imag)
-    require(x.dtype == COMPLEX64 and (isinstance(x.op, Pair) or x.op.moves_data), "its input is not a complex result")
-    real, imaginary = x.inputs if isinstance(x.op, Pair) else (apply(x.op, part) for part in parts(x.inputs[0]))
+    moves = []
+    while x.op.moves_data and len(x.inputs) == 1:
+        moves.append(x.op)
+        (x,) = x.inputs
+    require(isinstance(x.op, Pair), "its input is not a complex result")
+    real, imaginary = x.inputs
+    for move in reversed(moves):
+        real, imaginary = apply(move, real), apply(move, imaginary)
     return real, imaginary
 
 

@@ -9,6 +9,7 @@ from ... import limits
 from ...errors import ModelError
 from ...ir import build
 from ...ir.graph import INT32, Node, constant, require
+from ..core.checks import item_at, require_same_length
 from ..core.values import DEAD, Results, Value
 from ..core.walker import Scope
 from .attributes import attribute
@@ -24,7 +25,8 @@ FIXED_LENGTH = "Unrolled: the number of iterations must be known when compiling.
 def _decided(condition: Node) -> int:
     if condition.data is None:
         raise ModelError("its condition depends on the input data. Pin the input that decides it: --set NAME=VALUE")
-    return int(condition.data.item())
+    require(condition.dtype.kind in "biu", f"its condition must be a boolean or an index, not {condition.dtype}")
+    return int(build.known_scalar(condition, "condition"))
 
 
 @OPERATORS.add("Placeholder", "PlaceholderV2", note="A boolean that only selects branches is taken as false.")
@@ -32,7 +34,9 @@ def training_flag(call: GraphCall) -> Node:
     """All other placeholders are the model's inputs."""
     name = call.operation.name
     call.notice(f"{name!r} only selects branches, so it is taken as false. To change that: --set {quote(name)}=true")
-    return constant(np.zeros(call.attribute("shape", None) or (), bool))
+    shape = [1 if size is None else size for size in call.attribute("shape", tuple, ())]
+    limits.require_tensor(shape, itemsize=1)
+    return constant(np.zeros(shape, bool))
 
 
 @OPERATORS.add("PlaceholderWithDefault", note="Has its default, unless --input or --set names it.")
@@ -89,6 +93,7 @@ def merge(call: GraphCall) -> Results:
 
 def _run(call: GraphCall, function: Function, arguments: Sequence[Value | str], step: object = None) -> list[Value]:
     """The results are built one by one, so that an unused one blocks nothing."""
+    require_same_length("arguments and its function's parameters", arguments, function.parameters)
     given = dict(zip(function.parameters, arguments, strict=True))
     scope = call.scope.inner((call.operation, step), function.body, given)
     return [scope.build(name) for name in function.body.outputs]
@@ -121,7 +126,7 @@ def _unroll(
         proceed = condition(iteration, state)
         if not isinstance(proceed, Node):
             return [proceed] * len(state)
-        if not build.known(proceed, "number of iterations").item():
+        if not build.known_scalar(proceed, "number of iterations"):
             return state
         limits.require_iterations(iteration + 1)
         state, iteration = step(iteration, state), iteration + 1
@@ -129,10 +134,10 @@ def _unroll(
 
 @OPERATORS.add("While", "StatelessWhile", lazy=True, note=FIXED_LENGTH)
 def while_(call: GraphCall) -> Results:
-    condition, body = (call.detail.library.function(call.attribute(key)) for key in ("cond", "body"))
+    condition, body = (call.detail.library.function(call.attribute(key, str)) for key in ("cond", "body"))
     return _unroll(
         call.scope.values(call.operation.inputs),
-        lambda iteration, state: _run(call, condition, state, ("cond", iteration))[0],
+        lambda iteration, state: item_at(_run(call, condition, state, ("cond", iteration)), 0, "output"),
         lambda iteration, state: _run(call, body, state, iteration),
     )
 
@@ -151,11 +156,11 @@ def exit_(call: GraphCall) -> Results:
     enter = merge and (merge.made_by(0, *ENTERS) or merge.made_by(1, *ENTERS))
     if not (switch and merge and enter):
         raise ModelError("it does not end a loop of Enter, Merge and Switch nodes")
-    frame = enter.attribute("frame_name")
+    frame = enter.attribute("frame_name", str)
     enters = {
         operation.name: operation.name
         for operation in body.operations
-        if operation.kind in ENTERS and attribute(operation.detail.node, "frame_name") == frame
+        if operation.kind in ENTERS and attribute(operation.detail.node, "frame_name", str) == frame
     }
     merges = {
         operation.name: sorted(operation.inputs, key=lambda name: name not in enters)
@@ -163,13 +168,15 @@ def exit_(call: GraphCall) -> Results:
         if operation.kind in MERGES and not enters.keys().isdisjoint(operation.inputs)
     }
     require(all(len(sources) == 2 for sources in merges.values()), "each Merge of its loop must have two inputs")
+    require(merge.operation.name in merges, "the Merge of its loop must read an Enter directly")
+    predicate = item_at(switch.operation.inputs, 1, "input")
 
     def scope(iteration: int, state: list[Value]) -> Scope:
         return call.scope.inner((frame, iteration), body, {**enters, **dict(zip(merges, state, strict=True))})
 
     final = _unroll(
         call.scope.values([first for first, _ in merges.values()]),
-        lambda iteration, state: scope(iteration, state).build(switch.operation.inputs[1]),
+        lambda iteration, state: scope(iteration, state).build(predicate),
         lambda iteration, state: [scope(iteration, state).build(following) for _, following in merges.values()],
     )
     return [final[list(merges).index(merge.operation.name)]]

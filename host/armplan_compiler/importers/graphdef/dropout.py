@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ... import limits
 from ...ir import build
 from ...ir.graph import Node, constant, require
 from .call import OPERATORS, GraphCall
@@ -15,7 +16,7 @@ def greater_equal(call: GraphCall) -> Node:
     """Newer masks are uniform >= rate."""
     if noise := _unit_noise(call, 0):
         return _full_mask(noise, call.input(1), 0)
-    a, b = call.inputs
+    a, b = call.exact_inputs(2)
     return build.binary("less_equal", b, a)
 
 
@@ -42,4 +43,5 @@ def _is(x: Node, value: float) -> bool:
 def _full_mask(noise: GraphCall, setting: Node, off: float) -> Node:
     advice = "Pin the keep probability to 1 or the rate to 0, with --set NAME=VALUE, or export the model for inference"
     require(_is(setting, off), f"it is dropout that is still on, so its result would be random. {advice}")
-    return constant(np.broadcast_to(True, noise.integers(0, "shape")))
+    limits.require_tensor(shape := noise.integers(0, "shape"), itemsize=1)
+    return constant(np.broadcast_to(True, shape))

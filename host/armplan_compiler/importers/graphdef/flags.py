@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from ... import limits
+from ..core.checks import item_at
 from ..core.operations import Body, Operation
 from .bodies import SWITCHES, Record, callees
 
@@ -34,8 +36,9 @@ class _Tracer:
     seen: set[tuple[Body, str]] = field(default_factory=set)
     readers: dict[Body, dict[str, list[Reader]]] = field(default_factory=dict)
 
-    def final_readers(self, body: Body, name: str) -> Iterator[Reader]:
+    def final_readers(self, body: Body, name: str, depth: int = 0) -> Iterator[Reader]:
         """What reads the tensor, once relays and the arguments and results of functions are followed."""
+        limits.require_nesting(depth)
         pending = [name]
         while pending:
             if (body, tensor := pending.pop()) in self.seen:
@@ -45,11 +48,14 @@ class _Tracer:
                 first_argument = int(operation.kind in CONDITIONALS)
                 if operation.kind in (*CALLS, *CONDITIONALS) and index >= first_argument:
                     for function in callees(operation):
-                        yield from self.final_readers(function.body, function.parameters[index - first_argument])
+                        parameter = item_at(function.parameters, index - first_argument, "parameter")
+                        yield from self.final_readers(function.body, parameter, depth + 1)
                         results = zip(function.body.outputs, operation.outputs, strict=False)
                         pending += [outer for inner, outer in results if (function.body, inner) in self.seen]
                 elif operation.kind in _RELAYS and not (operation.kind in SWITCHES and index == 1):
-                    pending += [operation.outputs[index]] if operation.kind == "IdentityN" else operation.outputs
+                    pending += (
+                        operation.outputs[index : index + 1] if operation.kind == "IdentityN" else operation.outputs
+                    )
                 else:
                     yield operation, index
 

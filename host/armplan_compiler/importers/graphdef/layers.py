@@ -7,12 +7,13 @@ import numpy as np
 from ... import limits
 from ...ir import build
 from ...ir.graph import FLOAT32, INT32, Node, constant, placeholder, require
+from ..core.checks import in_pairs, positive, with_min_rank, with_rank
 from ..core.values import Results
 from ..lowerings import activations, normalization, resize, windows
 from ..lowerings.convolution import convolution, transposed_convolution
 from ..lowerings.movement import along
 from ..lowerings.windows import Padding, Slide
-from .arithmetic import FORMULAS, UNARY, mat_mul
+from .arithmetic import UNARY, UNARY_FORMULAS, mat_mul
 from .arrays import mirrored
 from .call import OPERATORS, GraphCall
 
@@ -22,25 +23,29 @@ BICUBIC_TABLE_SIZE = 1024
 
 
 def _padding(call: GraphCall) -> Padding:
-    rule = call.attribute("padding")
+    rule = call.attribute("padding", str)
     require(rule in ("SAME", "VALID", "EXPLICIT"), f"the padding {rule!r} is not supported")
     if rule == "EXPLICIT":
-        return call.spatial(np.reshape(call.attribute("explicit_paddings"), (-1, 2)).tolist(), [0, 0])
+        return call.spatial(in_pairs(call.attribute("explicit_paddings", list[int]), "paddings"), [0, 0])
     return "same" if rule == "SAME" else "valid"
 
 
 def window_of(call: GraphCall, x: Node, size: Sequence[int]) -> list[Slide]:
-    strides, dilations = call.attribute("strides"), call.attribute("dilations", None) or [1] * x.rank
+    strides, dilations = (
+        call.attribute("strides", list[int]),
+        call.attribute("dilations", list[int], None) or [1] * x.rank,
+    )
     return windows.slides(x, size, call.spatial(strides, 1), call.spatial(dilations, 1), _padding(call))
 
 
 def convolve(call: GraphCall, x: Node, weights: Node, window: Sequence[Slide] | None = None) -> Node:
     """x is channels-last. Weights are [*window, inputs, outputs], or for depthwise [*window, inputs, multiplier]."""
-    size = weights.shape[:-2]
+    size = with_min_rank(weights, 3).shape[:-2]
     if "Depthwise" in call.kind:
         weights = build.reshape(weights, (*size, 1, -1))
     window = window or window_of(call, x, size)
-    return convolution(x, build.move_axis(weights, -1, 0), None, window, x.shape[-1] // weights.shape[-2])
+    groups = x.shape[-1] // positive(weights.shape[-2], "weights' depth")
+    return convolution(x, build.move_axis(weights, -1, 0), None, window, groups)
 
 
 @OPERATORS.add(*CONVOLUTIONS, note=CONSTANT_WEIGHTS)
@@ -60,22 +65,25 @@ def fused_mat_mul(call: GraphCall) -> Node:
 
 def _fused_steps(call: GraphCall, x: Node, axis: int) -> Node:
     operands = iter(call.inputs[2:])
-    for step in call.attribute("fused_ops", []):
+    for step in call.attribute("fused_ops", list[str], []):
         taken = [operand for _, operand in zip(range(_FUSED_OPERANDS.get(step, 0)), operands, strict=False)]
+        require(len(taken) == _FUSED_OPERANDS.get(step, 0), f"its fused {step} lacks an input")
         match step:
             case "BiasAdd":
                 x = build.add(x, along(taken[0], axis, x))
             case "FusedBatchNorm":
                 scale, shift, mean, variance = taken
-                x = normalization.batch_norm(x, scale, shift, mean, variance, call.attribute("epsilon", 1e-4), axis)
+                x = normalization.batch_norm(
+                    x, scale, shift, mean, variance, call.attribute("epsilon", float, 1e-4), axis
+                )
             case "Add":
                 x = build.add(x, taken[0])
             case "Prelu":
                 x = activations.leaky_relu(x, taken[0])
             case "LeakyRelu":
-                x = activations.leaky_relu(x, call.attribute("leakyrelu_alpha", 0.2))
+                x = activations.leaky_relu(x, call.attribute("leakyrelu_alpha", float, 0.2))
             case "Relu" | "Relu6" | "Elu":
-                x = FORMULAS[step](x)
+                x = UNARY_FORMULAS[step](x)
             case _:
                 require(step in _FUSED_FUNCTIONS, f"the fused step {step!r} is not supported")
                 x = build.unary(_FUSED_FUNCTIONS[step], x)
@@ -95,7 +103,7 @@ def fused_pad_conv(call: GraphCall) -> Node:
 
 @OPERATORS.add("FusedResizeAndPadConv2D", note=CONSTANT_WEIGHTS)
 def fused_resize_and_pad_conv(call: GraphCall) -> Node:
-    align_corners = call.attribute("resize_align_corners", False)
+    align_corners = call.attribute("resize_align_corners", bool, False)
     resized = resize.resize_image(call.input(0), call.integers(1, "size"), False, align_corners, False)
     return convolve(call, mirrored(call, resized, 2), call.input(3))
 
@@ -104,10 +112,11 @@ def fused_resize_and_pad_conv(call: GraphCall) -> Node:
 def conv_backprop_input(call: GraphCall) -> Node:
     """Weights are those of the forward convolution: [*window, outputs per group, inputs]."""
     x, weights, shape = call.image(2), call.input(1), call.integers(0, "output shape")
-    *size, outputs, inputs = weights.shape
+    *size, outputs, inputs = with_min_rank(weights, 3).shape
     sizes, groups = shape, 1
     if len(shape) == x.rank:
-        sizes, groups = call.spatial(shape), shape[1 if call.is_channels_first else -1] // outputs
+        sizes, channels = call.spatial(shape), shape[1 if call.is_channels_first else -1]
+        groups = positive(channels // positive(outputs, "weights' depth"), "number of groups")
     window = window_of(call, placeholder("", (1, *sizes, 1)), size)
     counts = tuple(slide.count(length) for slide, length in zip(window, sizes, strict=True))
     require(counts == x.shape[1:-1], f"an output of {sizes} does not fit input {list(call.input(2).shape)}")
@@ -118,14 +127,14 @@ def conv_backprop_input(call: GraphCall) -> Node:
 
 @OPERATORS.add("BiasAdd", "BiasAddV1")
 def bias_add(call: GraphCall) -> Node:
-    x, bias = call.inputs
+    x, bias = call.exact_inputs(2)
     return build.add(x, along(bias, 1 if call.is_channels_first else -1, x))
 
 
 @OPERATORS.add("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D", note="Over spatial axes only.")
 def pool(call: GraphCall) -> Node:
     size, strides = (
-        call.spatial(call.integers(index, key) if call.has(index) else call.attribute(key), 1)
+        call.spatial(call.integers(index, key) if call.has(index) else call.attribute(key, list[int]), 1)
         for index, key in ((1, "ksize"), (2, "strides"))
     )
     x, function = call.image(), windows.max_pool if call.kind.startswith("Max") else windows.average_pool
@@ -134,8 +143,8 @@ def pool(call: GraphCall) -> Node:
 
 @OPERATORS.add("ExtractImagePatches")
 def extract_image_patches(call: GraphCall) -> Node:
-    size, strides, rates = (call.spatial(call.attribute(key), 1) for key in ("ksizes", "strides", "rates"))
-    x = call.input(0)
+    size, strides, rates = (call.spatial(call.attribute(key, list[int]), 1) for key in ("ksizes", "strides", "rates"))
+    x = with_rank(call.input(0), 4)
     window = windows.slides(x, size, strides, rates, _padding(call))
     patches = build.pad(x, [(0, 0), *((slide.before, slide.after) for slide in window), (0, 0)])
     for axis, slide in (2, window[1]), (1, window[0]):
@@ -149,10 +158,10 @@ def extract_image_patches(call: GraphCall) -> Node:
 @OPERATORS.add("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 def fused_batch_norm(call: GraphCall) -> Results:
     """Keras writes layer norm as a batch norm that is training, and so measures its own input."""
-    x, scale, shift, mean, variance = call.inputs
+    x, scale, shift, mean, variance = call.exact_inputs(5)
     wide, axis = build.cast(x, scale.dtype), 1 if call.is_channels_first else x.rank - 1
-    epsilon = call.attribute("epsilon", 1e-4)
-    if not call.attribute("is_training", True):
+    epsilon = call.attribute("epsilon", float, 1e-4)
+    if not call.attribute("is_training", bool, True):
         return [
             build.cast(normalization.batch_norm(wide, scale, shift, mean, variance, epsilon, axis), x.dtype),
             mean,
@@ -165,15 +174,15 @@ def fused_batch_norm(call: GraphCall) -> Results:
 
 @OPERATORS.add("BatchNormWithGlobalNormalization")
 def batch_norm_with_global_normalization(call: GraphCall) -> Node:
-    x, mean, variance, shift, scale = call.inputs
-    scaled, epsilon = call.attribute("scale_after_normalization"), call.attribute("variance_epsilon")
+    x, mean, variance, shift, scale = call.exact_inputs(5)
+    scaled, epsilon = call.attribute("scale_after_normalization", bool), call.attribute("variance_epsilon", float)
     return normalization.batch_norm(x, scale if scaled else None, shift, mean, variance, epsilon)
 
 
 @OPERATORS.add("LRN")
 def lrn(call: GraphCall) -> Node:
-    radius, bias = call.attribute("depth_radius", 5), call.attribute("bias", 1.0)
-    alpha, beta = call.attribute("alpha", 1.0), call.attribute("beta", 0.5)
+    radius, bias = call.attribute("depth_radius", int, 5), call.attribute("bias", float, 1.0)
+    alpha, beta = call.attribute("alpha", float, 1.0), call.attribute("beta", float, 0.5)
     return normalization.local_response_norm(call.input(0), radius, radius, bias, alpha, beta)
 
 
@@ -181,21 +190,26 @@ def lrn(call: GraphCall) -> Node:
 def resize_image(call: GraphCall) -> Node:
     nearest = call.kind == "ResizeNearestNeighbor"
     x = call.input(0) if nearest else build.cast(call.input(0), FLOAT32)
-    align_corners, half_pixel = call.attribute("align_corners", False), call.attribute("half_pixel_centers", False)
+    align_corners, half_pixel = (
+        call.attribute("align_corners", bool, False),
+        call.attribute("half_pixel_centers", bool, False),
+    )
     return resize.resize_image(x, call.integers(1, "size"), nearest, align_corners, half_pixel)
 
 
 @OPERATORS.add("ResizeBicubic")
 def resize_bicubic(call: GraphCall) -> Node:
     """TensorFlow reads its kernel from a table, which rounds the places."""
-    x, half_pixel = build.cast(call.input(0), FLOAT32), call.attribute("half_pixel_centers", False)
+    x, half_pixel = build.cast(call.input(0), FLOAT32), call.attribute("half_pixel_centers", bool, False)
     offset, sharpness = (0.5, -0.5) if half_pixel else (0, -0.75)
     size = call.integers(1, "size")
-    require(x.rank == 4 and len(size) == 2, f"cannot resize {list(x.shape)} to {size}")
+    require(x.rank == 4 and len(size) == 2 and min(size) > 0, f"cannot resize {list(x.shape)} to {size}")
     limits.require_tensor((x.shape[0], *size, x.shape[3]))
     for axis, new in enumerate(size, 1):
         old = x.shape[axis]
-        step = np.float32((old - 1) / (new - 1) if call.attribute("align_corners", False) and new > 1 else old / new)
+        step = np.float32(
+            (old - 1) / (new - 1) if call.attribute("align_corners", bool, False) and new > 1 else old / new
+        )
         places = (np.arange(new, dtype=FLOAT32) + offset) * step - offset
         places = np.rint(places * BICUBIC_TABLE_SIZE) / BICUBIC_TABLE_SIZE
         x = resize.resample(x, axis, places, lambda gap: resize.cubic(gap, sharpness), 2, exclude_outside=half_pixel)

@@ -18,20 +18,26 @@ def _round_half_up(values: Array) -> Array:
 )  # fmt: skip
 def fake_quant(call: GraphCall) -> Node:
     """The range is nudged so that zero is one of its levels."""
-    x, bits = call.input(0), call.attribute("num_bits", 8)
+    x, bits = call.input(0), call.attribute("num_bits", int, 8)
     require(2 <= bits <= 16, f"it cannot have {bits} bits")
     if call.has(1):
         low, high = call.known(1, "minimum"), call.known(2, "maximum")
     else:
-        low, high = (np.array(call.attribute(key, default), FLOAT32) for key, default in (("min", -6), ("max", 6)))
+        low, high = (
+            np.array(call.attribute(key, float, default), FLOAT32) for key, default in (("min", -6), ("max", 6))
+        )
+    require(
+        low.shape == high.shape and low.dtype.kind == high.dtype.kind == "f", "its bounds must be floats of one shape"
+    )
     if not (low.any() or high.any()):
         return constant(np.zeros(x.shape, x.dtype))
-    require((low < high).all(), "its range is empty")
-    first, last = int(call.attribute("narrow_range", False)), 2**bits - 1
+    require(((low < high) & np.isfinite(high - low)).all(), "its range is empty or not finite")
+    first, last = int(call.attribute("narrow_range", bool, False)), 2**bits - 1
     scale = (high - low) / np.float32(last - first)
     zero = _round_half_up(np.clip(first - low / scale, first, last))
     low, high = (first - zero) * scale, (last - zero) * scale
     if x.data is None and bits == 8 and scale.size == 1:
+        require(np.isfinite(zero), "its range is too narrow")
         quantization = Quantization(scale.item(), int(zero.item()))
         return dequantize(quantize(build.clip(x, low.item()) if first else x, quantization, UINT8), quantization)
     inside = build.binary("min", build.binary("max", x, low), high)
@@ -42,17 +48,20 @@ def fake_quant(call: GraphCall) -> Node:
 
 @OPERATORS.add("Dequantize", note="The range must be constant.")
 def dequantize_(call: GraphCall) -> Node:
-    x, mode, axis = call.input(0), call.attribute("mode", "MIN_COMBINED"), call.attribute("axis", -1)
+    x, mode, axis = call.input(0), call.attribute("mode", str, "MIN_COMBINED"), call.attribute("axis", int, -1)
     require(mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED"), f"the mode {mode!r} is not supported")
-    require(call.attribute("dtype", FLOAT32) == FLOAT32, "it can only make float32")
-    shape = () if axis == -1 else (-1, *[1] * (x.rank - 1 - axis))
-    low, high = call.known(1, "minimum").reshape(shape), call.known(2, "maximum").reshape(shape)
-    limits, stored = np.iinfo(x.dtype), build.cast(x, FLOAT32)
+    require(call.attribute("dtype", np.dtype, FLOAT32) == FLOAT32, "it can only make float32")
+    shape = () if axis == -1 else (-1, *[1] * (x.rank - 1 - build.axis_of(x, axis)))
+    low, high = (build.known(build.reshape(call.input(index), shape), "range") for index in (1, 2))
+    require(
+        low.shape == high.shape and low.dtype.kind == high.dtype.kind == "f", "its bounds must be floats of one shape"
+    )
+    (first, last), stored = build.integer_range(x.dtype), build.cast(x, FLOAT32)
     if mode == "SCALED":
-        lowest = limits.min + call.attribute("narrow_range", False)
-        return build.mul(stored, np.maximum(low / lowest, high / limits.max) if limits.min else high / limits.max)
-    scale = (high - low) / np.float32(limits.max - limits.min)
+        lowest = first + call.attribute("narrow_range", bool, False)
+        return build.mul(stored, np.maximum(low / lowest, high / last) if first else high / last)
+    scale = (high - low) / np.float32(last - first)
     if mode == "MIN_FIRST":
         steps = low / np.where(scale == 0, 1, scale)
         low = np.where(scale == 0, low, np.sign(steps) * _round_half_up(np.abs(steps)) * scale)
-    return build.add(build.mul(build.sub(stored, limits.min), scale), low)
+    return build.add(build.mul(build.sub(stored, first), scale), low)

@@ -8,7 +8,7 @@ from ... import limits
 from ...ir.graph import BOOL, FLOAT32, INT32, UINT8, DType, require
 from ..core.operations import Body, Operation
 from ..core.protobuf import Message
-from ..core.source import Declared, ModelFile, Source
+from ..core.source import Declared, ModelFile, Source, reader
 from .attributes import attribute
 from .bodies import Library, Record
 from .call import OPERATORS
@@ -35,6 +35,7 @@ _FIXED_TYPES = {
 _TYPE_ATTRIBUTES = ("Tout", "component_types", "output_types", "DstT", "out_type", "output_type", "dtype")
 
 
+@reader
 def read(files: Sequence[ModelFile]) -> Source:
     (file,) = files
     graph = SCHEMA.parse("GraphDef", file)
@@ -69,9 +70,9 @@ def _is_flag(body: Body, name: str, declared: Declared) -> bool:
 
 def _dtype(node: Message, index: int) -> DType | None:
     """It matters only where the graph is cut after a node that cannot be imported."""
-    stated = (attribute(node, key, None) for key in _TYPE_ATTRIBUTES)
+    stated = (attribute(node, key, object, None) for key in _TYPE_ATTRIBUTES)
     found = next(
-        (dtype for dtype in stated if dtype is not None), _FIXED_TYPES.get(node.op, attribute(node, "T", None))
+        (dtype for dtype in stated if dtype is not None), _FIXED_TYPES.get(node.op, attribute(node, "T", object, None))
     )
     found = found[index] if isinstance(found, list) and index < len(found) else found
     return found if isinstance(found, np.dtype) else None
@@ -79,8 +80,8 @@ def _dtype(node: Message, index: int) -> DType | None:
 
 def _shape(operation: Operation[Record], index: int, version: int) -> tuple[int | None, ...] | None:
     node = operation.detail.node
-    noted = attribute(node, "_output_shapes", [])
-    shape = attribute(node, "shape", None) if node.op.startswith("Placeholder") else None
+    noted = attribute(node, "_output_shapes", list, [])
+    shape = attribute(node, "shape", tuple, None) if node.op.startswith("Placeholder") else None
     if shape == () and 0 < version < FIRST_VERSION_WITH_SCALAR_INPUTS:
         shape = None
     shape = noted[index] if shape is None and index < len(noted) else shape

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...ir import build
 from ...ir.graph import Node, require
+from ..core.checks import with_rank
 from ..core.values import Results
 from ..lowerings.movement import split, stack, unstack
 from ..lowerings.recurrent import LstmCell, sigmoid, tanh
@@ -16,17 +17,17 @@ STATES_ONLY = "Only the outputs cs and h."
 
 def _lstm(call: GraphCall, steps: Node, first: int) -> tuple[list[Node], list[Node]]:
     """Each step's cell state and output, from [time, batch, inputs]. The initial state is input `first`."""
-    cell, hidden, weights, *peepholes, bias = call.inputs[first:]
+    cell, hidden, weights, *peepholes, bias = call.exact_inputs(first + 7)[first:]
     is_second_version = call.kind == "BlockLSTMV2"
     order = "ifco" if is_second_version else "icfo"
-    forget_bias = 0 if is_second_version else call.attribute("forget_bias", 1.0)
-    bias = build.add(bias, np.repeat([forget_bias * (gate == "f") for gate in order], hidden.shape[1]))
-    limit = call.attribute("cell_clip", 0 if is_second_version else 3.0)
-    forward, recurrence = split(build.transpose(weights, (1, 0)), 1, [steps.shape[2], -1])
+    forget_bias = 0 if is_second_version else call.attribute("forget_bias", float, 1.0)
+    bias = build.add(bias, np.repeat([forget_bias * (gate == "f") for gate in order], with_rank(hidden, 2).shape[1]))
+    limit = call.attribute("cell_clip", float, 0 if is_second_version else 3.0)
+    forward, recurrence = split(build.transpose(weights, (1, 0)), 1, [with_rank(steps, 3).shape[2], -1])
     step = LstmCell(
         recurrence,
         order,
-        peepholes if call.attribute("use_peephole", False) else [None] * 3,
+        peepholes if call.attribute("use_peephole", bool, False) else [None] * 3,
         cell_limit=limit if limit > 0 else math.inf,
     )
     cells, outputs = [], []
@@ -50,7 +51,7 @@ def lstm_block_cell(call: GraphCall) -> Results:
 @OPERATORS.add("BlockLSTM", "BlockLSTMV2", note=STATES_ONLY)
 def block_lstm(call: GraphCall) -> Results:
     """Steps past the longest sequence are zero."""
-    steps, length = call.input(1), call.integer(0, "sequence length")
+    steps, length = with_rank(call.input(1), 3), call.integer(0, "sequence length")
     require(0 < length <= steps.shape[0], f"it cannot run {length} steps of {list(steps.shape)}")
     cells, outputs = _lstm(call, build.narrow(steps, 0, 0, length), 2)
     rest = [(0, steps.shape[0] - length), (0, 0), (0, 0)]
@@ -59,7 +60,7 @@ def block_lstm(call: GraphCall) -> Results:
 
 @OPERATORS.add("GRUBlockCell")
 def gru_block_cell(call: GraphCall) -> Results:
-    x, hidden, gate_weights, weights, gate_bias, bias = call.inputs
+    x, hidden, gate_weights, weights, gate_bias, bias = call.exact_inputs(6)
     gates = build.add(build.matmul(build.concat([x, hidden], 1), gate_weights), gate_bias)
     reset, update = split(sigmoid(gates), 1, 2)
     candidate = tanh(build.add(build.matmul(build.concat([x, build.mul(reset, hidden)], 1), weights), bias))

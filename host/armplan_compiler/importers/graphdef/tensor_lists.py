@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ... import limits
+from ...errors import ModelError
 from ...ir.graph import FLOAT32, INT32, Node, constant, require
+from ..core.checks import item_at, require_same_length
 from ..core.values import Results
 from ..lowerings.movement import stack, unstack
 from .attributes import OPAQUE
@@ -21,16 +23,19 @@ def _list(items: Iterable[Node | None]) -> Node:
 
 def _unwritten(count: int) -> list[Node | None]:
     limits.require_iterations(count)
-    return [None] * count
+    return [None] * max(count, 0)
 
 
 def _items(call: GraphCall, index: int) -> list[Node | None]:
-    require(call.input(index).dtype == OPAQUE, f"its input {index} is not a list")
-    return list(call.known(index, "list"))
+    items = call.input(index).data
+    if items is None or items.dtype != OPAQUE or items.ndim != 1 or not all(isinstance(x, Node | None) for x in items):
+        raise ModelError(f"its input {index} is not a list that is known when compiling")
+    return list(items)
 
 
 def _written(items: list[Node | None], indices: Sequence[int], values: Sequence[Node]) -> Node:
     require(min(indices, default=0) >= 0, "an index into a list cannot be negative")
+    require_same_length("indices and values", indices, values)
     items += _unwritten(max(indices, default=-1) + 1 - len(items))
     for index, value in zip(indices, values, strict=True):
         items[index] = value
@@ -42,7 +47,7 @@ def _read(items: list[Node | None], indices: Iterable[int]) -> list[Node]:
     written = [item for item in items if item is not None]
     require(written, "the list is read before anything is written to it")
     zeros = constant(np.zeros(written[0].shape, written[0].dtype))
-    return [items[index] or zeros for index in indices]
+    return [item_at(items, index, "list element") or zeros for index in indices]
 
 
 @OPERATORS.add("TensorListReserve")

@@ -55,7 +55,10 @@ def transposed_convolution(
     all phases as channels, and a depth-to-space interleaves them.
     """
     fits = x.rank == weights.rank == len(sizes) + 2 and weights.shape[1:-1] == tuple(slide.size for slide in window)
-    require(fits and min(sizes) > 0, f"weights {list(weights.shape)} cannot make {list(sizes)} from {list(x.shape)}")
+    require(
+        fits and min(sizes, default=0) > 0,
+        f"weights {list(weights.shape)} cannot make {list(sizes)} from {list(x.shape)}",
+    )
     require(groups > 0 and weights.shape[0] % groups == 0, f"{weights.shape[0]} channels are not {groups} groups")
     rank, outputs, strides = len(window), weights.shape[0], [slide.stride for slide in window]
     limits.require_tensor((outputs, *(slide.span + slide.stride for slide in window), weights.shape[-1]))

@@ -34,6 +34,7 @@ def _parse(equation: str, operands: Sequence[Node]) -> tuple[list[str], str]:
     terms = [term.replace("...", spare[len(spare) - count :]) for term, count in zip(terms, hidden, strict=True)]
     wanted = right.replace("...", spare)
     fits = [len(term) for term in terms] == [x.rank for x in operands] and set(wanted) <= set("".join(terms))
+    fits = fits and set("".join(terms)) <= set(string.ascii_letters)
     require(fits, f"{equation!r} does not fit {' and '.join(str(list(x.shape)) for x in operands)}")
     return terms, wanted
 
@@ -42,6 +43,7 @@ def _diagonal(x: Node, term: str) -> tuple[Node, str]:
     labels = "".join(dict.fromkeys(term))
     if labels == term:
         return x, term
+    require(len(set(zip(term, x.shape, strict=True))) == len(labels), f"{list(x.shape)} has no diagonal {term!r}")
     offsets = np.einsum(f"{term}->{labels}", np.arange(x.size).reshape(x.shape))
     return build.gather(build.reshape(x, [-1]), constant(offsets, INT32)), labels
 

@@ -13,11 +13,15 @@ from .movement import along, reverse, squeeze, unsqueeze, unstack
 
 def arithmetic_range(start: Array, limit: Array, step: Array, dtype: DTypeLike) -> Node:
     """Floats are counted in their own precision, which decides whether the last one is in."""
+    require(start.size == limit.size == step.size == 1, "its start, limit and step must each be one number")
     require(step, "its step cannot be 0")
     if start.dtype.kind == "f":
-        count = max(math.ceil(((limit - start) / step).item()), 0)
+        steps = ((limit - start) / step).item()
+        require(math.isfinite(steps), f"it cannot count from {start} to {limit} in steps of {step}")
+        count = max(math.ceil(steps), 0)
     else:
-        count = len(range(start.item(), limit.item(), step.item()))
+        require({start.dtype.kind, limit.dtype.kind, step.dtype.kind} <= set("iu"), "its bounds must be of one type")
+        count = max(-((start.item() - limit.item()) // step.item()), 0)
     limits.require_tensor([count], itemsize=8)
     return constant(start.item() + np.arange(count) * step.item(), dtype)
 
@@ -67,6 +71,7 @@ def batched_gather(x: Node, indices: Node, axis: int, batch_axes: int = 0) -> No
     axis, batch_axes = build.axis_of(x, axis), batch_axes + indices.rank if batch_axes < 0 else batch_axes
     if not batch_axes:
         return build.gather(x, indices, axis)
+    require(0 < batch_axes <= indices.rank, f"indices {list(indices.shape)} cannot have that many batch axes")
     require(batch_axes <= axis, f"axis {axis} is one of the {batch_axes} batch axes")
     spread = unsqueeze(indices, range(batch_axes, axis))
     every = build.broadcast(spread, x.shape[:axis] + indices.shape[batch_axes:])
@@ -76,7 +81,7 @@ def batched_gather(x: Node, indices: Node, axis: int, batch_axes: int = 0) -> No
 def reverse_sequence(x: Node, lengths: Node, time_axis: int, batch_axis: int) -> Node:
     """Reverses each sequence up to its own length."""
     ends = along(build.cast(lengths, INT32), batch_axis, x)
-    times = along(constant(np.arange(x.shape[time_axis], dtype=INT32)), time_axis, x)
+    times = along(constant(np.arange(build.size_of(x, time_axis), dtype=INT32)), time_axis, x)
     sources = build.where(build.binary("less", times, ends), build.sub(build.sub(ends, 1), times), times)
     return gather_elements(x, build.broadcast(sources, x.shape), time_axis)
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ... import limits
 from ...ir import build
 from ...ir.graph import Node, constant, require
+from ..core.checks import require_same_length
 
 
 def filled(shape: Iterable[int], value: ArrayLike, dtype: DTypeLike) -> Node:
@@ -21,6 +22,11 @@ def as_matrix(x: Node, axis: int) -> Node:
     """The axes before this one become the rows, and the rest the columns."""
     require(-x.rank <= axis <= x.rank, f"{list(x.shape)} has no axis {axis}")
     return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+def reshape_copying_zeros(x: Node, sizes: Sequence[int]) -> Node:
+    """A size of 0 stands for the input's size along the same axis."""
+    return build.reshape(x, [size or build.size_of(x, axis) for axis, size in enumerate(sizes)])
 
 
 def squeeze(x: Node, axes: Iterable[int] | None = None) -> Node:
@@ -50,12 +56,12 @@ def stack(parts: Sequence[Node], axis: int) -> Node:
 
 
 def unstack(x: Node, axis: int) -> list[Node]:
-    return [squeeze(part, [axis]) for part in split(x, axis, x.shape[build.axis_of(x, axis)])]
+    return [squeeze(part, [axis]) for part in split(x, axis, build.size_of(x, axis))]
 
 
 def split(x: Node, axis: int, parts: int | Iterable[int]) -> list[Node]:
     """Into a number of equal parts, or parts of given sizes, one of which may be -1."""
-    length = x.shape[build.axis_of(x, axis)]
+    length = build.size_of(x, axis)
     if not isinstance(parts, Iterable):
         limits.require_nodes(parts)
         parts = [length // max(parts, 1)] * parts
@@ -79,8 +85,9 @@ def tile(x: Node, repeats: Iterable[int]) -> Node:
     return build.reshape(build.broadcast(spaced, itertools.chain(*pairs)), (count * size for count, size in pairs))
 
 
-def sized_slice(x: Node, starts: Iterable[int], sizes: Iterable[int]) -> Node:
+def sized_slice(x: Node, starts: Sequence[int], sizes: Sequence[int]) -> Node:
     """TensorFlow's Slice. A size of -1 reaches to the end."""
+    require_same_length("axes, starts and sizes", x.shape, starts, sizes)
     slices = []
     for length, start, size in zip(x.shape, starts, sizes, strict=True):
         stop = length if size == -1 else start + size
@@ -103,7 +110,7 @@ def strided_slice(
     """TensorFlow's encoding of a NumPy subscript: bit i of each mask describes entry i."""
     columns = [[int(number) for number in column] for column in (begin, end, strides)]
     require(len(set(map(len, columns))) == 1, "a slice's begin, end and strides must be equally long")
-    require(ellipsis_mask.bit_count() <= 1, "a slice can have only one ellipsis")
+    require(ellipsis_mask >= 0 and ellipsis_mask.bit_count() <= 1, "a slice can have only one ellipsis")
     spare = x.rank - sum(not (ellipsis_mask | new_axis_mask) >> i & 1 for i in range(len(columns[0])))
     require(spare >= 0, f"the slice has too many entries for {list(x.shape)}")
     slices: list[slice] = []
@@ -129,7 +136,7 @@ def strided_slice(
 def pad_with(x: Node, pads: Sequence[Sequence[int]], value: Node) -> Node:
     """The value may depend on the data."""
     if value.data is not None:
-        return build.pad(x, pads, value.data.item())
+        return build.pad(x, pads, build.known_scalar(value, "padding value"))
     return build.where(build.pad(filled(x.shape, True, bool), pads), build.pad(x, pads), build.reshape(value, ()))
 
 
@@ -171,7 +178,9 @@ def space_to_depth(x: Node, block: int, channel_major: bool = False) -> Node:
 def space_to_batch(x: Node, blocks: Sequence[int], pads: Sequence[Sequence[int]]) -> Node:
     """TensorFlow's SpaceToBatchND."""
     rank = len(blocks)
-    require(len(pads) == rank < x.rank and min(blocks) > 0, f"blocks {list(blocks)} do not fit {list(x.shape)}")
+    require(
+        len(pads) == rank < x.rank and min(blocks, default=0) > 0, f"blocks {list(blocks)} do not fit {list(x.shape)}"
+    )
     x = build.pad(x, [(0, 0), *pads, *[(0, 0)] * (x.rank - rank - 1)])
     counts, rest = np.floor_divide(x.shape[1 : rank + 1], blocks), x.shape[rank + 1 :]
     divided = build.reshape(x, (x.shape[0], *itertools.chain(*zip(counts, blocks, strict=True)), -1))
@@ -182,7 +191,9 @@ def space_to_batch(x: Node, blocks: Sequence[int], pads: Sequence[Sequence[int]]
 def batch_to_space(x: Node, blocks: Sequence[int], crops: Sequence[Sequence[int]]) -> Node:
     """TensorFlow's BatchToSpaceND."""
     rank = len(blocks)
-    require(len(crops) == rank < x.rank and min(blocks) > 0, f"blocks {list(blocks)} do not fit {list(x.shape)}")
+    require(
+        len(crops) == rank < x.rank and min(blocks, default=0) > 0, f"blocks {list(blocks)} do not fit {list(x.shape)}"
+    )
     divided = build.reshape(x, (*blocks, -1, *x.shape[1:]))
     interleaved = [axis for i in range(rank) for axis in (rank + 1 + i, i)]
     ordered = build.transpose(divided, (rank, *interleaved, *range(2 * rank + 1, divided.rank)))

@@ -37,6 +37,7 @@ def unroll(
     Beyond a sequence's own length, its state stands still and its output is zero.
     """
     require(x.rank == 3 and x.size, f"expected a sequence of [time, batch, inputs], not {list(x.shape)}")
+    require(all(part.rank == 2 for part in initial), "its initial state must be [batch, hidden size]")
     steps = list(enumerate(unstack(build.dense(x, weights, bias), 0)))
     state, outputs = tuple(initial), {}
     for time, gates in reversed(steps) if backwards else steps:

@@ -20,6 +20,12 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
+def scaled_length(length: int, scale: float) -> int:
+    scaled = np.float32(scale) * length
+    require(scale > 0 and np.isfinite(scaled), f"its scale {scale} must be positive and finite")
+    return int(scaled)
+
+
 def source_places(length: int, size: int, rule: str, scale: float | None = None) -> Array:
     """For ONNX's coordinate rules. The scale is output over input, where the model gives it."""
     factor = np.float32(size / length if scale is None else scale)

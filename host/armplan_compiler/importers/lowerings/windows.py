@@ -35,6 +35,7 @@ class Slide:
     after: int = 0
 
     def __post_init__(self) -> None:
+        require(min(self.size, self.stride, self.dilation) > 0, "window sizes, strides and dilations must be positive")
         limits.require_window(self.span, (self.stride, self.before, self.after))
 
     @property
@@ -52,6 +53,12 @@ class Slide:
         return replace(self, after=self.after + overhang) if kept else self
 
 
+def split_pads(pads: Sequence[int], rank: int) -> list[tuple[int, int]]:
+    """From all the pads before and then all those after, to a pair for each axis."""
+    require(len(pads) == 2 * rank, f"its pads {list(pads)} do not fit {rank} axes")
+    return list(zip(pads[:rank], pads[rank:], strict=True))
+
+
 def slides(
     x: Node,
     size: Iterable[int],
@@ -64,7 +71,6 @@ def slides(
     columns = [[1] * len(lengths) if part is None else [int(n) for n in part] for part in (size, strides, dilations)]
     counts = {*map(len, columns), len(lengths if isinstance(padding, str) else padding)}
     require(lengths and counts == {len(lengths)}, f"a window of {columns[0]} does not fit {len(lengths)} spatial axes")
-    require(min(map(min, columns)) > 0, "window sizes, strides and dilations must be positive")
     bare = [Slide(*row) for row in zip(*columns, strict=True)]
     if isinstance(padding, str):
         padding = [_pads(slide, length, padding) for slide, length in zip(bare, lengths, strict=True)]

@@ -18,6 +18,7 @@ from onnx import (
 )
 
 from ...ir.graph import Node, constant
+from ..core.checks import require_text
 from ..core.operations import Body, Operation
 from .tensors import decode
 
@@ -47,6 +48,7 @@ def domain_of(name: str) -> str:
 
 
 def kind_of(domain: str, name: str, overload: str = "") -> str:
+    require_text([domain, name, overload])
     return ".".join(part for part in (domain_of(domain), name, overload) if part)
 
 
@@ -88,6 +90,7 @@ def _operation(node: NodeProto, context: Context) -> Operation[Record]:
         for attribute in node.attribute
         if not attribute.ref_attr_name or attribute.ref_attr_name in context.attributes
     }
+    require_text(list(attributes))
     own_name = node.name or next((name for name in node.output if name), node.op_type)
     if context.caller:
         own_name = f"{context.caller}/{node.name}" if node.name else context.caller

@@ -4,6 +4,7 @@ Models in float16 or float64 compute in float32. Every tensor still has its own 
 result, but readers look through that cast. So only those at the model's outputs are left in the graph.
 """
 
+import itertools
 from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any
@@ -11,7 +12,8 @@ from typing import Any
 from onnx import AttributeProto, SparseTensorProto, TensorProto, defs, helper
 
 from ...ir import build, ops
-from ...ir.graph import FLOAT32, Array, DType, Node, require
+from ...ir.graph import FLOAT32, DType, Node, require
+from ..core.checks import REQUIRED, decoding, text, typed
 from ..core.operations import Operation
 from ..core.registry import Call, Operators
 from ..core.values import Results
@@ -19,15 +21,26 @@ from ..core.walker import Scope
 from .bodies import Record, domain_of
 from .tensors import decode, plain
 
+OLDEST_OPSET = 7
 NEWEST_OPSET = 29
 """The newest version of the specification that the functions follow."""
+
+_CONTRIB_ATTRIBUTES: dict[str, Any] = {
+    **dict.fromkeys(["alpha", "beta", "epsilon"], float),
+    **dict.fromkeys(["axis", "block_size", "opset", "output_dtype", "transA", "transB"], int),
+    **dict.fromkeys(["ceil_mode", "channels_last", "count_include_pad"], int),
+    **dict.fromkeys(["dilations", "kernel_shape", "pads", "strides"], list[int]),
+    **dict.fromkeys(["approximate", "auto_pad"], str),
+}
+"""The attribute types of ONNX Runtime's own operators, for which the onnx package has no schema."""
 
 _AS_FLOATS = {AttributeProto.INT: AttributeProto.FLOAT, AttributeProto.INTS: AttributeProto.FLOATS}
 
 
 @cache
-def _schema(name: str, domain: str, opset: int) -> defs.OpSchema | None:
-    return defs.get_schema(name, opset, domain) if defs.has(name, opset, domain) else None
+def _schema(name: str, domain: str, opset: int) -> defs.OpSchema:
+    """An operator that is newer than the model's opset, as some exporters write them, takes its first schema."""
+    return defs.get_schema(name, next(v for v in itertools.count(opset) if defs.has(name, v, domain)), domain)
 
 
 def computed(x: Node) -> Node:
@@ -47,16 +60,18 @@ class OnnxCall(Call[Record]):
     def opset(self) -> int:
         domain, opsets = domain_of(self.detail.proto.domain), self.detail.context.opsets
         require(domain in opsets, f"the model does not say which version of {domain or 'ONNX'} it uses")
+        oldest = 1 if domain else OLDEST_OPSET
+        require(oldest <= opsets[domain] < 2**31, f"opset {opsets[domain]} is not supported")
         return opsets[domain]
 
     @cached_property
     def schema(self) -> defs.OpSchema | None:
         domain = domain_of(self.detail.proto.domain)
-        return _schema(self.kind, domain, self.detail.context.opsets.get(domain, 1))
+        return _schema(self.kind, domain, self.opset) if defs.has(self.kind, domain) else None
 
-    def stored(self, index: int) -> Node:
-        """The input in its own type. Reading it has no bearing on the type of the results."""
-        return super().input(index)
+    @property
+    def is_in_opset(self) -> bool:
+        return self.schema is not None and self.schema.since_version <= self.opset
 
     def input(self, index: int) -> Node:
         """Float results take the type of the first float input that is read this way."""
@@ -67,22 +82,25 @@ class OnnxCall(Call[Record]):
             self.notice("The model has float64 tensors, which are computed in float32.")
         return computed(x)
 
-    def known(self, index: int, what: str) -> Array:
-        return build.known(self.stored(index), what)
-
     def attribute(self, name: str, default: Any = None) -> Any:
         """As the node gives it, or else as the specification does, or else the default."""
         found = self.detail.attributes.get(name)
-        if found is None and self.schema and name in self.schema.attributes:
+        if found is None and self.schema and name in self.schema.attributes and (self.is_in_opset or default is None):
             found = self.schema.attributes[name].default_value
         if found is None or found.type == AttributeProto.UNDEFINED:
+            require(default is not REQUIRED, f"its attribute {name} is missing")
             return default
-        value = helper.get_attribute_value(found)
+        value = self._decoded(found)
+        return value if self.schema else typed(name, value, _CONTRIB_ATTRIBUTES[name])
+
+    def _decoded(self, found: AttributeProto) -> Any:
+        with decoding():
+            value = helper.get_attribute_value(found)
         if isinstance(value, TensorProto | SparseTensorProto):
             return decode(value, self.detail.context.model_path)
         if found.type == AttributeProto.STRINGS:
-            return [item.decode() for item in value]
-        return value.decode() if isinstance(value, bytes) else value
+            return [text(item) for item in value]
+        return text(value) if isinstance(value, bytes) else value
 
     def listed(self, index: int, name: str) -> list[int] | None:
         """Integers that are an attribute in older opsets, and an input in newer ones."""
@@ -106,12 +124,14 @@ class OnnxCall(Call[Record]):
         """An input or attribute that no function reads would change the result without a word."""
         version, given, defined = schema.since_version, self.detail.attributes, schema.attributes
         require(version <= NEWEST_OPSET, f"its version {version} is too new; export with opset {NEWEST_OPSET}")
-        unknown = ", ".join(sorted(given.keys() - defined.keys()))
-        require(not unknown, f"opset {self.opset} does not define its attribute {unknown}")
+        unknown = sorted(given.keys() - defined.keys())
+        require(not unknown, f"opset {self.opset} does not define its attribute {', '.join(unknown)}")
         for name, attribute in given.items():
             wanted: Any = defined[name].type
             fits = int(wanted) in (attribute.type, _AS_FLOATS.get(attribute.type))
             require(fits, f"its attribute {name} must be of type {wanted.name}")
+        missing = ", ".join(sorted(name for name in defined.keys() - given.keys() if defined[name].required))
+        require(not missing, f"its attribute {missing} is missing")
         count = max((place for place, name in enumerate(self.operation.inputs, 1) if name), default=0)
         require(schema.min_input <= count <= schema.max_input, f"it cannot take {count} inputs")
 

@@ -9,6 +9,7 @@ from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, helper
 from ... import limits
 from ...ir import build
 from ...ir.graph import INT64, Node, constant, require
+from ..core.checks import require_same_length
 from ..lowerings.movement import squeeze, stack
 from .bodies import function_body, graph_body
 from .call import OPERATORS, OnnxCall, computed
@@ -34,7 +35,7 @@ def local_function(call: OnnxCall, function: FunctionProto, nodes: int) -> list[
 @OPERATORS.add(*DEFINED_BY_BODY.split(), note="expanded from its definition")
 def standard_function(call: OnnxCall) -> list[Node | None]:
     schema = call.schema
-    require(schema, f"opset {call.opset} does not define it")
+    require(call.is_in_opset, f"opset {call.opset} does not define it")
     assert schema is not None
     typed_versions = schema.context_dependent_function_opset_versions  # type: ignore[attr-defined]
     versions = typed_versions or schema.function_opset_versions  # type: ignore[attr-defined]
@@ -81,7 +82,9 @@ def if_(call: OnnxCall) -> list[Node]:
     branches = _subgraph(call, "then_branch"), _subgraph(call, "else_branch")
     if condition.data is not None:
         return branches[0 if condition.data else 1]()
-    pairs = list(zip(*(branch() for branch in branches), strict=True))
+    outputs = [branch() for branch in branches]
+    require_same_length("branches' outputs", *outputs)
+    pairs = list(zip(*outputs, strict=True))
     require(all(a.shape == b.shape for a, b in pairs), "the shape of its output depends on the input data")
     return [build.cast(build.where(condition, computed(a), computed(b)), a.dtype) for a, b in pairs]
 
@@ -96,10 +99,12 @@ def loop(call: OnnxCall) -> list[Node]:
         limits.require_iterations(count)
     rows = []
     for iteration in itertools.islice(itertools.count(), None if count is None else max(count, 0)):
-        if call.has(1) and not build.known(going, "stopping condition").item():
+        if call.has(1) and not build.known_scalar(going, "stopping condition"):
             break
         limits.require_iterations(iteration + 1)
-        going, *results = body(constant(iteration, INT64), going, *state)
+        outputs = body(constant(iteration, INT64), going, *state)
+        require(len(outputs) > len(state), "its body must return a condition and each loop-carried value")
+        going, *results = outputs
         state, row = results[: len(state)], results[len(state) :]
         rows.append(row)
     return [*state, *(_stacked(column, 0) for column in zip(*rows, strict=True))]
@@ -113,17 +118,21 @@ def scan(call: OnnxCall) -> list[Node]:
     inputs = [call.stored(index) for index in range(len(call.operation.inputs))]
     state, sequences = inputs[:-scanned], inputs[-scanned:]
     axes, backwards = (call.attribute(f"scan_input_{part}", [0] * scanned) for part in ("axes", "directions"))
-    (length,) = {x.shape[axis] for x, axis in zip(sequences, axes, strict=True)}
+    require_same_length("scan inputs, axes and directions", sequences, axes, backwards)
+    length, *others = {build.size_of(x, axis) for x, axis in zip(sequences, axes, strict=True)}
+    require(not others, "its scan inputs must be equally long")
     limits.require_iterations(length)
     rows = []
     for step in range(length):
         places = np.where(backwards, length - 1 - step, step)
         items = [_item(x, axis, int(place)) for x, axis, place in zip(sequences, axes, places, strict=True)]
         results = body(*state, *items)
+        require(len(results) >= len(state), "its body must return each state variable")
         state, row = results[: len(state)], results[len(state) :]
         rows.append(row)
     columns = list(zip(*rows, strict=True))
     axes, backwards = (call.attribute(f"scan_output_{part}", [0] * len(columns)) for part in ("axes", "directions"))
+    require_same_length("scan outputs, axes and directions", columns, axes, backwards)
     ordered = [column[::-1] if flipped else column for column, flipped in zip(columns, backwards, strict=True)]
     return [*state, *(_stacked(column, axis) for column, axis in zip(ordered, axes, strict=True))]
 

@@ -41,7 +41,7 @@ def scatter_elements(call: OnnxCall) -> Node:
 @OPERATORS.add("ScatterND", note=SCATTER_NOTE)
 def scatter_nd(call: OnnxCall) -> Node:
     x, indices = call.input(0), call.input(1)
-    return _scatter(call, x, math.prod(x.shape[indices.shape[-1] :]), indexing.nd_offsets(x, indices))
+    return _scatter(call, x, math.prod(x.shape[build.size_of(indices, -1) :]), indexing.nd_offsets(x, indices))
 
 
 def _scatter(call: OnnxCall, x: Node, width: int, offsets: Node) -> Node:
@@ -78,7 +78,7 @@ def tensor_scatter(call: OnnxCall) -> Node:
     places = build.sub(along(constant(np.arange(cache.shape[axis]), INT64), axis, cache), starts)
     if call.choice("mode", "linear", "circular") == "circular":
         places = build.binary("mod", places, cache.shape[axis])
-    nearest = build.clip(places, 0, update.shape[axis] - 1)
+    nearest = build.clip(places, 0, build.size_of(update, axis) - 1)
     fresh = indexing.gather_elements(update, build.broadcast(nearest, cache.shape), axis)
     return build.where(build.binary("equal", places, nearest), fresh, cache)
 
@@ -101,6 +101,7 @@ def one_hot(call: OnnxCall) -> Node:
     indices, depth = build.cast(computed(call.stored(0)), INT64), call.integer(1, "depth")
     if call.opset >= 11:
         indices = build.where(build.binary("less", indices, 0), build.add(indices, depth), indices)
+    require(build.size_of(call.input(2), 0) == 2, "its values must be a pair: off and on")
     off, on = unstack(call.input(2), 0)
     return indexing.one_hot(indices, depth, on, off, call.attribute("axis"))
 

@@ -109,8 +109,8 @@ def cast(call: OnnxCall) -> Node:
 def clip(call: OnnxCall) -> Node:
     x, bounds = call.input(0), (call.optional(1), call.optional(2))
     if all(bound is None or bound.data is not None for bound in bounds):
-        low = call.known(1, "minimum").item() if call.has(1) else call.attribute("min", -math.inf)
-        high = call.known(2, "maximum").item() if call.has(2) else call.attribute("max", math.inf)
+        low = call.scalar(1, "minimum") if call.has(1) else call.attribute("min", -math.inf)
+        high = call.scalar(2, "maximum") if call.has(2) else call.attribute("max", math.inf)
         return build.clip(x, min(low, high), high)
     for function, bound in zip(("max", "min"), bounds, strict=True):
         x = x if bound is None else build.binary(function, x, build.reshape(bound, ()))

@@ -7,14 +7,17 @@ import numpy as np
 from ... import limits
 from ...ir import build
 from ...ir.graph import BOOL, FLOAT32, INT64, Node, constant, require
+from ...ir.ops.elementwise import broadcast_shapes
+from ..core.checks import positive, require_same_length, with_min_rank, with_rank
 from ..lowerings import indexing, movement
-from ..lowerings.windows import channels_first, channels_last
+from ..lowerings.windows import channels_first, channels_last, split_pads
 from .call import OPERATORS, OnnxCall
 from .tensors import dtype_of, plain
 
 
 @OPERATORS.add("Constant")
 def constant_(call: OnnxCall) -> Node:
+    require(len(call.detail.attributes) == 1, "it must have exactly one attribute")
     (name,) = call.detail.attributes
     require("string" not in name, "strings are not supported")
     return constant(call.attribute(name), FLOAT32 if "float" in name else INT64 if "int" in name else None)
@@ -23,6 +26,7 @@ def constant_(call: OnnxCall) -> Node:
 @OPERATORS.add("ConstantOfShape", shape_from_data=True)
 def constant_of_shape(call: OnnxCall) -> Node:
     value = call.attribute("value", np.zeros(1, FLOAT32))
+    require(value.size == 1, f"its value must be one number, not {value.size}")
     return movement.filled(call.integers(0, "shape"), value.reshape(()), plain(value.dtype))
 
 
@@ -38,8 +42,10 @@ def range_(call: OnnxCall) -> Node:
 @OPERATORS.add("EyeLike")
 def eye_like(call: OnnxCall) -> Node:
     x, code = call.stored(0), call.attribute("dtype")
-    rows, columns = x.shape
-    return build.cast(constant(np.eye(rows, columns, call.attribute("k"), bool)), dtype_of(code) if code else x.dtype)
+    rows, columns = with_rank(x, 2).shape
+    return build.cast(
+        constant(np.eye(rows, columns, max(call.attribute("k"), -rows), bool)), dtype_of(code) if code else x.dtype
+    )
 
 
 @OPERATORS.add("Shape")
@@ -60,8 +66,8 @@ def identity(call: OnnxCall) -> Node:
 @OPERATORS.add("Dropout", note="not in training mode")
 def dropout(call: OnnxCall) -> list[Node]:
     x = call.stored(0)
-    if call.has(2) and call.known(2, "training mode").item():
-        keeps_all = call.has(1) and call.known(1, "ratio").item() == 0
+    if call.has(2) and call.scalar(2, "training mode"):
+        keeps_all = call.has(1) and call.scalar(1, "ratio") == 0
         require(keeps_all, "it is in training mode, where it is random; export the model for inference")
     has_mask = any(call.operation.outputs[1:])
     return [x, movement.filled(x.shape, 1, BOOL if call.opset >= 10 else x.dtype)] if has_mask else [x]
@@ -70,9 +76,7 @@ def dropout(call: OnnxCall) -> list[Node]:
 @OPERATORS.add("Reshape")
 def reshape(call: OnnxCall) -> Node:
     x, sizes = call.input(0), call.integers(1, "shape")
-    if not call.attribute("allowzero"):
-        sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
-    return build.reshape(x, sizes)
+    return build.reshape(x, sizes) if call.attribute("allowzero") else movement.reshape_copying_zeros(x, sizes)
 
 
 @OPERATORS.add("Flatten")
@@ -99,7 +103,7 @@ def transpose(call: OnnxCall) -> Node:
 @OPERATORS.add("Expand")
 def expand(call: OnnxCall) -> Node:
     x = call.input(0)
-    return build.broadcast(x, np.broadcast_shapes(x.shape, tuple(call.integers(1, "shape"))))
+    return build.broadcast(x, broadcast_shapes(x.shape, call.integers(1, "shape")))
 
 
 @OPERATORS.add("Tile")
@@ -115,8 +119,8 @@ def concat(call: OnnxCall) -> Node:
 @OPERATORS.add("Split")
 def split(call: OnnxCall) -> list[Node]:
     x, axis, count = call.input(0), call.attribute("axis"), call.attribute("num_outputs", len(call.operation.outputs))
-    length = x.shape[build.axis_of(x, axis)]
-    limits.require_nodes(count)
+    length = build.size_of(x, axis)
+    limits.require_nodes(positive(count, "number of outputs"))
     ends = np.minimum(np.arange(count + 1) * math.ceil(length / count), length)
     return movement.split(x, axis, call.listed(1, "split") or np.diff(ends))
 
@@ -125,6 +129,7 @@ def split(call: OnnxCall) -> list[Node]:
 def slice_(call: OnnxCall) -> Node:
     x, starts, ends = call.input(0), call.listed(1, "starts") or [], call.listed(2, "ends") or []
     axes, steps = call.listed(3, "axes") or range(len(starts)), call.listed(4, "steps") or [1] * len(starts)
+    require_same_length("axes, starts, ends and steps", axes, starts, ends, steps)
     slices = [slice(None)] * x.rank
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         axis = build.axis_of(x, axis)
@@ -138,8 +143,8 @@ def pad(call: OnnxCall) -> Node:
     x, amounts = call.input(0), call.listed(1, "pads") or []
     axes = call.listed(3, "axes") or range(x.rank)
     pairs = [(0, 0)] * x.rank
-    for axis, before, after in zip(axes, amounts[: len(axes)], amounts[len(axes) :], strict=True):
-        pairs[build.axis_of(x, axis)] = before, after
+    for axis, pair in zip(axes, split_pads(amounts, len(axes)), strict=True):
+        pairs[build.axis_of(x, axis)] = pair
     if (mode := call.choice("mode", "constant", "reflect", "edge", "wrap")) != "constant":
         return movement.pad_from_self(x, pairs, mode)
     value, grown = call.optional(2), np.maximum(pairs, 0)
@@ -160,6 +165,6 @@ def rearrange_blocks(call: OnnxCall) -> Node:
 @OPERATORS.add("Trilu")
 def trilu(call: OnnxCall) -> Node:
     x, diagonal = call.input(0), build.reshape(call.input(1), ()) if call.has(1) else constant(0, INT64)
-    rows, columns = np.indices(x.shape[-2:], INT64, sparse=True)
+    rows, columns = np.indices(with_min_rank(x, 2).shape[-2:], INT64, sparse=True)
     bounds = (diagonal, columns - rows) if call.attribute("upper") else (columns - rows, diagonal)
     return build.where(build.binary("less_equal", *bounds), x, constant(0, x.dtype))

@@ -9,6 +9,7 @@ import numpy as np
 from ... import limits
 from ...ir import build
 from ...ir.graph import Node, constant, placeholder, require
+from ..core.checks import REQUIRED, positive, require_same_length, with_rank
 from ..lowerings import normalization, windows
 from ..lowerings.convolution import convolution, full_size, transposed_convolution
 from ..lowerings.windows import Padding, Slide, channels_first, channels_last
@@ -20,8 +21,7 @@ AUTO_PADS: dict[str, Padding] = {"VALID": "valid", "SAME_UPPER": "same", "SAME_L
 
 
 def _window(call: OnnxCall, image: Node, size: Sequence[int]) -> list[Slide]:
-    pads = call.attribute("pads") or [0] * 2 * len(size)
-    explicit = list(zip(pads[: len(size)], pads[len(size) :], strict=True))
+    explicit = windows.split_pads(call.attribute("pads") or [0] * 2 * len(size), len(size))
     rule = call.choice("auto_pad", "NOTSET", "", *AUTO_PADS)
     strides, dilations = call.attribute("strides") or None, call.attribute("dilations") or None
     return windows.slides(image, size, strides, dilations, AUTO_PADS.get(rule, explicit))
@@ -48,6 +48,7 @@ def conv_transpose(call: OnnxCall) -> Node:
     weights = build.reshape(by_group, (-1, *by_group.shape[2:]))
     window, extras = _window(call, image, size), call.attribute("output_padding") or [0] * len(size)
     sizes = (call.attribute("output_shape") or [])[-len(size) :]
+    require_same_length("spatial axes, output padding and output sizes", lengths, extras, sizes or lengths)
     if not sizes and rule.startswith("SAME"):
         sizes = [length * slide.stride for length, slide in zip(lengths, window, strict=True)]
     if sizes:
@@ -62,7 +63,7 @@ def conv_transpose(call: OnnxCall) -> Node:
 @OPERATORS.add("Col2Im")
 def col2im(call: OnnxCall) -> Node:
     """A transposed convolution of each channel, whose weights put every tap of a block in its place."""
-    x, sizes, block = call.input(0), call.integers(1, "image shape"), call.integers(2, "block shape")
+    x, sizes, block = with_rank(call.input(0), 3), call.integers(1, "image shape"), call.integers(2, "block shape")
     taps = math.prod(block)
     window = _window(call, placeholder("image", (1, *sizes, 1)), block)
     counts = [slide.count(size) for slide, size in zip(window, sizes, strict=True)]
@@ -74,7 +75,7 @@ def col2im(call: OnnxCall) -> Node:
 
 
 def _pool_window(call: OnnxCall, image: Node) -> tuple[list[Slide], bool]:
-    return _window(call, image, call.attribute("kernel_shape")), bool(call.attribute("ceil_mode"))
+    return _window(call, image, call.attribute("kernel_shape", REQUIRED)), bool(call.attribute("ceil_mode"))
 
 
 @OPERATORS.add("MaxPool", note="without its indices")
@@ -99,7 +100,7 @@ def average_pool(call: OnnxCall) -> Node:
 
 @OPERATORS.add("LpPool")
 def lp_pool(call: OnnxCall) -> Node:
-    image, order = channels_last(call.input(0)), call.attribute("p")
+    image, order = channels_last(call.input(0)), positive(call.attribute("p"), "order p")
     window, ceil_mode = _pool_window(call, image)
     window = windows.rounded_up(image, window) if ceil_mode else window
     means = windows.average_pool(build.binary("pow", build.unary("abs", image), order), window, count_pads=True)
@@ -124,7 +125,7 @@ def batch_normalization(call: OnnxCall) -> Node:
     training = call.attribute("training_mode", any(call.operation.outputs[1:]))
     require(not training, "it is in training mode; export the model for inference")
     x, scale, shift, mean, variance = call.inputs
-    channels = x if call.attribute("spatial", 1) and x.rank > 1 else build.reshape(x, (x.shape[0], -1))
+    channels = x if call.attribute("spatial", 1) and x.rank > 1 else build.reshape(x, (build.size_of(x, 0), -1))
     normal = normalization.batch_norm(channels, scale, shift, mean, variance, call.attribute("epsilon"), axis=1)
     return build.reshape(normal, x.shape)
 
@@ -141,7 +142,7 @@ def instance_normalization(call: OnnxCall) -> Node:
 def group_normalization(call: OnnxCall) -> Node:
     """The scale and shift are for each channel or, before opset 21, each group."""
     x, scale, shift = call.inputs
-    groups = build.reshape(x, (x.shape[0], call.attribute("num_groups"), -1))
+    groups = build.reshape(x, (build.size_of(x, 0), call.attribute("num_groups"), -1))
     normal = normalization.layer_norm(groups, 2, call.attribute("epsilon"))
     channels = build.reshape(normal, x.shape) if call.opset >= 21 else normal
     return build.reshape(normalization.affine(channels, scale, shift, axis=1), x.shape)
@@ -180,5 +181,5 @@ def lrn(call: OnnxCall) -> Node:
     size, bias, alpha, beta = map(call.attribute, ("size", "bias", "alpha", "beta"))
     image = channels_last(call.input(0))
     return channels_first(
-        normalization.local_response_norm(image, (size - 1) // 2, size // 2, bias, alpha / size, beta)
+        normalization.local_response_norm(image, (size - 1) // 2, size // 2, bias, alpha / positive(size, "size"), beta)
     )

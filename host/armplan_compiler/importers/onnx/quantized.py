@@ -3,7 +3,9 @@
 import numpy as np
 
 from ...ir import build
-from ...ir.graph import FLOAT32, INT8, INT32, UINT8, DType, Node, Quantization, constant
+from ...ir.graph import FLOAT32, INT8, INT32, UINT8, DType, Node, Quantization, constant, require
+from ...ir.ops.elementwise import broadcast_shape
+from ..core.checks import REQUIRED
 from ..lowerings import activations
 from ..lowerings.movement import along
 from ..lowerings.quantization import dequantize, dequantized_constant, quantize
@@ -20,6 +22,7 @@ def _per_tensor(scale: Node, zero: Node, dtype: DType) -> Quantization | None:
     """Where the graph's own Quantize and Dequantize apply."""
     if dtype not in (INT8, UINT8) or scale.data is None or zero.data is None or (scale.size, zero.size) != (1, 1):
         return None
+    require(np.isfinite(zero.data), "its zero point must be an integer")
     return Quantization(scale.data.item(), int(zero.data.item())) if scale.data.item() > 0 else None
 
 
@@ -28,7 +31,7 @@ def _spread(parameter: Node, x: Node, axis: int, block: int = 0) -> Node:
     if parameter.size == 1:
         return build.reshape(parameter, ())
     if block:
-        return build.gather(parameter, constant(np.arange(x.shape[axis]) // block), axis)
+        return build.gather(parameter, constant(np.arange(build.size_of(x, axis)) // block), axis)
     return along(parameter, axis, x) if parameter.rank == 1 else parameter
 
 
@@ -43,6 +46,7 @@ def _real(call: OnnxCall, index: int, axis: int = 1) -> Node:
         return dequantize(x, quantization)
     scale, zero = (_spread(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
     if x.data is not None and scale.data is not None and zero.data is not None and "int" in x.dtype.name:
+        require(broadcast_shape(x, scale, zero) == x.shape, f"its scale or zero point does not fit {list(x.shape)}")
         return dequantized_constant(x.data, np.broadcast_to(scale.data, x.shape), np.broadcast_to(zero.data, x.shape))
     return build.mul(build.sub(build.cast(x, FLOAT32), zero), scale)
 
@@ -55,7 +59,7 @@ def _quantized(call: OnnxCall, x: Node, index: int, dtype: DType, axis: int = 1)
         return quantize(x, quantization, dtype)
     scale, zero = (_spread(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
     steps = build.add(build.unary("round", build.div(x, build.cast(scale, FLOAT32))), zero)
-    return build.cast(build.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+    return build.cast(build.clip(steps, *build.integer_range(dtype)), dtype)
 
 
 def _bias(call: OnnxCall, index: int, input_scale: int, weight_scale: int) -> Node | None:
@@ -132,7 +136,7 @@ def qlinear_leaky_relu(call: OnnxCall) -> Node:
 def qlinear_softmax(call: OnnxCall) -> Node:
     x = _real(call, 0)
     axis = build.axis_of(x, call.attribute("axis", -1))
-    rows = build.reshape(x, (*x.shape[:axis], -1)) if call.attribute("opset") < 13 else x
+    rows = build.reshape(x, (*x.shape[:axis], -1)) if call.attribute("opset", REQUIRED) < 13 else x
     return _quantized(call, build.reshape(build.softmax(rows, axis), x.shape), 3, call.stored(0).dtype)
 
 
@@ -147,7 +151,7 @@ def qlinear_average_pool(call: OnnxCall) -> Node:
 @OPERATORS.add("com.microsoft.QLinearConcat")
 def qlinear_concat(call: OnnxCall) -> Node:
     parts = [_real(call, index) for index in range(2, len(call.operation.inputs), 3)]
-    return _quantized(call, build.concat(parts, call.attribute("axis")), 0, call.stored(2).dtype)
+    return _quantized(call, build.concat(parts, call.attribute("axis", REQUIRED)), 0, call.stored(2).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearWhere")

@@ -1,5 +1,6 @@
 """Describes an ONNX file."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,25 +11,24 @@ from onnx import FunctionProto, ModelProto, defs
 
 from ... import limits
 from ...errors import ModelError
-from ...ir.build import known
+from ...ir.build import known_scalar
 from ...ir.graph import Quantization
+from ..core.checks import require_intact
 from ..core.operations import Body
 from ..core.registry import Operators
-from ..core.source import ModelFile, Source
+from ..core.source import ModelFile, Source, reader
 from .bodies import Context, graph_body, kind_of, opsets_of
-from .call import OPERATORS, OnnxCall
+from .call import OLDEST_OPSET, OPERATORS, OnnxCall
 from .control import local_function
 from .tensors import declared
 
-OLDEST_OPSET = 7
 
-
+@reader
 def read(files: Sequence[ModelFile]) -> Source:
     (file,) = files
     model = ModelProto.FromString(file.content)
     graph, opsets = model.graph, opsets_of(model.opset_import)
-    if not graph.output or (model.ir_version >= 3 and not opsets):
-        raise ValueError("the graph or its opset is missing")
+    require_intact(graph.output and (model.ir_version < 3 or opsets), "the graph or its opset is missing")
     _check_opset(file, opsets.get("", OLDEST_OPSET) if opsets else 1)
     limits.require_nodes(len(graph.node))
     body = graph_body(graph, Context(file.path, opsets))
@@ -44,13 +44,13 @@ def _boundary_quantization(body: Body, names: Sequence[str]) -> Iterator[tuple[s
     for operation in body.operations:
         if operation.kind not in ("DequantizeLinear", "QuantizeLinear"):
             continue
-        name = (operation.inputs if operation.kind == "DequantizeLinear" else operation.outputs)[0]
+        name = next(iter(operation.inputs if operation.kind == "DequantizeLinear" else operation.outputs), None)
         parameters = [part for part in operation.inputs[1:] if part]
-        if name in names and all(part in body.constants for part in parameters):
-            with suppress(ModelError):  # the walker reports it, with the tensor's name
-                scale, *zero = (known(body.constants[part](), "scale") for part in parameters)
-                if scale.size == 1:
-                    yield name, Quantization(float(scale.item()), int(zero[0].item()) if zero else 0)
+        if name and name in names and parameters and all(part in body.constants for part in parameters):
+            with suppress(ModelError):  # The scales are per channel, or the walker will report the damage.
+                scale, *zero = (known_scalar(body.constants[part](), "scale") for part in parameters)
+                if all(map(math.isfinite, zero)):
+                    yield name, Quantization(float(scale), int(zero[0]) if zero else 0)
 
 
 def _check_opset(file: ModelFile, opset: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...ir import build
 from ...ir.graph import FLOAT32, Node, constant, require
+from ..core.checks import with_rank
 from ..lowerings import activations
 from ..lowerings.movement import split, stack, unstack
 from ..lowerings.recurrent import Activation, Cell, GruCell, LstmCell, SimpleCell, sigmoid, tanh, unroll
@@ -36,18 +37,24 @@ def recurrent(call: OnnxCall) -> list[Node]:
     def time_first(x: Node) -> Node:
         return build.move_axis(x, 0, 1) if batch_first else x
 
-    x, weights, recurrences = time_first(call.input(0)), unstack(call.input(1), 0), unstack(call.input(2), 0)
-    require(len(weights) == len(backwards), f"it has weights for {len(weights)} directions, but is {direction}")
+    def by_direction(x: Node, rank: int) -> list[Node]:
+        count = with_rank(x, rank).shape[0]
+        require(count == len(backwards), f"it has weights or states for {count} directions, but is {direction}")
+        return unstack(x, 0)
+
+    x = time_first(with_rank(call.input(0), 3))
+    weights, recurrences = by_direction(call.input(1), 3), by_direction(call.input(2), 3)
+    peepholes = by_direction(call.input(7), 2) if call.has(7) else [None] * len(backwards)
     gates, hidden = recurrences[0].shape
-    biases = unstack(call.optional(3) or constant(np.zeros((len(backwards), 2 * gates), FLOAT32)), 0)
+    biases = by_direction(call.optional(3) or constant(np.zeros((len(backwards), 2 * gates), FLOAT32)), 2)
     zeros = constant(np.zeros((len(backwards), x.shape[1], hidden), FLOAT32))
     state_inputs = (5, 6) if call.kind == "LSTM" else (5,)
-    initial = [unstack(time_first(call.input(index)) if call.has(index) else zeros, 0) for index in state_inputs]
+    initial = [by_direction(time_first(call.input(index)) if call.has(index) else zeros, 3) for index in state_inputs]
     functions = _activations(call, len(backwards))
     runs = []
     for side, flipped in enumerate(backwards):
         bias, recurrent_bias = split(biases[side], 0, 2)
-        cell = _cell(call, side, recurrences[side], recurrent_bias, functions)
+        cell = _cell(call, recurrences[side], recurrent_bias, peepholes[side], functions)
         bias = bias if call.kind == "GRU" else build.add(bias, recurrent_bias)
         runs.append(unroll(cell, x, weights[side], bias, [part[side] for part in initial], flipped, call.optional(4)))
     sequence = stack([outputs for outputs, _ in runs], 1)
@@ -55,7 +62,9 @@ def recurrent(call: OnnxCall) -> list[Node]:
     return [build.move_axis(sequence, 2, 0) if batch_first else sequence, *finals]
 
 
-def _cell(call: OnnxCall, side: int, recurrence: Node, recurrent_bias: Node, functions: Iterator[Activation]) -> Cell:
+def _cell(
+    call: OnnxCall, recurrence: Node, recurrent_bias: Node, peepholes: Node | None, functions: Iterator[Activation]
+) -> Cell:
     def clipped() -> Activation:
         function, limit = next(functions), call.attribute("clip", np.inf)
         return lambda x: function(build.clip(x, -limit, limit))
@@ -64,7 +73,7 @@ def _cell(call: OnnxCall, side: int, recurrence: Node, recurrent_bias: Node, fun
         return SimpleCell(recurrence, clipped())
     if call.kind == "GRU":
         return GruCell(recurrence, recurrent_bias, bool(call.attribute("linear_before_reset")), clipped(), clipped())
-    at_input, at_output, at_forget = split(unstack(call.input(7), 0)[side], 0, 3) if call.has(7) else [None] * 3
+    at_input, at_output, at_forget = split(peepholes, 0, 3) if peepholes else [None] * 3
     order = "io-c" if call.attribute("input_forget") else "iofc"
     return LstmCell(recurrence, order, (at_input, at_forget, at_output), clipped(), clipped(), next(functions))
 

@@ -11,6 +11,7 @@ import numpy as np
 from ... import limits
 from ...ir import build
 from ...ir.graph import FLOAT32, INT32, Array, Node, constant, require
+from ..core.checks import require_same_length, with_min_rank
 from ..lowerings import resize
 from ..lowerings.indexing import gather_nd
 from ..lowerings.movement import stack, unsqueeze, unstack
@@ -34,7 +35,8 @@ def resize_(call: OnnxCall) -> Node:
     axes = [build.axis_of(x, axis) for axis in call.attribute("axes") or range(x.rank)]
     lengths = [x.shape[axis] for axis in axes]
     cropped = rule == "tf_crop_and_resize"
-    regions = call.known(1, "region").reshape(2, -1).T.tolist() if cropped else [(0, 1)] * len(axes)
+    regions = _regions(call, len(axes)) if cropped else [[0.0, 1.0]] * len(axes)
+    require(len(set(axes)) == len(axes), f"its axes {axes} repeat")
     sizes, changed = _sizes(call, lengths, is_old), {}
     resized = dict(enumerate(x.shape)) | {axis: size for axis, (size, _) in zip(axes, sizes, strict=True)}
     limits.require_tensor(resized.values(), x.dtype.itemsize)
@@ -55,19 +57,28 @@ def resize_(call: OnnxCall) -> Node:
     return result
 
 
+def _regions(call: OnnxCall, count: int) -> list[list[float]]:
+    """The start and the end of the crop along each axis."""
+    bounds = call.known(1, "region")
+    require(bounds.size == 2 * count, f"its region has {bounds.size} bounds for {count} axes")
+    return list(bounds.reshape(2, count).T.tolist())
+
+
 def _sizes(call: OnnxCall, lengths: Sequence[int], is_old: bool) -> list[tuple[int, float]]:
     """Each axis's new size and its scale."""
     if call.has(3) and call.stored(3).size:
         sizes = call.integers(3, "sizes")
+        require_same_length("sizes and axes", sizes, lengths)
+        require(all(lengths), "an empty axis cannot be resized")
         scales = [size / length for size, length in zip(sizes, lengths, strict=True)]
         policy = call.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
         if policy == "stretch":
             return list(zip(sizes, scales, strict=True))
         scale = min(scales) if policy == "not_larger" else max(scales)
         return [(math.floor(length * scale + 0.5), scale) for length in lengths]
-    scales = call.attribute("scales") or call.known(1 if is_old else 2, "scales").tolist()
-    require(min(scales) > 0, f"its scales {scales} must be positive")
-    return [(int(np.float32(scale) * length), scale) for scale, length in zip(scales, lengths, strict=True)]
+    scales = call.attribute("scales") or call.known(1 if is_old else 2, "scales").reshape(-1).tolist()
+    require_same_length("scales and axes", scales, lengths)
+    return [(resize.scaled_length(length, scale), scale) for scale, length in zip(scales, lengths, strict=True)]
 
 
 def _region_places(length: int, size: int, start: float, end: float) -> Array:
@@ -98,6 +109,7 @@ def _interpolated(call: OnnxCall, x: Node, changed: dict[int, _Axis], mode: str)
         return channels_first(resize.resize_linear(channels_last(x), *places))
     cubic = functools.partial(resize.cubic, a=call.attribute("cubic_coeff_a", -0.75))
     for axis, part in changed.items():
+        require(part.scale or not antialias, "an axis cannot be antialiased down to no elements")
         stretch, exclude_outside = max(1 / part.scale, 1) if antialias else 1, bool(call.attribute("exclude_outside"))
         if mode == "linear":
             x = resize.resample(x, axis, part.places, resize.triangle, 1, stretch, exclude_outside)
@@ -108,7 +120,8 @@ def _interpolated(call: OnnxCall, x: Node, changed: dict[int, _Axis], mode: str)
 
 @OPERATORS.add("GridSample", note="nearest and linear")
 def grid_sample(call: OnnxCall) -> Node:
-    image, grid = channels_last(call.input(0)), call.input(1)
+    image, grid = channels_last(with_min_rank(call.input(0), 3)), call.input(1)
+    require(build.size_of(grid, -1) == image.rank - 2, f"its grid {list(grid.shape)} does not fit its image")
     nearest = call.choice("mode", "linear", "bilinear", "nearest") == "nearest"
     padding = call.choice("padding_mode", "zeros", "border", "reflection")
     taps = []

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...ir import build
 from ...ir.graph import INT64, Array, Node, Op, TensorType, constant, require
+from ..core.checks import positive
 from ..lowerings import movement
 from .call import OPERATORS, OnnxCall, computed
 
@@ -31,6 +32,12 @@ def _items(call: OnnxCall) -> list[Node]:
     return list(call.stored(0).inputs)
 
 
+def _position(call: OnnxCall, count: int) -> int:
+    position = call.integer(1, "position") if call.has(1) else -1
+    require(-count <= position < count, f"a sequence of {count} has no position {position}")
+    return position
+
+
 @OPERATORS.add("SequenceConstruct", "SequenceEmpty", note=NOTE)
 def construct(call: OnnxCall) -> Node:
     return _sequence(call, map(call.stored, range(len(call.operation.inputs))))
@@ -44,8 +51,8 @@ def split_to_sequence(call: OnnxCall) -> Node:
     elif call.has(1) and call.stored(1).rank:
         parts = movement.split(x, axis, call.integers(1, "sizes"))
     else:
-        size = call.integer(1, "size") if call.has(1) else 1
-        parts = [build.narrow(x, axis, start, start + size) for start in range(0, x.shape[axis], size)]
+        size = positive(call.integer(1, "size"), "size") if call.has(1) else 1
+        parts = [build.narrow(x, axis, start, start + size) for start in range(0, build.size_of(x, axis), size)]
     return _sequence(call, (build.cast(part, call.stored(0).dtype) for part in parts))
 
 
@@ -59,13 +66,14 @@ def insert(call: OnnxCall) -> Node:
 @OPERATORS.add("SequenceErase", note=NOTE)
 def erase(call: OnnxCall) -> Node:
     items = _items(call)
-    del items[call.integer(1, "position") if call.has(1) else -1]
+    del items[_position(call, len(items))]
     return _sequence(call, items)
 
 
 @OPERATORS.add("SequenceAt", note=NOTE)
 def at(call: OnnxCall) -> Node:
-    return _items(call)[call.integer(1, "position")]
+    items = _items(call)
+    return items[_position(call, len(items))]
 
 
 @OPERATORS.add("SequenceLength", note=NOTE)

@@ -5,6 +5,7 @@ import numpy as np
 from ... import limits
 from ...ir import build
 from ...ir.graph import FLOAT32, Node, constant, require
+from ..core.checks import positive, with_min_rank
 from ..lowerings.movement import unsqueeze
 from .call import OPERATORS, OnnxCall
 from .tensors import dtype_of
@@ -16,6 +17,7 @@ NOTE = f"a matrix product; at most {LONGEST_TRANSFORM} points"
 def _transform(x: Node, points: int, inverse: bool, onesided: bool) -> Node:
     """Along the last axis but one. The matrix is NumPy's transform of each unit input."""
     *batch, length, parts = x.shape
+    require(min(points, length) > 0, "it must have at least one point")
     require(max(points, length) <= LONGEST_TRANSFORM, f"it has more than {LONGEST_TRANSFORM} points")
     require(parts in (1, 2), f"the last axis of {list(x.shape)} is neither real nor complex")
     units = np.kron(np.eye(length), np.array([[1], [1j]])[:parts])
@@ -32,17 +34,17 @@ def _transform(x: Node, points: int, inverse: bool, onesided: bool) -> Node:
 def dft(call: OnnxCall) -> Node:
     x, axis = call.input(0), call.integer(2, "axis") if call.has(2) else call.attribute("axis", -2)
     inverse, onesided = bool(call.attribute("inverse")), bool(call.attribute("onesided"))
-    length = x.shape[build.axis_of(x, axis)]
+    length = build.size_of(x, axis)
     points = call.integer(1, "length") if call.has(1) else 2 * (length - 1) if inverse and onesided else length
     return build.move_axis(_transform(build.move_axis(x, axis, -2), points, inverse, onesided), -2, axis)
 
 
 @OPERATORS.add("STFT", note=NOTE)
 def stft(call: OnnxCall) -> Node:
-    signal, step, window = call.input(0), call.integer(1, "frame step"), call.optional(2)
-    signal = signal if signal.rank == 3 else unsqueeze(signal, [-1])
+    signal, step, window = call.input(0), positive(call.integer(1, "frame step"), "frame step"), call.optional(2)
+    signal = with_min_rank(signal if signal.rank == 3 else unsqueeze(signal, [-1]), 3)
     points = call.integer(3, "frame length") if call.has(3) else window.size if window else signal.shape[1]
-    starts = np.arange(0, signal.shape[1] - points + 1, step)
+    starts = np.arange(0, max(signal.shape[1] - positive(points, "frame length") + 1, 0), step)
     limits.require_tensor((len(starts), points))
     frames = build.gather(signal, constant(starts[:, None] + np.arange(points)), 1)
     tapered = build.mul(frames, unsqueeze(window, [-1])) if window else frames
@@ -51,7 +53,8 @@ def stft(call: OnnxCall) -> Node:
 
 @OPERATORS.add("MelWeightMatrix", shape_from_data=True)
 def mel_weight_matrix(call: OnnxCall) -> Node:
-    bands, points, rate, lowest, highest = (call.known(index, "settings").item() for index in range(5))
+    bands, points, rate = (positive(call.integer(index, "sizes and rate"), "sizes and rate") for index in range(3))
+    lowest, highest = call.scalar(3, "lower edge"), call.scalar(4, "upper edge")
     limits.require_tensor((points // 2 + 1, bands), itemsize=8)
     low_mel, high_mel = (2595 * np.log10(1 + hertz / 700) for hertz in (lowest, highest))
     mels = np.linspace(low_mel, high_mel, bands + 2, endpoint=False)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from ... import limits
 from ...errors import ModelError
-from ...ir.graph import Array, DType, require
+from ...ir.graph import Array, DType, Shape, require
+from ..core.checks import decoding, require_intact, require_text
 from ..core.source import Declared
 
 
@@ -25,15 +27,20 @@ def plain(dtype: DType) -> DType:
     return dtype
 
 
+def _numpy_dtype(code: int) -> DType:
+    require_intact(code in helper.get_all_tensor_dtypes(), f"the installed onnx package has no data type {code}")
+    return helper.tensor_dtype_to_np_dtype(code)
+
+
 def dtype_of(code: int) -> DType:
-    return plain(helper.tensor_dtype_to_np_dtype(code))
+    return plain(_numpy_dtype(code))
 
 
 def declared(description: TypeProto) -> Declared:
     if not description.HasField("tensor_type"):
         return Declared(np.dtype(object) if description.WhichOneof("value") else None)
     tensor = description.tensor_type
-    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+    dtype = _numpy_dtype(tensor.elem_type) if tensor.elem_type else None
     sizes = (dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in tensor.shape.dim)
     return Declared(
         dtype if dtype is None or is_plain(dtype) else np.dtype(object),
@@ -43,23 +50,37 @@ def declared(description: TypeProto) -> Declared:
 
 def decode(tensor: TensorProto | SparseTensorProto, model_path: Path) -> Array:
     stored = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
-    itemsize = helper.tensor_dtype_to_np_dtype(stored.data_type).itemsize
+    itemsize = _numpy_dtype(stored.data_type).itemsize
     limits.require_tensor(tensor.dims, itemsize)
     if isinstance(tensor, SparseTensorProto):
-        values, indices = decode(tensor.values, model_path), decode(tensor.indices, model_path)
-        dense = np.zeros(tuple(tensor.dims), values.dtype)
-        dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
-        return dense
+        return _densify(decode(tensor.values, model_path), decode(tensor.indices, model_path), tuple(tensor.dims))
     if tensor.data_location == TensorProto.EXTERNAL:
         content = _external_bytes(tensor, model_path, math.prod(tensor.dims) * itemsize)
         tensor = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=content)
-    return numpy_helper.to_array(tensor)
+    with decoding():
+        return numpy_helper.to_array(tensor)
+
+
+def _densify(values: Array, indices: Array, shape: Shape) -> Array:
+    """Each value has either an offset into the flattened tensor or a row of coordinates."""
+    dense = np.zeros(shape, values.dtype)
+    target, coordinates = (dense.reshape(-1), indices[:, None]) if indices.ndim == 1 else (dense, indices)
+    require_intact(indices.dtype.kind == "i" and target.ndim and coordinates.shape == (values.size, target.ndim))
+    require_intact(((coordinates >= 0) & (coordinates < target.shape)).all())
+    target[tuple(coordinates.T)] = values.reshape(-1)
+    return dense
 
 
 def _external_bytes(tensor: TensorProto, model_path: Path, size: int) -> bytes:
     entries = {entry.key: entry.value for entry in tensor.external_data}
-    location, offset, length = entries["location"], int(entries.get("offset", 0)), int(entries.get("length", size))
-    require(offset >= 0 and 0 <= length <= size, f"its place in {location!r} is not valid; export the model again")
+    require_text(list(entries.values()))
+    location = entries.get("location", "")
+    require_intact(location and "\0" not in location, "it does not name its data file; export the model again")
+    misplaced = f"its place in {location!r} is not valid; export the model again"
+    numbers = entries.get("offset", "0"), entries.get("length", str(size))
+    require(all(re.fullmatch("[0-9]{1,18}", number) for number in numbers), misplaced)
+    offset, length = map(int, numbers)
+    require(length <= size, misplaced)
     try:
         with _data_file(location, model_path).open("rb") as file:
             file.seek(offset)

@@ -10,6 +10,7 @@ from ...ir.graph import BOOL, FLOAT32, INT32, Node, require
 from ..lowerings import activations, indexing, powers
 from ..lowerings.movement import unsqueeze
 from .call import OPERATORS, TfliteCall, activate
+from .tensors import vector
 
 UNARY = {
     "ABS": "abs", "NEG": "neg", "SIGN": "sign", "FLOOR": "floor", "CEIL": "ceil", "ROUND": "round",
@@ -130,6 +131,7 @@ def fake_quant(call: TfliteCall) -> Node:
     require(2 <= options.NumBits() <= 16, f"it cannot have {options.NumBits()} bits")
     top = 2 ** options.NumBits() - 1
     step = float((np.float32(options.Max()) - np.float32(options.Min())) / top)
+    require(0 < step < math.inf, "its range must be finite and not empty")
     zero = min(max(math.floor(0.5 - np.float32(options.Min()) / step), 0), top)
     steps = build.mul(build.clip(call.real(0), -zero * step, (top - zero) * step), 1 / step)
     return build.mul(build.sub(build.unary("floor", build.add(steps, zero + 0.5)), zero), step)
@@ -137,7 +139,7 @@ def fake_quant(call: TfliteCall) -> Node:
 
 @OPERATORS.add("BUCKETIZE")
 def bucketize(call: TfliteCall) -> Node:
-    boundaries = call.options("Bucketize").BoundariesAsNumpy()
+    boundaries = vector(call.options("Bucketize").BoundariesAsNumpy())
     passed = build.binary("less_equal", boundaries, unsqueeze(build.cast(call.input(0), FLOAT32), [-1]))
     return build.reduce("sum", build.cast(passed, INT32), [-1], keep_axes=False)
 
@@ -160,7 +162,7 @@ def mean(call: TfliteCall) -> Node:
         return _reduce(call, "mean")
     require(x.dtype != BOOL and x.dtype.itemsize >= 4, f"a mean of unquantized {x.dtype} is not supported")
     total = _reduce(call, "sum")
-    return build.div(total, x.size // total.size)
+    return build.div(total, x.size // max(total.size, 1))
 
 
 @OPERATORS.add("CUMSUM")

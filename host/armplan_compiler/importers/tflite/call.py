@@ -4,20 +4,25 @@ Tensors hold what the file stores, so operators that only move data need not kno
 compute read `call.real(i)` and return floats, which are then stored the way the output tensor declares.
 """
 
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import flatbuffers
 import numpy as np
 import tflite
 from flatbuffers import flexbuffers
 
 from ...ir import build
 from ...ir.graph import FLOAT32, INT8, UINT8, Constant, DType, Node, Quantization, constant, require
+from ..core.checks import REQUIRED, decoding, item_at, require_intact, typed
 from ..core.operations import Body
 from ..core.registry import Call, Operators
 from ..core.values import Results
 from ..lowerings.quantization import dequantize, dequantized_constant, quantize
+from .flatbuffer import union_table
 from .tensors import Tensor, vector
 
 _Activation = tflite.ActivationFunctionType
@@ -28,8 +33,8 @@ ACTIVATIONS: dict[int, Callable[[Node], Node]] = {
     _Activation.RELU6: lambda x: build.clip(x, 0, 6),
     _Activation.TANH: lambda x: build.unary("tanh", x),
 }
-EMPTY_TABLE = (b"\x04\x00\x04\x00\x04\x00\x00\x00", 4)
-"""A flatbuffer table with no fields, and its position: every option reads as its default."""
+EMPTY_TABLE = flatbuffers.table.Table(b"\x04\x00\x04\x00\x04\x00\x00\x00", 4)
+"""A flatbuffer table with no fields, in which every option reads as its default."""
 
 
 @dataclass(frozen=True)
@@ -56,22 +61,39 @@ class TfliteCall(Call[Record]):
             table = operator.BuiltinOptions()
         elif operator.BuiltinOptions2Type() == getattr(tflite.BuiltinOptions2, table_name, None):
             table = operator.BuiltinOptions2()
-        options = getattr(tflite, table_name)()
-        options.Init(*((table.Bytes, table.Pos) if table else EMPTY_TABLE))
-        return options
+        return union_table(getattr(tflite, table_name), table or EMPTY_TABLE)
 
     @property
-    def custom_bytes(self) -> bytes:
+    def _custom_bytes(self) -> bytes:
         return vector(self.detail.operator.CustomOptionsAsNumpy()).tobytes()
 
-    def custom_options(self) -> dict[str, Any]:
-        return dict(flexbuffers.Loads(self.custom_bytes))
+    def custom_integers(self, count: int) -> tuple[int, ...]:
+        """The options of a custom operator that stores them as a C struct of integers."""
+        require_intact(len(self._custom_bytes) >= 4 * count, "its custom options are cut short")
+        return struct.unpack_from(f"<{count}i", self._custom_bytes)
+
+    @cached_property
+    def _custom_options(self) -> dict[str, Any]:
+        content = self._custom_bytes
+        with decoding():
+            options = flexbuffers.Loads(content)
+        require_intact(isinstance(options, dict), "its custom options are not a map")
+        return dict(options)
+
+    def custom_option(self, name: str, kind: Any, default: Any = REQUIRED) -> Any:
+        """An option of a custom operator that stores them as a flexbuffer map."""
+        value = typed(name, self._custom_options.get(name), kind, default)
+        require_intact(not isinstance(value, int) or abs(value) < 2**31, f"its option {name!r} cannot be {value}")
+        return value
 
     def tensor(self, index: int) -> Tensor:
-        tensor = self.detail.inputs[index]
+        tensor = self.detail.inputs[index] if index < len(self.detail.inputs) else None
         require(tensor, f"its input {index} is missing")
         assert tensor
         return tensor
+
+    def output(self, index: int) -> Tensor:
+        return item_at(self.detail.outputs, index, "output")
 
     @property
     def output_dtype(self) -> DType:
@@ -98,8 +120,9 @@ class TfliteCall(Call[Record]):
             return None
         if self.input(index).dtype.kind == "f":
             return build.widened(self.input(index))
-        steps = self.tensor(data).scales.astype(np.float64) * self.tensor(weights).scales
-        return constant(self.known(index, "bias").reshape(-1) * steps, FLOAT32)
+        values, scales = self.known(index, "bias").reshape(-1), [self.tensor(i).scales for i in (data, weights)]
+        require(all(part.size in (1, values.size) for part in scales), "its scales do not fit its integer bias")
+        return constant(values * (scales[0].astype(np.float64) * scales[1]), FLOAT32)
 
     def like_output(self, index: int) -> Node:
         """The input, stored as the output is."""

@@ -20,7 +20,7 @@ def arg_max(call: TfliteCall) -> Node:
 @OPERATORS.add("TOPK_V2")
 def topk_v2(call: TfliteCall) -> list[Node]:
     values, indices = indexing.top_k(call.input(0), call.integer(1, "k"))
-    return [values, build.cast(indices, call.detail.outputs[1].dtype)]
+    return [values, build.cast(indices, call.output(1).dtype)]
 
 
 @OPERATORS.add("GATHER")
@@ -55,7 +55,7 @@ def unique(call: TfliteCall) -> list[Node]:
     """In order of first appearance."""
     values, first, inverse = np.unique(call.known(0, "values"), return_index=True, return_inverse=True)
     order = first.argsort()
-    return [constant(values[order]), constant(order.argsort()[inverse], call.detail.outputs[1].dtype)]
+    return [constant(values[order]), constant(order.argsort()[inverse], call.output(1).dtype)]
 
 
 @OPERATORS.add("REVERSE_SEQUENCE")
@@ -81,7 +81,7 @@ def scatter_nd(call: TfliteCall) -> Node:
 @OPERATORS.add("SEGMENT_SUM", note="constant segments")
 def segment_sum(call: TfliteCall) -> Node:
     x = call.real(0)
-    return _sum_into_rows(x, call.input(1), (max(call.integers(1, "segment ids")) + 1, *x.shape[1:]))
+    return _sum_into_rows(x, call.input(1), (max(call.integers(1, "segment ids"), default=-1) + 1, *x.shape[1:]))
 
 
 @OPERATORS.add("UNSORTED_SEGMENT_SUM")
@@ -108,6 +108,6 @@ def dynamic_update_slice(call: TfliteCall) -> Node:
 @OPERATORS.add("MATRIX_DIAG")
 def matrix_diag(call: TfliteCall) -> Node:
     x = call.real(0)
-    places = np.arange(x.shape[-1], dtype=INT32)
+    places = np.arange(build.size_of(x, -1), dtype=INT32)
     diagonal = build.binary("equal", constant(places[:, None]), places)
     return build.where(diagonal, build.reshape(x, (*x.shape, 1)), constant(0, x.dtype))

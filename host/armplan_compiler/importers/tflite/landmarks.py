@@ -10,7 +10,8 @@ import numpy as np
 
 from ... import limits
 from ...ir import build
-from ...ir.graph import FLOAT32, INT32, Node, constant, require
+from ...ir.graph import FLOAT32, INT32, INT64, Node, constant, require
+from ..core.checks import with_rank
 from ..lowerings import movement
 from .call import OPERATORS, TfliteCall
 
@@ -20,20 +21,22 @@ NOTE = "MediaPipe, version 2"
 @OPERATORS.add("Landmarks2TransformMatrix", note=NOTE)
 def landmarks_2_transform_matrix(call: TfliteCall) -> Node:
     """The crop is turned so that two landmarks lie at a set angle, and spans a subset of the landmarks."""
-    options = call.custom_options()
-    require("subset_idxs" in options, "only its second version is supported")
+    subset = call.custom_option("subset_idxs", list[int], None)
+    require(subset is not None, "only its second version is supported")
     points = build.narrow(build.reshape(call.real(0), (-1, 3)), 1, 0, 2)
-    left, right = (build.gather(points, constant(options[f"{side}_rotation_idx"])) for side in ("left", "right"))
+    ends = (call.custom_option(f"{side}_rotation_idx", int) for side in ("left", "right"))
+    left, right = (build.gather(points, constant(index)) for index in ends)
     run, rise = movement.unstack(build.sub(right, left), 0)
-    angle = build.sub(build.binary("atan2", rise, run), options.get("target_rotation_radians") or 0)
+    angle = build.sub(build.binary("atan2", rise, run), call.custom_option("target_rotation_radians", float, 0))
     rotation = build.add(
         build.mul(build.unary("cos", angle), np.eye(2)), build.mul(build.unary("sin", angle), [[0, -1], [1, 0]])
     )
-    upright = build.matmul(build.gather(points, constant(options["subset_idxs"])), rotation)
+    upright = build.matmul(build.gather(points, constant(subset, INT64)), rotation)
     low, high = (build.reduce(bound, upright, [0], keep_axes=False) for bound in ("min", "max"))
-    extent = build.mul(build.sub(high, low), [options["scale_x"], options["scale_y"]])
+    extent = build.mul(build.sub(high, low), [call.custom_option(f"scale_{axis}", float) for axis in "xy"])
     corner = build.matmul(rotation, build.mul(build.sub(build.add(low, high), extent), 0.5))
-    linear = build.mul(rotation, build.div(extent, [options["output_width"], options["output_height"]]))
+    crop_size = [call.custom_option(f"output_{side}", float) for side in ("width", "height")]
+    linear = build.mul(rotation, build.div(extent, crop_size))
     top = build.concat([build.pad(linear, [(0, 0), (0, 1)]), build.reshape(corner, (2, 1))], 1)
     return build.reshape(build.concat([top, constant(np.eye(4)[2:], FLOAT32)], 0), (1, 4, 4))
 
@@ -53,10 +56,11 @@ def transform_landmarks(call: TfliteCall) -> Node:
 @OPERATORS.add("TransformTensorBilinear", note=NOTE)
 def transform_tensor_bilinear(call: TfliteCall) -> Node:
     """Pixel centres map to pixel centres. Places outside the image give zero."""
-    options, image = call.custom_options(), movement.squeeze(call.real(0), [0])
-    require("output_height" in options, "only its second version is supported")
+    image = movement.squeeze(with_rank(call.real(0), 4), [0])
+    size = [call.custom_option(f"output_{side}", int, None) for side in ("height", "width")]
+    require(None not in size, "only its second version is supported")
     height, width, channels = image.shape
-    limits.require_tensor(size := (options["output_height"], options["output_width"]), itemsize=16)
+    limits.require_tensor(size, itemsize=16)
     rows, columns = np.indices(size)
     places = build.sub(_mapped(constant(np.stack([columns, rows], -1) + 0.5, FLOAT32), call.real(1)), 0.5)
     last = [width - 1, height - 1]

@@ -6,6 +6,7 @@ import tflite
 
 from ...ir import build
 from ...ir.graph import Node, placeholder, require
+from ..core.checks import look_up, positive
 from ..lowerings import activations, convolution, normalization, resize, windows
 from ..lowerings.windows import Padding, Slide
 from .call import OPERATORS, TfliteCall, activate
@@ -16,13 +17,13 @@ PADDINGS: dict[int, Padding] = {tflite.Padding.SAME: "same", tflite.Padding.VALI
 def _window(x: Node, size: tuple[int, ...], options: Any, axes: str = "HW", dilated: bool = True) -> list[Slide]:
     strides = [getattr(options, f"Stride{axis}")() for axis in axes]
     dilations = [getattr(options, f"Dilation{axis}Factor")() for axis in axes] if dilated else None
-    return windows.slides(x, size, strides, dilations, PADDINGS[options.Padding()])
+    return windows.slides(x, size, strides, dilations, look_up(PADDINGS, options.Padding(), "padding"))
 
 
 def _convolve(call: TfliteCall, weights: Node, options: Any, axes: str = "HW") -> Node:
     x = call.real(0)
     window = _window(x, weights.shape[1:-1], options, axes)
-    groups = max(x.shape[-1] // weights.shape[-1], 1)
+    groups = max(x.shape[-1] // positive(weights.shape[-1], "weights' depth"), 1)
     return activate(convolution.convolution(x, weights, call.bias(2), window, groups), options)
 
 
@@ -62,7 +63,7 @@ def conv_3d_transpose(call: TfliteCall) -> Node:
 def fully_connected(call: TfliteCall) -> Node:
     options, x, weights, bias = call.options("FullyConnected"), call.real(0), call.weights(1), call.bias(2)
     require(options.WeightsFormat() == 0, "its shuffled weights format is not supported")
-    rows = x if options.KeepNumDims() else build.reshape(x, (-1, weights.shape[-1]))
+    rows = x if options.KeepNumDims() else build.reshape(x, (-1, build.size_of(weights, -1)))
     if weights.data is not None and (bias is None or bias.data is not None):
         return activate(build.dense(rows, weights, bias), options)
     return activate(normalization.affine(build.matmul(rows, _flipped(weights)), None, bias), options)

@@ -1,12 +1,11 @@
 """MediaPipe's custom layers. Their options are TFLite's C structs, written out as they lie in memory."""
 
-import struct
-
 import numpy as np
 
 from ... import limits
 from ...ir import build
 from ...ir.graph import FLOAT32, INT32, Node, constant, require
+from ..core.checks import look_up, positive, with_rank
 from ..lowerings import convolution, indexing, movement, windows
 from ..lowerings.windows import Padding, Slide
 from .call import OPERATORS, TfliteCall, activation
@@ -17,11 +16,12 @@ PADDINGS: dict[int, Padding] = {1: "same", 2: "valid"}
 
 @OPERATORS.add("Convolution2DTransposeBias", note=NOTE)
 def convolution_2d_transpose_bias(call: TfliteCall) -> Node:
-    padding, stride_x, stride_y = struct.unpack_from("<3i", call.custom_bytes)
-    x, weights = call.real(0), call.weights(1)
+    padding, stride_x, stride_y = call.custom_integers(3)
+    x, weights = with_rank(call.real(0), 4), with_rank(call.weights(1), 4)
+    is_same = look_up(PADDINGS, padding, "padding") == "same"
     window, sizes = [], []
     for length, size, stride in zip(x.shape[1:3], weights.shape[1:3], (stride_y, stride_x), strict=True):
-        cropped = max(size - (length - 1) % stride - 1, 0) if PADDINGS[padding] == "same" else 0
+        cropped = max(size - (length - 1) % positive(stride, "stride") - 1, 0) if is_same else 0
         window.append(Slide(size, stride, before=cropped // 2, after=cropped - cropped // 2))
         sizes.append(convolution.full_size(window[-1], length))
     return convolution.transposed_convolution(x, weights, call.bias(2), window, sizes)
@@ -29,8 +29,9 @@ def convolution_2d_transpose_bias(call: TfliteCall) -> Node:
 
 def _pool_options(call: TfliteCall) -> tuple[list[Slide], int]:
     """The window, and the fused activation."""
-    padding, stride_x, stride_y, width, height, fused = struct.unpack_from("<6i", call.custom_bytes)
-    return windows.slides(call.input(0), (height, width), (stride_y, stride_x), padding=PADDINGS[padding]), fused
+    padding, stride_x, stride_y, width, height, fused = call.custom_integers(6)
+    rule = look_up(PADDINGS, padding, "padding")
+    return windows.slides(call.input(0), (height, width), (stride_y, stride_x), padding=rule), fused
 
 
 @OPERATORS.add("MaxPoolingWithArgmax2D", note=NOTE)

@@ -5,6 +5,8 @@ import tflite
 
 from ...ir import build
 from ...ir.graph import Node, constant
+from ...ir.ops.elementwise import broadcast_shapes
+from ..core.checks import require_same_length
 from ..lowerings import indexing, movement
 from .call import OPERATORS, TfliteCall, activate
 from .tensors import vector
@@ -22,7 +24,7 @@ def rank(call: TfliteCall) -> Node:
 
 @OPERATORS.add("BROADCAST_ARGS")
 def broadcast_args(call: TfliteCall) -> Node:
-    return constant(np.broadcast_shapes(call.integers(0, "shape"), call.integers(1, "shape")), call.output_dtype)
+    return constant(broadcast_shapes(call.integers(0, "shape"), call.integers(1, "shape")), call.output_dtype)
 
 
 @OPERATORS.add("RANGE", shape_from_data=True)
@@ -123,6 +125,7 @@ def strided_slice(call: TfliteCall) -> Node:
     options = call.options("StridedSlice")
     begin, end, strides = (call.integers(index, "bounds") for index in (1, 2, 3))
     if options.Offset():
+        require_same_length("begins and ends", begin, end)
         end = [start + length for start, length in zip(begin, end, strict=True)]
     masks = (getattr(options, f"{name}Mask")() for name in ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis"))
     return movement.strided_slice(call.input(0), begin, end, strides, *masks)
@@ -130,17 +133,17 @@ def strided_slice(call: TfliteCall) -> Node:
 
 @OPERATORS.add("PAD", "PADV2")
 def pad(call: TfliteCall) -> Node:
-    x, pads = call.input(0), call.known(1, "paddings").reshape(-1, 2)
+    x, pads = call.input(0), call.pairs(1, "paddings")
     if not call.has(2):
         quantization = call.detail.outputs[0].quantization
         return build.pad(x, pads, quantization.zero_point if quantization and x.dtype.kind != "f" else 0)
-    return movement.pad_with(x, pads.tolist(), call.like_output(2))
+    return movement.pad_with(x, pads, call.like_output(2))
 
 
 @OPERATORS.add("MIRROR_PAD")
 def mirror_pad(call: TfliteCall) -> Node:
     reflect = call.options("MirrorPad").Mode() == tflite.MirrorPadMode.REFLECT
-    return movement.pad_from_self(call.input(0), call.known(1, "paddings"), "reflect" if reflect else "symmetric")
+    return movement.pad_from_self(call.input(0), call.pairs(1, "paddings"), "reflect" if reflect else "symmetric")
 
 
 @OPERATORS.add("DEPTH_TO_SPACE")
@@ -155,9 +158,9 @@ def space_to_depth(call: TfliteCall) -> Node:
 
 @OPERATORS.add("SPACE_TO_BATCH_ND")
 def space_to_batch_nd(call: TfliteCall) -> Node:
-    return movement.space_to_batch(call.real(0), call.integers(1, "block shape"), call.known(2, "paddings").tolist())
+    return movement.space_to_batch(call.real(0), call.integers(1, "block shape"), call.pairs(2, "paddings"))
 
 
 @OPERATORS.add("BATCH_TO_SPACE_ND")
 def batch_to_space_nd(call: TfliteCall) -> Node:
-    return movement.batch_to_space(call.input(0), call.integers(1, "block shape"), call.known(2, "crops").tolist())
+    return movement.batch_to_space(call.input(0), call.integers(1, "block shape"), call.pairs(2, "crops"))

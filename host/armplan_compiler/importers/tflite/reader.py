@@ -8,28 +8,30 @@ import tflite
 
 from ... import limits
 from ...ir.graph import Array
+from ..core.checks import item_at, require_intact
 from ..core.operations import Body, Operation
-from ..core.source import ModelFile, Source
+from ..core.source import ModelFile, Source, reader
 from .call import OPERATORS, Record, Subgraph
+from .flatbuffer import root_table
 from .tensors import Tensor, vector
 
 BUILTIN_NAMES: dict[int, str] = {code: name for name, code in vars(tflite.BuiltinOperator).items() if name.isupper()}
 LEFT_OUT = -1
 
 
+@reader
 def read(files: Sequence[ModelFile]) -> Source:
     content = files[0].content
-    model = tflite.Model.GetRootAs(content)
+    model = root_table(tflite.Model, content)
     kinds = [_kind(model.OperatorCodes(index)) for index in range(model.OperatorCodesLength())]
     buffers = [_bytes(model.Buffers(index), content) for index in range(model.BuffersLength())]
     subgraphs: list[Subgraph] = []
     operators = 0
     for record in map(model.Subgraphs, range(model.SubgraphsLength())):
-        if record.OperatorsLength() > len(content):
-            raise ValueError("the operators reach past the end of the file")
+        require_intact(record.OperatorsLength() <= len(content))
         limits.require_nodes(operators := operators + record.OperatorsLength())
         subgraphs.append(_subgraph(record, kinds, buffers, subgraphs))
-    main = subgraphs[0]
+    main = item_at(subgraphs, 0, "subgraph")
     declared = {tensor.name: tensor.declared() for tensor in main.tensors}
     notices = []
     if (count := model.SignatureDefsLength()) > 1:
@@ -40,13 +42,14 @@ def read(files: Sequence[ModelFile]) -> Source:
 def _kind(code: Any) -> str:
     number = code.BuiltinCode()
     if number == tflite.BuiltinOperator.CUSTOM:
-        return str(code.CustomCode(), "utf-8", "replace")
+        return str(code.CustomCode() or b"", "utf-8", "replace")
     return BUILTIN_NAMES.get(number, f"BUILTIN_{number}")
 
 
 def _bytes(buffer: Any, content: bytes) -> Array:
     """Large models keep their buffers after the flatbuffer."""
     if buffer.Offset() > 1:
+        require_intact(buffer.Offset() + buffer.Size() <= len(content))
         return np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
     return vector(buffer.DataAsNumpy())
 
@@ -55,12 +58,18 @@ def _subgraph(record: Any, kinds: list[str], buffers: list[Array], subgraphs: li
     inputs, outputs = vector(record.InputsAsNumpy()).tolist(), vector(record.OutputsAsNumpy()).tolist()
     records = [record.Tensors(index) for index in range(record.TensorsLength())]
     names = _unique_names(records, first=[*inputs, *outputs])
-    tensors = {index: Tensor(names[index], tensor, buffers[tensor.Buffer()]) for index, tensor in enumerate(records)}
+    tensors = [
+        Tensor(names[i], tensor, item_at(buffers, tensor.Buffer(), "buffer")) for i, tensor in enumerate(records)
+    ]
+
+    def tensor_at(index: int) -> Tensor:
+        return item_at(tensors, index, "tensor")
+
     operations = []
     for operator in map(record.Operators, range(record.OperatorsLength())):
-        sources = [None if index == LEFT_OUT else tensors[index] for index in vector(operator.InputsAsNumpy())]
-        results = [tensors[index] for index in vector(operator.OutputsAsNumpy())]
-        kind = kinds[operator.OpcodeIndex()]
+        sources = [None if index == LEFT_OUT else tensor_at(index) for index in vector(operator.InputsAsNumpy())]
+        results = [tensor_at(index) for index in vector(operator.OutputsAsNumpy())]
+        kind = item_at(kinds, operator.OpcodeIndex(), "operator code")
         operations.append(
             Operation(
                 kind,
@@ -70,16 +79,16 @@ def _subgraph(record: Any, kinds: list[str], buffers: list[Array], subgraphs: li
                 Record(operator, sources, results, subgraphs),
             )
         )
-    constants = {tensor.name: tensor.decode for tensor in tensors.values() if tensor.is_constant}
+    constants = {tensor.name: tensor.decode for tensor in tensors if tensor.is_constant}
     body = Body(operations, constants, [tensors[index].name for index in outputs])
-    return Subgraph(body, [tensors[index].name for index in inputs], list(tensors.values()))
+    return Subgraph(body, [tensors[index].name for index in inputs], tensors)
 
 
 def _unique_names(records: list[Any], first: list[int]) -> dict[int, str]:
     """Stripped files leave names out, and converters repeat them. Inputs and outputs get first claim."""
     claimed: dict[str, int] = {}
     for index in dict.fromkeys([*first, *range(len(records))]):
-        name = str(records[index].Name() or b"", "utf-8", "replace") or f"tensor_{index}"
+        name = str(item_at(records, index, "tensor").Name() or b"", "utf-8", "replace") or f"tensor_{index}"
         while name in claimed:
             name += f"_{index}"
         claimed[name] = index

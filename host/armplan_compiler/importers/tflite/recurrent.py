@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import limits
 from ...ir import build
 from ...ir.graph import FLOAT32, Node, constant, require
 from ..lowerings.quantization import dequantized_constant
@@ -22,7 +23,9 @@ def _initial_state(call: TfliteCall, index: int, batch: int) -> Node:
     if call.has(index):
         return build.reshape(call.real(index), (batch, -1))
     call.notice("Recurrent layers start from a zero state on every run. LiteRT would carry the state between runs.")
-    return constant(np.zeros((batch, call.tensor(index).shape[-1]), FLOAT32))
+    require(call.tensor(index).shape, "its state has no shape")
+    limits.require_tensor(shape := (batch, call.tensor(index).shape[-1]))
+    return constant(np.zeros(shape, FLOAT32))
 
 
 def _scan(
@@ -45,6 +48,7 @@ def _bias(call: TfliteCall, index: int) -> Node:
 
 def _lstm(call: TfliteCall, options: Any, first: int, states: range, backwards: bool = False) -> Node:
     gates = [index for index in range(len(GATES)) if call.has(first + INPUT_WEIGHTS + index)]
+    require({1, 2, 3} <= set(gates), "the weights of its forget, cell or output gate are missing")
     weights, recurrence, bias = (
         build.concat([read(first + group + gate) for gate in gates], 0)
         for read, group in [

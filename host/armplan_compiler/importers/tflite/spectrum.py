@@ -10,6 +10,7 @@ from ... import limits
 from ...errors import ModelError
 from ...ir import build
 from ...ir.graph import FLOAT32, Node, constant, require
+from ..core.checks import item_at
 from ..core.operations import Body, Operation
 from .call import OPERATORS, Record, TfliteCall
 
@@ -24,15 +25,17 @@ def rfft2d(call: TfliteCall) -> Node:
 @OPERATORS.add("COMPLEX_ABS", "REAL", "IMAG", lazy=True, note="after RFFT2D")
 def real_from_complex(call: TfliteCall) -> Node:
     reshapes: list[Operation[Record]] = []
-    source = call.producer(call.operation.inputs[0])
+    source = call.producer(item_at(call.operation.inputs, 0, "input"))
     while source and source.kind in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS") and source not in reshapes:
         reshapes.append(source)
-        source = call.producer(source.inputs[0])
+        source = call.producer(item_at(source.inputs, 0, "input"))
     if not source or source.kind != "RFFT2D":
         call.input(0)
         raise ModelError(f"complex tensors are not supported: {NOTE}")
+    require(len(source.inputs) == 2, f"the RFFT2D before it takes 2 inputs, not {len(source.inputs)}")
     signal, lengths = call.run(Body([], outputs=source.inputs), {})
-    real, imaginary = _transform(signal, build.known(lengths, "transform length").tolist())
+    require(lengths.dtype.kind == "i", f"its transform length must be an integer, not {lengths.dtype}")
+    real, imaginary = _transform(signal, build.known(lengths, "transform length").reshape(-1).tolist())
     magnitude = build.unary("sqrt", build.add(build.mul(real, real), build.mul(imaginary, imaginary)))
     part = {"REAL": real, "IMAG": imaginary, "COMPLEX_ABS": magnitude}[call.operation.kind]
     return call.run(Body(reshapes, outputs=call.operation.inputs), {source.outputs[0]: part})[0]
@@ -40,7 +43,8 @@ def real_from_complex(call: TfliteCall) -> Node:
 
 def _transform(x: Node, lengths: list[int]) -> tuple[Node, Node]:
     """Each axis is cut, or padded with zeros, to its length."""
-    require(x.rank >= 2 and len(lengths) == 2, f"cannot transform {list(x.shape)} with lengths {lengths}")
+    fits = x.rank >= 2 and len(lengths) == 2 and min(*lengths, x.size) > 0
+    require(fits, f"cannot transform {list(x.shape)} with lengths {lengths}")
     rows, columns = lengths
     for old, new in zip(x.shape[-2:], lengths, strict=True):
         limits.require_tensor((old, max(old, new)), itemsize=16)

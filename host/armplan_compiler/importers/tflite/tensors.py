@@ -10,8 +10,10 @@ import tflite
 
 from ... import limits
 from ...ir.graph import INT8, Array, DType, Node, Quantization, Shape, constant, require
+from ..core.checks import require_intact
 from ..core.source import Declared
 from ..lowerings.quantization import dequantized_constant
+from .flatbuffer import union_table
 
 _PLAIN = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64 complex64".split()  # noqa: SIM905
 DTYPES = {getattr(tflite.TensorType, name.upper()): np.dtype(name) for name in _PLAIN} | {tflite.TensorType.INT4: INT8}
@@ -78,10 +80,12 @@ class Tensor:
         limits.require_tensor(self.shape, self.dtype.itemsize)
         parameters, sparsity = self.record.Quantization(), self.record.Sparsity()
         require(not (parameters and parameters.DetailsType()), "its block-wise or custom quantization is not supported")
+        require_intact(self.content.size % self.dtype.itemsize == 0)
         values = self.content.view(self.dtype)
         if self.record.Type() == tflite.TensorType.INT4:
             values = np.stack([values << 4 >> 4, values >> 4], -1).reshape(-1)
         values = _densify(values, self.shape, sparsity) if sparsity else values[: math.prod(self.shape)]
+        require_intact(values.size == math.prod(self.shape))
         values = values.reshape(self.shape)
         if self.is_per_channel:
             axis = parameters.QuantizedDimension() if values.ndim > 1 else 0
@@ -91,28 +95,33 @@ class Tensor:
 
 def _densify(values: Array, shape: Shape, sparsity: Any) -> Array:
     """The values are stored level by level. A level is an axis, or an axis within blocks, and is dense or CSR."""
-    order, blocked = sparsity.TraversalOrderAsNumpy().tolist(), vector(sparsity.BlockMapAsNumpy()).tolist()
+    order, blocked = vector(sparsity.TraversalOrderAsNumpy()).tolist(), vector(sparsity.BlockMapAsNumpy()).tolist()
+    is_permutation = sorted(order) == list(range(len(shape) + len(blocked)))
+    require(shape and is_permutation and sparsity.DimMetadataLength() >= len(order), DAMAGED_SPARSITY)
+    require(all(0 <= axis < len(shape) for axis in blocked), DAMAGED_SPARSITY)
     levels = [sparsity.DimMetadata(index) for index in range(len(order))]
     places = np.zeros((1, 0), np.int64)
     for level in levels:
         if level.Format() == tflite.DimensionType.DENSE:
-            require(0 <= len(places) * level.DenseSize() <= math.prod(shape), DAMAGED_SPARSITY)
+            require(level.DenseSize() >= 0 and len(places) * level.DenseSize() <= math.prod(shape), DAMAGED_SPARSITY)
             counts, indices = np.array(level.DenseSize()), np.tile(np.arange(level.DenseSize()), len(places))
         else:
             counts = np.diff(_index_vector(level.ArraySegmentsType(), level.ArraySegments()))
             indices = _index_vector(level.ArrayIndicesType(), level.ArrayIndices())
+            require(len(counts) == len(places) and (counts >= 0).all(), DAMAGED_SPARSITY)
             require(counts.sum() == len(indices) and min(indices, default=0) >= 0, DAMAGED_SPARSITY)
         places = np.column_stack([places.repeat(counts, 0), indices])
     coordinates = [places[:, order.index(axis)] for axis in range(len(shape))]
     for block_axis, axis in enumerate(blocked, len(shape)):
         position = order.index(block_axis)
         coordinates[axis] = coordinates[axis] * levels[position].DenseSize() + places[:, position]
+    inside = all(((part >= 0) & (part < size)).all() for part, size in zip(coordinates, shape, strict=True))
+    require(inside and len(values) >= len(places), DAMAGED_SPARSITY)
     dense = np.zeros(shape, values.dtype)
     dense[tuple(coordinates)] = values[: len(places)]
     return dense
 
 
 def _index_vector(kind: int, table: Any) -> Array:
-    record = INDEX_VECTORS[kind]()
-    record.Init(table.Bytes, table.Pos)
-    return vector(record.ValuesAsNumpy()).astype(np.int64)
+    require(kind in INDEX_VECTORS and table, DAMAGED_SPARSITY)
+    return vector(union_table(INDEX_VECTORS[kind], table).ValuesAsNumpy()).astype(np.int64)

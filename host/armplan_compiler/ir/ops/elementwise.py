@@ -1,11 +1,12 @@
 """Operators that work on each element alone. Arithmetic is in float32, int32 or int64."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ... import limits
 from ...errors import ModelError
 from ..graph import BOOL, Array, DType, Node, Op, Shape, TensorType, require
 
@@ -53,11 +54,17 @@ BINARY: dict[str, Callable[[Array, Array], Array]] = {
 }  # fmt: skip
 
 
-def broadcast_shape(*inputs: Node) -> Shape:
+def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
+    for shape in shapes:
+        limits.require_tensor(shape, itemsize=0)
     try:
-        return np.broadcast_shapes(*(node.shape for node in inputs))
+        return np.broadcast_shapes(*shapes)
     except ValueError:
-        raise ModelError(f"shapes {' and '.join(str(list(node.shape)) for node in inputs)} do not broadcast") from None
+        raise ModelError(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast") from None
+
+
+def broadcast_shape(*inputs: Node) -> Shape:
+    return broadcast_shapes(*(node.shape for node in inputs))
 
 
 @dataclass(frozen=True)
@@ -139,12 +146,14 @@ class Cast(Op):
     elementwise = True
 
     def infer(self, *inputs: Node) -> TensorType:
-        return inputs[0].shape, self.dtype
+        (x,) = inputs
+        require({x.dtype.kind, self.dtype.kind}.isdisjoint("OSUc"), f"cannot convert {x.dtype} to {self.dtype}")
+        return x.shape, self.dtype
 
     def evaluate(self, *arrays: Array) -> Array:
         (x,) = arrays
         if x.dtype.kind == "f" and self.dtype.kind in "iu":
             wide = np.nan_to_num(x.astype(np.float64))
-            limits = np.iinfo(np.int64)
-            x = np.where(wide >= 2.0**63, limits.max, np.clip(wide, limits.min, 2.0**63 - 1024).astype(np.int64))
+            bounds = np.iinfo(np.int64)
+            x = np.where(wide >= 2.0**63, bounds.max, np.clip(wide, bounds.min, 2.0**63 - 1024).astype(np.int64))
         return x.astype(self.dtype)
