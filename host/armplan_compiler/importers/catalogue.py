@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from .core.formats import SIGNATURES
-from .core.registry import Operators
+from .core.registry import OperatorRegistry
 from .core.walker import Operator
 
 INTRODUCTION = """# Operators
@@ -23,7 +23,7 @@ def catalogue() -> str:
     return "\n\n".join([INTRODUCTION, *sections])
 
 
-def _section(operators: Operators[Any]) -> str:
+def _section(operators: OperatorRegistry[Any]) -> str:
     by_note: dict[str, list[str]] = {}
     for kind in sorted(operators.table, key=str.lower):
         by_note.setdefault(_note(operators.table[kind]), []).append(f"`{kind}`")

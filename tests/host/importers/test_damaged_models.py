@@ -38,7 +38,7 @@ def test_a_damaged_model_is_planned_or_refused(words):
         (RELU.replace("dim {", "dims {"), "line 1: TensorShapeProto has no field 'dims'. Did you mean 'dim'"),
         (RELU + 'node { attr: [{key: "a"}, <key: "b" valeu {i: 1}>] }', "Attribute has no field 'valeu'"),
         (RELU + "node { size: 3 }", "NodeDef has no field 'size'"),
-        (RELU + node("y", "Neg", "x"), "tensor 'y': the file makes it twice"),
+        (RELU + node("y", "Neg", "x"), "tensor 'y': the file defines it twice"),
     ],
 )
 def test_a_slip_in_a_text_graph_is_named(text, message, tmp_path):
@@ -59,8 +59,8 @@ def test_fields_that_do_not_matter_are_passed_over(tmp_path):
         ("y = Sub(x, x, x)", "cannot take 3 inputs"),
         ("y = Sub(x)", "cannot take 1 inputs"),
         ('y = ReduceMax<keepdims="0">(x)', "attribute keepdims must be of type INT"),
-        ("y = Neg(x) y = Abs(x)", "makes it twice"),
-        ("a = Neg(y) y = Add(a, x)", "loop in the graph"),
+        ("y = Neg(x) y = Abs(x)", "defines it twice"),
+        ("a = Neg(y) y = Add(a, x)", "cycle in the graph"),
     ],
 )
 def test_an_onnx_node_that_breaks_its_schema_is_refused(nodes, message, tmp_path):

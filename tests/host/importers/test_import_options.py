@@ -61,7 +61,7 @@ def test_set_pins_an_input(text, value, tmp_path):
         ({"outputs": ["midle"]}, "--output midle: the model has no tensor of that name. Did you mean 'middle'?"),
         ({"inputs": {"picture": None}}, "It has 'x'."),
         ({"inputs": {"x": (6,)}}, "needs 2 sizes, as in 2x3"),
-        ({"constants": {"x": "1,2"}}, "--set x=1,2: that is no float32 value of shape 2x3"),
+        ({"constants": {"x": "1,2"}}, "--set x=1,2: that is not a valid float32 value of shape 2x3"),
         ({"constants": {"x": "many"}}, "--set x=many"),
         ({"constants": {"x": "null"}}, "--set x=null"),
         ({"constants": {"x": "1"}, "inputs": {"x": None}}, "both --input and --set"),
@@ -73,7 +73,7 @@ def test_wrong_options(choices, message, tmp_path):
 
 
 def test_set_does_not_round(tmp_path):
-    with pytest.raises(UsageError, match="no int32 value"):
+    with pytest.raises(UsageError, match="not a valid int32 value"):
         Model(op("NEG", fed(np.int32(1), name="n"))).imported(tmp_path, constants={"n": "0.5"})
 
 
@@ -106,7 +106,7 @@ def test_an_unsupported_start_is_cut_with_input(tmp_path):
 def test_a_loop_in_the_file_is_named(tmp_path):
     model = chain()
     model.record.subgraphs[0].operators[0].inputs = model.record.subgraphs[0].outputs
-    with pytest.raises(Diagnosis, match="part of a loop"):
+    with pytest.raises(Diagnosis, match="part of a cycle"):
         model.imported(tmp_path)
 
 

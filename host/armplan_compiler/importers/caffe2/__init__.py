@@ -1,7 +1,7 @@
-"""Caffe2's pair of nets: init, which fills the weights, and predict."""
+"""Imports a Caffe2 model, which is two nets: the init net fills the weights, and the predict net computes."""
 
 from . import arithmetic, arrays, layers  # noqa: F401
 from .call import OPERATORS
-from .reading import read
+from .reader import read
 
 __all__ = ["OPERATORS", "read"]

@@ -8,8 +8,8 @@ from ...ir import build
 from ...ir.graph import INT64, Node, require
 from ..core.values import Results
 from ..lowerings import activations, indexing, normalization
-from ..lowerings.movement import along, as_matrix
-from .call import OPERATORS, NetCall
+from ..lowerings.movement import align_to_axis, as_matrix
+from .call import OPERATORS, Caffe2Call
 
 UNARY = {
     "Abs": "abs", "Negative": "neg", "Sign": "sign", "Not": "not", "Floor": "floor", "Ceil": "ceil", "Exp": "exp",
@@ -21,15 +21,15 @@ BINARY = {
     "Add": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "Pow": "pow", "And": "and", "Or": "or", "Xor": "xor",
     "EQ": "equal", "NE": "equal", "LT": "less", "LE": "less_equal", "GT": "less", "GE": "less_equal",
 }  # fmt: skip
-JOINS = {"Sum": "add", "Mean": "add", "Max": "max", "Min": "min"}
-ACTIVATIONS: dict[str, Callable[[NetCall, Node], Node]] = {
+VARIADIC = {"Sum": "add", "Mean": "add", "Max": "max", "Min": "min"}
+ACTIVATIONS: dict[str, Callable[[Caffe2Call, Node], Node]] = {
     "Relu": lambda call, x: activations.relu(x),
     "ReluN": lambda call, x: build.clip(x, 0, call.argument("n", float, 6)),
     "Clip": lambda call, x: build.clip(
         x, call.argument("min", float, -math.inf), call.argument("max", float, math.inf)
     ),
     "LeakyRelu": lambda call, x: activations.leaky_relu(x, call.argument("alpha", float, 0.01)),
-    "PRelu": lambda call, x: activations.leaky_relu(x, along(call.input(1), call.channel_axis, x)),
+    "PRelu": lambda call, x: activations.leaky_relu(x, align_to_axis(call.input(1), call.channel_axis, x)),
     "Elu": lambda call, x: activations.elu(x, call.argument("alpha", float, 1)),
     "Selu": lambda call, x: activations.selu(
         x, call.argument("alpha", float, activations.SELU_ALPHA), call.argument("scale", float, activations.SELU_SCALE)
@@ -49,17 +49,17 @@ ACTIVATIONS: dict[str, Callable[[NetCall, Node], Node]] = {
 
 
 @OPERATORS.add(*UNARY)
-def unary(call: NetCall) -> Node:
+def unary(call: Caffe2Call) -> Node:
     return build.unary(UNARY[call.kind], call.input(0))
 
 
 @OPERATORS.add(*ACTIVATIONS)
-def activation(call: NetCall) -> Node:
+def activation(call: Caffe2Call) -> Node:
     return ACTIVATIONS[call.kind](call, call.input(0))
 
 
 @OPERATORS.add(*BINARY)
-def binary(call: NetCall) -> Node:
+def binary(call: Caffe2Call) -> Node:
     if call.kind == "Pow" and not call.has(1):
         return build.binary("pow", call.input(0), call.required("exponent", float))
     a, b = call.input(0), _aligned(call) if call.argument("broadcast", bool) else call.input(1)
@@ -67,8 +67,8 @@ def binary(call: NetCall) -> Node:
     return build.unary("not", result) if call.kind == "NE" else result
 
 
-def _aligned(call: NetCall) -> Node:
-    """Legacy broadcasting: the second operand's axes line up with the first's from `axis`, or else at the end."""
+def _aligned(call: Caffe2Call) -> Node:
+    """Applies legacy broadcasting, which aligns the second operand with the first at `axis`, or else at the end."""
     a, b = call.exact_inputs(2)
     letter = call.argument("axis_str", str)
     order = call.argument("order", str, "NCHW")
@@ -81,28 +81,30 @@ def _aligned(call: NetCall) -> Node:
     return build.reshape(b, b.shape + (1,) * spare)
 
 
-@OPERATORS.add(*JOINS)
-def join(call: NetCall) -> Node:
-    result = functools.reduce(functools.partial(build.binary, JOINS[call.kind]), call.inputs)
+@OPERATORS.add(*VARIADIC)
+def join(call: Caffe2Call) -> Node:
+    result = functools.reduce(functools.partial(build.binary, VARIADIC[call.kind]), call.inputs)
     return build.div(result, len(call.inputs)) if call.kind == "Mean" else result
 
 
 @OPERATORS.add("WeightedSum")
-def weighted_sum(call: NetCall) -> Node:
+def weighted_sum(call: Caffe2Call) -> Node:
     require(len(call.inputs) % 2 == 0, "each of its tensors needs a weight")
     return functools.reduce(build.add, map(build.mul, call.inputs[::2], call.inputs[1::2]))
 
 
 @OPERATORS.add("Where")
-def where(call: NetCall) -> Node:
+def where(call: Caffe2Call) -> Node:
     condition, chosen, otherwise = call.exact_inputs(3)
     return build.where(
-        along(condition, 0, chosen) if call.argument("broadcast_on_rows", bool) else condition, chosen, otherwise
+        align_to_axis(condition, 0, chosen) if call.argument("broadcast_on_rows", bool) else condition,
+        chosen,
+        otherwise,
     )
 
 
 @OPERATORS.add("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
-def reduce(call: NetCall) -> Node:
+def reduce(call: Caffe2Call) -> Node:
     x, function = call.input(0), call.kind.removeprefix("Reduce").lower()
     return build.reduce(
         function, x, call.argument("axes", list[int]) or range(x.rank), bool(call.argument("keepdims", bool, 1))
@@ -110,7 +112,7 @@ def reduce(call: NetCall) -> Node:
 
 
 @OPERATORS.add(*(f"Reduce{end}{function}" for end in ("Front", "Back") for function in ("Sum", "Mean", "Max")))
-def reduce_end(call: NetCall) -> Node:
+def reduce_end(call: Caffe2Call) -> Node:
     require(not call.has(1), "an input of lengths is not supported")
     count = call.argument("num_reduce_dim", int, 1)
     function = call.kind.removeprefix("ReduceFront").removeprefix("ReduceBack").lower()
@@ -118,20 +120,20 @@ def reduce_end(call: NetCall) -> Node:
 
 
 @OPERATORS.add("ArgMax", "ArgMin")
-def arg_max(call: NetCall) -> Node:
+def arg_max(call: Caffe2Call) -> Node:
     axis, keep_axis = call.argument("axis", int, -1), bool(call.argument("keepdims", bool, 1))
     return indexing.arg_max(call.input(0), axis, INT64, call.kind == "ArgMin", keep_axis)
 
 
 @OPERATORS.add("TopK")
-def top_k(call: NetCall) -> Results:
+def top_k(call: Caffe2Call) -> Results:
     count = call.integer(1, "k") if call.has(1) else call.required("k", int)
     values, indices = indexing.top_k(call.input(0), count, call.argument("axis", int, -1))
     return [values, build.cast(indices, INT64)]
 
 
 @OPERATORS.add("FC", "FCTransposed")
-def fully_connected(call: NetCall) -> Node:
+def fully_connected(call: Caffe2Call) -> Node:
     x, weights, bias = call.exact_inputs(3)
     axis, weights = call.argument("axis", int, 1), as_matrix(weights, call.argument("axis_w", int, 1))
     product = build.matmul(as_matrix(x, axis), build.transpose(weights, (1, 0)) if call.kind == "FC" else weights)
@@ -139,7 +141,7 @@ def fully_connected(call: NetCall) -> Node:
 
 
 @OPERATORS.add("MatMul", "BatchMatMul")
-def mat_mul(call: NetCall) -> Node:
+def mat_mul(call: Caffe2Call) -> Node:
     operands = []
     for x, side in zip(call.exact_inputs(2), "ab", strict=True):
         matrix = as_matrix(x, call.argument(f"axis_{side}", int, 1)) if call.kind == "MatMul" else x

@@ -13,7 +13,7 @@ from ..core.protobuf import Message
 from ..core.values import Results
 from ..lowerings import movement
 from ..lowerings.windows import channels_first, channels_last
-from .call import OPERATORS, NetCall, argument
+from .call import OPERATORS, Caffe2Call, argument
 
 DATA_TYPES = {
     1: "float32", 2: "int32", 5: "bool", 6: "uint8", 7: "int8", 8: "uint16", 9: "int16", 10: "int64", 12: "float16",
@@ -35,12 +35,12 @@ def _dtype(number: int) -> DType:
 
 
 def fill_type(fill: Message) -> DType:
-    """With no type stated, a whole `value` makes int64."""
+    """A fill that states no type and has an integer `value` makes int64."""
     default = 10 if isinstance(argument(fill, "value", object), int) else GIVEN_TYPES.get(fill.type, 1)
     return _dtype(argument(fill, "dtype", int, default))
 
 
-def _fill_shape(call: NetCall) -> list[int]:
+def _fill_shape(call: Caffe2Call) -> list[int]:
     if not call.has(0):
         return list(call.argument("shape", list[int], []))
     leading = call.integers(0, "shape") if call.argument("input_as_shape", bool) else call.input(0).shape
@@ -48,7 +48,7 @@ def _fill_shape(call: NetCall) -> list[int]:
 
 
 @OPERATORS.add(*GIVEN_TYPES)
-def given_tensor_fill(call: NetCall) -> Node:
+def given_tensor_fill(call: Caffe2Call) -> Node:
     values, shape = call.required("values", list[float]), _fill_shape(call)
     limits.require_tensor(shape, itemsize=1)
     require(len(values) == math.prod(shape), f"it has {len(values)} values for a shape of {shape}")
@@ -56,89 +56,89 @@ def given_tensor_fill(call: NetCall) -> Node:
 
 
 @OPERATORS.add("ConstantFill")
-def constant_fill(call: NetCall) -> Node:
+def constant_fill(call: Caffe2Call) -> Node:
     value = call.optional(1) or constant(call.argument("value", float, 0), fill_type(call.detail))
     return build.broadcast(build.reshape(value, ()), _fill_shape(call))
 
 
 @OPERATORS.add("Copy", "Alias", "StopGradient", "EnsureCPUOutput", "CopyFromCPUInput", "CopyCPUToGPU", "CopyGPUToCPU")
-def copy(call: NetCall) -> Node:
+def copy(call: Caffe2Call) -> Node:
     return call.input(0)
 
 
 @OPERATORS.add("Dropout", note="Passes its input on.")
-def dropout(call: NetCall) -> Node:
+def dropout(call: Caffe2Call) -> Node:
     if not call.argument("is_test", bool):
         call.notice("Dropout that is set for training is left out.")
     return call.input(0)
 
 
 @OPERATORS.add("Cast")
-def cast(call: NetCall) -> Node:
+def cast(call: Caffe2Call) -> Node:
     target = call.required("to", object)
     number = look_up(TYPE_NUMBERS, target.upper(), "data type") if isinstance(target, str) else typed("to", target, int)
     return build.cast(call.input(0), _dtype(number))
 
 
 @OPERATORS.add("HalfToFloat")
-def half_to_float(call: NetCall) -> Node:
+def half_to_float(call: Caffe2Call) -> Node:
     return build.cast(call.input(0), FLOAT32)
 
 
 @OPERATORS.add("Shape")
-def shape(call: NetCall) -> Node:
+def shape(call: Caffe2Call) -> Node:
     x = call.input(0)
     return constant([build.size_of(x, axis) for axis in call.argument("axes", list[int]) or range(x.rank)], INT64)
 
 
 @OPERATORS.add("Reshape")
-def reshape(call: NetCall) -> Results:
+def reshape(call: Caffe2Call) -> Results:
     x, sizes = call.input(0), call.integers(1, "shape") if call.has(1) else call.required("shape", list[int])
     return [movement.reshape_copying_zeros(x, sizes), constant(x.shape, INT64)]
 
 
 @OPERATORS.add("ResizeLike")
-def resize_like(call: NetCall) -> Node:
+def resize_like(call: Caffe2Call) -> Node:
     return build.reshape(call.input(0), call.input(1).shape)
 
 
 @OPERATORS.add("Flatten")
-def flatten(call: NetCall) -> Node:
+def flatten(call: Caffe2Call) -> Node:
     return movement.as_matrix(call.input(0), call.argument("axis", int, 1))
 
 
 @OPERATORS.add("FlattenToVec")
-def flatten_to_vec(call: NetCall) -> Node:
+def flatten_to_vec(call: Caffe2Call) -> Node:
     return build.reshape(call.input(0), [-1])
 
 
 @OPERATORS.add("Squeeze")
-def squeeze(call: NetCall) -> Node:
+def squeeze(call: Caffe2Call) -> Node:
     return movement.squeeze(call.input(0), call.required("dims", list[int]))
 
 
 @OPERATORS.add("ExpandDims")
-def expand_dims(call: NetCall) -> Node:
+def expand_dims(call: Caffe2Call) -> Node:
     return movement.unsqueeze(call.input(0), sorted(set(call.required("dims", list[int]))))
 
 
 @OPERATORS.add("Transpose")
-def transpose(call: NetCall) -> Node:
+def transpose(call: Caffe2Call) -> Node:
     return build.transpose(call.input(0), call.argument("axes", list[int]) or reversed(range(call.input(0).rank)))
 
 
 @OPERATORS.add("NCHW2NHWC")
-def nchw_to_nhwc(call: NetCall) -> Node:
+def nchw_to_nhwc(call: Caffe2Call) -> Node:
     return channels_last(call.input(0))
 
 
 @OPERATORS.add("NHWC2NCHW")
-def nhwc_to_nchw(call: NetCall) -> Node:
+def nhwc_to_nchw(call: Caffe2Call) -> Node:
     return channels_first(call.input(0))
 
 
 @OPERATORS.add("Concat", "DepthConcat")
-def concat(call: NetCall) -> Results:
+def concat(call: Caffe2Call) -> Results:
     parts, axis = call.inputs, call.argument("axis", int, call.channel_axis)
     if call.argument("add_axis", bool):
         parts = [movement.unsqueeze(part, [axis]) for part in parts]
@@ -146,7 +146,7 @@ def concat(call: NetCall) -> Results:
 
 
 @OPERATORS.add("Split", "DepthSplit")
-def split(call: NetCall) -> Results:
+def split(call: Caffe2Call) -> Results:
     axis, sizes = call.argument("axis", int, call.channel_axis), call.integers(1, "sizes") if call.has(1) else None
     parts = movement.split(
         call.input(0), axis, sizes or call.argument("split", list[int]) or len(call.operation.outputs)
@@ -155,7 +155,7 @@ def split(call: NetCall) -> Results:
 
 
 @OPERATORS.add("Slice")
-def slice_(call: NetCall) -> Node:
+def slice_(call: Caffe2Call) -> Node:
     """Negative bounds count from one past the end: -1 is the end itself."""
     starts, ends = (
         call.integers(index, name) if call.has(index) else call.required(name, list[int])
@@ -167,7 +167,7 @@ def slice_(call: NetCall) -> Node:
 
 
 @OPERATORS.add("Gather", "BatchGather")
-def gather(call: NetCall) -> Node:
+def gather(call: Caffe2Call) -> Node:
     require(not call.argument("match_outer", bool), "match_outer is not supported")
     return build.gather(
         call.input(0), call.input(1), 1 if call.kind == "BatchGather" else call.argument("axis", int, 0)
@@ -175,7 +175,7 @@ def gather(call: NetCall) -> Node:
 
 
 @OPERATORS.add("Tile")
-def tile(call: NetCall) -> Node:
+def tile(call: Caffe2Call) -> Node:
     x = call.input(0)
     count = call.integer(1, "count") if call.has(1) else call.argument("tiles", int, 1)
     axis = build.axis_of(x, call.integer(2, "axis") if call.has(2) else call.argument("axis", int, 0))
@@ -183,13 +183,13 @@ def tile(call: NetCall) -> Node:
 
 
 @OPERATORS.add("Expand")
-def expand(call: NetCall) -> Node:
+def expand(call: Caffe2Call) -> Node:
     sizes = [1 if size == -1 else size for size in call.integers(1, "shape")]
     return build.broadcast(call.input(0), broadcast_shapes(call.input(0).shape, sizes))
 
 
 @OPERATORS.add("ChannelShuffle")
-def channel_shuffle(call: NetCall) -> Node:
+def channel_shuffle(call: Caffe2Call) -> Node:
     x = call.image()
     grouped = build.reshape(x, (math.prod(x.shape[:-1]), call.argument("group", int, 1), -1))
-    return call.in_own_layout(build.reshape(build.transpose(grouped, (0, 2, 1)), x.shape))
+    return call.to_source_layout(build.reshape(build.transpose(grouped, (0, 2, 1)), x.shape))

@@ -1,11 +1,11 @@
-"""The table of Caffe2's operators, and what each one's function is given."""
+"""The registry of Caffe2's operators, and the Call that their lowerings receive."""
 
 from typing import Any
 
 from ...ir.graph import Node, require
 from ..core.checks import text, typed
 from ..core.protobuf import Message
-from ..core.registry import Call, Operators
+from ..core.registry import Call, OperatorRegistry
 from ..lowerings.windows import channels_first, channels_last
 
 
@@ -25,7 +25,7 @@ def _stored_argument(operator: Message, name: str) -> Any:
     return None
 
 
-class NetCall(Call[Message]):
+class Caffe2Call(Call[Message]):
     def argument(self, name: str, kind: Any, default: Any = None) -> Any:
         return argument(self.detail, name, kind, default)
 
@@ -44,8 +44,8 @@ class NetCall(Call[Message]):
         """The input with its channels last."""
         return channels_last(self.input(index)) if self.channel_axis == 1 else self.input(index)
 
-    def in_own_layout(self, image: Node) -> Node:
+    def to_source_layout(self, image: Node) -> Node:
         return channels_first(image) if self.channel_axis == 1 else image
 
 
-OPERATORS = Operators("Caffe2", NetCall)
+OPERATORS = OperatorRegistry("Caffe2", Caffe2Call)

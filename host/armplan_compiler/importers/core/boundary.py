@@ -1,4 +1,4 @@
-"""Settles a model's inputs and outputs from its file and the user's options, and builds what lies between."""
+"""Decides a model's inputs and outputs from its file and the user's options, and builds the graph between them."""
 
 import difflib
 import json
@@ -60,14 +60,18 @@ def _check_names(source: Source, options: ImportOptions) -> None:
         for name in names:
             if name not in tensors:
                 close = difflib.get_close_matches(name, tensors)
-                ends = source.inputs if flag != "--output" else source.body.outputs or _loose_ends(source)
-                hint = f"Did you mean {_listed(close)}?" if close else f"It has {_listed(list(ends)) or 'none'}."
+                choices = source.inputs if flag != "--output" else source.body.outputs or _unconsumed_outputs(source)
+                hint = (
+                    f"Did you mean {_quoted_list(close)}?"
+                    if close
+                    else f"It has {_quoted_list(list(choices)) or 'none'}."
+                )
                 raise UsageError(f"{flag} {name}: the model has no tensor of that name. {hint}")
     if both := options.inputs.keys() & options.constants.keys():
-        raise UsageError(f"{_listed(sorted(both))} is given to both --input and --set. Keep one of them.")
+        raise UsageError(f"{_quoted_list(sorted(both))} is given to both --input and --set. Keep one of them.")
 
 
-def _listed(names: list[str]) -> str:
+def _quoted_list(names: list[str]) -> str:
     more = f" and {len(names) - LISTED_NAMES} more" if len(names) > LISTED_NAMES else ""
     return ", ".join(map(repr, names[:LISTED_NAMES])) + more
 
@@ -75,21 +79,23 @@ def _listed(names: list[str]) -> str:
 def _given_tensors(
     source: Source, options: ImportOptions, label: str
 ) -> tuple[dict[str, Node | Blocked], dict[str, Node | Blocked]]:
-    """The inputs, and the tensors pinned to constants."""
-    typed = {source.tensor(name): name for name in [*options.inputs, *options.constants]}
-    own = [typed.get(source.tensor(name), name) for name in source.inputs]
+    """Returns the graph's inputs, and the tensors that the user pinned to constants."""
+    user_names = {source.tensor(name): name for name in [*options.inputs, *options.constants]}
+    model_inputs = [user_names.get(source.tensor(name), name) for name in source.inputs]
     inputs = {
         name: _input(name, _declared(source, name), options.inputs.get(name))
-        for name in own
+        for name in model_inputs
         if name not in options.constants
     }
     pinned: dict[str, Node | Blocked] = {
-        name: _pinned(name, _declared(source, name), value) for name, value in options.constants.items() if name in own
+        name: _pinned(name, _declared(source, name), value)
+        for name, value in options.constants.items()
+        if name in model_inputs
     }
     given = _by_tensor(source, inputs | pinned)
 
     def describe(name: str) -> Declared:
-        """What is cut away spends nothing of the model's budget."""
+        """Finds an inner tensor's type. The part that is cut away does not count towards the model's limits."""
         with limits.budget(), suppress(PastLimit):
             scope = Scope(label, source.body, source.operators.table, given)
             if isinstance(value := scope.build(source.tensor(name)), Node):
@@ -97,10 +103,10 @@ def _given_tensors(
         return _declared(source, name)
 
     for name, value in options.constants.items():
-        if name not in own:
+        if name not in model_inputs:
             pinned[name] = _pinned(name, describe(name), value)
     for name, shape in options.inputs.items():
-        if name not in own:
+        if name not in model_inputs:
             found = describe(name)
             inputs[name] = _input(name, found if shape is None else Declared(found.dtype), shape)
     return inputs, pinned
@@ -112,10 +118,10 @@ def _input(name: str, declared: Declared, given: Shape | None) -> Node | Blocked
         return Blocked(Obstacle("input", name, "it does not hold plain numbers; cut the model after it with --input"))
     if given is not None:
         if sizes is not None and len(sizes) != len(given):
-            raise UsageError(f"--input {name}: the shape needs {len(sizes)} sizes, as in {_pattern(sizes)}.")
+            raise UsageError(f"--input {name}: the shape needs {len(sizes)} sizes, as in {_shape_template(sizes)}.")
         sizes = given
     if sizes is None or None in sizes[1:]:
-        flag = shlex.join(["--input", f"{name}={'1x224x224x3' if sizes is None else _pattern(sizes)}"])
+        flag = shlex.join(["--input", f"{name}={'1x224x224x3' if sizes is None else _shape_template(sizes)}"])
         advice = f"as in {flag}" if sizes is None else f"with a number for each N: {flag}"
         return Blocked(Obstacle("input", name, f"the file leaves its shape open. Give it, {advice}"))
     try:
@@ -124,7 +130,7 @@ def _input(name: str, declared: Declared, given: Shape | None) -> Node | Blocked
         return Blocked(Obstacle("input", name, str(error)))
 
 
-def _pattern(sizes: tuple[int | None, ...]) -> str:
+def _shape_template(sizes: tuple[int | None, ...]) -> str:
     return "x".join(str(size) if size is not None else "N" if axis else "1" for axis, size in enumerate(sizes))
 
 
@@ -134,13 +140,14 @@ def _pinned(name: str, declared: Declared, given: str | Array) -> Node:
         values = _parse(given) if isinstance(given, str) else np.asarray(given)
         converted = values.astype(dtype)
         if isinstance(given, str) and declared.shape is not None:
-            converted = _shaped(converted, declared.shape)
+            converted = _reshaped(converted, declared.shape)
         exact = values.dtype.kind in "biuf" and (dtype.kind == "f" or np.array_equal(values.astype(dtype), values))
     except (ValueError, TypeError, OverflowError):
         exact = False
     if not exact:
-        shape = f" of shape {_pattern(declared.shape)}" if declared.shape else ""
-        raise UsageError(f"--set {name}={given}: that is no {dtype} value{shape}. Write it as false, 0.5 or 1,2,3.")
+        shape = f" of shape {_shape_template(declared.shape)}" if declared.shape else ""
+        advice = "Write it as false, 0.5 or 1,2,3."
+        raise UsageError(f"--set {name}={given}: that is not a valid {dtype} value{shape}. {advice}")
     with named(name):
         return constant(converted)
 
@@ -150,8 +157,8 @@ def _parse(text: str) -> Array:
     return np.asarray(values[0] if len(values) == 1 else values)
 
 
-def _shaped(values: Array, sizes: tuple[int | None, ...]) -> Array:
-    """One value fills the tensor."""
+def _reshaped(values: Array, sizes: tuple[int | None, ...]) -> Array:
+    """A single value is broadcast to the whole tensor."""
     if values.size == 1:
         return np.broadcast_to(values.reshape(()), [1 if size is None else size for size in sizes])
     if values.ndim == len(sizes) and all(size in (None, n) for size, n in zip(sizes, values.shape, strict=True)):
@@ -159,8 +166,8 @@ def _shaped(values: Array, sizes: tuple[int | None, ...]) -> Array:
     return values.reshape([-1 if size is None else size for size in sizes])
 
 
-def _loose_ends(source: Source) -> list[str]:
-    """The first output of each operation whose results nothing reads."""
+def _unconsumed_outputs(source: Source) -> list[str]:
+    """Returns the first output of each operation whose results nothing reads."""
     operations = source.body.operations
     read = {name for operation in operations for name in (*operation.inputs, *operation.controls)}
     return [
@@ -172,12 +179,12 @@ def _loose_ends(source: Source) -> list[str]:
 
 
 def _infer_output(source: Source, scope: Scope, label: str) -> str:
-    trial = {name: scope.build(name) for name in _loose_ends(source)}
-    live = [name for name, value in trial.items() if value is not DEAD]
-    varying = [name for name in live if not (isinstance(value := trial[name], Node) and value.data is not None)]
+    built = {name: scope.build(name) for name in _unconsumed_outputs(source)}
+    live = [name for name, value in built.items() if value is not DEAD]
+    varying = [name for name in live if not (isinstance(value := built[name], Node) and value.data is not None)]
     candidates = varying or live
     if len(candidates) != 1:
-        choice = f"The candidates are {_listed(candidates)}." if candidates else "No tensor looks like one."
+        choice = f"The candidates are {_quoted_list(candidates)}." if candidates else "No tensor looks like one."
         raise ModelError(f"{label} does not declare its outputs. Name each with --output NAME. {choice}")
     return candidates[0]
 

@@ -65,8 +65,8 @@ def text(content: bytes) -> str:
 
 def require_text(names: Sequence[object]) -> None:
     """Protobuf gives bytes for a string that is not UTF-8."""
-    if foreign := [name for name in names if not isinstance(name, str)]:
-        raise NameNotText(foreign[0])
+    if undecoded := [name for name in names if not isinstance(name, str)]:
+        raise NameNotText(undecoded[0])
 
 
 def typed(name: str, value: Any, kind: Any, default: Any = REQUIRED) -> Any:

@@ -1,4 +1,4 @@
-"""One report of all that keeps a model from being imported, and of the cut that avoids it."""
+"""Reports everything that keeps a model from being imported, and suggests a cut that avoids it."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ class Diagnosis(ModelError):
         self.inputs = {name: source.declared.get(source.tensor(name), Declared()) for name in source.inputs}
         self.outputs = list(outputs)
         self.cut = _cut_before(blocked, outputs) or _cut_after(blocked, outputs, source)
-        """Command-line words that leave out every obstacle, where there are any."""
+        """The command-line arguments that cut every obstacle out of the model. It is empty if no cut does."""
 
         super().__init__("\n".join([f"{label} cannot be compiled:", *self._findings(), *self._advice()]))
 
     @property
     def unsupported(self) -> dict[str, list[str]]:
-        """The nodes of each unsupported operator."""
+        """The names of the nodes that use each unsupported operator."""
         return {kind: nodes for (kind, reason), nodes in self._groups().items() if reason == Obstacle.UNSUPPORTED}
 
     def _groups(self) -> dict[tuple[str, str], list[str]]:
@@ -51,7 +51,7 @@ class Diagnosis(ModelError):
 
 
 def _upstream(roots: Iterable[Blocked]) -> list[Blocked]:
-    """Roughly in the order of the model."""
+    """Returns the blocked values that these depend on, roughly in the order of the model."""
     seen: dict[Blocked, None] = {}
     pending = list(roots)
     while pending:
@@ -62,22 +62,22 @@ def _upstream(roots: Iterable[Blocked]) -> list[Blocked]:
 
 
 def _cut_before(blocked: Sequence[Blocked], outputs: Mapping[str, Node | Blocked]) -> list[str]:
-    sound = {name: node for value in blocked for name, node in value.sound_inputs.items()}
-    sound |= {name: value for name, value in outputs.items() if isinstance(value, Node)}
-    names = [name for name, node in sound.items() if not isinstance(node.op, Constant | Input)]
-    return [word for name in names for word in ("--output", name)]
+    imported = {name: node for value in blocked for name, node in value.imported_inputs.items()}
+    imported |= {name: value for name, value in outputs.items() if isinstance(value, Node)}
+    names = [name for name, node in imported.items() if not isinstance(node.op, Constant | Input)]
+    return [argument for name in names for argument in ("--output", name)]
 
 
 def _cut_after(blocked: Sequence[Blocked], outputs: Mapping[str, Node | Blocked], source: Source) -> list[str]:
-    """For models that begin with what is unsupported, such as the decoding of an image."""
+    """Suggests new inputs for a model that begins with something unsupported, such as image decoding."""
     faulty = [value for value in blocked if value.obstacle]
     earlier = set(_upstream(cause for value in faulty for cause in value.causes))
     last = [value for value in faulty if value not in earlier]
     if any(not value.outputs or value in outputs.values() for value in last):
         return []
-    words = []
+    arguments = []
     for name in (value.outputs[0] for value in last):
         shape = source.declared.get(name, Declared()).shape
-        alone = f"{name}=" if "=" in name else name  # --input splits its value at the last =
-        words += ["--input", alone if shape is not None and None not in shape[1:] else f"{name}=SHAPE"]
-    return words
+        without_shape = f"{name}=" if "=" in name else name  # --input splits its value at the last "=".
+        arguments += ["--input", without_shape if shape is not None and None not in shape[1:] else f"{name}=SHAPE"]
+    return arguments

@@ -1,4 +1,4 @@
-"""Tells a model's format from its content, and says how to export those that hold no graph to import."""
+"""Detects a model's format from its content, and explains how to export from a format that cannot be imported."""
 
 import re
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ UNKNOWN = (
 
 _TEXT = rb"(\xef\xbb\xbf)?(\s|#[^\n]*+)*+"
 _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
-NOT_IMPORTABLE = [
+UNSUPPORTED_FORMATS = [
     (rb"\x08\x01\x12|" + _TEXT + rb"(saved_model_schema_version|meta_graphs)\b", SAVED_MODEL),
     (_TEXT + rb"(model_checkpoint_path|meta_info_def)\b", CHECKPOINT),
     (rb"\x89HDF|PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights\.h5)", KERAS),
@@ -60,7 +60,7 @@ def load(path: Path) -> ModelFile:
             raise ModelError(f"{path} is {CHECKPOINT}")
         limits.require_file(path, size := path.stat().st_size)
         with path.open("rb") as file:
-            content = file.read(size or limits.FILE_BYTES + 1)  # a pipe or device has no size, and may have no end
+            content = file.read(size or limits.FILE_BYTES + 1)  # A pipe or device has no size, and may never end.
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     limits.require_file(path, len(content))
@@ -70,7 +70,7 @@ def load(path: Path) -> ModelFile:
 
 
 def recognise(files: Sequence[ModelFile]) -> str:
-    """The name of the package that reads these files."""
+    """Returns the name of the package that reads these files."""
     formats = [_format_of(file) for file in files]
     if len(files) != 1 and formats != ["caffe2", "caffe2"]:
         raise UsageError(f"A model is one file, or Caffe2's init and predict nets, but {len(files)} files are given.")
@@ -80,7 +80,7 @@ def recognise(files: Sequence[ModelFile]) -> str:
 def _format_of(file: ModelFile) -> str:
     if CHECKPOINT_NAME.fullmatch(file.path.name):
         raise ModelError(f"{file.path} is {CHECKPOINT}")
-    for pattern, description in NOT_IMPORTABLE:
+    for pattern, description in UNSUPPORTED_FORMATS:
         if re.match(pattern, file.content, re.DOTALL):
             raise ModelError(f"{file.path} is {description}")
     for pattern, package in SIGNATURES:

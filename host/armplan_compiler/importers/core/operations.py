@@ -1,4 +1,4 @@
-"""A file's operations, and the bodies that they form, in terms that all formats share. Tensors are known by name."""
+"""A format-independent description of a file's operations and subgraphs. Tensors are identified by name."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Operation(Generic[Detail]):
     """The format's own record, from which attributes are read."""
 
     controls: Sequence[str] = ()
-    """Tensors that matter only in that the operation is dead if one of them is."""
+    """Control dependencies: if one of these tensors is dead, so is the operation."""
 
     def __post_init__(self) -> None:
         require_text([self.kind, self.name, *self.inputs, *self.outputs])
@@ -46,19 +46,19 @@ class Body:
 
     operations: Sequence[Operation[Any]]
     constants: Mapping[str, Callable[[], Node]] = field(default_factory=dict)
-    """Decoded only when needed."""
+    """A function for each constant, so that only those that are needed are decoded."""
 
     outputs: Sequence[str] = ()
-    """If the main graph declares none, they are inferred."""
+    """If the main graph declares no outputs, they are inferred."""
 
     decoded: dict[str, Node] = field(default_factory=dict)
-    """Every iteration of a loop shares them."""
+    """The constants decoded so far, which every iteration of a loop shares."""
 
     @cached_property
     def producers(self) -> dict[str, Operation[Any]]:
         return {name: operation for operation in self.operations for name in operation.outputs if name}
 
     @cached_property
-    def made_twice(self) -> set[str]:
+    def duplicate_outputs(self) -> set[str]:
         counts = Counter(name for operation in self.operations for name in operation.outputs)
         return {name for name, count in counts.items() if count > 1}

@@ -48,7 +48,7 @@ class Schema:
         return message_factory.GetMessageClass(self._pool.FindMessageTypeByName(name))()
 
     def parse(self, name: str, file: ModelFile) -> Message:
-        """Binary or text: only the binary form has control characters."""
+        """Parses the binary or the text form. Only the binary form has control characters."""
         message = self.new(name)
         if re.search(rb"[\x00-\x08\x0e-\x1f]", file.content):
             message.ParseFromString(file.content)
@@ -61,16 +61,19 @@ class Schema:
             raise ModelError(f"{file.path} is not a valid text {name}. Correct it at line {error!s:.200}") from None
 
     def _check_names(self, text: str, root: Any) -> None:
-        """The parser skips a misspelt field just as it does an unread one. Inside the latter, the message is None."""
-        around: list[tuple[Any, Any]] = []
+        """Finds misspelt fields, which the parser would skip as it does the fields that we do not read.
+
+        While the scan is inside a field that we do not read, `message` is None.
+        """
+        enclosing: list[tuple[Any, Any]] = []
         message, inner = root, None
         for token in _TOKEN.finditer(text):
             if token["open"]:
-                around.append((message, inner))
-                limits.require_nesting(len(around))
+                enclosing.append((message, inner))
+                limits.require_nesting(len(enclosing))
                 message, inner = inner, None
-            elif token["close"] and around:
-                message, inner = around.pop()
+            elif token["close"] and enclosing:
+                message, inner = enclosing.pop()
             elif (name := token["name"]) and message:
                 field, unread = message.fields_by_name.get(name), self._unread.get(message.name, "").split()
                 if not field and name not in unread:

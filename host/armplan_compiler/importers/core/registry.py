@@ -1,13 +1,14 @@
-"""A format's operator table, and what each of its functions is given.
-
-    OPERATORS = Operators("ONNX", OnnxCall)
+"""A format's operator registry, and the Call that each of its lowerings receives.
 
     @OPERATORS.add("Relu")
     def relu(call: OnnxCall) -> Node:
         return build.clip(call.input(0), 0)
 
-A function is only called once its inputs are known to be live and importable, unless it is `lazy`. A lazy one is
-abandoned whenever it asks for something that is not built yet, and is later called again from the start.
+A lowering checks what it reads from the file, with the Call's accessors and checks.py. It refuses a node by raising
+ModelError. Any other exception is reported as a bug in armplan.
+
+A lowering is called only once its inputs are known to be live and importable, unless it is `lazy`. A lazy one is
+interrupted whenever it asks for a tensor that is not built yet, and is later called again from the start.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from .walker import Operator, Scope
 
 
 class Call(Generic[Detail]):
-    """One operation being imported. Each format adds the reading of its attributes in a subclass."""
+    """One operation that is being imported. Each format has a subclass that reads its attributes."""
 
     def __init__(self, operation: Operation[Detail], scope: Scope) -> None:
         self.operation = operation
@@ -37,7 +38,7 @@ class Call(Generic[Detail]):
         return index < len(self.operation.inputs) and bool(self.operation.inputs[index])
 
     def input(self, index: int) -> Node:
-        return self.stored(index)
+        return self.raw_input(index)
 
     def optional(self, index: int) -> Node | None:
         return self.input(index) if self.has(index) else None
@@ -52,34 +53,37 @@ class Call(Generic[Detail]):
         require(given == count, f"it takes {count} input{'s' * (count != 1)}, not {given}")
         return self.inputs
 
-    def stored(self, index: int) -> Node:
+    def raw_input(self, index: int) -> Node:
         """The input as the file has it, without any conversion or check that a format adds in `input`."""
         require(self.has(index), f"its input {index} is missing")
         return self._scope.nodes([self.operation.inputs[index]])[0]
 
-    def known(self, index: int, what: str) -> Array:
-        return known(self.stored(index), what)
+    def constant(self, index: int, what: str) -> Array:
+        return known(self.raw_input(index), what)
 
     def scalar(self, index: int, what: str) -> Any:
-        return known_scalar(self.stored(index), what)
+        return known_scalar(self.raw_input(index), what)
 
     def integer(self, index: int, what: str) -> int:
         return _whole(self.scalar(index, what), what)
 
     def integers(self, index: int, what: str) -> list[int]:
-        return [_whole(value, what) for value in self.known(index, what).reshape(-1).tolist()]
+        return [_whole(value, what) for value in self.constant(index, what).reshape(-1).tolist()]
 
     def pairs(self, index: int, what: str) -> list[list[int]]:
         return in_pairs(self.integers(index, what), what)
 
     def producer(self, tensor: str) -> Operation[Detail] | None:
-        """For lazy functions that take several operations as one. A tensor that the user cut or pinned has none."""
+        """Lets a lazy lowering match a pattern of several operations.
+
+        A tensor that the user cut or pinned has no producer.
+        """
         return self._scope.producer(tensor)
 
     def run(self, body: Body, arguments: Mapping[str, Node | str]) -> list[Node]:
-        """The outputs of a branch, function or loop body, which also sees the tensors around it.
+        """Builds the outputs of a branch, function or loop body, which can also read the tensors of outer scopes.
 
-        An argument given as the name of an outer tensor is built only if the body needs it.
+        An argument that is given as the name of an outer tensor is built only if the body needs it.
         """
         self._bodies_run += 1
         scope = self._scope.inner((self.operation, self._bodies_run), body, arguments)
@@ -92,7 +96,7 @@ class Call(Generic[Detail]):
         self._scope.notices[text] = None
 
     def lower(self, function: Callable[[Any], Results]) -> Results:
-        """Where a format does something around every function."""
+        """Calls a lowering. A format overrides this to add what all its lowerings need before or after."""
         return function(self)
 
 
@@ -105,7 +109,7 @@ CallType = TypeVar("CallType", bound=Call[Any])
 Function = TypeVar("Function", bound=Callable[..., Results])
 
 
-class Operators(Generic[CallType]):
+class OperatorRegistry(Generic[CallType]):
     def __init__(self, format_name: str, call_type: type[CallType]) -> None:
         self.format_name = format_name
         self.call_type = call_type

@@ -12,7 +12,7 @@ from ...errors import ArmplanError, InternalError
 from ...ir.graph import Array, DType, Quantization, Shape
 from .checks import require_text
 from .operations import MALFORMED, Body
-from .registry import Operators
+from .registry import OperatorRegistry
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Declared:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    operators: Operators[Any]
+    operators: OperatorRegistry[Any]
     body: Body
     inputs: Sequence[str]
     declared: Mapping[str, Declared] = field(default_factory=dict)
-    """For the inputs, and for as many other tensors as the file describes."""
+    """The types of the inputs, and of any other tensors that the file describes."""
 
     aliases: Mapping[str, str] = field(default_factory=dict)
-    """Names that users may type, or that `inputs` and `body.outputs` use, for tensors that have another."""
+    """Maps a tensor's other names, which users may type and `inputs` and `body.outputs` may use, to its own."""
 
     never_outputs: frozenset[str] = frozenset()
     """Kinds of operation that are left out when outputs are inferred, such as assignments and savers."""

@@ -1,4 +1,4 @@
-"""What a tensor of the file can turn out to be: a node, dead, or blocked."""
+"""A tensor of the file is imported as one of three values: a node, dead, or blocked."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ class Blocked:
 
     obstacle: Obstacle | None
     causes: Sequence[Blocked] = ()
-    sound_inputs: Mapping[str, Node] = field(default_factory=dict)
+    imported_inputs: Mapping[str, Node] = field(default_factory=dict)
     outputs: Sequence[str] = ()
 
 
 class Dead(Enum):
-    """The value on the side of a Switch that is not taken. All that reads it is dead too."""
+    """The value on the side of a Switch that is not taken. As in TensorFlow, whatever reads it is dead too."""
 
     DEAD = 0
 
@@ -38,4 +38,4 @@ class Dead(Enum):
 DEAD = Dead.DEAD
 Value: TypeAlias = Node | Dead | Blocked
 Results: TypeAlias = Node | Sequence[Node | Dead | Blocked | None]
-"""By output position. Outputs that are None, or past the end, are an error only if something needs them."""
+"""A lowering's outputs in order. One that is None or missing is an error only if something reads it."""

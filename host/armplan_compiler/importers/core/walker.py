@@ -1,7 +1,7 @@
-"""Builds tensors on demand, working back from those asked for with a stack of its own.
+"""Builds tensors on demand, working back from the requested outputs with an explicit stack.
 
-A failure is a value, Blocked, that flows to whatever reads it. So one walk finds every obstacle, and obstacles on
-dead branches or off the way to the outputs are never reported.
+A refusal is a value, Blocked, that propagates to whatever reads it. So one walk finds every obstacle, and none is
+reported that lies on a dead branch or that the outputs do not depend on.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ Task: TypeAlias = "tuple[Scope, Operation[Any]]"
 
 @dataclass(frozen=True)
 class Operator:
-    """A row of a format's table, as `Operators.add` describes it."""
+    """An entry in a format's registry. `OperatorRegistry.add` explains the fields."""
 
     run: Callable[[Operation[Any], Scope], Results]
     lazy: bool
@@ -34,13 +34,13 @@ class _NotBuilt(Exception):
         self.tasks = tasks
 
 
-class _Unusable(Exception):
+class _DeadOrBlocked(Exception):
     def __init__(self, values: list[Value]) -> None:
         self.values = values
 
 
 class PastLimit(Exception):
-    """A LimitError, with the innermost node that met it."""
+    """A LimitError together with the innermost node that reached the limit."""
 
 
 class Scope:
@@ -67,7 +67,11 @@ class Scope:
         self._finished: set[Operation[Any]] = set()
 
     def build(self, name: str) -> Value:
-        """What it needs of outer scopes is left to their stacks, so Python's own grows only with the nesting."""
+        """Builds a tensor and everything that it depends on.
+
+        Tensors of an outer scope are handed back to that scope's stack, so Python's call stack grows only with the
+        nesting of subgraphs.
+        """
         found = self._find(name)
         stack = [found] if isinstance(found, tuple) else []
         while stack:
@@ -93,17 +97,17 @@ class Scope:
         values = self.values(names)
         nodes = [value for value in values if isinstance(value, Node)]
         if len(nodes) < len(values):
-            raise _Unusable(values)
+            raise _DeadOrBlocked(values)
         return nodes
 
     def producer(self, name: str) -> Operation[Any] | None:
-        """None where the tensor's value is given, as at a cut."""
+        """Returns None for a tensor whose value is given, as at a cut."""
         return None if name in self._given else self.body.producers.get(name)
 
     def inner(self, key: Hashable, body: Body, arguments: Mapping[str, Value | str]) -> Scope:
         limits.require_nesting(self._depth + 1)
         if key not in self._inner:
-            # A loop that is drawn in its own body still sees what the user has cut or pinned there.
+            # A TensorFlow 1 loop lies in the graph around it, and must still see what the user cut or pinned there.
             inherited = {name: name for name in self._given} if body is self.body else {}
             self._inner[key] = Scope(self._label, body, self._operators, {**inherited, **arguments}, self)
         return self._inner[key]
@@ -114,17 +118,17 @@ class Scope:
         if self._outer and isinstance(outer_name := self._given.get(name), str):
             return self._outer._find(outer_name)
         if operation := self.body.producers.get(name):
-            if name in self.body.made_twice:
-                return Blocked(Obstacle("tensor", name, "the file makes it twice; export the model again"))
+            if name in self.body.duplicate_outputs:
+                return Blocked(Obstacle("tensor", name, "the file defines it twice; export the model again"))
             if operation in self._waiting:
-                return Blocked(Obstacle(operation.kind, operation.name, "it is part of a loop in the graph"))
+                return Blocked(Obstacle(operation.kind, operation.name, "it is part of a cycle in the graph"))
             return self, operation
         if name in self.body.constants:
             self._values[name] = _decode(name, self.body, self._label)
             return self._values[name]
         if self._outer:
             return self._outer._find(name)
-        return Blocked(Obstacle("tensor", name, "it is read, but nothing in the file makes it"))
+        return Blocked(Obstacle("tensor", name, "it is read, but the file does not define it"))
 
     def _finish(self, operation: Operation[Any]) -> None:
         if operation in self._finished:
@@ -162,7 +166,7 @@ class Scope:
         try:
             with named(operation.name):
                 results = operator.run(operation, self)
-        except _Unusable as unusable:
+        except _DeadOrBlocked as unusable:
             return DEAD if DEAD in unusable.values else self._blocked(operation, None, unusable.values)
         except (_NotBuilt, LimitError, PastLimit, InternalError):
             raise
@@ -180,7 +184,7 @@ class Scope:
         return Blocked(
             None if reason is None else Obstacle(operation.kind, operation.name, reason),
             causes=[value for value in read if isinstance(value, Blocked)],
-            sound_inputs={name: value for name, value in inputs.items() if isinstance(value, Node)},
+            imported_inputs={name: value for name, value in inputs.items() if isinstance(value, Node)},
             outputs=() if self._outer else operation.outputs,
         )
 

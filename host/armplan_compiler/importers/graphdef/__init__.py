@@ -2,6 +2,6 @@
 
 from . import arithmetic, arrays, atrous, audio, control_flow, dropout, layers, quantization, recurrent, tensor_lists  # noqa: F401
 from .call import OPERATORS
-from .reading import read
+from .reader import read
 
 __all__ = ["OPERATORS", "read"]

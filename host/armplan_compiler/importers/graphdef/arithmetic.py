@@ -13,7 +13,7 @@ from ..lowerings import activations, indexing, powers
 from ..lowerings.einsum import einsum as contract
 from . import complex_numbers
 from .attributes import COMPLEX64, OPAQUE
-from .call import OPERATORS, GraphCall
+from .call import OPERATORS, GraphDefCall
 
 UNARY = {
     "Abs": "abs", "Neg": "neg", "Sign": "sign", "LogicalNot": "not", "Invert": "not", "Ceil": "ceil", "Rint": "round",
@@ -74,43 +74,43 @@ BINARY_FORMULAS: dict[str, Callable[[Node, Node], Node]] = {
 
 
 @OPERATORS.add(*UNARY)
-def unary(call: GraphCall) -> Node:
+def unary(call: GraphDefCall) -> Node:
     return build.unary(UNARY[call.kind], call.input(0))
 
 
 @OPERATORS.add(*BINARY)
-def binary(call: GraphCall) -> Node:
+def binary(call: GraphDefCall) -> Node:
     return build.binary(BINARY[call.kind], call.input(0), call.input(1))
 
 
 @OPERATORS.add(*UNARY_FORMULAS)
-def unary_formula(call: GraphCall) -> Node:
+def unary_formula(call: GraphDefCall) -> Node:
     return UNARY_FORMULAS[call.kind](*call.exact_inputs(1))
 
 
 @OPERATORS.add(*BINARY_FORMULAS)
-def binary_formula(call: GraphCall) -> Node:
+def binary_formula(call: GraphDefCall) -> Node:
     return BINARY_FORMULAS[call.kind](*call.exact_inputs(2))
 
 
 @OPERATORS.add("AddN")
-def add_n(call: GraphCall) -> Node:
+def add_n(call: GraphDefCall) -> Node:
     return functools.reduce(build.add, call.inputs)
 
 
 @OPERATORS.add("ClipByValue")
-def clip_by_value(call: GraphCall) -> Node:
+def clip_by_value(call: GraphDefCall) -> Node:
     x, low, high = call.exact_inputs(3)
     return build.binary("max", build.binary("min", x, high), low)
 
 
 @OPERATORS.add("LeakyRelu")
-def leaky_relu(call: GraphCall) -> Node:
+def leaky_relu(call: GraphDefCall) -> Node:
     return activations.leaky_relu(call.input(0), call.attribute("alpha", float, 0.2))
 
 
 @OPERATORS.add("Cast")
-def cast(call: GraphCall) -> Node:
+def cast(call: GraphDefCall) -> Node:
     x, dtype = call.input(0), call.attribute("DstT", np.dtype)
     require(dtype not in (OPAQUE, COMPLEX64), "it casts to a type that is not supported")
     narrows = x.dtype.kind == dtype.kind == "f" and dtype.itemsize < x.dtype.itemsize
@@ -119,8 +119,8 @@ def cast(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("Select", "SelectV2", lazy=True)
-def select(call: GraphCall) -> Node:
-    """A known scalar condition needs only the side that it takes. The older Select matches a vector to the rows."""
+def select(call: GraphDefCall) -> Node:
+    """Select with a constant scalar condition imports only the side that it takes. A vector condition selects rows."""
     condition = call.input(0)
     if call.kind == "Select" and condition.data is not None and not condition.rank:
         return call.input(1 if condition.data else 2)
@@ -134,7 +134,7 @@ def select(call: GraphCall) -> Node:
 
 
 @OPERATORS.add(*REDUCTIONS)
-def reduction(call: GraphCall) -> Node:
+def reduction(call: GraphDefCall) -> Node:
     x, axes, keep_axes = call.input(0), call.integers(1, "axes"), call.attribute("keep_dims", bool, False)
     if call.kind == "Mean" and x.dtype.kind != "f":
         total = build.reduce("sum", build.cast(x, INT64), axes, keep_axes)
@@ -146,7 +146,7 @@ def reduction(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("EuclideanNorm")
-def euclidean_norm(call: GraphCall) -> Node:
+def euclidean_norm(call: GraphDefCall) -> Node:
     total = build.reduce(
         "sum", _square(call.input(0)), call.integers(1, "axes"), call.attribute("keep_dims", bool, False)
     )
@@ -154,25 +154,25 @@ def euclidean_norm(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("ArgMax", "ArgMin")
-def arg_max(call: GraphCall) -> Node:
+def arg_max(call: GraphDefCall) -> Node:
     dtype = call.attribute("output_type", np.dtype, INT64)
     return indexing.arg_max(call.input(0), call.integer(1, "axis"), dtype, smallest=call.kind == "ArgMin")
 
 
 @OPERATORS.add("TopK", "TopKV2")
-def top_k(call: GraphCall) -> Results:
+def top_k(call: GraphDefCall) -> Results:
     values, indices = indexing.top_k(call.input(0), call.integer(1, "k") if call.has(1) else call.attribute("k", int))
     return [values, build.cast(indices, call.attribute("index_type", np.dtype, INT32))]
 
 
 @OPERATORS.add("Cumsum")
-def cumsum(call: GraphCall) -> Node:
+def cumsum(call: GraphDefCall) -> Node:
     exclusive, backwards = call.attribute("exclusive", bool, False), call.attribute("reverse", bool, False)
     return indexing.cumulative_sum(call.input(0), call.integer(1, "axis"), exclusive, backwards)
 
 
 @OPERATORS.add("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
-def mat_mul(call: GraphCall) -> Node:
+def mat_mul(call: GraphDefCall) -> Node:
     keys = ("adj_x", "adj_y") if call.kind.startswith("Batch") else ("transpose_a", "transpose_b")
     a, b = (
         build.move_axis(call.input(index), -1, -2) if call.attribute(key, bool, False) else call.input(index)
@@ -183,5 +183,5 @@ def mat_mul(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("Einsum")
-def einsum(call: GraphCall) -> Node:
+def einsum(call: GraphDefCall) -> Node:
     return contract(call.attribute("equation", str), call.inputs)

@@ -12,75 +12,75 @@ from ...ir.ops.elementwise import broadcast_shapes
 from ..core.checks import look_up, require_same_length, with_min_rank
 from ..core.values import Results
 from ..lowerings import indexing, movement
-from .call import OPERATORS, GraphCall
+from .call import OPERATORS, GraphDefCall
 
 CONSTANTS_ONLY = "On constants only."
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
 @OPERATORS.add("Const", "HostConst")
-def const(call: GraphCall) -> Node:
+def const(call: GraphDefCall) -> Node:
     return constant(call.attribute("value", np.ndarray))
 
 
 @OPERATORS.add("Shape", "ShapeN")
-def shape(call: GraphCall) -> Results:
+def shape(call: GraphDefCall) -> Results:
     return [constant(x.shape, call.attribute("out_type", np.dtype, INT32)) for x in call.inputs]
 
 
 @OPERATORS.add("Size")
-def size(call: GraphCall) -> Node:
+def size(call: GraphDefCall) -> Node:
     return constant(call.input(0).size, call.attribute("out_type", np.dtype, INT32))
 
 
 @OPERATORS.add("Rank")
-def rank(call: GraphCall) -> Node:
+def rank(call: GraphDefCall) -> Node:
     return constant(call.input(0).rank, INT32)
 
 
 @OPERATORS.add("Fill")
-def fill(call: GraphCall) -> Node:
+def fill(call: GraphDefCall) -> Node:
     return build.broadcast(call.input(1), call.integers(0, "shape"))
 
 
 @OPERATORS.add("ZerosLike", "OnesLike")
-def filled_like(call: GraphCall) -> Node:
+def filled_like(call: GraphDefCall) -> Node:
     return constant(np.full(call.input(0).shape, call.kind == "OnesLike", call.input(0).dtype))
 
 
 @OPERATORS.add("Range", shape_from_data=True, note=CONSTANTS_ONLY)
-def range_(call: GraphCall) -> Node:
-    start, limit, step = (call.known(index, "bounds") for index in range(3))
+def range_(call: GraphDefCall) -> Node:
+    start, limit, step = (call.constant(index, "bounds") for index in range(3))
     return indexing.arithmetic_range(start, limit, step, start.dtype)
 
 
 @OPERATORS.add("LinSpace", note=CONSTANTS_ONLY)
-def lin_space(call: GraphCall) -> Node:
-    start, stop = call.known(0, "start"), call.known(1, "end")
+def lin_space(call: GraphDefCall) -> Node:
+    start, stop = call.constant(0, "start"), call.constant(1, "end")
     require(start.size == stop.size == 1 and start.dtype.kind == "f", "its start and end must each be one float")
     limits.require_tensor([count := call.integer(2, "count")], itemsize=8)
     return constant(np.linspace(start, stop, count), start.dtype)
 
 
 @OPERATORS.add("BroadcastArgs", note=CONSTANTS_ONLY)
-def broadcast_args(call: GraphCall) -> Node:
+def broadcast_args(call: GraphDefCall) -> Node:
     return constant(broadcast_shapes(call.integers(0, "shape"), call.integers(1, "shape")), call.input(0).dtype)
 
 
 @OPERATORS.add("InvertPermutation", note=CONSTANTS_ONLY)
-def invert_permutation(call: GraphCall) -> Node:
+def invert_permutation(call: GraphDefCall) -> Node:
     return constant(np.argsort(call.integers(0, "permutation")), call.input(0).dtype)
 
 
 @OPERATORS.add("Where", shape_from_data=True, note=CONSTANTS_ONLY)
-def where(call: GraphCall) -> Node:
-    return constant(np.argwhere(call.known(0, "condition")), INT64)
+def where(call: GraphDefCall) -> Node:
+    return constant(np.argwhere(call.constant(0, "condition")), INT64)
 
 
 @OPERATORS.add("ListDiff", shape_from_data=True, note=CONSTANTS_ONLY)
-def list_diff(call: GraphCall) -> Results:
-    values = call.known(0, "list").reshape(-1)
-    kept = np.flatnonzero(~np.isin(values, call.known(1, "list")))
+def list_diff(call: GraphDefCall) -> Results:
+    values = call.constant(0, "list").reshape(-1)
+    kept = np.flatnonzero(~np.isin(values, call.constant(1, "list")))
     return [constant(values[kept]), constant(kept, call.attribute("out_idx", np.dtype, INT32))]
 
 
@@ -88,12 +88,12 @@ def list_diff(call: GraphCall) -> Results:
     "NonMaxSuppression", "NonMaxSuppressionV2", "NonMaxSuppressionV3", "NonMaxSuppressionV5", "Unique",
     "DynamicPartition", shape_from_data=True, note="Refused: the output's shape depends on the data.",
 )  # fmt: skip
-def varying_length(call: GraphCall) -> Node:
+def varying_length(call: GraphDefCall) -> Node:
     raise ModelError("it is not supported, even on constants")
 
 
 @OPERATORS.add("DynamicStitch", note="The indices must be constants.")
-def dynamic_stitch(call: GraphCall) -> Node:
+def dynamic_stitch(call: GraphDefCall) -> Node:
     count = len(call.inputs) // 2
     indices = [value for index in range(count) for value in call.integers(index, "indices")]
     row = call.input(count).shape[call.input(0).rank :]
@@ -104,92 +104,92 @@ def dynamic_stitch(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("Reshape")
-def reshape(call: GraphCall) -> Node:
+def reshape(call: GraphDefCall) -> Node:
     return build.reshape(call.input(0), call.integers(1, "shape"))
 
 
 @OPERATORS.add("Squeeze")
-def squeeze(call: GraphCall) -> Node:
+def squeeze(call: GraphDefCall) -> Node:
     return movement.squeeze(call.input(0), call.attribute("squeeze_dims", list[int], None) or None)
 
 
 @OPERATORS.add("ExpandDims")
-def expand_dims(call: GraphCall) -> Node:
+def expand_dims(call: GraphDefCall) -> Node:
     return movement.unsqueeze(call.input(0), [call.integer(1, "axis")])
 
 
 @OPERATORS.add("Transpose")
-def transpose(call: GraphCall) -> Node:
+def transpose(call: GraphDefCall) -> Node:
     return build.transpose(call.input(0), call.integers(1, "permutation"))
 
 
 @OPERATORS.add("BroadcastTo")
-def broadcast_to(call: GraphCall) -> Node:
+def broadcast_to(call: GraphDefCall) -> Node:
     return build.broadcast(call.input(0), call.integers(1, "shape"))
 
 
 @OPERATORS.add("Tile")
-def tile(call: GraphCall) -> Node:
+def tile(call: GraphDefCall) -> Node:
     return movement.tile(call.input(0), call.integers(1, "multiples"))
 
 
 @OPERATORS.add("Concat")
-def concat(call: GraphCall) -> Node:
+def concat(call: GraphDefCall) -> Node:
     return build.concat(call.inputs[1:], call.integer(0, "axis"))
 
 
 @OPERATORS.add("ConcatV2")
-def concat_v2(call: GraphCall) -> Node:
+def concat_v2(call: GraphDefCall) -> Node:
     *parts, _ = call.inputs
     return build.concat(parts, call.integer(len(parts), "axis"))
 
 
 @OPERATORS.add("Pack")
-def pack(call: GraphCall) -> Node:
+def pack(call: GraphDefCall) -> Node:
     return movement.stack(call.inputs, call.attribute("axis", int, 0))
 
 
 @OPERATORS.add("Unpack")
-def unpack(call: GraphCall) -> Results:
+def unpack(call: GraphDefCall) -> Results:
     parts, count = movement.unstack(call.input(0), call.attribute("axis", int, 0)), call.attribute("num", int)
     require(len(parts) == count, f"it unpacks {count} parts, but its input has {len(parts)}")
     return parts
 
 
 @OPERATORS.add("Split")
-def split(call: GraphCall) -> Results:
+def split(call: GraphDefCall) -> Results:
     return movement.split(call.input(1), call.integer(0, "axis"), call.attribute("num_split", int))
 
 
 @OPERATORS.add("SplitV")
-def split_v(call: GraphCall) -> Results:
+def split_v(call: GraphDefCall) -> Results:
     return movement.split(call.input(0), call.integer(2, "axis"), call.integers(1, "sizes"))
 
 
 @OPERATORS.add("Slice")
-def slice_(call: GraphCall) -> Node:
+def slice_(call: GraphDefCall) -> Node:
     return movement.sized_slice(call.input(0), call.integers(1, "start"), call.integers(2, "size"))
 
 
 @OPERATORS.add("StridedSlice")
-def strided_slice(call: GraphCall) -> Node:
+def strided_slice(call: GraphDefCall) -> Node:
     begin, end, strides = call.integers(1, "begin"), call.integers(2, "end"), call.integers(3, "strides")
     return movement.strided_slice(call.input(0), begin, end, strides, *(call.attribute(key, int, 0) for key in MASKS))
 
 
 @OPERATORS.add("ReverseV2")
-def reverse(call: GraphCall) -> Node:
+def reverse(call: GraphDefCall) -> Node:
     return movement.reverse(call.input(0), call.integers(1, "axes"))
 
 
 @OPERATORS.add("ReverseSequence")
-def reverse_sequence(call: GraphCall) -> Node:
+def reverse_sequence(call: GraphDefCall) -> Node:
     time_axis, batch_axis = call.attribute("seq_dim", int), call.attribute("batch_dim", int, 0)
     return indexing.reverse_sequence(call.input(0), call.input(1), time_axis, batch_axis)
 
 
 @OPERATORS.add("Roll")
-def roll(call: GraphCall) -> Node:
+def roll(call: GraphDefCall) -> Node:
     x = call.input(0)
     shifts, axes = call.integers(1, "shift"), call.integers(2, "axis")
     require_same_length("shifts and axes", shifts, axes)
@@ -200,40 +200,40 @@ def roll(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("Pad", "PadV2")
-def pad(call: GraphCall) -> Node:
+def pad(call: GraphDefCall) -> Node:
     return movement.pad_with(call.input(0), call.pairs(1, "paddings"), call.optional(2) or constant(0))
 
 
-def mirrored(call: GraphCall, x: Node, index: int) -> Node:
+def mirrored(call: GraphDefCall, x: Node, index: int) -> Node:
     modes: dict[str, Literal["reflect", "symmetric"]] = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
-    return movement.pad_from_self(x, call.pairs(index, "paddings"), look_up(modes, call.attribute("mode", str), "mode"))
+    return movement.pad_with_mode(x, call.pairs(index, "paddings"), look_up(modes, call.attribute("mode", str), "mode"))
 
 
 @OPERATORS.add("MirrorPad")
-def mirror_pad(call: GraphCall) -> Node:
+def mirror_pad(call: GraphDefCall) -> Node:
     return mirrored(call, call.input(0), 1)
 
 
 @OPERATORS.add("Gather", "GatherV2", "ResourceGather")
-def gather(call: GraphCall) -> Node:
+def gather(call: GraphDefCall) -> Node:
     batch_axes = call.attribute("batch_dims", int, 0)
     axis = call.integer(2, "axis") if call.has(2) else batch_axes
     return indexing.batched_gather(call.input(0), call.input(1), axis, batch_axes)
 
 
 @OPERATORS.add("GatherNd")
-def gather_nd(call: GraphCall) -> Node:
+def gather_nd(call: GraphDefCall) -> Node:
     return indexing.gather_nd(call.input(0), call.input(1))
 
 
 @OPERATORS.add("OneHot")
-def one_hot(call: GraphCall) -> Node:
+def one_hot(call: GraphDefCall) -> Node:
     indices, _, on, off = call.exact_inputs(4)
     return indexing.one_hot(indices, call.integer(1, "depth"), on, off, call.attribute("axis", int, -1))
 
 
 @OPERATORS.add("MatrixBandPart")
-def matrix_band_part(call: GraphCall) -> Node:
+def matrix_band_part(call: GraphDefCall) -> Node:
     x, below, above = call.input(0), call.integer(1, "lower band"), call.integer(2, "upper band")
     rows, columns = np.indices(with_min_rank(x, 2).shape[-2:], INT32, sparse=True)
     inside = ((below < 0) | (rows - columns <= below)) & ((above < 0) | (columns - rows <= above))
@@ -241,10 +241,10 @@ def matrix_band_part(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("DepthToSpace")
-def depth_to_space(call: GraphCall) -> Node:
-    return call.in_own_layout(movement.depth_to_space(call.image(), call.attribute("block_size", int)))
+def depth_to_space(call: GraphDefCall) -> Node:
+    return call.to_source_layout(movement.depth_to_space(call.image(), call.attribute("block_size", int)))
 
 
 @OPERATORS.add("SpaceToDepth")
-def space_to_depth(call: GraphCall) -> Node:
-    return call.in_own_layout(movement.space_to_depth(call.image(), call.attribute("block_size", int)))
+def space_to_depth(call: GraphDefCall) -> Node:
+    return call.to_source_layout(movement.space_to_depth(call.image(), call.attribute("block_size", int)))

@@ -13,7 +13,7 @@ from ..core.protobuf import Message
 from .schema import DATA_TYPES, REFERENCE_OFFSET
 
 OPAQUE = np.dtype(object)
-"""Stands for strings, resources and all else that is not a plain number."""
+"""The dtype of strings, resources and everything else that is not a number."""
 
 COMPLEX64 = np.dtype(np.complex64)
 
@@ -63,7 +63,7 @@ def _dtype(number: int) -> DType:
 
 
 def _tensor(tensor: Message) -> Array:
-    """A list of values that is too short repeats its last, or is all zeros if it is empty."""
+    """A list of values that is too short is padded with its last value. An empty list means zeros."""
     name, shape = DATA_TYPES[tensor.dtype], [dim.size for dim in tensor.tensor_shape.dim]
     require(name in _STORAGE, f"values of type {name} are not supported")
     dtype, field = _dtype(tensor.dtype), _STORAGE[name][1]

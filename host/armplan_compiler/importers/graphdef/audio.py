@@ -9,10 +9,10 @@ from ...ir import build
 from ...ir.graph import FLOAT32, INT32, Array, Node, constant, require
 from ..core.checks import positive
 from ..lowerings.movement import split
-from .call import OPERATORS, GraphCall
+from .call import OPERATORS, GraphDefCall
 from .complex_numbers import pair, squared_magnitude
 
-LEAST_ENERGY = 1e-12
+LOG_FLOOR = 1e-12
 
 
 def _spectrum(frames: Node, length: int, window: Array | None = None) -> Node:
@@ -25,13 +25,13 @@ def _spectrum(frames: Node, length: int, window: Array | None = None) -> Node:
 
 
 @OPERATORS.add("RFFT")
-def rfft(call: GraphCall) -> Node:
+def rfft(call: GraphDefCall) -> Node:
     return _spectrum(call.input(0), call.integer(1, "length"))
 
 
 @OPERATORS.add("AudioSpectrogram")
-def audio_spectrogram(call: GraphCall) -> Node:
-    """From [samples, channels] to [channels, frames, frequencies], through a periodic Hann window."""
+def audio_spectrogram(call: GraphDefCall) -> Node:
+    """Turns [samples, channels] into [channels, frames, frequencies], with a periodic Hann window."""
     samples = call.input(0)
     size, stride = (positive(call.attribute(key, int), key) for key in ("window_size", "stride"))
     require(samples.rank == 2 and samples.shape[0] >= size, f"{list(samples.shape)} holds no window of {size} samples")
@@ -44,7 +44,7 @@ def audio_spectrogram(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("Mfcc", note="The sample rate must be a constant, or pinned with --set.")
-def mfcc(call: GraphCall) -> Node:
+def mfcc(call: GraphDefCall) -> Node:
     power, rate = call.input(0), call.integer(1, "sample rate")
     bands, count = call.attribute("filterbank_channel_count", int, 40), call.attribute("dct_coefficient_count", int, 13)
     require(build.size_of(power, -1) > 1, "its spectrogram needs at least two frequencies")
@@ -55,13 +55,13 @@ def mfcc(call: GraphCall) -> Node:
     filters = _mel_filters(power.shape[-1], rate, bands, *hertz)
     energies = build.dense(build.unary("sqrt", power), constant(filters, FLOAT32))
     cosines = math.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(count), np.arange(bands) + 0.5))
-    return build.dense(build.unary("log", build.clip(energies, LEAST_ENERGY)), constant(cosines, FLOAT32))
+    return build.dense(build.unary("log", build.clip(energies, LOG_FLOOR)), constant(cosines, FLOAT32))
 
 
 def _mel_filters(bins: int, rate: int, bands: int, lowest: float, highest: float) -> Array:
-    """Triangles, evenly spaced in mels, as [bands, bins]."""
+    """Returns triangular filters that are evenly spaced on the mel scale, as [bands, bins]."""
     index, hertz_per_bin = np.arange(bins), rate / 2 / (bins - 1)
     low, high = np.log1p(np.array([lowest, highest]) / 700)
-    places = (np.log1p(index * hertz_per_bin / 700) - low) / (high - low) * (bands + 1)
+    positions = (np.log1p(index * hertz_per_bin / 700) - low) / (high - low) * (bands + 1)
     used = (int(1.5 + lowest / hertz_per_bin) <= index) & (index <= int(highest / hertz_per_bin))
-    return np.asarray(np.maximum(1 - np.abs(places - np.arange(1, bands + 1)[:, None]), 0) * used)
+    return np.asarray(np.maximum(1 - np.abs(positions - np.arange(1, bands + 1)[:, None]), 0) * used)

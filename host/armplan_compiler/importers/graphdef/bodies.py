@@ -26,7 +26,7 @@ OUTPUT_NAMES = {
     "TopK": "values indices", "TopKV2": "values indices", "ListDiff": "out idx", "TensorArrayV3": "handle flow",
     "LSTMBlockCell": _LSTM, "BlockLSTM": _LSTM, "BlockLSTMV2": _LSTM, "GRUBlockCell": "r u c h",
 }  # fmt: skip
-"""Of the supported operators with several kinds of output. Inside a function, outputs are known by these names."""
+"""The output names of the supported operators that have several. Inside a function, outputs go by these names."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Library:
         outputs = [tensor(result) for result in results]
 
         def controls(node: Message) -> list[str]:
-            """A Switch runs, whichever output is dead, if its inputs are live."""
+            """A control dependency on a Switch is one on its inputs, since it runs even though one output is dead."""
             names = [text[1:] for text in node.input if text[0] == "^" and text[1:] in by_name]
             found = [source for name in names for source in (inputs[name] if by_name[name].op in SWITCHES else [name])]
             return [] if node.op in MERGES else found

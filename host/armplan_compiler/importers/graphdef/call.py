@@ -1,4 +1,4 @@
-"""The table of TensorFlow's operators, and what each one's function is given."""
+"""The registry of TensorFlow's operators, and the Call that their lowerings receive."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from ...ir.graph import Node, require
 from ..core.checks import REQUIRED, item_at
-from ..core.registry import Call, Operators
+from ..core.registry import Call, OperatorRegistry
 from ..core.walker import Scope
 from ..lowerings.windows import channels_first, channels_last
 from .attributes import COMPLEX64, attribute
@@ -19,7 +19,7 @@ COMPLEX_READERS = (
 )  # fmt: skip
 
 
-class GraphCall(Call[Record]):
+class GraphDefCall(Call[Record]):
     @property
     def inputs(self) -> list[Node]:
         require(self.operation.inputs, "it has no inputs")
@@ -35,14 +35,14 @@ class GraphCall(Call[Record]):
     def attribute(self, key: str, kind: Any, default: Any = REQUIRED) -> Any:
         return attribute(self.detail.node, key, kind, default)
 
-    def made_by(self, index: int, *kinds: str) -> GraphCall | None:
-        """What makes this input, if it is one of these operators. Identity nodes are looked through."""
+    def produced_by(self, index: int, *kinds: str) -> GraphDefCall | None:
+        """Returns the producer of this input if it is one of these operators. Identity nodes are skipped."""
         passed = {self.operation}
         operation = self.producer(item_at(self.operation.inputs, index, "input"))
         while operation and operation.kind == "Identity" and operation not in passed:
             passed.add(operation)
             operation = self.producer(item_at(operation.inputs, 0, "input"))
-        return GraphCall(operation, self._scope) if operation and operation.kind in kinds else None
+        return GraphDefCall(operation, self._scope) if operation and operation.kind in kinds else None
 
     @property
     def is_channels_first(self) -> bool:
@@ -54,11 +54,14 @@ class GraphCall(Call[Record]):
         """The input with its channels last."""
         return channels_last(self.input(index)) if self.is_channels_first else self.input(index)
 
-    def in_own_layout(self, image: Node) -> Node:
+    def to_source_layout(self, image: Node) -> Node:
         return channels_first(image) if self.is_channels_first else image
 
     def spatial(self, per_axis: Sequence[Any], neutral: Any = None) -> list[Any]:
-        """The entries for the spatial axes. Those for the batch and channels must be neutral, if that is given."""
+        """Returns the entries for the spatial axes.
+
+        If `neutral` is given, the batch and channel entries must equal it.
+        """
         require(len(per_axis) >= 2, f"{list(per_axis)} needs an entry for each axis")
         batch, *middle, last = per_axis
         channels, *kept = (*middle, last) if self.is_channels_first else (last, *middle)
@@ -70,4 +73,4 @@ class GraphCall(Call[Record]):
         return self._scope
 
 
-OPERATORS = Operators("TensorFlow GraphDef", GraphCall)
+OPERATORS = OperatorRegistry("TensorFlow GraphDef", GraphDefCall)

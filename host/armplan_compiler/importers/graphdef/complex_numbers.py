@@ -8,7 +8,7 @@ from ...ir import build
 from ...ir.graph import Array, Node, Op, TensorType, apply, constant, require
 from ...ir.ops.elementwise import broadcast_shape
 from .attributes import COMPLEX64
-from .call import OPERATORS, GraphCall
+from .call import OPERATORS, GraphDefCall
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def pair(real: Node, imaginary: Node) -> Node:
 
 
 def parts(x: Node) -> tuple[Node, Node]:
-    """Reshapes and slices of a pair are done to each of its halves."""
+    """Returns the real and imaginary parts. Any reshapes and slices of the pair are applied to each part."""
     if x.data is not None:
         return constant(x.data.real), constant(x.data.imag)
     moves = []
@@ -58,15 +58,15 @@ def exponential(x: Node) -> Node:
 
 
 @OPERATORS.add("Complex", note="Complex tensors can be reshaped, sliced, multiplied and given to Exp.")
-def complex_(call: GraphCall) -> Node:
+def complex_(call: GraphDefCall) -> Node:
     return pair(call.input(0), call.input(1))
 
 
 @OPERATORS.add("Real", "Imag")
-def part(call: GraphCall) -> Node:
+def part(call: GraphDefCall) -> Node:
     return parts(call.input(0))[call.kind == "Imag"]
 
 
 @OPERATORS.add("ComplexAbs")
-def complex_abs(call: GraphCall) -> Node:
+def complex_abs(call: GraphDefCall) -> Node:
     return build.unary("sqrt", squared_magnitude(call.input(0)))

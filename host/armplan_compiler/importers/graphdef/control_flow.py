@@ -14,15 +14,15 @@ from ..core.values import DEAD, Results, Value
 from ..core.walker import Scope
 from .attributes import attribute
 from .bodies import MERGES, SWITCHES, Function, callees
-from .call import OPERATORS, GraphCall
-from .flags import CALLS, CONDITIONALS
+from .call import OPERATORS, GraphDefCall
+from .training_flags import CALLS, CONDITIONALS
 
 ENTERS = ("Enter", "RefEnter")
 KNOWN_CONDITION = "The condition must be known when compiling."
 FIXED_LENGTH = "Unrolled: the number of iterations must be known when compiling."
 
 
-def _decided(condition: Node) -> int:
+def _constant_condition(condition: Node) -> int:
     if condition.data is None:
         raise ModelError("its condition depends on the input data. Pin the input that decides it: --set NAME=VALUE")
     require(condition.dtype.kind in "biu", f"its condition must be a boolean or an index, not {condition.dtype}")
@@ -30,8 +30,8 @@ def _decided(condition: Node) -> int:
 
 
 @OPERATORS.add("Placeholder", "PlaceholderV2", note="A boolean that only selects branches is taken as false.")
-def training_flag(call: GraphCall) -> Node:
-    """All other placeholders are the model's inputs."""
+def training_flag(call: GraphDefCall) -> Node:
+    """Only training flags get here, since the reader makes every other placeholder an input of the model."""
     name = call.operation.name
     call.notice(f"{name!r} only selects branches, so it is taken as false. To change that: --set {quote(name)}=true")
     shape = [1 if size is None else size for size in call.attribute("shape", tuple, ())]
@@ -40,12 +40,12 @@ def training_flag(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("PlaceholderWithDefault", note="Has its default, unless --input or --set names it.")
-def placeholder_with_default(call: GraphCall) -> Node:
+def placeholder_with_default(call: GraphDefCall) -> Node:
     name, default = call.operation.name, call.input(0)
     if default.data is not None:
         shown = f", {str(default.data.reshape(-1)[0]).lower()}" if default.size == 1 else ""
-        word = quote(name)
-        call.notice(f"{name!r} has its default value{shown}. To change that: --set {word}=VALUE, or --input {word}")
+        quoted = quote(name)
+        call.notice(f"{name!r} has its default value{shown}. To change that: --set {quoted}=VALUE, or --input {quoted}")
     return default
 
 
@@ -54,22 +54,22 @@ def placeholder_with_default(call: GraphCall) -> Node:
     "CheckNumericsV2", "EnsureShape", "DebugIdentity", "ReadVariableOp", "LoopCond", "NextIteration",
     "RefNextIteration", *ENTERS,
 )  # fmt: skip
-def identity(call: GraphCall) -> Results:
+def identity(call: GraphDefCall) -> Results:
     return call.inputs
 
 
 @OPERATORS.add("Print", lazy=True, note="Prints nothing.")
-def print_(call: GraphCall) -> Node:
+def print_(call: GraphDefCall) -> Node:
     return call.input(0)
 
 
 @OPERATORS.add("NoOp", "Assert", lazy=True, note="Ignored.")
-def no_op(call: GraphCall) -> Results:
+def no_op(call: GraphDefCall) -> Results:
     return []
 
 
 @OPERATORS.add("Variable", "VariableV2", "VarHandleOp", note="Refused: the graph must be frozen.")
-def variable(call: GraphCall) -> Node:
+def variable(call: GraphDefCall) -> Node:
     raise ModelError(
         "the graph is not frozen, so the file lacks its weights. Freeze it with "
         "tf.compat.v1.graph_util.convert_variables_to_constants, or with convert_variables_to_constants_v2"
@@ -77,12 +77,12 @@ def variable(call: GraphCall) -> Node:
 
 
 @OPERATORS.add(*SWITCHES, note=KNOWN_CONDITION)
-def switch(call: GraphCall) -> Results:
-    return [DEAD, call.input(0)] if _decided(call.input(1)) else [call.input(0), DEAD]
+def switch(call: GraphDefCall) -> Results:
+    return [DEAD, call.input(0)] if _constant_condition(call.input(1)) else [call.input(0), DEAD]
 
 
 @OPERATORS.add(*MERGES, lazy=True)
-def merge(call: GraphCall) -> Results:
+def merge(call: GraphDefCall) -> Results:
     values = call.scope.values(call.operation.inputs)
     live = [index for index, value in enumerate(values) if value is not DEAD]
     if not live:
@@ -91,7 +91,7 @@ def merge(call: GraphCall) -> Results:
     return [chosen, constant(live[0], INT32)]
 
 
-def _run(call: GraphCall, function: Function, arguments: Sequence[Value | str], step: object = None) -> list[Value]:
+def _run(call: GraphDefCall, function: Function, arguments: Sequence[Value | str], step: object = None) -> list[Value]:
     """The results are built one by one, so that an unused one blocks nothing."""
     require_same_length("arguments and its function's parameters", arguments, function.parameters)
     given = dict(zip(function.parameters, arguments, strict=True))
@@ -100,19 +100,19 @@ def _run(call: GraphCall, function: Function, arguments: Sequence[Value | str], 
 
 
 @OPERATORS.add(*CALLS, lazy=True)
-def partitioned_call(call: GraphCall) -> Results:
+def partitioned_call(call: GraphDefCall) -> Results:
     (function,) = callees(call.operation)
     return _inlined(call, function, call.operation.inputs)
 
 
 @OPERATORS.add(*CONDITIONALS, lazy=True, note=KNOWN_CONDITION)
-def conditional(call: GraphCall) -> Results:
+def conditional(call: GraphDefCall) -> Results:
     """An index that is out of range takes the last branch."""
-    branches, index = callees(call.operation), _decided(call.input(0))
+    branches, index = callees(call.operation), _constant_condition(call.input(0))
     return _inlined(call, branches[index if 0 <= index < len(branches) else -1], call.operation.inputs[1:])
 
 
-def _inlined(call: GraphCall, function: Function, arguments: Sequence[str]) -> Results:
+def _inlined(call: GraphDefCall, function: Function, arguments: Sequence[str]) -> Results:
     if DEAD in call.scope.values(arguments):
         return [DEAD] * len(call.operation.outputs)
     return _run(call, function, arguments)
@@ -133,7 +133,7 @@ def _unroll(
 
 
 @OPERATORS.add("While", "StatelessWhile", lazy=True, note=FIXED_LENGTH)
-def while_(call: GraphCall) -> Results:
+def while_(call: GraphDefCall) -> Results:
     condition, body = (call.detail.library.function(call.attribute(key, str)) for key in ("cond", "body"))
     return _unroll(
         call.scope.values(call.operation.inputs),
@@ -143,7 +143,7 @@ def while_(call: GraphCall) -> Results:
 
 
 @OPERATORS.add("Exit", "RefExit", lazy=True, note=FIXED_LENGTH)
-def exit_(call: GraphCall) -> Results:
+def exit_(call: GraphDefCall) -> Results:
     """Each iteration is the same body once more, with values given for the loop's Merge nodes.
 
     Enter -> Merge -> Switch (by LoopCond) -> Exit
@@ -151,9 +151,9 @@ def exit_(call: GraphCall) -> Results:
                NextIteration
     """
     body = call.scope.body
-    switch = call.made_by(0, *SWITCHES)
-    merge = switch and switch.made_by(0, *MERGES)
-    enter = merge and (merge.made_by(0, *ENTERS) or merge.made_by(1, *ENTERS))
+    switch = call.produced_by(0, *SWITCHES)
+    merge = switch and switch.produced_by(0, *MERGES)
+    enter = merge and (merge.produced_by(0, *ENTERS) or merge.produced_by(1, *ENTERS))
     if not (switch and merge and enter):
         raise ModelError("it does not end a loop of Enter, Merge and Switch nodes")
     frame = enter.attribute("frame_name", str)

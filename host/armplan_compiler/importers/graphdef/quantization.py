@@ -5,7 +5,7 @@ import numpy as np
 from ...ir import build
 from ...ir.graph import FLOAT32, UINT8, Array, Node, Quantization, constant, require
 from ..lowerings.quantization import dequantize, quantize
-from .call import OPERATORS, GraphCall
+from .call import OPERATORS, GraphDefCall
 
 
 def _round_half_up(values: Array) -> Array:
@@ -16,12 +16,12 @@ def _round_half_up(values: Array) -> Array:
     "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel",
     note="With 8 bits, layers run on the int8 kernels.",
 )  # fmt: skip
-def fake_quant(call: GraphCall) -> Node:
+def fake_quant(call: GraphDefCall) -> Node:
     """The range is nudged so that zero is one of its levels."""
     x, bits = call.input(0), call.attribute("num_bits", int, 8)
     require(2 <= bits <= 16, f"it cannot have {bits} bits")
     if call.has(1):
-        low, high = call.known(1, "minimum"), call.known(2, "maximum")
+        low, high = call.constant(1, "minimum"), call.constant(2, "maximum")
     else:
         low, high = (
             np.array(call.attribute(key, float, default), FLOAT32) for key, default in (("min", -6), ("max", 6))
@@ -47,10 +47,10 @@ def fake_quant(call: GraphCall) -> Node:
 
 
 @OPERATORS.add("Dequantize", note="The range must be constant.")
-def dequantize_(call: GraphCall) -> Node:
+def dequantize_(call: GraphDefCall) -> Node:
     x, mode, axis = call.input(0), call.attribute("mode", str, "MIN_COMBINED"), call.attribute("axis", int, -1)
     require(mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED"), f"the mode {mode!r} is not supported")
-    require(call.attribute("dtype", np.dtype, FLOAT32) == FLOAT32, "it can only make float32")
+    require(call.attribute("dtype", np.dtype, FLOAT32) == FLOAT32, "only a float32 output is supported")
     shape = () if axis == -1 else (-1, *[1] * (x.rank - 1 - build.axis_of(x, axis)))
     low, high = (build.known(build.reshape(call.input(index), shape), "range") for index in (1, 2))
     require(

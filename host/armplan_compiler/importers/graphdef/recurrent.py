@@ -10,13 +10,13 @@ from ..core.checks import with_rank
 from ..core.values import Results
 from ..lowerings.movement import split, stack, unstack
 from ..lowerings.recurrent import LstmCell, sigmoid, tanh
-from .call import OPERATORS, GraphCall
+from .call import OPERATORS, GraphDefCall
 
 STATES_ONLY = "Only the outputs cs and h."
 
 
-def _lstm(call: GraphCall, steps: Node, first: int) -> tuple[list[Node], list[Node]]:
-    """Each step's cell state and output, from [time, batch, inputs]. The initial state is input `first`."""
+def _lstm(call: GraphDefCall, steps: Node, first: int) -> tuple[list[Node], list[Node]]:
+    """Returns each step's cell state and output, from [time, batch, inputs]. The initial state is input `first`."""
     cell, hidden, weights, *peepholes, bias = call.exact_inputs(first + 7)[first:]
     is_second_version = call.kind == "BlockLSTMV2"
     order = "ifco" if is_second_version else "icfo"
@@ -28,7 +28,7 @@ def _lstm(call: GraphCall, steps: Node, first: int) -> tuple[list[Node], list[No
         recurrence,
         order,
         peepholes if call.attribute("use_peephole", bool, False) else [None] * 3,
-        cell_limit=limit if limit > 0 else math.inf,
+        cell_clip=limit if limit > 0 else math.inf,
     )
     cells, outputs = [], []
     for gates in unstack(build.dense(steps, forward, bias), 0):
@@ -43,13 +43,13 @@ def _lstm_results(cell: Node, output: Node) -> Results:
 
 
 @OPERATORS.add("LSTMBlockCell", note=STATES_ONLY)
-def lstm_block_cell(call: GraphCall) -> Results:
+def lstm_block_cell(call: GraphDefCall) -> Results:
     (cell,), (output,) = _lstm(call, stack([call.input(0)], 0), 1)
     return _lstm_results(cell, output)
 
 
 @OPERATORS.add("BlockLSTM", "BlockLSTMV2", note=STATES_ONLY)
-def block_lstm(call: GraphCall) -> Results:
+def block_lstm(call: GraphDefCall) -> Results:
     """Steps past the longest sequence are zero."""
     steps, length = with_rank(call.input(1), 3), call.integer(0, "sequence length")
     require(0 < length <= steps.shape[0], f"it cannot run {length} steps of {list(steps.shape)}")
@@ -59,7 +59,7 @@ def block_lstm(call: GraphCall) -> Results:
 
 
 @OPERATORS.add("GRUBlockCell")
-def gru_block_cell(call: GraphCall) -> Results:
+def gru_block_cell(call: GraphDefCall) -> Results:
     x, hidden, gate_weights, weights, gate_bias, bias = call.exact_inputs(6)
     gates = build.add(build.matmul(build.concat([x, hidden], 1), gate_weights), gate_bias)
     reset, update = split(sigmoid(gates), 1, 2)

@@ -8,7 +8,7 @@ _TYPE_NAMES = """
     FLOAT8_E4M3B11FNUZ FLOAT8_E5M2FNUZ INT4 UINT4 INT2 UINT2
 """
 REFERENCE_OFFSET = 100
-"""Each type has a twin, this much higher, for references to variables."""
+"""The number of a reference type, such as DT_FLOAT_REF, is this much higher than that of its base type."""
 
 DATA_TYPES = {0: "DT_INVALID"} | {
     offset + number: f"DT_{name}{suffix}"

@@ -1,6 +1,7 @@
-"""The lists in which loops keep their time steps. They exist only when compiling, as constants that hold nodes.
+"""TensorList and TensorArray, in which loops keep their time steps.
 
-A TensorArray's elements travel in its flow tensor, which every read and write already passes along.
+They exist only when compiling, as constants that hold nodes. A TensorArray's elements are kept in its flow tensor,
+which every read and write already passes along.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,29 +15,29 @@ from ..core.checks import item_at, require_same_length
 from ..core.values import Results
 from ..lowerings.movement import stack, unstack
 from .attributes import OPAQUE
-from .call import OPERATORS, GraphCall
+from .call import OPERATORS, GraphDefCall
 
 
 def _list(items: Iterable[Node | None]) -> Node:
     return constant(np.fromiter(items, OPAQUE))
 
 
-def _unwritten(count: int) -> list[Node | None]:
+def _empty_slots(count: int) -> list[Node | None]:
     limits.require_iterations(count)
     return [None] * max(count, 0)
 
 
-def _items(call: GraphCall, index: int) -> list[Node | None]:
+def _items(call: GraphDefCall, index: int) -> list[Node | None]:
     items = call.input(index).data
     if items is None or items.dtype != OPAQUE or items.ndim != 1 or not all(isinstance(x, Node | None) for x in items):
         raise ModelError(f"its input {index} is not a list that is known when compiling")
     return list(items)
 
 
-def _written(items: list[Node | None], indices: Sequence[int], values: Sequence[Node]) -> Node:
+def _with_items(items: list[Node | None], indices: Sequence[int], values: Sequence[Node]) -> Node:
     require(min(indices, default=0) >= 0, "an index into a list cannot be negative")
     require_same_length("indices and values", indices, values)
-    items += _unwritten(max(indices, default=-1) + 1 - len(items))
+    items += _empty_slots(max(indices, default=-1) + 1 - len(items))
     for index, value in zip(indices, values, strict=True):
         items[index] = value
     return _list(items)
@@ -51,76 +52,76 @@ def _read(items: list[Node | None], indices: Iterable[int]) -> list[Node]:
 
 
 @OPERATORS.add("TensorListReserve")
-def tensor_list_reserve(call: GraphCall) -> Node:
-    return _list(_unwritten(call.integer(1, "length")))
+def tensor_list_reserve(call: GraphDefCall) -> Node:
+    return _list(_empty_slots(call.integer(1, "length")))
 
 
 @OPERATORS.add("EmptyTensorList")
-def empty_tensor_list(call: GraphCall) -> Node:
+def empty_tensor_list(call: GraphDefCall) -> Node:
     return _list([])
 
 
 @OPERATORS.add("TensorListFromTensor")
-def tensor_list_from_tensor(call: GraphCall) -> Node:
+def tensor_list_from_tensor(call: GraphDefCall) -> Node:
     return _list(unstack(call.input(0), 0))
 
 
 @OPERATORS.add("TensorListSetItem")
-def tensor_list_set_item(call: GraphCall) -> Node:
-    return _written(_items(call, 0), [call.integer(1, "index")], [call.input(2)])
+def tensor_list_set_item(call: GraphDefCall) -> Node:
+    return _with_items(_items(call, 0), [call.integer(1, "index")], [call.input(2)])
 
 
 @OPERATORS.add("TensorListPushBack")
-def tensor_list_push_back(call: GraphCall) -> Node:
+def tensor_list_push_back(call: GraphDefCall) -> Node:
     return _list([*_items(call, 0), call.input(1)])
 
 
 @OPERATORS.add("TensorListGetItem")
-def tensor_list_get_item(call: GraphCall) -> Results:
+def tensor_list_get_item(call: GraphDefCall) -> Results:
     return _read(_items(call, 0), [call.integer(1, "index")])
 
 
 @OPERATORS.add("TensorListGather")
-def tensor_list_gather(call: GraphCall) -> Node:
+def tensor_list_gather(call: GraphDefCall) -> Node:
     return stack(_read(_items(call, 0), call.integers(1, "indices")), 0)
 
 
 @OPERATORS.add("TensorListStack")
-def tensor_list_stack(call: GraphCall) -> Node:
+def tensor_list_stack(call: GraphDefCall) -> Node:
     items = _items(call, 0)
     return stack(_read(items, range(len(items))), 0)
 
 
 @OPERATORS.add("TensorListLength")
-def tensor_list_length(call: GraphCall) -> Node:
+def tensor_list_length(call: GraphDefCall) -> Node:
     return constant(len(_items(call, 0)), INT32)
 
 
 @OPERATORS.add("TensorArrayV3")
-def tensor_array(call: GraphCall) -> Results:
-    return [constant(0, FLOAT32), _list(_unwritten(call.integer(0, "length")))]
+def tensor_array(call: GraphDefCall) -> Results:
+    return [constant(0, FLOAT32), _list(_empty_slots(call.integer(0, "length")))]
 
 
 @OPERATORS.add("TensorArrayWriteV3")
-def tensor_array_write(call: GraphCall) -> Node:
-    return _written(_items(call, 3), [call.integer(1, "index")], [call.input(2)])
+def tensor_array_write(call: GraphDefCall) -> Node:
+    return _with_items(_items(call, 3), [call.integer(1, "index")], [call.input(2)])
 
 
 @OPERATORS.add("TensorArrayScatterV3")
-def tensor_array_scatter(call: GraphCall) -> Node:
-    return _written(_items(call, 3), call.integers(1, "indices"), unstack(call.input(2), 0))
+def tensor_array_scatter(call: GraphDefCall) -> Node:
+    return _with_items(_items(call, 3), call.integers(1, "indices"), unstack(call.input(2), 0))
 
 
 @OPERATORS.add("TensorArrayReadV3")
-def tensor_array_read(call: GraphCall) -> Results:
+def tensor_array_read(call: GraphDefCall) -> Results:
     return _read(_items(call, 2), [call.integer(1, "index")])
 
 
 @OPERATORS.add("TensorArrayGatherV3")
-def tensor_array_gather(call: GraphCall) -> Node:
+def tensor_array_gather(call: GraphDefCall) -> Node:
     return stack(_read(_items(call, 2), call.integers(1, "indices")), 0)
 
 
 @OPERATORS.add("TensorArraySizeV3")
-def tensor_array_size(call: GraphCall) -> Node:
+def tensor_array_size(call: GraphDefCall) -> Node:
     return constant(len(_items(call, 1)), INT32)

@@ -1,1 +1,1 @@
-"""Lowerings that several formats share, built on build.py. Images are channels-last unless a name says otherwise."""
+"""Lowerings that several formats share. Images are channels-last unless a name says otherwise."""

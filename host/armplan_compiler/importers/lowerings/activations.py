@@ -13,7 +13,7 @@ def relu(x: Node) -> Node:
 
 
 def leaky_relu(x: Node, slope: build.Operand) -> Node:
-    """PReLU too."""
+    """With a tensor as the slope, this is PReLU."""
     return build.binary("prelu", x, slope)
 
 
@@ -39,15 +39,19 @@ def mish(x: Node) -> Node:
 
 
 def log_sum_exp(x: Node, axes: Iterable[int]) -> Node:
-    """The reduced axes stay."""
+    """The reduced axes are kept, with size 1."""
     chosen = list(axes)
-    largest = build.clip(build.reduce("max", x, chosen), -3e38, 3e38)  # finite, so that infinities do not cancel
+    # The maximum is kept finite, so that subtracting it cannot give NaN.
+    largest = build.clip(build.reduce("max", x, chosen), -3e38, 3e38)
     total = build.reduce("sum", build.unary("exp", build.sub(x, largest)), chosen)
     return build.add(build.unary("log", total), largest)
 
 
 def log_softmax(x: Node, axis: int = -1) -> Node:
-    """The largest element's power, 1, is summed apart, so that it does not round the small ones away."""
+    """The largest element's exponential is 1.
+
+    It is summed separately, so that it does not round the small ones away.
+    """
     shifted = build.sub(x, build.reduce("max", x, [axis]))
     ones = build.cast(build.binary("equal", shifted, 0), x.dtype)
     small = build.reduce("sum", build.sub(build.unary("exp", shifted), ones), [axis])

@@ -12,31 +12,36 @@ from ...ir.graph import INT32, Node, constant, require
 
 
 def einsum(equation: str, operands: Sequence[Node]) -> Node:
-    """As NumPy's. The operands are multiplied from left to right."""
-    terms, wanted = _parse(equation, operands)
+    """Follows `numpy.einsum`. The operands are multiplied from left to right."""
+    terms, output = _parse(equation, operands)
     (x, labels), *others = (_diagonal(x, term) for x, term in zip(operands, terms, strict=True))
     for index, (y, term) in enumerate(others):
-        needed = wanted + "".join(later for _, later in others[index + 1 :])
+        needed = output + "".join(later for _, later in others[index + 1 :])
         x, labels = _multiply(*_summed(x, labels, needed + term), *_summed(y, term, needed + labels), needed)
-    x, labels = _summed(x, labels, wanted)
-    return build.transpose(x, map(labels.index, wanted))
+    x, labels = _summed(x, labels, output)
+    return build.transpose(x, map(labels.index, output))
 
 
 def _parse(equation: str, operands: Sequence[Node]) -> tuple[list[str], str]:
-    """Each operand's labels and the result's, with spare letters in place of the ellipsis."""
+    """Returns the labels of each operand and of the result, with unused letters in place of the ellipsis."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     require(len(terms) == len(operands), f"{equation!r} does not fit {len(operands)} operands")
-    hidden = [x.rank - len(term.replace("...", "")) for x, term in zip(operands, terms, strict=True)]
-    spare = "".join(letter for letter in string.ascii_letters if letter not in equation)[: max(hidden)]
+    ellipsis_ranks = [x.rank - len(term.replace("...", "")) for x, term in zip(operands, terms, strict=True)]
+    ellipsis_labels = "".join(letter for letter in string.ascii_letters if letter not in equation)[
+        : max(ellipsis_ranks)
+    ]
     if not arrow:
         right = "..." + "".join(sorted(label for label, n in Counter(left).items() if n == 1 and label.isalpha()))
-    terms = [term.replace("...", spare[len(spare) - count :]) for term, count in zip(terms, hidden, strict=True)]
-    wanted = right.replace("...", spare)
-    fits = [len(term) for term in terms] == [x.rank for x in operands] and set(wanted) <= set("".join(terms))
+    terms = [
+        term.replace("...", ellipsis_labels[len(ellipsis_labels) - count :])
+        for term, count in zip(terms, ellipsis_ranks, strict=True)
+    ]
+    output = right.replace("...", ellipsis_labels)
+    fits = [len(term) for term in terms] == [x.rank for x in operands] and set(output) <= set("".join(terms))
     fits = fits and set("".join(terms)) <= set(string.ascii_letters)
     require(fits, f"{equation!r} does not fit {' and '.join(str(list(x.shape)) for x in operands)}")
-    return terms, wanted
+    return terms, output
 
 
 def _diagonal(x: Node, term: str) -> tuple[Node, str]:
@@ -54,7 +59,7 @@ def _summed(x: Node, labels: str, needed: str) -> tuple[Node, str]:
 
 
 def _multiply(a: Node, a_labels: str, b: Node, b_labels: str, needed: str) -> tuple[Node, str]:
-    if a.data is not None and b.data is None:  # weights go on the right, where they make a fully connected layer
+    if a.data is not None and b.data is None:  # Weights go on the right, where they make a fully connected layer.
         return _multiply(b, b_labels, a, a_labels, needed)
     sizes = dict(zip(a_labels, a.shape, strict=True))
     sizes |= {label: size for label, size in zip(b_labels, b.shape, strict=True) if sizes.get(label, 1) == 1}

@@ -1,4 +1,4 @@
-"""Operators that make or follow indices."""
+"""Operators that produce or consume indices."""
 
 import math
 
@@ -8,11 +8,11 @@ from numpy.typing import DTypeLike
 from ... import limits
 from ...ir import build, ops
 from ...ir.graph import INT32, Array, Node, apply, constant, require
-from .movement import along, reverse, squeeze, unsqueeze, unstack
+from .movement import align_to_axis, reverse, squeeze, unsqueeze, unstack
 
 
 def arithmetic_range(start: Array, limit: Array, step: Array, dtype: DTypeLike) -> Node:
-    """Floats are counted in their own precision, which decides whether the last one is in."""
+    """A float range's length is computed in its own precision, which decides whether the last element is included."""
     require(start.size == limit.size == step.size == 1, "its start, limit and step must each be one number")
     require(step, "its step cannot be 0")
     if start.dtype.kind == "f":
@@ -26,8 +26,8 @@ def arithmetic_range(start: Array, limit: Array, step: Array, dtype: DTypeLike) 
     return constant(start.item() + np.arange(count) * step.item(), dtype)
 
 
-def from_start(indices: Node, length: int) -> Node:
-    """As int32, with negative indices counted from the end."""
+def normalize_indices(indices: Node, length: int) -> Node:
+    """Returns int32 indices, with the negative ones counted from the end."""
     require(indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}")
     if indices.data is not None:
         inside = ((-length <= indices.data) & (indices.data < length)).all()
@@ -36,13 +36,13 @@ def from_start(indices: Node, length: int) -> Node:
 
 
 def nd_offsets(x: Node, indices: Node, batch_axes: int = 0) -> Node:
-    """Which sub-tensor of x, counting row by row, each index tuple along the last axis of `indices` names."""
+    """Turns each index tuple along the last axis of `indices` into the row-major number of a sub-tensor of x."""
     fits = 0 <= batch_axes < indices.rank and batch_axes + indices.shape[-1] <= x.rank
     require(fits and x.shape[:batch_axes] == indices.shape[:batch_axes], f"{list(indices.shape)} cannot index {x}")
     batches = x.shape[:batch_axes] + (1,) * (indices.rank - 1 - batch_axes)
     offsets = constant(np.arange(math.prod(batches)).reshape(batches), INT32)
     for length, column in zip(x.shape[batch_axes:], unstack(indices, -1), strict=False):
-        offsets = build.add(build.mul(offsets, length), from_start(column, length))
+        offsets = build.add(build.mul(offsets, length), normalize_indices(column, length))
     return build.broadcast(offsets, indices.shape[:-1])
 
 
@@ -52,13 +52,13 @@ def gather_nd(x: Node, indices: Node, batch_axes: int = 0) -> Node:
 
 
 def element_offsets(x: Node, indices: Node, axis: int) -> Node:
-    """Each index's own position, with its value in place of one coordinate, as an offset into the flattened x."""
+    """Returns offsets into the flattened x: each index's position, with its value as the coordinate along `axis`."""
     axis = build.axis_of(x, axis)
     fits = x.rank == indices.rank and all(indices.shape[i] <= x.shape[i] for i in range(x.rank) if i != axis)
     require(fits, f"indices {list(indices.shape)} do not fit {list(x.shape)}")
     strides = [math.prod(x.shape[i + 1 :]) for i in range(x.rank)]
     starts = sum(grid * strides[i] for i, grid in enumerate(np.indices(indices.shape, sparse=True)) if i != axis)
-    return build.add(build.mul(from_start(indices, x.shape[axis]), strides[axis]), starts)
+    return build.add(build.mul(normalize_indices(indices, x.shape[axis]), strides[axis]), starts)
 
 
 def gather_elements(x: Node, indices: Node, axis: int) -> Node:
@@ -67,46 +67,48 @@ def gather_elements(x: Node, indices: Node, axis: int) -> Node:
 
 
 def batched_gather(x: Node, indices: Node, axis: int, batch_axes: int = 0) -> Node:
-    """TensorFlow's GatherV2: the first `batch_axes` axes of x and of the indices go together."""
+    """TensorFlow's GatherV2. The first `batch_axes` axes are shared by x and the indices."""
     axis, batch_axes = build.axis_of(x, axis), batch_axes + indices.rank if batch_axes < 0 else batch_axes
     if not batch_axes:
         return build.gather(x, indices, axis)
     require(0 < batch_axes <= indices.rank, f"indices {list(indices.shape)} cannot have that many batch axes")
     require(batch_axes <= axis, f"axis {axis} is one of the {batch_axes} batch axes")
-    spread = unsqueeze(indices, range(batch_axes, axis))
-    every = build.broadcast(spread, x.shape[:axis] + indices.shape[batch_axes:])
+    expanded = unsqueeze(indices, range(batch_axes, axis))
+    every = build.broadcast(expanded, x.shape[:axis] + indices.shape[batch_axes:])
     return gather_nd(x, unsqueeze(every, [-1]), axis)
 
 
 def reverse_sequence(x: Node, lengths: Node, time_axis: int, batch_axis: int) -> Node:
     """Reverses each sequence up to its own length."""
-    ends = along(build.cast(lengths, INT32), batch_axis, x)
-    times = along(constant(np.arange(build.size_of(x, time_axis), dtype=INT32)), time_axis, x)
+    ends = align_to_axis(build.cast(lengths, INT32), batch_axis, x)
+    times = align_to_axis(constant(np.arange(build.size_of(x, time_axis), dtype=INT32)), time_axis, x)
     sources = build.where(build.binary("less", times, ends), build.sub(build.sub(ends, 1), times), times)
     return gather_elements(x, build.broadcast(sources, x.shape), time_axis)
 
 
 def one_hot(indices: Node, depth: int, on: Node, off: Node, axis: int = -1) -> Node:
-    """An index outside 0 to depth - 1 turns nothing on."""
+    """An index outside 0 to depth - 1 gives a row that is all `off`."""
     limits.require_tensor((*indices.shape, depth))
-    spread = unsqueeze(indices, [axis])
-    wide = build.widened(spread)
-    return build.where(build.binary("equal", wide, along(constant(np.arange(depth), wide.dtype), axis, wide)), on, off)
+    expanded = unsqueeze(indices, [axis])
+    wide = build.widened(expanded)
+    return build.where(
+        build.binary("equal", wide, align_to_axis(constant(np.arange(depth), wide.dtype), axis, wide)), on, off
+    )
 
 
 def arg_max(
     x: Node, axis: int, dtype: DTypeLike, smallest: bool = False, keep_axis: bool = False, last: bool = False
 ) -> Node:
-    """Ties go to the first index, or to the last."""
+    """A tie goes to the first index, or with `last` to the last."""
     axis = build.axis_of(x, axis)
-    require(x.shape[axis], "an empty axis has no extreme element")
+    require(x.shape[axis], "an empty axis has no largest or smallest element")
     found = apply(ops.ArgMax(axis, smallest), build.widened(reverse(x, [axis]) if last else x))
     found = build.cast(build.sub(x.shape[axis] - 1, found) if last else found, dtype)
     return found if keep_axis else squeeze(found, [axis])
 
 
 def top_k(x: Node, count: int, axis: int = -1, smallest: bool = False) -> tuple[Node, Node]:
-    """The values, best first, and their int32 indices."""
+    """Returns the sorted values and their int32 indices."""
     rows = build.move_axis(x, axis, -1)
     indices = apply(ops.TopK(int(count), smallest), build.widened(rows))
     return build.move_axis(gather_elements(rows, indices, -1), -1, axis), build.move_axis(indices, -1, axis)

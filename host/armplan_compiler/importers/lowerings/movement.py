@@ -1,4 +1,4 @@
-"""Rearrangements, as reshapes, transposes, slices and joins."""
+"""Operators that rearrange elements, lowered to reshapes, transposes, slices and concatenations."""
 
 import itertools
 import math
@@ -38,7 +38,7 @@ def squeeze(x: Node, axes: Iterable[int] | None = None) -> Node:
 
 
 def unsqueeze(x: Node, axes: Sequence[int]) -> Node:
-    """The axes are counted in the result."""
+    """The axes are positions in the result."""
     rank = x.rank + len(axes)
     added = {int(axis) % rank for axis in axes if -rank <= axis < rank}
     require(len(added) == len(axes), f"cannot add axes {list(axes)} to {list(x.shape)}")
@@ -46,8 +46,8 @@ def unsqueeze(x: Node, axes: Sequence[int]) -> Node:
     return build.reshape(x, [1 if axis in added else next(sizes) for axis in range(rank)])
 
 
-def along(vector: Node, axis: int, x: Node) -> Node:
-    """The vector, shaped to broadcast along this axis of x."""
+def align_to_axis(vector: Node, axis: int, x: Node) -> Node:
+    """Reshapes a vector so that it broadcasts along this axis of x."""
     return build.reshape(vector, (vector.size, *[1] * (x.rank - 1 - build.axis_of(x, axis))))
 
 
@@ -60,7 +60,7 @@ def unstack(x: Node, axis: int) -> list[Node]:
 
 
 def split(x: Node, axis: int, parts: int | Iterable[int]) -> list[Node]:
-    """Into a number of equal parts, or parts of given sizes, one of which may be -1."""
+    """Splits into a number of equal parts, or into parts of the given sizes, one of which may be -1."""
     length = build.size_of(x, axis)
     if not isinstance(parts, Iterable):
         limits.require_nodes(parts)
@@ -134,16 +134,16 @@ def strided_slice(
 
 
 def pad_with(x: Node, pads: Sequence[Sequence[int]], value: Node) -> Node:
-    """The value may depend on the data."""
+    """Pads with a value that may be known only at run time."""
     if value.data is not None:
         return build.pad(x, pads, build.known_scalar(value, "padding value"))
     return build.where(build.pad(filled(x.shape, True, bool), pads), build.pad(x, pads), build.reshape(value, ()))
 
 
-def pad_from_self(
+def pad_with_mode(
     x: Node, pads: Iterable[Sequence[int]], mode: Literal["reflect", "symmetric", "edge", "wrap"]
 ) -> Node:
-    """NumPy's modes that repeat the tensor's own elements. Negative pads crop, first."""
+    """Pads with the tensor's own elements, as these modes of `numpy.pad` do. Negative pads crop first."""
     pairs = [(int(before), int(after)) for before, after in pads]
     require(len(pairs) == x.rank, f"cannot pad {list(x.shape)} by {pairs}")
     x = build.pad(x, [(min(before, 0), min(after, 0)) for before, after in pairs])
@@ -159,7 +159,7 @@ def pad_from_self(
 def depth_to_space(x: Node, block: int, channel_major: bool = False) -> Node:
     """The channels are ordered (row, column, channel), or (channel, row, column) as in PyTorch's pixel shuffle."""
     fits = x.rank == 4 and block > 0 and x.shape[3] % block**2 == 0
-    require(fits, f"cannot spread the channels of {list(x.shape)} over blocks of {block}")
+    require(fits, f"cannot rearrange the channels of {list(x.shape)} into blocks of {block}")
     batch, height, width, _ = x.shape
     blocks = build.reshape(x, (batch, height, width, *((-1, block, block) if channel_major else (block, block, -1))))
     ordered = build.transpose(blocks, (0, 1, 4, 2, 5, 3) if channel_major else (0, 1, 3, 2, 4, 5))

@@ -1,18 +1,18 @@
-"""The normalizations."""
+"""Batch, layer, instance, RMS, L2 and local response normalization."""
 
 from collections.abc import Iterable
 
 from ...ir import build, ops
 from ...ir.graph import Node, apply, require
-from .movement import along
-from .windows import Slide, average_pool
+from .movement import align_to_axis
+from .windows import WindowDimension, average_pool
 
 
 def affine(x: Node, scale: Node | None, shift: Node | None, axis: int | None = None) -> Node:
-    """x * scale + shift, where both are vectors along the axis or, without one, broadcast as they are."""
+    """Computes x * scale + shift. With an axis, both are vectors along it. Without one, they broadcast as they are."""
     for combine, operand in (build.mul, scale), (build.add, shift):
         if operand is not None:
-            x = combine(x, operand if axis is None else along(operand, axis, x))
+            x = combine(x, operand if axis is None else align_to_axis(operand, axis, x))
     return x
 
 
@@ -24,13 +24,13 @@ def batch_norm(
 
 
 def layer_norm(x: Node, first_axis: int, epsilon: float) -> Node:
-    """Zero mean and unit variance over the axes from this one on. `affine` adds the scale and shift."""
+    """Normalizes to zero mean and unit variance over the axes from this one on. `affine` adds the scale and shift."""
     rows = build.reshape(x, (*x.shape[: build.axis_of(x, first_axis)], -1))
     return build.reshape(apply(ops.Normalize(float(epsilon)), rows), x.shape)
 
 
 def standardize(x: Node, axes: Iterable[int], epsilon: float) -> Node:
-    """Zero mean and unit variance over any axes: over the spatial ones, this is instance norm."""
+    """Normalizes to zero mean and unit variance over any axes. Over the spatial axes, this is instance norm."""
     chosen = sorted({build.axis_of(x, axis) for axis in axes})
     if chosen and chosen == list(range(chosen[0], x.rank)):
         return layer_norm(x, chosen[0], epsilon)
@@ -42,10 +42,10 @@ def rms_norm(x: Node, axes: Iterable[int], epsilon: float) -> Node:
     return build.mul(x, build.unary("rsqrt", build.add(build.reduce("mean", build.mul(x, x), axes), epsilon)))
 
 
-def l2_norm(x: Node, axes: Iterable[int], least_square: float) -> Node:
-    """x / sqrt(max(sum of squares, least_square))"""
+def l2_norm(x: Node, axes: Iterable[int], epsilon: float) -> Node:
+    """x / sqrt(max(sum of squares, epsilon))"""
     squares = build.reduce("sum", build.mul(x, x), axes)
-    return build.mul(x, build.unary("rsqrt", build.clip(squares, least_square)))
+    return build.mul(x, build.unary("rsqrt", build.clip(squares, epsilon)))
 
 
 def local_response_norm(x: Node, before: int, after: int, bias: float, alpha: float, beta: float) -> Node:
@@ -53,5 +53,7 @@ def local_response_norm(x: Node, before: int, after: int, bias: float, alpha: fl
     require(x.rank and min(before, after) >= 0, "the window of a local response norm must not be empty")
     size = before + 1 + after
     squares = build.reshape(build.mul(x, x), (-1, x.shape[-1], 1))
-    means = build.reshape(average_pool(squares, [Slide(size, before=before, after=after)], count_pads=True), x.shape)
+    means = build.reshape(
+        average_pool(squares, [WindowDimension(size, before=before, after=after)], count_pads=True), x.shape
+    )
     return build.mul(x, build.binary("pow", build.add(build.mul(means, alpha * size), bias), -beta))

@@ -12,7 +12,10 @@ def power(base: Node, exponent: Node) -> Node:
 
 
 def _integer_power(base: Node, exponent: Node) -> Node:
-    """By squaring. Past an exponent of 63, only powers of 0, 1 and -1 fit, and for those its parity is enough."""
+    """Uses exponentiation by squaring.
+
+    Past an exponent of 63 only the powers of 0, 1 and -1 fit, and its parity decides those.
+    """
     bits = build.binary("min", build.unary("abs", exponent), build.add(build.binary("and", exponent, 1), 62))
     result = constant(1, base.dtype)
     for bit in range(6):

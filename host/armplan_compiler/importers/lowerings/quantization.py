@@ -1,4 +1,4 @@
-"""Quantized tensors, as the passes expect to find them."""
+"""Builds quantized tensors in the QDQ form that the passes expect."""
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -9,15 +9,16 @@ from ...ir.graph import FLOAT32, Array, Node, Quantization, apply, constant, req
 
 def dequantized_constant(stored: Array, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0) -> Node:
     """Scales and zero points are single numbers, vectors along the axis, or of the tensor's own shape."""
-    steps, zeros = (_spread(np.asarray(part), stored, axis) for part in (scales, zero_points))
+    steps, zeros = (_broadcastable(np.asarray(part), stored, axis) for part in (scales, zero_points))
     steps = steps.astype(FLOAT32, copy=False)
     real = np.empty_like(stored, FLOAT32)
-    np.subtract(stored, zeros, out=real, dtype=np.int64, casting="unsafe")  # with no int64 copy of the whole
+    # Writing into the result avoids an int64 copy of the whole tensor.
+    np.subtract(stored, zeros, out=real, dtype=np.int64, casting="unsafe")
     real *= steps
     return constant(real, step=steps)
 
 
-def _spread(values: Array, stored: Array, axis: int) -> Array:
+def _broadcastable(values: Array, stored: Array, axis: int) -> Array:
     if values.size == 1 or values.shape == stored.shape:
         return values.reshape(() if values.size == 1 else stored.shape)
     fits = -stored.ndim <= axis < stored.ndim and values.shape == (stored.shape[axis],)

@@ -1,7 +1,7 @@
 """Recurrent layers, unrolled over a fixed length.
 
-The input's share of every gate is one matrix product for all time steps; a cell adds the state's share.
-Weights are constants of [gates * hidden size, inputs].
+The input's contribution to every gate is one matrix product for all time steps, and a cell adds the state's. Weights
+are constants of [gates * hidden size, inputs].
 """
 
 import functools
@@ -15,7 +15,7 @@ from .movement import split, stack, unstack
 
 Activation: TypeAlias = Callable[[Node], Node]
 State: TypeAlias = tuple[Node, ...]
-"""The output, [batch, hidden size], and for an LSTM the cell state after it."""
+"""The hidden state, [batch, hidden size], followed in an LSTM by the cell state."""
 
 Cell: TypeAlias = Callable[[Node, State], State]
 
@@ -32,9 +32,9 @@ def unroll(
     backwards: bool = False,
     lengths: Node | None = None,
 ) -> tuple[Node, State]:
-    """From x [time, batch, inputs]: every step's output, and the last state.
+    """Runs a cell over x [time, batch, inputs], and returns every step's output and the final state.
 
-    Beyond a sequence's own length, its state stands still and its output is zero.
+    Past a sequence's own length, its state does not change and its output is zero.
     """
     require(x.rank == 3 and x.size, f"expected a sequence of [time, batch, inputs], not {list(x.shape)}")
     require(all(part.rank == 2 for part in initial), "its initial state must be [batch, hidden size]")
@@ -81,10 +81,10 @@ class GruCell:
         )
         update, reset = split(self.gate(build.add(inputs[0], build.dense(hidden, weights[0], biases[0]))), 1, 2)
         if self.reset_after:
-            remembered = build.mul(reset, build.dense(hidden, weights[1], biases[1]))
+            recurrent = build.mul(reset, build.dense(hidden, weights[1], biases[1]))
         else:
-            remembered = build.dense(build.mul(reset, hidden), weights[1], biases[1])
-        candidate = self.activation(build.add(inputs[1], remembered))
+            recurrent = build.dense(build.mul(reset, hidden), weights[1], biases[1])
+        candidate = self.activation(build.add(inputs[1], recurrent))
         return (build.add(candidate, build.mul(update, build.sub(hidden, candidate))),)
 
 
@@ -92,15 +92,18 @@ class GruCell:
 class LstmCell:
     recurrence: Node
     order: str = "ifco"
-    """Of the input, forget, cell and output gates in the weights. Without an "i" or "f", the two sum to 1."""
+    """The order of the input, forget, cell and output gates in the weights.
+
+    A missing "i" or "f" is 1 minus the other.
+    """
 
     peepholes: Sequence[Node | None] = (None, None, None)
-    """For the input, forget and output gates."""
+    """The peephole weights of the input, forget and output gates."""
 
     gate: Activation = sigmoid
     activation: Activation = tanh
     output_activation: Activation = tanh
-    cell_limit: float = float("inf")
+    cell_clip: float = float("inf")
     projection: Callable[[Node], Node] | None = None
 
     def __call__(self, gates: Node, state: State) -> State:
@@ -108,13 +111,15 @@ class LstmCell:
         total = build.add(gates, build.dense(hidden, self.recurrence))
         sums = dict(zip(self.order, split(total, 1, len(self.order)), strict=True))
 
-        def opened(name: str, seen: Node) -> Node:
+        def gate_value(name: str, cell_state: Node) -> Node:
             if name not in sums:
-                return build.sub(1, opened("f" if name == "i" else "i", seen))
+                return build.sub(1, gate_value("f" if name == "i" else "i", cell_state))
             peephole = self.peepholes["ifo".index(name)]
-            return self.gate(sums[name] if peephole is None else build.add(sums[name], build.mul(seen, peephole)))
+            return self.gate(sums[name] if peephole is None else build.add(sums[name], build.mul(cell_state, peephole)))
 
-        cell = build.add(build.mul(opened("f", cell), cell), build.mul(opened("i", cell), self.activation(sums["c"])))
-        cell = build.clip(cell, -self.cell_limit, self.cell_limit)
-        hidden = build.mul(opened("o", cell), self.output_activation(cell))
+        cell = build.add(
+            build.mul(gate_value("f", cell), cell), build.mul(gate_value("i", cell), self.activation(sums["c"]))
+        )
+        cell = build.clip(cell, -self.cell_clip, self.cell_clip)
+        hidden = build.mul(gate_value("o", cell), self.output_activation(cell))
         return self.projection(hidden) if self.projection else hidden, cell

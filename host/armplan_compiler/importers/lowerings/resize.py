@@ -1,6 +1,7 @@
-"""Resizing. A coordinate rule gives each output index a place in the input; a method samples there.
+"""Resizing. A coordinate transformation maps each output index into the input, which is then sampled there.
 
-Places are worked out in float32, in each framework's own order, since that decides ties between nearest neighbours.
+Coordinates are computed in float32, in each framework's own order of operations, since that decides ties between
+nearest neighbours.
 """
 
 import math
@@ -15,8 +16,8 @@ from ...ir.graph import FLOAT32, INT32, Array, Node, apply, constant, require
 ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
-    "round_prefer_floor": lambda places: np.ceil(places - 0.5),
-    "round_prefer_ceil": lambda places: np.floor(places + 0.5),
+    "round_prefer_floor": lambda coordinates: np.ceil(coordinates - 0.5),
+    "round_prefer_ceil": lambda coordinates: np.floor(coordinates + 0.5),
 }
 
 
@@ -26,8 +27,8 @@ def scaled_length(length: int, scale: float) -> int:
     return int(scaled)
 
 
-def source_places(length: int, size: int, rule: str, scale: float | None = None) -> Array:
-    """For ONNX's coordinate rules. The scale is output over input, where the model gives it."""
+def source_coordinates(length: int, size: int, rule: str, scale: float | None = None) -> Array:
+    """Applies one of ONNX's coordinate transformation modes. The scale is output over input, if the model gives it."""
     factor = np.float32(size / length if scale is None else scale)
     index = np.arange(size, dtype=FLOAT32)
     centred = (index + 0.5) / factor - 0.5
@@ -47,20 +48,20 @@ def resize_image(x: Node, size: Sequence[int], nearest: bool, align_corners: boo
     """TensorFlow's and TFLite's nearest or bilinear resize, to (height, width)."""
     require(x.rank == 4 and len(size) == 2 and min(size) > 0, f"cannot resize {list(x.shape)} to {list(size)}")
     limits.require_tensor((x.shape[0], *size, x.shape[3]), x.dtype.itemsize)
-    places = []
+    coordinates = []
     for old, new in zip(x.shape[1:3], map(int, size), strict=True):
         step = np.float32((old - 1) / (new - 1) if align_corners and new > 1 else old / new)
         scaled = (np.arange(new, dtype=FLOAT32) + (0.5 if half_pixel else 0)) * step
-        places.append(scaled - 0.5 if half_pixel and not nearest else scaled)
-    rows, columns = places
+        coordinates.append(scaled - 0.5 if half_pixel and not nearest else scaled)
+    rows, columns = coordinates
     if nearest:
         return resize_nearest(x, rows, columns, "round_prefer_ceil" if align_corners else "floor")
     return resize_linear(x, rows, columns)
 
 
-def nearest_indices(places: Array, length: int, rounding: str) -> Array:
+def nearest_indices(coordinates: Array, length: int, rounding: str) -> Array:
     require(rounding in ROUNDINGS, f"the rounding {rounding!r} is not supported")
-    return np.asarray(np.clip(ROUNDINGS[rounding](places.astype(np.float64)), 0, length - 1), INT32)
+    return np.asarray(np.clip(ROUNDINGS[rounding](coordinates.astype(np.float64)), 0, length - 1), INT32)
 
 
 def resize_nearest(x: Node, rows: Array, columns: Array, rounding: str = "floor") -> Node:
@@ -78,7 +79,7 @@ def triangle(distance: Array) -> Array:
 
 
 def cubic(distance: Array, a: float = -0.75) -> Array:
-    """Keys' kernel."""
+    """Keys' cubic convolution kernel."""
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
@@ -87,21 +88,24 @@ def cubic(distance: Array, a: float = -0.75) -> Array:
 def resample(
     x: Node,
     axis: int,
-    places: Array,
+    coordinates: Array,
     kernel: Callable[[Array], Array],
     radius: int,
-    stretch: float = 1,
+    kernel_scale: float = 1,
     exclude_outside: bool = False,
 ) -> Node:
-    """Interpolates along one axis. A stretched kernel antialiases; taps outside repeat the edge, or are left out."""
+    """Interpolates along one axis.
+
+    A kernel scale above 1 antialiases. Taps outside the input repeat its edge, or with `exclude_outside` are left out.
+    """
     require(x.dtype.kind == "f", f"interpolation does not take {x.dtype}")
-    reach, length = math.ceil(radius * stretch), x.shape[axis]
-    limits.require_tensor((*x.shape[:axis], len(places), 2 * reach, *x.shape[axis + 1 :]))
-    taps = np.floor(places).astype(INT32)[:, None] + np.arange(1 - reach, reach + 1, dtype=INT32)
-    shares = kernel(np.abs(taps - places[:, None]) / stretch)
+    support, length = math.ceil(radius * kernel_scale), x.shape[axis]
+    limits.require_tensor((*x.shape[:axis], len(coordinates), 2 * support, *x.shape[axis + 1 :]))
+    taps = np.floor(coordinates).astype(INT32)[:, None] + np.arange(1 - support, support + 1, dtype=INT32)
+    weights = kernel(np.abs(taps - coordinates[:, None]) / kernel_scale)
     if exclude_outside:
-        shares = shares * ((taps >= 0) & (taps < length))
-    totals = shares.sum(1, keepdims=True)
-    shares = (shares / np.where(totals == 0, 1, totals)).reshape(taps.shape + (1,) * (x.rank - axis - 1))
+        weights = weights * ((taps >= 0) & (taps < length))
+    totals = weights.sum(1, keepdims=True)
+    weights = (weights / np.where(totals == 0, 1, totals)).reshape(taps.shape + (1,) * (x.rank - axis - 1))
     picked = build.gather(x, constant(np.clip(taps, 0, length - 1)), axis)
-    return build.reduce("sum", build.mul(picked, shares), [axis + 1], keep_axes=False)
+    return build.reduce("sum", build.mul(picked, weights), [axis + 1], keep_axes=False)

@@ -12,11 +12,11 @@ from ...ir import build, ops
 from ...ir.graph import Node, Op, apply, require
 
 Padding: TypeAlias = Literal["same", "same_lower", "valid"] | Sequence[Sequence[int]]
-"""A rule, or (before, after) for each spatial axis. "same" puts an odd element after, "same_lower" before."""
+"""A rule, or (before, after) for each spatial axis. "same" puts any odd element after, and "same_lower" before."""
 
 
 def channels_last(x: Node) -> Node:
-    """From NCHW, of any rank. It also turns OIHW weights into the OHWI that convolutions take."""
+    """Converts from channels-first at any rank. It also turns OIHW weights into the OHWI that convolutions take."""
     return build.move_axis(x, 1, -1)
 
 
@@ -25,8 +25,8 @@ def channels_first(x: Node) -> Node:
 
 
 @dataclass(frozen=True)
-class Slide:
-    """How a window moves along one axis."""
+class WindowDimension:
+    """A sliding window's size, stride, dilation and padding along one axis."""
 
     size: int = 1
     stride: int = 1
@@ -42,49 +42,49 @@ class Slide:
     def span(self) -> int:
         return (self.size - 1) * self.dilation + 1
 
-    def count(self, length: int) -> int:
+    def output_length(self, length: int) -> int:
         return (length + self.before + self.after - self.span) // self.stride + 1
 
-    def rounded_up(self, length: int) -> Slide:
-        """Ceil mode: a last, partial window is kept unless it would start in the padding."""
-        last_start = self.count(length) * self.stride
+    def with_ceil_mode(self, length: int) -> WindowDimension:
+        """Adds padding for a last, partial window, unless that window would start in the padding."""
+        last_start = self.output_length(length) * self.stride
         overhang = last_start + self.span - (self.before + length + self.after)
         kept = overhang < self.stride and last_start < self.before + length
         return replace(self, after=self.after + overhang) if kept else self
 
 
 def split_pads(pads: Sequence[int], rank: int) -> list[tuple[int, int]]:
-    """From all the pads before and then all those after, to a pair for each axis."""
+    """Turns a list of all the leading pads and then all the trailing ones into a pair for each axis."""
     require(len(pads) == 2 * rank, f"its pads {list(pads)} do not fit {rank} axes")
     return list(zip(pads[:rank], pads[rank:], strict=True))
 
 
-def slides(
+def window_dimensions(
     x: Node,
     size: Iterable[int],
     strides: Iterable[int] | None = None,
     dilations: Iterable[int] | None = None,
     padding: Padding = "valid",
-) -> list[Slide]:
-    """A window over the axes between batch and channels. Strides and dilations default to 1."""
+) -> list[WindowDimension]:
+    """Returns a window over the axes between batch and channels. Strides and dilations default to 1."""
     lengths = x.shape[1:-1]
     columns = [[1] * len(lengths) if part is None else [int(n) for n in part] for part in (size, strides, dilations)]
     counts = {*map(len, columns), len(lengths if isinstance(padding, str) else padding)}
     require(lengths and counts == {len(lengths)}, f"a window of {columns[0]} does not fit {len(lengths)} spatial axes")
-    bare = [Slide(*row) for row in zip(*columns, strict=True)]
+    bare = [WindowDimension(*row) for row in zip(*columns, strict=True)]
     if isinstance(padding, str):
-        padding = [_pads(slide, length, padding) for slide, length in zip(bare, lengths, strict=True)]
-    return [replace(slide, before=int(a), after=int(b)) for slide, (a, b) in zip(bare, padding, strict=True)]
+        padding = [_pads(dim, length, padding) for dim, length in zip(bare, lengths, strict=True)]
+    return [replace(dim, before=int(a), after=int(b)) for dim, (a, b) in zip(bare, padding, strict=True)]
 
 
-def _pads(slide: Slide, length: int, rule: str) -> tuple[int, int]:
+def _pads(dim: WindowDimension, length: int, rule: str) -> tuple[int, int]:
     require(rule in ("same", "same_lower", "valid"), f"padding {rule!r} is not supported")
-    total = 0 if rule == "valid" else max((length - 1) // slide.stride * slide.stride + slide.span - length, 0)
+    total = 0 if rule == "valid" else max((length - 1) // dim.stride * dim.stride + dim.span - length, 0)
     before = total - total // 2 if rule == "same_lower" else total // 2
     return before, total - before
 
 
-def image_window(rows: Slide, columns: Slide) -> ops.Window:
+def image_window(rows: WindowDimension, columns: WindowDimension) -> ops.Window:
     return ops.Window(
         (rows.size, columns.size),
         (rows.stride, columns.stride),
@@ -93,31 +93,31 @@ def image_window(rows: Slide, columns: Slide) -> ops.Window:
     )
 
 
-def max_pool(x: Node, window: Sequence[Slide], ceil_mode: bool = False) -> Node:
+def max_pool(x: Node, window: Sequence[WindowDimension], ceil_mode: bool = False) -> Node:
     wide = x if x.dtype.name in ("int8", "uint8") else build.widened(x)
-    return build.cast(_pool(wide, rounded_up(x, window) if ceil_mode else window, ops.MaxPool), x.dtype)
+    return build.cast(_pool(wide, with_ceil_mode(x, window) if ceil_mode else window, ops.MaxPool), x.dtype)
 
 
-def average_pool(x: Node, window: Sequence[Slide], ceil_mode: bool = False, count_pads: bool = False) -> Node:
-    """What ceil mode adds never counts in the divisor."""
-    final = rounded_up(x, window) if ceil_mode else list(window)
+def average_pool(x: Node, window: Sequence[WindowDimension], ceil_mode: bool = False, count_pads: bool = False) -> Node:
+    """The padding that ceil mode adds never counts in the divisor."""
+    final = with_ceil_mode(x, window) if ceil_mode else list(window)
     if count_pads and final != list(window):
-        x = build.pad(x, [(0, 0), *((slide.before, slide.after) for slide in window), (0, 0)])
+        x = build.pad(x, [(0, 0), *((dim.before, dim.after) for dim in window), (0, 0)])
         final = [replace(new, before=0, after=new.after - old.after) for old, new in zip(window, final, strict=True)]
         count_pads = False
     return _pool(x, final, lambda part: ops.AveragePool(part, count_pads))
 
 
-def rounded_up(x: Node, window: Sequence[Slide]) -> list[Slide]:
-    return [slide.rounded_up(length) for slide, length in zip(window, x.shape[1:-1], strict=True)]
+def with_ceil_mode(x: Node, window: Sequence[WindowDimension]) -> list[WindowDimension]:
+    return [dim.with_ceil_mode(length) for dim, length in zip(window, x.shape[1:-1], strict=True)]
 
 
-def _pool(x: Node, window: Sequence[Slide], pool: Callable[[ops.Window], Op]) -> Node:
-    """Pools are separable, so any rank but an image's is pooled one axis at a time."""
+def _pool(x: Node, window: Sequence[WindowDimension], pool: Callable[[ops.Window], Op]) -> Node:
+    """Pooling is separable, so anything but a 2-D image is pooled one axis at a time."""
     if len(window) == 2:
         return apply(pool(image_window(*window)), x)
-    for axis, slide in enumerate(window, 1):
+    for axis, dim in enumerate(window, 1):
         lines = build.reshape(x, (1, math.prod(x.shape[:axis]), x.shape[axis], -1))
-        pooled = apply(pool(image_window(Slide(), slide)), lines)
+        pooled = apply(pool(image_window(WindowDimension(), dim)), lines)
         x = build.reshape(pooled, (*x.shape[:axis], -1, *x.shape[axis + 1 :]))
     return x

@@ -1,12 +1,12 @@
-"""ONNX models. Importing each family of operators adds it to the table."""
+"""Imports ONNX models. Importing an operator module adds its lowerings to the registry."""
 
 from . import (  # noqa: F401
     control,
+    elementwise,
     indexing,
+    layers,
     linear,
-    maths,
     movement,
-    networks,
     quantized,
     recurrent,
     reductions,

@@ -30,7 +30,7 @@ class Context:
     model_path: Path
     opsets: Mapping[str, int]
     caller: str = ""
-    """Within a function: the name of the node that calls it, and below, what that node passes."""
+    """Inside a function, the name of the calling node. The next fields hold its attributes and omitted inputs."""
 
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
     left_out: frozenset[str] = frozenset()
@@ -66,7 +66,7 @@ def graph_body(graph: GraphProto, context: Context) -> Body:
 def function_body(
     function: FunctionProto, caller: Operation[Record], defaults: Mapping[str, AttributeProto]
 ) -> tuple[Body, dict[str, str]]:
-    """The body as this node calls it, and the outer name of each of its inputs."""
+    """Returns the function's body for this call, and the outer name of each of its inputs."""
     outer = caller.detail.context
     arguments = {name: given for name, given in zip(function.input, caller.inputs, strict=False) if given}
     context = replace(

@@ -1,7 +1,7 @@
-"""What each operator's function is given: attributes with the specification's defaults, and float32 inputs.
+"""The Call that ONNX's lowerings receive. It supplies the specification's default attributes, and float32 inputs.
 
-Models in float16 or float64 compute in float32. Every tensor still has its own type, as a cast of the float32
-result, but readers look through that cast. So only those at the model's outputs are left in the graph.
+Models in float16 or float64 compute in float32. Every tensor still has its own type, as a cast of the float32 result,
+but consumers look through that cast. So only the casts at the model's outputs remain in the graph.
 """
 
 import itertools
@@ -15,11 +15,11 @@ from ...ir import build, ops
 from ...ir.graph import FLOAT32, DType, Node, require
 from ..core.checks import REQUIRED, decoding, text, typed
 from ..core.operations import Operation
-from ..core.registry import Call, Operators
+from ..core.registry import Call, OperatorRegistry
 from ..core.values import Results
 from ..core.walker import Scope
 from .bodies import Record, domain_of
-from .tensors import decode, plain
+from .tensors import decode, require_numpy_dtype
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
@@ -43,9 +43,9 @@ def _schema(name: str, domain: str, opset: int) -> defs.OpSchema:
     return defs.get_schema(name, next(v for v in itertools.count(opset) if defs.has(name, v, domain)), domain)
 
 
-def computed(x: Node) -> Node:
-    """The tensor as operators take it."""
-    if plain(x.dtype).kind != "f" or x.dtype == FLOAT32:
+def to_compute_type(x: Node) -> Node:
+    """Returns a float tensor as float32, and any other tensor unchanged."""
+    if require_numpy_dtype(x.dtype).kind != "f" or x.dtype == FLOAT32:
         return x
     return build.cast(x.inputs[0] if isinstance(x.op, ops.Cast) else x, FLOAT32)
 
@@ -74,16 +74,16 @@ class OnnxCall(Call[Record]):
         return self.schema is not None and self.schema.since_version <= self.opset
 
     def input(self, index: int) -> Node:
-        """Float results take the type of the first float input that is read this way."""
-        x = self.stored(index)
+        """Float results are cast to the type of the first float input that is read here. `raw_input` does not count."""
+        x = self.raw_input(index)
         if x.dtype.kind == "f":
             self._float_types[index] = x.dtype
         if x.dtype.name == "float64":
             self.notice("The model has float64 tensors, which are computed in float32.")
-        return computed(x)
+        return to_compute_type(x)
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        """As the node gives it, or else as the specification does, or else the default."""
+        """Returns the node's value, or else the specification's default, or else the default given here."""
         found = self.detail.attributes.get(name)
         if found is None and self.schema and name in self.schema.attributes and (self.is_in_opset or default is None):
             found = self.schema.attributes[name].default_value
@@ -102,26 +102,26 @@ class OnnxCall(Call[Record]):
             return [text(item) for item in value]
         return text(value) if isinstance(value, bytes) else value
 
-    def listed(self, index: int, name: str) -> list[int] | None:
-        """Integers that are an attribute in older opsets, and an input in newer ones."""
+    def input_or_attribute(self, index: int, name: str) -> list[int] | None:
+        """Reads integers that are an attribute in older opsets, and an input in newer ones."""
         return self.integers(index, name) if self.has(index) else self.attribute(name)
 
-    def choice(self, name: str, *supported: Any) -> Any:
-        """An attribute with a few possible values, the first of which is the default."""
+    def enum_attribute(self, name: str, *supported: Any) -> Any:
+        """Reads an attribute that must have one of the supported values. The first is the default."""
         value = self.attribute(name, supported[0])
         require(value in supported, f"{name} {value!r} is not supported")
         return value
 
     def lower(self, function: Callable[[Any], Results]) -> Results:
         if self.schema:
-            self._require_fit(self.schema)
+            self._validate(self.schema)
         results = function(self)
         dtype = self._float_types[min(self._float_types)] if self._float_types else FLOAT32
         listed = [results] if isinstance(results, Node) else results
         return [build.cast(x, dtype) if isinstance(x, Node) and x.dtype == FLOAT32 else x for x in listed]
 
-    def _require_fit(self, schema: defs.OpSchema) -> None:
-        """An input or attribute that no function reads would change the result without a word."""
+    def _validate(self, schema: defs.OpSchema) -> None:
+        """Checks the node against its schema, since an input or attribute that we ignored would give a wrong result."""
         version, given, defined = schema.since_version, self.detail.attributes, schema.attributes
         require(version <= NEWEST_OPSET, f"its version {version} is too new; export with opset {NEWEST_OPSET}")
         unknown = sorted(given.keys() - defined.keys())
@@ -136,4 +136,4 @@ class OnnxCall(Call[Record]):
         require(schema.min_input <= count <= schema.max_input, f"it cannot take {count} inputs")
 
 
-OPERATORS = Operators("ONNX", OnnxCall)
+OPERATORS = OperatorRegistry("ONNX", OnnxCall)

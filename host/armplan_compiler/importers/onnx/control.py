@@ -12,7 +12,7 @@ from ...ir.graph import INT64, Node, constant, require
 from ..core.checks import require_same_length
 from ..lowerings.movement import squeeze, stack
 from .bodies import function_body, graph_body
-from .call import OPERATORS, OnnxCall, computed
+from .call import OPERATORS, OnnxCall, to_compute_type
 
 DEFINED_BY_BODY = """
     AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU
@@ -55,12 +55,12 @@ def standard_function(call: OnnxCall) -> list[Node | None]:
 def _input_type(call: OnnxCall, index: int) -> TypeProto:
     if not call.has(index):
         return TypeProto()
-    x = call.stored(index)
+    x = call.raw_input(index)
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
 
 
 def _resolved(call: OnnxCall) -> NodeProto:
-    """The node, with what it takes from the function around it filled in."""
+    """Returns the node with its references to the enclosing function's attributes resolved."""
     node = helper.make_node(call.kind, call.operation.inputs, call.operation.outputs, domain=call.detail.proto.domain)
     for name, attribute in call.detail.attributes.items():
         node.attribute.append(attribute)
@@ -69,7 +69,7 @@ def _resolved(call: OnnxCall) -> NodeProto:
 
 
 def _subgraph(call: OnnxCall, attribute: str) -> Callable[..., list[Node]]:
-    """As a function of its inputs."""
+    """Returns a graph attribute as a Python function from its inputs to its outputs."""
     graph = call.attribute(attribute)
     require(graph, f"its attribute {attribute} is missing")
     body, names = graph_body(graph, call.detail.context), [value.name for value in graph.input]
@@ -78,7 +78,7 @@ def _subgraph(call: OnnxCall, attribute: str) -> Callable[..., list[Node]]:
 
 @OPERATORS.add("If", note="a condition that depends on the data runs both branches, whose shapes must agree")
 def if_(call: OnnxCall) -> list[Node]:
-    condition = build.reshape(call.stored(0), ())
+    condition = build.reshape(call.raw_input(0), ())
     branches = _subgraph(call, "then_branch"), _subgraph(call, "else_branch")
     if condition.data is not None:
         return branches[0 if condition.data else 1]()
@@ -86,25 +86,25 @@ def if_(call: OnnxCall) -> list[Node]:
     require_same_length("branches' outputs", *outputs)
     pairs = list(zip(*outputs, strict=True))
     require(all(a.shape == b.shape for a, b in pairs), "the shape of its output depends on the input data")
-    return [build.cast(build.where(condition, computed(a), computed(b)), a.dtype) for a, b in pairs]
+    return [build.cast(build.where(condition, to_compute_type(a), to_compute_type(b)), a.dtype) for a, b in pairs]
 
 
 @OPERATORS.add("Loop", note="unrolled; a constant count")
 def loop(call: OnnxCall) -> list[Node]:
     body = _subgraph(call, "body")
     count = call.integer(0, "trip count") if call.has(0) else None
-    going = call.stored(1) if call.has(1) else constant(True)
-    state = [call.stored(index) for index in range(2, len(call.operation.inputs))]
+    condition = call.raw_input(1) if call.has(1) else constant(True)
+    state = [call.raw_input(index) for index in range(2, len(call.operation.inputs))]
     if count is not None and not call.has(1):
         limits.require_iterations(count)
     rows = []
     for iteration in itertools.islice(itertools.count(), None if count is None else max(count, 0)):
-        if call.has(1) and not build.known_scalar(going, "stopping condition"):
+        if call.has(1) and not build.known_scalar(condition, "stopping condition"):
             break
         limits.require_iterations(iteration + 1)
-        outputs = body(constant(iteration, INT64), going, *state)
+        outputs = body(constant(iteration, INT64), condition, *state)
         require(len(outputs) > len(state), "its body must return a condition and each loop-carried value")
-        going, *results = outputs
+        condition, *results = outputs
         state, row = results[: len(state)], results[len(state) :]
         rows.append(row)
     return [*state, *(_stacked(column, 0) for column in zip(*rows, strict=True))]
@@ -114,8 +114,8 @@ def loop(call: OnnxCall) -> list[Node]:
 def scan(call: OnnxCall) -> list[Node]:
     require(call.opset >= 9, "its opset 8 form is not supported; export with a newer opset")
     body, scanned = _subgraph(call, "body"), call.attribute("num_scan_inputs")
-    require(0 < scanned <= len(call.operation.inputs), f"it has no {scanned} inputs to scan")
-    inputs = [call.stored(index) for index in range(len(call.operation.inputs))]
+    require(0 < scanned <= len(call.operation.inputs), f"it cannot scan {scanned} of its inputs")
+    inputs = [call.raw_input(index) for index in range(len(call.operation.inputs))]
     state, sequences = inputs[:-scanned], inputs[-scanned:]
     axes, backwards = (call.attribute(f"scan_input_{part}", [0] * scanned) for part in ("axes", "directions"))
     require_same_length("scan inputs, axes and directions", sequences, axes, backwards)
@@ -124,8 +124,8 @@ def scan(call: OnnxCall) -> list[Node]:
     limits.require_iterations(length)
     rows = []
     for step in range(length):
-        places = np.where(backwards, length - 1 - step, step)
-        items = [_item(x, axis, int(place)) for x, axis, place in zip(sequences, axes, places, strict=True)]
+        positions = np.where(backwards, length - 1 - step, step)
+        items = [_item(x, axis, int(position)) for x, axis, position in zip(sequences, axes, positions, strict=True)]
         results = body(*state, *items)
         require(len(results) >= len(state), "its body must return each state variable")
         state, row = results[: len(state)], results[len(state) :]
@@ -137,9 +137,9 @@ def scan(call: OnnxCall) -> list[Node]:
     return [*state, *(_stacked(column, axis) for column, axis in zip(ordered, axes, strict=True))]
 
 
-def _item(x: Node, axis: int, place: int) -> Node:
-    return build.cast(squeeze(build.narrow(computed(x), axis, place, place + 1), [axis]), x.dtype)
+def _item(x: Node, axis: int, position: int) -> Node:
+    return build.cast(squeeze(build.narrow(to_compute_type(x), axis, position, position + 1), [axis]), x.dtype)
 
 
 def _stacked(parts: Sequence[Node], axis: int) -> Node:
-    return build.cast(stack([computed(part) for part in parts], axis), parts[0].dtype)
+    return build.cast(stack([to_compute_type(part) for part in parts], axis), parts[0].dtype)

@@ -12,7 +12,7 @@ from ..core.checks import positive, require_same_length, with_min_rank, with_ran
 from ..lowerings import indexing, movement
 from ..lowerings.windows import channels_first, channels_last, split_pads
 from .call import OPERATORS, OnnxCall
-from .tensors import dtype_of, plain
+from .tensors import dtype_of, require_numpy_dtype
 
 
 @OPERATORS.add("Constant")
@@ -27,21 +27,21 @@ def constant_(call: OnnxCall) -> Node:
 def constant_of_shape(call: OnnxCall) -> Node:
     value = call.attribute("value", np.zeros(1, FLOAT32))
     require(value.size == 1, f"its value must be one number, not {value.size}")
-    return movement.filled(call.integers(0, "shape"), value.reshape(()), plain(value.dtype))
+    return movement.filled(call.integers(0, "shape"), value.reshape(()), require_numpy_dtype(value.dtype))
 
 
 @OPERATORS.add("Range", shape_from_data=True)
 def range_(call: OnnxCall) -> Node:
-    start, limit, step = (call.known(index, "bounds") for index in range(3))
-    dtype = plain(start.dtype)
-    if dtype.kind == "f":  # ONNX Runtime counts in float64
+    start, limit, step = (call.constant(index, "bounds") for index in range(3))
+    dtype = require_numpy_dtype(start.dtype)
+    if dtype.kind == "f":  # ONNX Runtime computes the length in float64.
         start, limit, step = (bound.astype(float) for bound in (start, limit, step))
     return indexing.arithmetic_range(start, limit, step, dtype)
 
 
 @OPERATORS.add("EyeLike")
 def eye_like(call: OnnxCall) -> Node:
-    x, code = call.stored(0), call.attribute("dtype")
+    x, code = call.raw_input(0), call.attribute("dtype")
     rows, columns = with_rank(x, 2).shape
     return build.cast(
         constant(np.eye(rows, columns, max(call.attribute("k"), -rows), bool)), dtype_of(code) if code else x.dtype
@@ -50,22 +50,22 @@ def eye_like(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Shape")
 def shape(call: OnnxCall) -> Node:
-    return constant(call.stored(0).shape[call.attribute("start") : call.attribute("end")], INT64)
+    return constant(call.raw_input(0).shape[call.attribute("start") : call.attribute("end")], INT64)
 
 
 @OPERATORS.add("Size")
 def size(call: OnnxCall) -> Node:
-    return constant(call.stored(0).size, INT64)
+    return constant(call.raw_input(0).size, INT64)
 
 
 @OPERATORS.add("Identity")
 def identity(call: OnnxCall) -> Node:
-    return call.stored(0)
+    return call.raw_input(0)
 
 
 @OPERATORS.add("Dropout", note="not in training mode")
 def dropout(call: OnnxCall) -> list[Node]:
-    x = call.stored(0)
+    x = call.raw_input(0)
     if call.has(2) and call.scalar(2, "training mode"):
         keeps_all = call.has(1) and call.scalar(1, "ratio") == 0
         require(keeps_all, "it is in training mode, where it is random; export the model for inference")
@@ -86,12 +86,12 @@ def flatten(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Squeeze")
 def squeeze(call: OnnxCall) -> Node:
-    return movement.squeeze(call.input(0), call.listed(1, "axes") or None)
+    return movement.squeeze(call.input(0), call.input_or_attribute(1, "axes") or None)
 
 
 @OPERATORS.add("Unsqueeze")
 def unsqueeze(call: OnnxCall) -> Node:
-    return movement.unsqueeze(call.input(0), call.listed(1, "axes") or [])
+    return movement.unsqueeze(call.input(0), call.input_or_attribute(1, "axes") or [])
 
 
 @OPERATORS.add("Transpose")
@@ -122,43 +122,51 @@ def split(call: OnnxCall) -> list[Node]:
     length = build.size_of(x, axis)
     limits.require_nodes(positive(count, "number of outputs"))
     ends = np.minimum(np.arange(count + 1) * math.ceil(length / count), length)
-    return movement.split(x, axis, call.listed(1, "split") or np.diff(ends))
+    return movement.split(x, axis, call.input_or_attribute(1, "split") or np.diff(ends))
 
 
 @OPERATORS.add("Slice")
 def slice_(call: OnnxCall) -> Node:
-    x, starts, ends = call.input(0), call.listed(1, "starts") or [], call.listed(2, "ends") or []
-    axes, steps = call.listed(3, "axes") or range(len(starts)), call.listed(4, "steps") or [1] * len(starts)
+    x, starts, ends = (
+        call.input(0),
+        call.input_or_attribute(1, "starts") or [],
+        call.input_or_attribute(2, "ends") or [],
+    )
+    axes, steps = (
+        call.input_or_attribute(3, "axes") or range(len(starts)),
+        call.input_or_attribute(4, "steps") or [1] * len(starts),
+    )
     require_same_length("axes, starts, ends and steps", axes, starts, ends, steps)
     slices = [slice(None)] * x.rank
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         axis = build.axis_of(x, axis)
-        # Going backwards from before the first element, ONNX starts at it, where Python gives nothing.
+        # With a negative step, ONNX clamps the start to the first element, where Python would give an empty slice.
         slices[axis] = slice(max(start, -x.shape[axis]), end, step)
     return build.select(x, *slices)
 
 
 @OPERATORS.add("Pad")
 def pad(call: OnnxCall) -> Node:
-    x, amounts = call.input(0), call.listed(1, "pads") or []
-    axes = call.listed(3, "axes") or range(x.rank)
+    x, amounts = call.input(0), call.input_or_attribute(1, "pads") or []
+    axes = call.input_or_attribute(3, "axes") or range(x.rank)
     pairs = [(0, 0)] * x.rank
     for axis, pair in zip(axes, split_pads(amounts, len(axes)), strict=True):
         pairs[build.axis_of(x, axis)] = pair
-    if (mode := call.choice("mode", "constant", "reflect", "edge", "wrap")) != "constant":
-        return movement.pad_from_self(x, pairs, mode)
+    if (mode := call.enum_attribute("mode", "constant", "reflect", "edge", "wrap")) != "constant":
+        return movement.pad_with_mode(x, pairs, mode)
     value, grown = call.optional(2), np.maximum(pairs, 0)
     if value is None or not value.size:
         padded = build.pad(x, grown, call.attribute("value", 0))
     else:
         padded = movement.pad_with(x, grown.tolist(), value)
-    return build.pad(padded, np.minimum(pairs, 0))  # a crop may reach into the other side's padding
+    # Cropping comes last, since it may reach into the other side's padding.
+    return build.pad(padded, np.minimum(pairs, 0))
 
 
 @OPERATORS.add("DepthToSpace", "SpaceToDepth")
 def rearrange_blocks(call: OnnxCall) -> Node:
     rearrange = movement.depth_to_space if call.kind == "DepthToSpace" else movement.space_to_depth
-    channel_major = call.choice("mode", "DCR", "CRD") == "CRD"
+    channel_major = call.enum_attribute("mode", "DCR", "CRD") == "CRD"
     return channels_first(rearrange(channels_last(call.input(0)), call.attribute("blocksize"), channel_major))
 
 

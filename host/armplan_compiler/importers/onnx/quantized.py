@@ -1,4 +1,4 @@
-"""Quantized operators, each written as Dequantize, the float operator, Quantize. The passes make them integer."""
+"""Quantized operators, each lowered to QDQ form: Dequantize, the float operator, Quantize. A pass then fuses them."""
 
 import numpy as np
 
@@ -7,44 +7,44 @@ from ...ir.graph import FLOAT32, INT8, INT32, UINT8, DType, Node, Quantization, 
 from ...ir.ops.elementwise import broadcast_shape
 from ..core.checks import REQUIRED
 from ..lowerings import activations
-from ..lowerings.movement import along
+from ..lowerings.movement import align_to_axis
 from ..lowerings.quantization import dequantize, dequantized_constant, quantize
 from ..lowerings.windows import channels_first, channels_last
-from .call import OPERATORS, OnnxCall, computed
+from .call import OPERATORS, OnnxCall, to_compute_type
+from .layers import average, convolve
 from .linear import general_product
-from .networks import average, convolve
-from .tensors import dtype_of, plain
+from .tensors import dtype_of, require_numpy_dtype
 
 IN_FLOAT = "summed in float32"
 
 
 def _per_tensor(scale: Node, zero: Node, dtype: DType) -> Quantization | None:
-    """Where the graph's own Quantize and Dequantize apply."""
+    """Returns the parameters if they suit the graph's own Quantize and Dequantize: constant, per tensor and 8-bit."""
     if dtype not in (INT8, UINT8) or scale.data is None or zero.data is None or (scale.size, zero.size) != (1, 1):
         return None
     require(np.isfinite(zero.data), "its zero point must be an integer")
     return Quantization(scale.data.item(), int(zero.data.item())) if scale.data.item() > 0 else None
 
 
-def _spread(parameter: Node, x: Node, axis: int, block: int = 0) -> Node:
-    """A scale or zero point, shaped to broadcast against x."""
+def _broadcastable(parameter: Node, x: Node, axis: int, block: int = 0) -> Node:
+    """Reshapes a scale or zero point so that it broadcasts against x."""
     if parameter.size == 1:
         return build.reshape(parameter, ())
     if block:
         return build.gather(parameter, constant(np.arange(build.size_of(x, axis)) // block), axis)
-    return along(parameter, axis, x) if parameter.rank == 1 else parameter
+    return align_to_axis(parameter, axis, x) if parameter.rank == 1 else parameter
 
 
 def _zero_point(call: OnnxCall, index: int) -> Node:
-    return build.cast(call.stored(index), FLOAT32) if call.has(index) else constant(0, FLOAT32)
+    return build.cast(call.raw_input(index), FLOAT32) if call.has(index) else constant(0, FLOAT32)
 
 
-def _real(call: OnnxCall, index: int, axis: int = 1) -> Node:
-    """The input at this index, which its scale and zero point follow."""
-    x, scale, zero = call.stored(index), computed(call.stored(index + 1)), _zero_point(call, index + 2)
+def _dequantized(call: OnnxCall, index: int, axis: int = 1) -> Node:
+    """Dequantizes the input at this index. The next two inputs are its scale and zero point."""
+    x, scale, zero = call.raw_input(index), to_compute_type(call.raw_input(index + 1)), _zero_point(call, index + 2)
     if x.data is None and (quantization := _per_tensor(scale, zero, x.dtype)):
         return dequantize(x, quantization)
-    scale, zero = (_spread(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
+    scale, zero = (_broadcastable(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
     if x.data is not None and scale.data is not None and zero.data is not None and "int" in x.dtype.name:
         require(broadcast_shape(x, scale, zero) == x.shape, f"its scale or zero point does not fit {list(x.shape)}")
         return dequantized_constant(x.data, np.broadcast_to(scale.data, x.shape), np.broadcast_to(zero.data, x.shape))
@@ -52,12 +52,12 @@ def _real(call: OnnxCall, index: int, axis: int = 1) -> Node:
 
 
 def _quantized(call: OnnxCall, x: Node, index: int, dtype: DType, axis: int = 1) -> Node:
-    """By the scale at this index and the zero point after it, whose type overrides `dtype`."""
-    scale, zero = computed(call.stored(index)), _zero_point(call, index + 1)
-    dtype = plain(call.stored(index + 1).dtype) if call.has(index + 1) else dtype
+    """Quantizes x by the scale at this index and the zero point after it, whose type overrides `dtype`."""
+    scale, zero = to_compute_type(call.raw_input(index)), _zero_point(call, index + 1)
+    dtype = require_numpy_dtype(call.raw_input(index + 1).dtype) if call.has(index + 1) else dtype
     if x.data is None and (quantization := _per_tensor(scale, zero, dtype)):
         return quantize(x, quantization, dtype)
-    scale, zero = (_spread(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
+    scale, zero = (_broadcastable(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
     steps = build.add(build.unary("round", build.div(x, build.cast(scale, FLOAT32))), zero)
     return build.cast(build.clip(steps, *build.integer_range(dtype)), dtype)
 
@@ -65,8 +65,10 @@ def _quantized(call: OnnxCall, x: Node, index: int, dtype: DType, axis: int = 1)
 def _bias(call: OnnxCall, index: int, input_scale: int, weight_scale: int) -> Node | None:
     if not call.has(index):
         return None
-    scales = build.mul(*(build.reshape(computed(call.stored(place)), [-1]) for place in (input_scale, weight_scale)))
-    return build.mul(build.cast(call.stored(index), FLOAT32), scales)
+    scales = build.mul(
+        *(build.reshape(to_compute_type(call.raw_input(place)), [-1]) for place in (input_scale, weight_scale))
+    )
+    return build.mul(build.cast(call.raw_input(index), FLOAT32), scales)
 
 
 @OPERATORS.add("QuantizeLinear", "com.microsoft.QuantizeLinear", note="to 8- and 16-bit integers")
@@ -78,23 +80,27 @@ def quantize_linear(call: OnnxCall) -> Node:
 @OPERATORS.add("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def dequantize_linear(call: OnnxCall) -> Node:
     code = call.attribute("output_dtype")
-    return build.cast(_real(call, 0, call.attribute("axis", 1)), dtype_of(code) if code else call.stored(1).dtype)
+    return build.cast(
+        _dequantized(call, 0, call.attribute("axis", 1)), dtype_of(code) if code else call.raw_input(1).dtype
+    )
 
 
 @OPERATORS.add("QLinearConv", note="constant weights")
 def qlinear_conv(call: OnnxCall) -> Node:
-    result = convolve(call, _real(call, 0), _real(call, 3, axis=0), _bias(call, 8, 1, 4))
-    return _quantized(call, result, 6, call.stored(0).dtype)
+    result = convolve(call, _dequantized(call, 0), _dequantized(call, 3, axis=0), _bias(call, 8, 1, 4))
+    return _quantized(call, result, 6, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("QLinearMatMul")
 def qlinear_matmul(call: OnnxCall) -> Node:
-    return _quantized(call, build.matmul(_real(call, 0, -2), _real(call, 3, -1)), 6, call.stored(0).dtype, -2)
+    return _quantized(
+        call, build.matmul(_dequantized(call, 0, -2), _dequantized(call, 3, -1)), 6, call.raw_input(0).dtype, -2
+    )
 
 
 def _centred(call: OnnxCall, index: int, axis: int) -> Node:
     x = build.cast(call.input(index), FLOAT32)
-    return build.sub(x, _spread(_zero_point(call, index + 2), x, axis))
+    return build.sub(x, _broadcastable(_zero_point(call, index + 2), x, axis))
 
 
 @OPERATORS.add("ConvInteger", note=f"constant weights; {IN_FLOAT}")
@@ -109,51 +115,53 @@ def matmul_integer(call: OnnxCall) -> Node:
 
 @OPERATORS.add("com.microsoft.QGemm")
 def qgemm(call: OnnxCall) -> Node:
-    weights = _real(call, 3, axis=0 if call.attribute("transB") else 1)
+    weights = _dequantized(call, 3, axis=0 if call.attribute("transB") else 1)
     bias, alpha = _bias(call, 6, 1, 4), call.attribute("alpha", 1)
-    result = general_product(call, _real(call, 0), weights, bias and build.mul(bias, alpha))
-    return _quantized(call, result, 7, call.stored(0).dtype) if call.has(7) else result
+    result = general_product(call, _dequantized(call, 0), weights, bias and build.mul(bias, alpha))
+    return _quantized(call, result, 7, call.raw_input(0).dtype) if call.has(7) else result
 
 
 @OPERATORS.add("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
 def qlinear_binary(call: OnnxCall) -> Node:
-    result = build.binary(call.kind.removeprefix("QLinear").lower(), _real(call, 0), _real(call, 3))
-    return _quantized(call, result, 6, call.stored(0).dtype)
+    result = build.binary(call.kind.removeprefix("QLinear").lower(), _dequantized(call, 0), _dequantized(call, 3))
+    return _quantized(call, result, 6, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearSigmoid")
 def qlinear_sigmoid(call: OnnxCall) -> Node:
-    return _quantized(call, build.unary("sigmoid", _real(call, 0)), 3, call.stored(0).dtype)
+    return _quantized(call, build.unary("sigmoid", _dequantized(call, 0)), 3, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearLeakyRelu")
 def qlinear_leaky_relu(call: OnnxCall) -> Node:
-    result = activations.leaky_relu(_real(call, 0), call.attribute("alpha", 0.01))
-    return _quantized(call, result, 3, call.stored(0).dtype)
+    result = activations.leaky_relu(_dequantized(call, 0), call.attribute("alpha", 0.01))
+    return _quantized(call, result, 3, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearSoftmax")
 def qlinear_softmax(call: OnnxCall) -> Node:
-    x = _real(call, 0)
+    x = _dequantized(call, 0)
     axis = build.axis_of(x, call.attribute("axis", -1))
     rows = build.reshape(x, (*x.shape[:axis], -1)) if call.attribute("opset", REQUIRED) < 13 else x
-    return _quantized(call, build.reshape(build.softmax(rows, axis), x.shape), 3, call.stored(0).dtype)
+    return _quantized(call, build.reshape(build.softmax(rows, axis), x.shape), 3, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearAveragePool", "com.microsoft.QLinearGlobalAveragePool")
 def qlinear_average_pool(call: OnnxCall) -> Node:
-    x, is_last = _real(call, 0), call.attribute("channels_last")
+    x, is_last = _dequantized(call, 0), call.attribute("channels_last")
     image = x if is_last else channels_last(x)
     pooled = build.reduce("mean", image, range(1, x.rank - 1)) if "Global" in call.kind else average(call, image)
-    return _quantized(call, pooled if is_last else channels_first(pooled), 3, call.stored(0).dtype)
+    return _quantized(call, pooled if is_last else channels_first(pooled), 3, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearConcat")
 def qlinear_concat(call: OnnxCall) -> Node:
-    parts = [_real(call, index) for index in range(2, len(call.operation.inputs), 3)]
-    return _quantized(call, build.concat(parts, call.attribute("axis", REQUIRED)), 0, call.stored(2).dtype)
+    parts = [_dequantized(call, index) for index in range(2, len(call.operation.inputs), 3)]
+    return _quantized(call, build.concat(parts, call.attribute("axis", REQUIRED)), 0, call.raw_input(2).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearWhere")
 def qlinear_where(call: OnnxCall) -> Node:
-    return _quantized(call, build.where(call.input(0), _real(call, 1), _real(call, 4)), 7, call.stored(1).dtype)
+    return _quantized(
+        call, build.where(call.input(0), _dequantized(call, 1), _dequantized(call, 4)), 7, call.raw_input(1).dtype
+    )

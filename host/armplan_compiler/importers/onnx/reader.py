@@ -15,7 +15,7 @@ from ...ir.build import known_scalar
 from ...ir.graph import Quantization
 from ..core.checks import require_intact
 from ..core.operations import Body
-from ..core.registry import Operators
+from ..core.registry import OperatorRegistry
 from ..core.source import ModelFile, Source, reader
 from .bodies import Context, graph_body, kind_of, opsets_of
 from .call import OLDEST_OPSET, OPERATORS, OnnxCall
@@ -40,7 +40,7 @@ def read(files: Sequence[ModelFile]) -> Source:
 
 
 def _boundary_quantization(body: Body, names: Sequence[str]) -> Iterator[tuple[str, Quantization]]:
-    """What the integers of the inputs that are dequantized, and of the outputs that are quantized, mean."""
+    """Yields the quantization of the inputs that are dequantized and of the outputs that are quantized."""
     for operation in body.operations:
         if operation.kind not in ("DequantizeLinear", "QuantizeLinear"):
             continue
@@ -66,8 +66,8 @@ def _check_opset(file: ModelFile, opset: int) -> None:
         )
 
 
-def _with_local_functions(model: ModelProto) -> Operators[OnnxCall]:
-    operators = Operators(OPERATORS.format_name, OnnxCall)
+def _with_local_functions(model: ModelProto) -> OperatorRegistry[OnnxCall]:
+    operators = OperatorRegistry(OPERATORS.format_name, OnnxCall)
     functions = {kind_of(function.domain, function.name, function.overload): function for function in model.functions}
     for kind, nodes in _expanded_sizes(functions).items():
         operators.add(kind, lazy=True)(partial(local_function, function=functions[kind], nodes=nodes))
@@ -76,7 +76,7 @@ def _with_local_functions(model: ModelProto) -> Operators[OnnxCall]:
 
 
 def _expanded_sizes(functions: Mapping[str, FunctionProto]) -> dict[str, int]:
-    """A few lines can stand for billions of nodes. Each round counts one more level of calls."""
+    """Counts each function's nodes after inlining, which can be billions. Each round adds one level of calls."""
     kinds = {
         name: Counter(kind_of(node.domain, node.op_type, node.overload) for node in function.node)
         for name, function in functions.items()

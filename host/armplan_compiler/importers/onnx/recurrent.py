@@ -26,12 +26,15 @@ ACTIVATIONS: dict[str, tuple[Callable[..., Node], tuple[float, ...]]] = {
     "affine": (lambda x, alpha, beta: build.add(build.mul(x, alpha), beta), (1, 0)),
     "scaledtanh": (lambda x, alpha, beta: build.mul(tanh(build.mul(x, beta)), alpha), (1, 1)),
 }
-"""With the defaults of the alpha and beta that each takes."""
+"""Each activation, with the defaults of the alpha and beta that it takes."""
 
 
 @OPERATORS.add("RNN", "GRU", "LSTM", note="unrolled; constant weights")
 def recurrent(call: OnnxCall) -> list[Node]:
-    batch_first, direction = call.attribute("layout"), call.choice("direction", "forward", "reverse", "bidirectional")
+    batch_first, direction = (
+        call.attribute("layout"),
+        call.enum_attribute("direction", "forward", "reverse", "bidirectional"),
+    )
     backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
 
     def time_first(x: Node) -> Node:
@@ -52,11 +55,13 @@ def recurrent(call: OnnxCall) -> list[Node]:
     initial = [by_direction(time_first(call.input(index)) if call.has(index) else zeros, 3) for index in state_inputs]
     functions = _activations(call, len(backwards))
     runs = []
-    for side, flipped in enumerate(backwards):
+    for side, is_reverse in enumerate(backwards):
         bias, recurrent_bias = split(biases[side], 0, 2)
         cell = _cell(call, recurrences[side], recurrent_bias, peepholes[side], functions)
         bias = bias if call.kind == "GRU" else build.add(bias, recurrent_bias)
-        runs.append(unroll(cell, x, weights[side], bias, [part[side] for part in initial], flipped, call.optional(4)))
+        runs.append(
+            unroll(cell, x, weights[side], bias, [part[side] for part in initial], is_reverse, call.optional(4))
+        )
     sequence = stack([outputs for outputs, _ in runs], 1)
     finals = [time_first(stack(parts, 0)) for parts in zip(*(state for _, state in runs), strict=True)]
     return [build.move_axis(sequence, 2, 0) if batch_first else sequence, *finals]

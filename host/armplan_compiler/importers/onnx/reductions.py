@@ -13,8 +13,8 @@ from .call import OPERATORS, OnnxCall
 KINDS = ("Sum", "Mean", "Prod", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")
 
 
-def neutral(function: str, dtype: DType) -> Node:
-    """What reducing no elements gives."""
+def identity_element(function: str, dtype: DType) -> Node:
+    """Returns the result of reducing an empty tensor."""
     if function in ("sum", "prod"):
         return constant(function == "prod", dtype)
     if dtype.kind in "iu":
@@ -27,7 +27,7 @@ def _reduced(kind: str, x: Node, axes: list[int]) -> Node:
         if x.size:
             return build.reduce(kind.lower(), x, axes)
         shape = (1 if axis in axes else size for axis, size in enumerate(x.shape))
-        return build.broadcast(neutral(kind.lower(), x.dtype), shape)
+        return build.broadcast(identity_element(kind.lower(), x.dtype), shape)
     if kind in ("L1", "SumSquare"):
         return _reduced("Sum", build.unary("abs", x) if kind == "L1" else build.mul(x, x), axes)
     if kind == "Mean":
@@ -45,7 +45,7 @@ def _reduced(kind: str, x: Node, axes: list[int]) -> Node:
 @OPERATORS.add(*(f"Reduce{kind}" for kind in KINDS))
 def reduce(call: OnnxCall) -> Node:
     x = call.input(0)
-    listed = call.listed(1, "axes") or ([] if call.attribute("noop_with_empty_axes") else range(x.rank))
+    listed = call.input_or_attribute(1, "axes") or ([] if call.attribute("noop_with_empty_axes") else range(x.rank))
     axes = sorted({build.axis_of(x, axis) for axis in listed})
     result = _reduced(call.kind.removeprefix("Reduce"), x, axes)
     return result if call.attribute("keepdims") else squeeze(result, axes)
@@ -59,23 +59,23 @@ def cumulative_sum(call: OnnxCall) -> Node:
 
 @OPERATORS.add("CumProd")
 def cumulative_product(call: OnnxCall) -> Node:
-    """Each round multiplies by the products a power of two earlier."""
+    """A parallel prefix product: each round multiplies by the partial products a power of two earlier."""
     x = call.input(0)
     axis = build.axis_of(x, call.integer(1, "axis"))
     flipped = [axis] if call.attribute("reverse") else []
 
-    def delayed(part: Node, places: int) -> Node:
-        return build.pad(part, [(places, -places) if i == axis else (0, 0) for i in range(x.rank)], 1)
+    def shifted(part: Node, steps: int) -> Node:
+        return build.pad(part, [(steps, -steps) if i == axis else (0, 0) for i in range(x.rank)], 1)
 
-    products = delayed(reverse(x, flipped), call.attribute("exclusive"))
+    products = shifted(reverse(x, flipped), call.attribute("exclusive"))
     for power in range((x.shape[axis] - 1).bit_length()):
-        products = build.mul(products, delayed(products, 1 << power))
+        products = build.mul(products, shifted(products, 1 << power))
     return reverse(products, flipped)
 
 
 @OPERATORS.add("Softmax", "LogSoftmax", "Hardmax")
 def softmax(call: OnnxCall) -> Node:
-    """Before opset 13, the axis stands for all from it on."""
+    """Before opset 13, the axes from `axis` on are flattened into one."""
     x = call.input(0)
     if not x.size:
         return x
@@ -92,7 +92,7 @@ def _hardmax(x: Node, axis: int = -1) -> Node:
 
 
 def p_norm(x: Node, axes: list[int], order: int) -> Node:
-    require(order > 0, f"there is no norm of order {order}")
+    require(order > 0, f"its order p must be positive, not {order}")
     if order in (1, 2):
         return _reduced(f"L{order}", x, axes)
     return build.binary("pow", _reduced("Sum", build.binary("pow", build.unary("abs", x), order), axes), 1 / order)

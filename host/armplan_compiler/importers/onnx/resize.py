@@ -1,4 +1,4 @@
-"""Resizing, and sampling at places that are themselves a tensor."""
+"""Resize and GridSample."""
 
 import functools
 import itertools
@@ -23,13 +23,13 @@ MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic"
 
 @dataclass(frozen=True)
 class _Axis:
-    places: Array
+    coordinates: Array
     scale: float
 
 
 @OPERATORS.add("Resize", "Upsample")
 def resize_(call: OnnxCall) -> Node:
-    x, mode = call.input(0), MODES[call.choice("mode", *MODES)]
+    x, mode = call.input(0), MODES[call.enum_attribute("mode", *MODES)]
     is_old = call.kind == "Upsample" or call.opset < 11
     rule = "asymmetric" if is_old else call.attribute("coordinate_transformation_mode")
     axes = [build.axis_of(x, axis) for axis in call.attribute("axes") or range(x.rank)]
@@ -41,17 +41,23 @@ def resize_(call: OnnxCall) -> Node:
     resized = dict(enumerate(x.shape)) | {axis: size for axis, (size, _) in zip(axes, sizes, strict=True)}
     limits.require_tensor(resized.values(), x.dtype.itemsize)
     for axis, length, region, (size, scale) in zip(axes, lengths, regions, sizes, strict=True):
-        places = _region_places(length, size, *region) if cropped else resize.source_places(length, size, rule, scale)
+        coordinates = (
+            _crop_coordinates(length, size, *region)
+            if cropped
+            else resize.source_coordinates(length, size, rule, scale)
+        )
         if is_old and mode == "nearest" and scale < 1:
-            places = np.ceil(places)  # as ONNX Runtime does; these opsets do not say
-        if not np.array_equal(places, np.arange(length)):
-            changed[axis] = _Axis(places, scale)
+            coordinates = np.ceil(coordinates)  # This follows ONNX Runtime, since these opsets do not specify it.
+        if not np.array_equal(coordinates, np.arange(length)):
+            changed[axis] = _Axis(coordinates, scale)
     if mode == "nearest":
         result = _nearest(x, changed, call.attribute("nearest_mode", "floor"))
     else:
         result = _interpolated(call, build.cast(x, FLOAT32), changed, mode)
     for axis, part in changed.items() if cropped else ():
-        inside = ((part.places >= 0) & (part.places <= x.shape[axis] - 1)).reshape(-1, *[1] * (x.rank - 1 - axis))
+        inside = ((part.coordinates >= 0) & (part.coordinates <= x.shape[axis] - 1)).reshape(
+            -1, *[1] * (x.rank - 1 - axis)
+        )
         result = build.where(constant(inside), result, constant(call.attribute("extrapolation_value"), result.dtype))
     require(result.dtype == x.dtype, f"{mode} resizing of {x.dtype} is not supported; resize it as float")
     return result
@@ -59,62 +65,65 @@ def resize_(call: OnnxCall) -> Node:
 
 def _regions(call: OnnxCall, count: int) -> list[list[float]]:
     """The start and the end of the crop along each axis."""
-    bounds = call.known(1, "region")
+    bounds = call.constant(1, "region")
     require(bounds.size == 2 * count, f"its region has {bounds.size} bounds for {count} axes")
     return list(bounds.reshape(2, count).T.tolist())
 
 
 def _sizes(call: OnnxCall, lengths: Sequence[int], is_old: bool) -> list[tuple[int, float]]:
     """Each axis's new size and its scale."""
-    if call.has(3) and call.stored(3).size:
+    if call.has(3) and call.raw_input(3).size:
         sizes = call.integers(3, "sizes")
         require_same_length("sizes and axes", sizes, lengths)
         require(all(lengths), "an empty axis cannot be resized")
         scales = [size / length for size, length in zip(sizes, lengths, strict=True)]
-        policy = call.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+        policy = call.enum_attribute("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
         if policy == "stretch":
             return list(zip(sizes, scales, strict=True))
         scale = min(scales) if policy == "not_larger" else max(scales)
         return [(math.floor(length * scale + 0.5), scale) for length in lengths]
-    scales = call.attribute("scales") or call.known(1 if is_old else 2, "scales").reshape(-1).tolist()
+    scales = call.attribute("scales") or call.constant(1 if is_old else 2, "scales").reshape(-1).tolist()
     require_same_length("scales and axes", scales, lengths)
     return [(resize.scaled_length(length, scale), scale) for scale, length in zip(scales, lengths, strict=True)]
 
 
-def _region_places(length: int, size: int, start: float, end: float) -> Array:
+def _crop_coordinates(length: int, size: int, start: float, end: float) -> Array:
     if size == 1:
         return np.full(1, (start + end) * (length - 1) / 2, FLOAT32)
     return np.linspace(start * (length - 1), end * (length - 1), size, dtype=FLOAT32)
 
 
 def _image_axes(x: Node, changed: dict[int, _Axis]) -> tuple[Array, Array] | None:
-    """The places of the rows and the columns, where the resize is that of a channels-first image."""
+    """Returns the row and column coordinates if this resizes a channels-first image, and otherwise None."""
     if x.rank != 4 or not changed or min(changed) < 2:
         return None
-    rows, columns = (changed[i].places if i in changed else np.arange(x.shape[i], dtype=FLOAT32) for i in (2, 3))
+    rows, columns = (changed[i].coordinates if i in changed else np.arange(x.shape[i], dtype=FLOAT32) for i in (2, 3))
     return rows, columns
 
 
 def _nearest(x: Node, changed: dict[int, _Axis], rounding: str) -> Node:
-    if places := _image_axes(x, changed):
-        return channels_first(resize.resize_nearest(channels_last(x), *places, rounding))
+    if coordinates := _image_axes(x, changed):
+        return channels_first(resize.resize_nearest(channels_last(x), *coordinates, rounding))
     for axis, part in changed.items():
-        x = build.gather(x, constant(resize.nearest_indices(part.places, x.shape[axis], rounding)), axis)
+        x = build.gather(x, constant(resize.nearest_indices(part.coordinates, x.shape[axis], rounding)), axis)
     return x
 
 
 def _interpolated(call: OnnxCall, x: Node, changed: dict[int, _Axis], mode: str) -> Node:
     antialias = call.attribute("antialias") and any(part.scale < 1 for part in changed.values())
-    if mode == "linear" and not antialias and (places := _image_axes(x, changed)):
-        return channels_first(resize.resize_linear(channels_last(x), *places))
+    if mode == "linear" and not antialias and (coordinates := _image_axes(x, changed)):
+        return channels_first(resize.resize_linear(channels_last(x), *coordinates))
     cubic = functools.partial(resize.cubic, a=call.attribute("cubic_coeff_a", -0.75))
     for axis, part in changed.items():
         require(part.scale or not antialias, "an axis cannot be antialiased down to no elements")
-        stretch, exclude_outside = max(1 / part.scale, 1) if antialias else 1, bool(call.attribute("exclude_outside"))
+        kernel_scale, exclude_outside = (
+            max(1 / part.scale, 1) if antialias else 1,
+            bool(call.attribute("exclude_outside")),
+        )
         if mode == "linear":
-            x = resize.resample(x, axis, part.places, resize.triangle, 1, stretch, exclude_outside)
+            x = resize.resample(x, axis, part.coordinates, resize.triangle, 1, kernel_scale, exclude_outside)
         else:
-            x = resize.resample(x, axis, part.places, cubic, 2, stretch, exclude_outside)
+            x = resize.resample(x, axis, part.coordinates, cubic, 2, kernel_scale, exclude_outside)
     return x
 
 
@@ -122,34 +131,34 @@ def _interpolated(call: OnnxCall, x: Node, changed: dict[int, _Axis], mode: str)
 def grid_sample(call: OnnxCall) -> Node:
     image, grid = channels_last(with_min_rank(call.input(0), 3)), call.input(1)
     require(build.size_of(grid, -1) == image.rank - 2, f"its grid {list(grid.shape)} does not fit its image")
-    nearest = call.choice("mode", "linear", "bilinear", "nearest") == "nearest"
-    padding = call.choice("padding_mode", "zeros", "border", "reflection")
+    nearest = call.enum_attribute("mode", "linear", "bilinear", "nearest") == "nearest"
+    padding = call.enum_attribute("padding_mode", "zeros", "border", "reflection")
     taps = []
-    for length, place in zip(image.shape[1:-1], reversed(unstack(grid, -1)), strict=True):
-        place = _in_pixels(place, length, bool(call.attribute("align_corners")), padding)
+    for length, coordinate in zip(image.shape[1:-1], reversed(unstack(grid, -1)), strict=True):
+        coordinate = _unnormalize(coordinate, length, bool(call.attribute("align_corners")), padding)
         if nearest:
-            taps.append([_tap(build.unary("round", place), constant(1, FLOAT32), length)])
+            taps.append([_tap(build.unary("round", coordinate), constant(1, FLOAT32), length)])
         else:
-            share = build.sub(place, before := build.unary("floor", place))
-            taps.append([_tap(before, build.sub(1, share), length), _tap(build.add(before, 1), share, length)])
+            weight = build.sub(coordinate, before := build.unary("floor", coordinate))
+            taps.append([_tap(before, build.sub(1, weight), length), _tap(build.add(before, 1), weight, length)])
     terms = []
     for corner in itertools.product(*taps):
-        indices, shares = zip(*corner, strict=True)
+        indices, weights = zip(*corner, strict=True)
         pixels = gather_nd(image, stack(indices, -1), batch_axes=1)
-        terms.append(build.mul(pixels, unsqueeze(functools.reduce(build.mul, shares), [-1])))
+        terms.append(build.mul(pixels, unsqueeze(functools.reduce(build.mul, weights), [-1])))
     return channels_first(functools.reduce(build.add, terms))
 
 
-def _in_pixels(place: Node, length: int, align_corners: bool, padding: str) -> Node:
-    """From -1 to 1 across the image."""
+def _unnormalize(coordinate: Node, length: int, align_corners: bool, padding: str) -> Node:
+    """Converts a grid coordinate, which runs from -1 to 1 across the image, to pixels."""
     if padding == "reflection":
-        place = build.sub(1, build.unary("abs", build.sub(build.binary("mod", build.add(place, 1), 4), 2)))
-    doubled = build.mul(build.add(place, 1), length - 1 if align_corners else length)
+        coordinate = build.sub(1, build.unary("abs", build.sub(build.binary("mod", build.add(coordinate, 1), 4), 2)))
+    doubled = build.mul(build.add(coordinate, 1), length - 1 if align_corners else length)
     pixels = build.mul(doubled if align_corners else build.sub(doubled, 1), 0.5)
     return pixels if padding == "zeros" else build.clip(pixels, 0, length - 1)
 
 
-def _tap(index: Node, share: Node, length: int) -> tuple[Node, Node]:
-    """An index inside the image, and its share, which is nothing if it was outside."""
+def _tap(index: Node, weight: Node, length: int) -> tuple[Node, Node]:
+    """Returns the index clamped to the image, and its weight, which is zero if it was outside."""
     inside = build.clip(index, 0, length - 1)
-    return build.cast(inside, INT32), build.where(build.binary("equal", index, inside), share, constant(0, FLOAT32))
+    return build.cast(inside, INT32), build.where(build.binary("equal", index, inside), weight, constant(0, FLOAT32))

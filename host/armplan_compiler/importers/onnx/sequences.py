@@ -1,4 +1,4 @@
-"""Sequences: lists of tensors, which exporters write for Python's. They exist only while importing."""
+"""Sequences of tensors, which exporters write for Python lists. They exist only while importing."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from ...ir import build
 from ...ir.graph import INT64, Array, Node, Op, TensorType, constant, require
 from ..core.checks import positive
 from ..lowerings import movement
-from .call import OPERATORS, OnnxCall, computed
+from .call import OPERATORS, OnnxCall, to_compute_type
 
 NOTE = "within the model, at constant positions"
 
@@ -28,8 +28,8 @@ def _sequence(call: OnnxCall, items: Iterable[Node]) -> Node:
 
 
 def _items(call: OnnxCall) -> list[Node]:
-    require(isinstance(call.stored(0).op, _Sequence), "its input is not a sequence")
-    return list(call.stored(0).inputs)
+    require(isinstance(call.raw_input(0).op, _Sequence), "its input is not a sequence")
+    return list(call.raw_input(0).inputs)
 
 
 def _position(call: OnnxCall, count: int) -> int:
@@ -40,7 +40,7 @@ def _position(call: OnnxCall, count: int) -> int:
 
 @OPERATORS.add("SequenceConstruct", "SequenceEmpty", note=NOTE)
 def construct(call: OnnxCall) -> Node:
-    return _sequence(call, map(call.stored, range(len(call.operation.inputs))))
+    return _sequence(call, map(call.raw_input, range(len(call.operation.inputs))))
 
 
 @OPERATORS.add("SplitToSequence", note=NOTE)
@@ -48,18 +48,18 @@ def split_to_sequence(call: OnnxCall) -> Node:
     x, axis = call.input(0), call.attribute("axis")
     if not call.has(1) and not call.attribute("keepdims"):
         parts = movement.unstack(x, axis)
-    elif call.has(1) and call.stored(1).rank:
+    elif call.has(1) and call.raw_input(1).rank:
         parts = movement.split(x, axis, call.integers(1, "sizes"))
     else:
         size = positive(call.integer(1, "size"), "size") if call.has(1) else 1
         parts = [build.narrow(x, axis, start, start + size) for start in range(0, build.size_of(x, axis), size)]
-    return _sequence(call, (build.cast(part, call.stored(0).dtype) for part in parts))
+    return _sequence(call, (build.cast(part, call.raw_input(0).dtype) for part in parts))
 
 
 @OPERATORS.add("SequenceInsert", note=NOTE)
 def insert(call: OnnxCall) -> Node:
     items = _items(call)
-    items.insert(call.integer(2, "position") if call.has(2) else len(items), call.stored(1))
+    items.insert(call.integer(2, "position") if call.has(2) else len(items), call.raw_input(1))
     return _sequence(call, items)
 
 
@@ -84,4 +84,4 @@ def length(call: OnnxCall) -> Node:
 @OPERATORS.add("ConcatFromSequence", note=NOTE)
 def concat_from_sequence(call: OnnxCall) -> Node:
     items, join = _items(call), movement.stack if call.attribute("new_axis") else build.concat
-    return build.cast(join([computed(item) for item in items], call.attribute("axis")), items[0].dtype)
+    return build.cast(join([to_compute_type(item) for item in items], call.attribute("axis")), items[0].dtype)

@@ -15,7 +15,7 @@ NOTE = f"a matrix product; at most {LONGEST_TRANSFORM} points"
 
 
 def _transform(x: Node, points: int, inverse: bool, onesided: bool) -> Node:
-    """Along the last axis but one. The matrix is NumPy's transform of each unit input."""
+    """Transforms along the last axis but one. The matrix holds NumPy's transform of each unit impulse."""
     *batch, length, parts = x.shape
     require(min(points, length) > 0, "it must have at least one point")
     require(max(points, length) <= LONGEST_TRANSFORM, f"it has more than {LONGEST_TRANSFORM} points")

@@ -15,14 +15,14 @@ from ..core.checks import decoding, require_intact, require_text
 from ..core.source import Declared
 
 
-def is_plain(dtype: DType) -> bool:
+def is_numpy_dtype(dtype: DType) -> bool:
     """False for strings, and for types that NumPy itself lacks, such as bfloat16 and int4."""
     return issubclass(dtype.type, np.integer | np.floating | np.bool_)
 
 
-def plain(dtype: DType) -> DType:
+def require_numpy_dtype(dtype: DType) -> DType:
     require(dtype.kind != "O", "strings and sequences are not supported here")
-    if not is_plain(dtype):
+    if not is_numpy_dtype(dtype):
         raise ModelError(f"{dtype} tensors are not supported; export the model in float32, float16 or int8")
     return dtype
 
@@ -33,7 +33,7 @@ def _numpy_dtype(code: int) -> DType:
 
 
 def dtype_of(code: int) -> DType:
-    return plain(_numpy_dtype(code))
+    return require_numpy_dtype(_numpy_dtype(code))
 
 
 def declared(description: TypeProto) -> Declared:
@@ -43,7 +43,7 @@ def declared(description: TypeProto) -> Declared:
     dtype = _numpy_dtype(tensor.elem_type) if tensor.elem_type else None
     sizes = (dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in tensor.shape.dim)
     return Declared(
-        dtype if dtype is None or is_plain(dtype) else np.dtype(object),
+        dtype if dtype is None or is_numpy_dtype(dtype) else np.dtype(object),
         tuple(sizes) if tensor.HasField("shape") else None,
     )
 
@@ -90,7 +90,7 @@ def _external_bytes(tensor: TensorProto, model_path: Path, size: int) -> bytes:
 
 
 def _data_file(location: str, model_path: Path) -> Path:
-    """Download caches link both the model and its data into one other folder, so a link may lead there too."""
+    """A download cache links both the model and its data into another folder, so a link may lead there too."""
     stated, path = Path(os.path.normpath(location)), Path(os.path.realpath(model_path.parent / location))
     folders = model_path.parent.resolve(), model_path.resolve().parent
     inside = not stated.is_absolute() and ".." not in stated.parts and any(map(path.is_relative_to, folders))

@@ -31,85 +31,87 @@ REDUCTIONS = {
 
 @OPERATORS.add(*UNARY)
 def unary(call: TfliteCall) -> Node:
-    return build.unary(UNARY[call.operation.kind], call.real(0))
+    return build.unary(UNARY[call.operation.kind], call.dequantized(0))
 
 
 @OPERATORS.add(*BINARY)
 def binary(call: TfliteCall) -> Node:
-    return build.binary(BINARY[call.operation.kind], call.real(0), call.real(1))
+    return build.binary(BINARY[call.operation.kind], call.dequantized(0), call.dequantized(1))
 
 
 @OPERATORS.add("ADD", "SUB", "MUL", "DIV")
 def binary_with_activation(call: TfliteCall) -> Node:
     kind = call.operation.kind
-    return activate(build.binary(kind.lower(), call.real(0), call.real(1)), call.options(kind.title()))
+    return activate(build.binary(kind.lower(), call.dequantized(0), call.dequantized(1)), call.options(kind.title()))
 
 
 @OPERATORS.add("GREATER", "GREATER_EQUAL")
 def greater(call: TfliteCall) -> Node:
-    return build.binary("less" if call.operation.kind == "GREATER" else "less_equal", call.real(1), call.real(0))
+    return build.binary(
+        "less" if call.operation.kind == "GREATER" else "less_equal", call.dequantized(1), call.dequantized(0)
+    )
 
 
 @OPERATORS.add("NOT_EQUAL")
 def not_equal(call: TfliteCall) -> Node:
-    return build.unary("not", build.binary("equal", call.real(0), call.real(1)))
+    return build.unary("not", build.binary("equal", call.dequantized(0), call.dequantized(1)))
 
 
 @OPERATORS.add("POW")
 def power(call: TfliteCall) -> Node:
-    return powers.power(call.real(0), call.real(1))
+    return powers.power(call.dequantized(0), call.dequantized(1))
 
 
 @OPERATORS.add("RIGHT_SHIFT", note="constant shift")
 def right_shift(call: TfliteCall) -> Node:
     x = call.input(0)
-    bits = np.clip(call.known(1, "shift").astype(np.int64), 0, 8 * x.dtype.itemsize - 1)
+    bits = np.clip(call.constant(1, "shift").astype(np.int64), 0, 8 * x.dtype.itemsize - 1)
     return build.cast(build.binary("floor_div", build.cast(x, np.int64), 1 << bits), x.dtype)
 
 
 @OPERATORS.add("SQUARE")
 def square(call: TfliteCall) -> Node:
-    x = call.real(0)
+    x = call.dequantized(0)
     return build.mul(x, x)
 
 
 @OPERATORS.add("SQUARED_DIFFERENCE")
 def squared_difference(call: TfliteCall) -> Node:
-    difference = build.sub(call.real(0), call.real(1))
+    difference = build.sub(call.dequantized(0), call.dequantized(1))
     return build.mul(difference, difference)
 
 
 @OPERATORS.add("ADD_N")
 def add_n(call: TfliteCall) -> Node:
-    return functools.reduce(build.add, map(call.real, range(len(call.inputs))))
+    return functools.reduce(build.add, map(call.dequantized, range(len(call.inputs))))
 
 
 @OPERATORS.add(*BOUNDS)
 def relu(call: TfliteCall) -> Node:
-    return build.clip(call.real(0), *BOUNDS[call.operation.kind])
+    return build.clip(call.dequantized(0), *BOUNDS[call.operation.kind])
 
 
 @OPERATORS.add("LEAKY_RELU")
 def leaky_relu(call: TfliteCall) -> Node:
-    return activations.leaky_relu(call.real(0), call.options("LeakyRelu").Alpha())
+    return activations.leaky_relu(call.dequantized(0), call.options("LeakyRelu").Alpha())
 
 
 @OPERATORS.add("ELU")
 def elu(call: TfliteCall) -> Node:
-    return activations.elu(call.real(0))
+    return activations.elu(call.dequantized(0))
 
 
 @OPERATORS.add("GELU")
 def gelu(call: TfliteCall) -> Node:
-    return build.unary("gelu_tanh" if call.options("Gelu").Approximate() else "gelu", call.real(0))
+    return build.unary("gelu_tanh" if call.options("Gelu").Approximate() else "gelu", call.dequantized(0))
 
 
 @OPERATORS.add("SELECT", "SELECT_V2")
 def select(call: TfliteCall) -> Node:
-    condition, chosen = call.input(0), call.like_output(1)
-    if call.operation.kind == "SELECT" and condition.rank == 1:  # the first version chooses whole rows
+    condition, chosen = call.input(0), call.requantized(1)
+    if call.operation.kind == "SELECT" and condition.rank == 1:  # The first version selects whole rows.
         condition = unsqueeze(condition, range(1, chosen.rank))
-    return build.where(condition, chosen, call.like_output(2))
+    return build.where(condition, chosen, call.requantized(2))
 
 
 @OPERATORS.add("CAST")
@@ -120,7 +122,7 @@ def cast(call: TfliteCall) -> Node:
 
 @OPERATORS.add("QUANTIZE", "DEQUANTIZE")
 def convert(call: TfliteCall) -> Node:
-    return call.real(0)
+    return call.dequantized(0)
 
 
 @OPERATORS.add("FAKE_QUANT")
@@ -133,7 +135,7 @@ def fake_quant(call: TfliteCall) -> Node:
     step = float((np.float32(options.Max()) - np.float32(options.Min())) / top)
     require(0 < step < math.inf, "its range must be finite and not empty")
     zero = min(max(math.floor(0.5 - np.float32(options.Min()) / step), 0), top)
-    steps = build.mul(build.clip(call.real(0), -zero * step, (top - zero) * step), 1 / step)
+    steps = build.mul(build.clip(call.dequantized(0), -zero * step, (top - zero) * step), 1 / step)
     return build.mul(build.sub(build.unary("floor", build.add(steps, zero + 0.5)), zero), step)
 
 
@@ -145,7 +147,7 @@ def bucketize(call: TfliteCall) -> Node:
 
 
 def _reduce(call: TfliteCall, function: str) -> Node:
-    x = call.real(0)
+    x = call.dequantized(0)
     axes = call.integers(1, "axes") if x.rank else []
     return build.reduce(function, x, axes, call.options("Reducer").KeepDims())
 
@@ -157,7 +159,7 @@ def reduce(call: TfliteCall) -> Node:
 
 @OPERATORS.add("MEAN")
 def mean(call: TfliteCall) -> Node:
-    x = call.real(0)
+    x = call.dequantized(0)
     if x.dtype.kind == "f":
         return _reduce(call, "mean")
     require(x.dtype != BOOL and x.dtype.itemsize >= 4, f"a mean of unquantized {x.dtype} is not supported")
@@ -168,4 +170,4 @@ def mean(call: TfliteCall) -> Node:
 @OPERATORS.add("CUMSUM")
 def cumsum(call: TfliteCall) -> Node:
     options = call.options("Cumsum")
-    return indexing.cumulative_sum(call.real(0), call.integer(1, "axis"), options.Exclusive(), options.Reverse())
+    return indexing.cumulative_sum(call.dequantized(0), call.integer(1, "axis"), options.Exclusive(), options.Reverse())

@@ -1,7 +1,7 @@
-"""The TFLite operator table, and what its functions are given.
+"""The registry of TFLite's operators, and the Call that their lowerings receive.
 
-Tensors hold what the file stores, so operators that only move data need not know about quantization. Those that
-compute read `call.real(i)` and return floats, which are then stored the way the output tensor declares.
+Tensors keep the type that the file stores, so operators that only move data can ignore quantization. Those that compute
+read `call.dequantized(i)` and return floats, which are then quantized as the output tensor declares.
 """
 
 import struct
@@ -19,7 +19,7 @@ from ...ir import build
 from ...ir.graph import FLOAT32, INT8, UINT8, Constant, DType, Node, Quantization, constant, require
 from ..core.checks import REQUIRED, decoding, item_at, require_intact, typed
 from ..core.operations import Body
-from ..core.registry import Call, Operators
+from ..core.registry import Call, OperatorRegistry
 from ..core.values import Results
 from ..lowerings.quantization import dequantize, dequantized_constant, quantize
 from .flatbuffer import union_table
@@ -99,7 +99,7 @@ class TfliteCall(Call[Record]):
     def output_dtype(self) -> DType:
         return self.detail.outputs[0].dtype
 
-    def real(self, index: int) -> Node:
+    def dequantized(self, index: int) -> Node:
         x, quantization = self.input(index), self.tensor(index).quantization
         if quantization is None or x.dtype.kind == "f":
             return x
@@ -112,30 +112,30 @@ class TfliteCall(Call[Record]):
         stored, tensor = self.input(index), self.tensor(index)
         if stored.dtype == UINT8 and stored.data is not None and tensor.quantization and self.output_dtype == FLOAT32:
             return dequantized_constant(stored.data.view(INT8), tensor.quantization.scale)
-        return build.widened(self.real(index))
+        return build.widened(self.dequantized(index))
 
     def bias(self, index: int, data: int = 0, weights: int = 1) -> Node | None:
-        """An integer bias counts in steps of the data's scale times the weights', whatever scale it declares."""
+        """An integer bias has the data's scale times the weights' scale, whatever scale it declares."""
         if not self.has(index):
             return None
         if self.input(index).dtype.kind == "f":
             return build.widened(self.input(index))
-        values, scales = self.known(index, "bias").reshape(-1), [self.tensor(i).scales for i in (data, weights)]
+        values, scales = self.constant(index, "bias").reshape(-1), [self.tensor(i).scales for i in (data, weights)]
         require(all(part.size in (1, values.size) for part in scales), "its scales do not fit its integer bias")
         return constant(values * (scales[0].astype(np.float64) * scales[1]), FLOAT32)
 
-    def like_output(self, index: int) -> Node:
-        """The input, stored as the output is."""
+    def requantized(self, index: int) -> Node:
+        """Returns the input with the output's quantization."""
         output = self.detail.outputs[0]
         if not output.quantization or self.tensor(index).quantization in (None, output.quantization):
             return self.input(index)
-        return _store(self.real(index), output)
+        return _to_output_type(self.dequantized(index), output)
 
     def lower(self, function: Callable[[Any], Results]) -> Results:
         results = function(self)
         listed = [results] if isinstance(results, Node) else results
         pairs = zip(listed, self.detail.outputs, strict=False)
-        return [_store(result, tensor) if isinstance(result, Node) else result for result, tensor in pairs]
+        return [_to_output_type(result, tensor) if isinstance(result, Node) else result for result, tensor in pairs]
 
 
 def activation(code: int) -> Callable[[Node], Node]:
@@ -147,8 +147,8 @@ def activate(x: Node, options: Any) -> Node:
     return activation(options.FusedActivationFunction())(x)
 
 
-def _store(x: Node, tensor: Tensor) -> Node:
-    if tensor.dtype.kind == "c":  # a part of a spectrum, on its way through a reshape
+def _to_output_type(x: Node, tensor: Tensor) -> Node:
+    if tensor.dtype.kind == "c":  # This is the real or imaginary part of a spectrum, passing through a reshape.
         return x
     if tensor.is_per_channel:
         is_dequantized = isinstance(x.op, Constant) and x.op.step is not None
@@ -158,7 +158,7 @@ def _store(x: Node, tensor: Tensor) -> Node:
         return _quantized(build.widened(x), tensor.quantization, tensor.dtype)
     if x.dtype.kind == tensor.dtype.kind == "f":
         return build.cast(x, tensor.dtype)
-    require(x.dtype == tensor.dtype, f"it makes {x.dtype}, and an output of {tensor.dtype} is not supported")
+    require(x.dtype == tensor.dtype, f"its result is {x.dtype}, and an output of {tensor.dtype} is not supported")
     return x
 
 
@@ -169,4 +169,4 @@ def _quantized(x: Node, quantization: Quantization, dtype: DType) -> Node:
     return build.cast(build.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 
-OPERATORS = Operators("TFLite", TfliteCall)
+OPERATORS = OperatorRegistry("TFLite", TfliteCall)

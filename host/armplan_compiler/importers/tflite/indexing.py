@@ -1,4 +1,4 @@
-"""Operators that make or follow indices."""
+"""Operators that produce or consume indices."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from ...ir import build
 from ...ir.graph import INT32, Node, constant, placeholder, require
 from ..lowerings import indexing
-from ..lowerings.movement import along
+from ..lowerings.movement import align_to_axis
 from .call import OPERATORS, TfliteCall
 
 
@@ -47,13 +47,13 @@ def one_hot(call: TfliteCall) -> Node:
 
 @OPERATORS.add("WHERE", shape_from_data=True)
 def where(call: TfliteCall) -> Node:
-    return constant(np.argwhere(call.known(0, "condition")), call.output_dtype)
+    return constant(np.argwhere(call.constant(0, "condition")), call.output_dtype)
 
 
 @OPERATORS.add("UNIQUE", shape_from_data=True)
 def unique(call: TfliteCall) -> list[Node]:
-    """In order of first appearance."""
-    values, first, inverse = np.unique(call.known(0, "values"), return_index=True, return_inverse=True)
+    """The unique values are in order of first appearance."""
+    values, first, inverse = np.unique(call.constant(0, "values"), return_index=True, return_inverse=True)
     order = first.argsort()
     return [constant(values[order]), constant(order.argsort()[inverse], call.output(1).dtype)]
 
@@ -73,20 +73,20 @@ def _sum_into_rows(updates: Node, rows: Node, shape: tuple[int, ...]) -> Node:
 
 @OPERATORS.add("SCATTER_ND")
 def scatter_nd(call: TfliteCall) -> Node:
-    indices, updates, shape = call.input(0), call.real(1), call.integers(2, "shape")
+    indices, updates, shape = call.input(0), call.dequantized(1), call.integers(2, "shape")
     rows, depth = indexing.nd_offsets(placeholder("", shape), indices), indices.shape[-1]
     return build.reshape(_sum_into_rows(updates, rows, (math.prod(shape[:depth]), *shape[depth:])), shape)
 
 
 @OPERATORS.add("SEGMENT_SUM", note="constant segments")
 def segment_sum(call: TfliteCall) -> Node:
-    x = call.real(0)
+    x = call.dequantized(0)
     return _sum_into_rows(x, call.input(1), (max(call.integers(1, "segment ids"), default=-1) + 1, *x.shape[1:]))
 
 
 @OPERATORS.add("UNSORTED_SEGMENT_SUM")
 def unsorted_segment_sum(call: TfliteCall) -> Node:
-    x, rows = call.real(0), call.input(1)
+    x, rows = call.dequantized(0), call.input(1)
     return _sum_into_rows(x, rows, (call.integer(2, "number of segments"), *x.shape[rows.rank :]))
 
 
@@ -101,13 +101,13 @@ def dynamic_update_slice(call: TfliteCall) -> Node:
             sources = build.sub(np.arange(full), build.clip(build.narrow(starts, 0, axis, axis + 1), 0, full - size))
             clamped = build.clip(sources, 0, size - 1)
             update = build.gather(update, clamped, axis)
-            covered = build.binary("and", covered, along(build.binary("equal", sources, clamped), axis, x))
+            covered = build.binary("and", covered, align_to_axis(build.binary("equal", sources, clamped), axis, x))
     return build.where(covered, update, x)
 
 
 @OPERATORS.add("MATRIX_DIAG")
 def matrix_diag(call: TfliteCall) -> Node:
-    x = call.real(0)
-    places = np.arange(build.size_of(x, -1), dtype=INT32)
-    diagonal = build.binary("equal", constant(places[:, None]), places)
+    x = call.dequantized(0)
+    positions = np.arange(build.size_of(x, -1), dtype=INT32)
+    diagonal = build.binary("equal", constant(positions[:, None]), positions)
     return build.where(diagonal, build.reshape(x, (*x.shape, 1)), constant(0, x.dtype))

@@ -20,10 +20,10 @@ NOTE = "MediaPipe, version 2"
 
 @OPERATORS.add("Landmarks2TransformMatrix", note=NOTE)
 def landmarks_2_transform_matrix(call: TfliteCall) -> Node:
-    """The crop is turned so that two landmarks lie at a set angle, and spans a subset of the landmarks."""
+    """The crop is rotated so that two landmarks lie at a given angle, and it covers a subset of the landmarks."""
     subset = call.custom_option("subset_idxs", list[int], None)
     require(subset is not None, "only its second version is supported")
-    points = build.narrow(build.reshape(call.real(0), (-1, 3)), 1, 0, 2)
+    points = build.narrow(build.reshape(call.dequantized(0), (-1, 3)), 1, 0, 2)
     ends = (call.custom_option(f"{side}_rotation_idx", int) for side in ("left", "right"))
     left, right = (build.gather(points, constant(index)) for index in ends)
     run, rise = movement.unstack(build.sub(right, left), 0)
@@ -41,7 +41,7 @@ def landmarks_2_transform_matrix(call: TfliteCall) -> Node:
     return build.reshape(build.concat([top, constant(np.eye(4)[2:], FLOAT32)], 0), (1, 4, 4))
 
 
-def _mapped(points: Node, matrix: Node) -> Node:
+def _affine_transform(points: Node, matrix: Node) -> Node:
     linear, _, shift = movement.split(build.narrow(build.reshape(matrix, (4, 4)), 0, 0, 2), 1, [2, 1, 1])
     return build.add(build.matmul(points, build.transpose(linear, (1, 0))), build.reshape(shift, [2]))
 
@@ -49,28 +49,30 @@ def _mapped(points: Node, matrix: Node) -> Node:
 @OPERATORS.add("TransformLandmarks", note=NOTE)
 def transform_landmarks(call: TfliteCall) -> Node:
     require(call.input(0).rank == 3, "only its second version is supported")
-    points, depths = movement.split(call.real(0), -1, [2, -1])
-    return build.concat([_mapped(points, call.real(1)), depths], -1)
+    points, depths = movement.split(call.dequantized(0), -1, [2, -1])
+    return build.concat([_affine_transform(points, call.dequantized(1)), depths], -1)
 
 
 @OPERATORS.add("TransformTensorBilinear", note=NOTE)
 def transform_tensor_bilinear(call: TfliteCall) -> Node:
-    """Pixel centres map to pixel centres. Places outside the image give zero."""
-    image = movement.squeeze(with_rank(call.real(0), 4), [0])
+    """Pixel centres map to pixel centres. Coordinates outside the image give zero."""
+    image = movement.squeeze(with_rank(call.dequantized(0), 4), [0])
     size = [call.custom_option(f"output_{side}", int, None) for side in ("height", "width")]
     require(None not in size, "only its second version is supported")
     height, width, channels = image.shape
     limits.require_tensor(size, itemsize=16)
     rows, columns = np.indices(size)
-    places = build.sub(_mapped(constant(np.stack([columns, rows], -1) + 0.5, FLOAT32), call.real(1)), 0.5)
+    coordinates = build.sub(
+        _affine_transform(constant(np.stack([columns, rows], -1) + 0.5, FLOAT32), call.dequantized(1)), 0.5
+    )
     last = [width - 1, height - 1]
-    clamped = build.binary("min", build.clip(places, 0), last)
+    clamped = build.binary("min", build.clip(coordinates, 0), last)
     terms = []
     for offset in itertools.product((0, 1), repeat=2):
         corner = build.add(build.unary("floor", clamped), offset)
-        share = build.reduce("prod", build.sub(1, build.unary("abs", build.sub(corner, clamped))), [-1])
+        weight = build.reduce("prod", build.sub(1, build.unary("abs", build.sub(corner, clamped))), [-1])
         pixel = build.mul(build.cast(build.binary("min", corner, last), INT32), [1, width])
         index = build.reduce("sum", pixel, [-1], keep_axes=False)
-        terms.append(build.mul(build.gather(build.reshape(image, (-1, channels)), index), share))
-    inside = build.reduce("min", build.binary("equal", places, clamped), [-1])
+        terms.append(build.mul(build.gather(build.reshape(image, (-1, channels)), index), weight))
+    inside = build.reduce("min", build.binary("equal", coordinates, clamped), [-1])
     return movement.unsqueeze(build.where(inside, functools.reduce(build.add, terms), constant(0, FLOAT32)), [0])

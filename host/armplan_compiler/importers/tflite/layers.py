@@ -8,20 +8,22 @@ from ...ir import build
 from ...ir.graph import Node, placeholder, require
 from ..core.checks import look_up, positive
 from ..lowerings import activations, convolution, normalization, resize, windows
-from ..lowerings.windows import Padding, Slide
+from ..lowerings.windows import Padding, WindowDimension
 from .call import OPERATORS, TfliteCall, activate
 
 PADDINGS: dict[int, Padding] = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
 
 
-def _window(x: Node, size: tuple[int, ...], options: Any, axes: str = "HW", dilated: bool = True) -> list[Slide]:
+def _window(
+    x: Node, size: tuple[int, ...], options: Any, axes: str = "HW", dilated: bool = True
+) -> list[WindowDimension]:
     strides = [getattr(options, f"Stride{axis}")() for axis in axes]
     dilations = [getattr(options, f"Dilation{axis}Factor")() for axis in axes] if dilated else None
-    return windows.slides(x, size, strides, dilations, look_up(PADDINGS, options.Padding(), "padding"))
+    return windows.window_dimensions(x, size, strides, dilations, look_up(PADDINGS, options.Padding(), "padding"))
 
 
 def _convolve(call: TfliteCall, weights: Node, options: Any, axes: str = "HW") -> Node:
-    x = call.real(0)
+    x = call.dequantized(0)
     window = _window(x, weights.shape[1:-1], options, axes)
     groups = max(x.shape[-1] // positive(weights.shape[-1], "weights' depth"), 1)
     return activate(convolution.convolution(x, weights, call.bias(2), window, groups), options)
@@ -45,7 +47,9 @@ def conv_3d(call: TfliteCall) -> Node:
 def _transposed(call: TfliteCall, weights: Node, options: Any, axes: str, dilated: bool) -> Node:
     result = placeholder("", call.integers(0, "output shape"))
     window = _window(result, weights.shape[1:-1], options, axes, dilated)
-    y = convolution.transposed_convolution(call.real(2), weights, call.bias(3, data=2), window, result.shape[1:-1])
+    y = convolution.transposed_convolution(
+        call.dequantized(2), weights, call.bias(3, data=2), window, result.shape[1:-1]
+    )
     return activate(y, options)
 
 
@@ -61,25 +65,25 @@ def conv_3d_transpose(call: TfliteCall) -> Node:
 
 @OPERATORS.add("FULLY_CONNECTED")
 def fully_connected(call: TfliteCall) -> Node:
-    options, x, weights, bias = call.options("FullyConnected"), call.real(0), call.weights(1), call.bias(2)
+    options, x, weights, bias = call.options("FullyConnected"), call.dequantized(0), call.weights(1), call.bias(2)
     require(options.WeightsFormat() == 0, "its shuffled weights format is not supported")
     rows = x if options.KeepNumDims() else build.reshape(x, (-1, build.size_of(weights, -1)))
     if weights.data is not None and (bias is None or bias.data is not None):
         return activate(build.dense(rows, weights, bias), options)
-    return activate(normalization.affine(build.matmul(rows, _flipped(weights)), None, bias), options)
+    return activate(normalization.affine(build.matmul(rows, _matrix_transpose(weights)), None, bias), options)
 
 
-def _flipped(matrices: Node) -> Node:
+def _matrix_transpose(matrices: Node) -> Node:
     return build.move_axis(matrices, -1, -2)
 
 
 @OPERATORS.add("BATCH_MATMUL")
 def batch_matmul(call: TfliteCall) -> Node:
-    options, a, b = call.options("BatchMatMul"), call.real(0), call.weights(1)
-    return build.matmul(_flipped(a) if options.AdjX() else a, _flipped(b) if options.AdjY() else b)
+    options, a, b = call.options("BatchMatMul"), call.dequantized(0), call.weights(1)
+    return build.matmul(_matrix_transpose(a) if options.AdjX() else a, _matrix_transpose(b) if options.AdjY() else b)
 
 
-def _pool_window(call: TfliteCall) -> list[Slide]:
+def _pool_window(call: TfliteCall) -> list[WindowDimension]:
     options = call.options("Pool2D")
     return _window(call.input(0), (options.FilterHeight(), options.FilterWidth()), options, dilated=False)
 
@@ -87,18 +91,18 @@ def _pool_window(call: TfliteCall) -> list[Slide]:
 @OPERATORS.add("MAX_POOL_2D")
 def max_pool_2d(call: TfliteCall) -> Node:
     options = call.options("Pool2D")
-    x = call.real(0) if options.FusedActivationFunction() else call.input(0)
+    x = call.dequantized(0) if options.FusedActivationFunction() else call.input(0)
     return activate(windows.max_pool(x, _pool_window(call)), options)
 
 
 @OPERATORS.add("AVERAGE_POOL_2D")
 def average_pool_2d(call: TfliteCall) -> Node:
-    return activate(windows.average_pool(call.real(0), _pool_window(call)), call.options("Pool2D"))
+    return activate(windows.average_pool(call.dequantized(0), _pool_window(call)), call.options("Pool2D"))
 
 
 @OPERATORS.add("L2_POOL_2D")
 def l2_pool_2d(call: TfliteCall) -> Node:
-    x = call.real(0)
+    x = call.dequantized(0)
     means = windows.average_pool(build.mul(x, x), _pool_window(call))
     return activate(build.unary("sqrt", means), call.options("Pool2D"))
 
@@ -106,7 +110,7 @@ def l2_pool_2d(call: TfliteCall) -> Node:
 @OPERATORS.add("RESIZE_BILINEAR")
 def resize_bilinear(call: TfliteCall) -> Node:
     options, size = call.options("ResizeBilinear"), call.integers(1, "size")
-    return resize.resize_image(call.real(0), size, False, options.AlignCorners(), options.HalfPixelCenters())
+    return resize.resize_image(call.dequantized(0), size, False, options.AlignCorners(), options.HalfPixelCenters())
 
 
 @OPERATORS.add("RESIZE_NEAREST_NEIGHBOR")
@@ -117,18 +121,18 @@ def resize_nearest_neighbor(call: TfliteCall) -> Node:
 
 @OPERATORS.add("SOFTMAX")
 def softmax(call: TfliteCall) -> Node:
-    x, beta = call.real(0), call.options("Softmax").Beta()
+    x, beta = call.dequantized(0), call.options("Softmax").Beta()
     return build.softmax(x if beta == 1 else build.mul(x, beta))
 
 
 @OPERATORS.add("LOG_SOFTMAX")
 def log_softmax(call: TfliteCall) -> Node:
-    return activations.log_softmax(call.real(0))
+    return activations.log_softmax(call.dequantized(0))
 
 
 @OPERATORS.add("L2_NORMALIZATION")
 def l2_normalization(call: TfliteCall) -> Node:
-    return activate(normalization.l2_norm(call.real(0), [-1], least_square=1e-12), call.options("L2Norm"))
+    return activate(normalization.l2_norm(call.dequantized(0), [-1], epsilon=1e-12), call.options("L2Norm"))
 
 
 @OPERATORS.add("LOCAL_RESPONSE_NORMALIZATION")
@@ -136,5 +140,5 @@ def local_response_normalization(call: TfliteCall) -> Node:
     options = call.options("LocalResponseNormalization")
     radius = options.Radius()
     return normalization.local_response_norm(
-        call.real(0), radius, radius, options.Bias(), options.Alpha(), options.Beta()
+        call.dequantized(0), radius, radius, options.Bias(), options.Alpha(), options.Beta()
     )

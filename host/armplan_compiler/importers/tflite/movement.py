@@ -29,7 +29,7 @@ def broadcast_args(call: TfliteCall) -> Node:
 
 @OPERATORS.add("RANGE", shape_from_data=True)
 def range_(call: TfliteCall) -> Node:
-    start, limit, step = (call.known(index, "bounds") for index in range(3))
+    start, limit, step = (call.constant(index, "bounds") for index in range(3))
     return indexing.arithmetic_range(start, limit, step, call.output_dtype)
 
 
@@ -40,7 +40,7 @@ def fill(call: TfliteCall) -> Node:
 
 @OPERATORS.add("ZEROS_LIKE")
 def zeros_like(call: TfliteCall) -> Node:
-    x = call.real(0)
+    x = call.dequantized(0)
     return constant(np.zeros(x.shape, x.dtype))
 
 
@@ -55,7 +55,7 @@ def reshape(call: TfliteCall) -> Node:
     if call.has(1) and call.input(1).rank == 1:
         return build.reshape(call.input(0), call.integers(1, "new shape"))
     sizes = vector(call.options("Reshape").NewShapeAsNumpy()).tolist()
-    return build.reshape(call.input(0), [] if sizes == [0] else sizes)  # early files write a scalar's shape as [0]
+    return build.reshape(call.input(0), [] if sizes == [0] else sizes)  # Early files write a scalar's shape as [0].
 
 
 @OPERATORS.add("SQUEEZE")
@@ -91,13 +91,13 @@ def reverse_v2(call: TfliteCall) -> Node:
 @OPERATORS.add("CONCATENATION")
 def concatenation(call: TfliteCall) -> Node:
     options = call.options("Concatenation")
-    read = call.real if options.FusedActivationFunction() else call.like_output
+    read = call.dequantized if options.FusedActivationFunction() else call.requantized
     return activate(build.concat([read(index) for index in range(len(call.inputs))], options.Axis()), options)
 
 
 @OPERATORS.add("PACK")
 def pack(call: TfliteCall) -> Node:
-    return movement.stack([call.like_output(index) for index in range(len(call.inputs))], call.options("Pack").Axis())
+    return movement.stack([call.requantized(index) for index in range(len(call.inputs))], call.options("Pack").Axis())
 
 
 @OPERATORS.add("UNPACK")
@@ -137,13 +137,13 @@ def pad(call: TfliteCall) -> Node:
     if not call.has(2):
         quantization = call.detail.outputs[0].quantization
         return build.pad(x, pads, quantization.zero_point if quantization and x.dtype.kind != "f" else 0)
-    return movement.pad_with(x, pads, call.like_output(2))
+    return movement.pad_with(x, pads, call.requantized(2))
 
 
 @OPERATORS.add("MIRROR_PAD")
 def mirror_pad(call: TfliteCall) -> Node:
     reflect = call.options("MirrorPad").Mode() == tflite.MirrorPadMode.REFLECT
-    return movement.pad_from_self(call.input(0), call.pairs(1, "paddings"), "reflect" if reflect else "symmetric")
+    return movement.pad_with_mode(call.input(0), call.pairs(1, "paddings"), "reflect" if reflect else "symmetric")
 
 
 @OPERATORS.add("DEPTH_TO_SPACE")
@@ -158,7 +158,7 @@ def space_to_depth(call: TfliteCall) -> Node:
 
 @OPERATORS.add("SPACE_TO_BATCH_ND")
 def space_to_batch_nd(call: TfliteCall) -> Node:
-    return movement.space_to_batch(call.real(0), call.integers(1, "block shape"), call.pairs(2, "paddings"))
+    return movement.space_to_batch(call.dequantized(0), call.integers(1, "block shape"), call.pairs(2, "paddings"))
 
 
 @OPERATORS.add("BATCH_TO_SPACE_ND")

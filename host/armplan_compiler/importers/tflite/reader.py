@@ -85,7 +85,7 @@ def _subgraph(record: Any, kinds: list[str], buffers: list[Array], subgraphs: li
 
 
 def _unique_names(records: list[Any], first: list[int]) -> dict[int, str]:
-    """Stripped files leave names out, and converters repeat them. Inputs and outputs get first claim."""
+    """Stripped files omit names, and converters repeat them. In a clash, inputs and outputs keep their names."""
     claimed: dict[str, int] = {}
     for index in dict.fromkeys([*first, *range(len(records))]):
         name = str(item_at(records, index, "tensor").Name() or b"", "utf-8", "replace") or f"tensor_{index}"

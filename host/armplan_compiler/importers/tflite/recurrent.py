@@ -21,7 +21,7 @@ INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES, PEEPHOLES, PROJECTION, PROJECTION_BIAS
 
 def _initial_state(call: TfliteCall, index: int, batch: int) -> Node:
     if call.has(index):
-        return build.reshape(call.real(index), (batch, -1))
+        return build.reshape(call.dequantized(index), (batch, -1))
     call.notice("Recurrent layers start from a zero state on every run. LiteRT would carry the state between runs.")
     require(call.tensor(index).shape, "its state has no shape")
     limits.require_tensor(shape := (batch, call.tensor(index).shape[-1]))
@@ -32,7 +32,7 @@ def _scan(
     call: TfliteCall, options: Any, cell: Cell, weights: Node, bias: Node, states: range, backwards: bool = False
 ) -> Node:
     order = (0, 1, 2) if options.TimeMajor() else (1, 0, 2)
-    x = build.transpose(call.real(0), order)
+    x = build.transpose(call.dequantized(0), order)
     initial = [_initial_state(call, index, x.shape[1]) for index in states]
     return build.transpose(unroll(cell, x, weights, bias, initial, backwards)[0], order)
 
@@ -42,7 +42,7 @@ def _bias(call: TfliteCall, index: int) -> Node:
     return (
         stored
         if stored.dtype.kind == "f"
-        else dequantized_constant(call.known(index, "bias"), call.tensor(index).scales)
+        else dequantized_constant(call.constant(index, "bias"), call.tensor(index).scales)
     )
 
 
@@ -63,16 +63,16 @@ def _lstm(call: TfliteCall, options: Any, first: int, states: range, backwards: 
         limit = options.ProjClip() or math.inf
         return build.clip(build.dense(hidden, call.weights(first + PROJECTION), shift), -limit, limit)
 
-    squash = activation(options.FusedActivationFunction())
+    cell_activation = activation(options.FusedActivationFunction())
     stored_cell = call.tensor(states[1]).quantization
     peepholes = range(first + PEEPHOLES, first + PEEPHOLES + 3)
     cell = LstmCell(
         recurrence,
         "".join(GATES[gate] for gate in gates),
         [call.weights(index) if call.has(index) else None for index in peepholes],
-        activation=squash,
-        output_activation=squash,
-        cell_limit=min(options.CellClip() or math.inf, stored_cell.scale * 2**15 if stored_cell else math.inf),
+        activation=cell_activation,
+        output_activation=cell_activation,
+        cell_clip=min(options.CellClip() or math.inf, stored_cell.scale * 2**15 if stored_cell else math.inf),
         projection=project if call.has(first + PROJECTION) else None,
     )
     return _scan(call, options, cell, weights, bias, states, backwards)
@@ -85,7 +85,7 @@ def _rnn(call: TfliteCall, options: Any, first: int, backwards: bool = False) ->
     )
 
 
-def _both_ways(call: TfliteCall, options: Any, directions: list[Node], auxiliary: int) -> list[Node]:
+def _bidirectional(call: TfliteCall, options: Any, directions: list[Node], auxiliary: int) -> list[Node]:
     require(not call.has(auxiliary), "an auxiliary input is not supported")
     return [build.concat(directions, -1)] if options.MergeOutputs() else directions
 
@@ -102,7 +102,7 @@ def unidirectional_sequence_lstm(call: TfliteCall) -> Node:
 def bidirectional_sequence_lstm(call: TfliteCall) -> list[Node]:
     options = call.options("BidirectionalSequenceLSTM")
     directions = [_lstm(call, options, 1, range(35, 37)), _lstm(call, options, 18, range(37, 39), backwards=True)]
-    return _both_ways(call, options, directions, auxiliary=39)
+    return _bidirectional(call, options, directions, auxiliary=39)
 
 
 @OPERATORS.add("UNIDIRECTIONAL_SEQUENCE_RNN", note=NOTE)
@@ -113,4 +113,4 @@ def unidirectional_sequence_rnn(call: TfliteCall) -> Node:
 @OPERATORS.add("BIDIRECTIONAL_SEQUENCE_RNN", note=NOTE)
 def bidirectional_sequence_rnn(call: TfliteCall) -> list[Node]:
     options = call.options("BidirectionalSequenceRNN")
-    return _both_ways(call, options, [_rnn(call, options, 1), _rnn(call, options, 5, backwards=True)], auxiliary=9)
+    return _bidirectional(call, options, [_rnn(call, options, 1), _rnn(call, options, 5, backwards=True)], auxiliary=9)

@@ -57,7 +57,7 @@ class Tensor:
 
     @cached_property
     def quantization(self) -> Quantization | None:
-        """Where the whole tensor has one scale. Wider integers are plain numbers unless they are biases."""
+        """The per-tensor quantization, if there is one. Wider integers are plain numbers unless they are biases."""
         if self.dtype.name not in ("int8", "uint8", "int16") or self.scales.size != 1 or not self.scales[0]:
             return None
         return Quantization(float(self.scales[0]), int(self.zero_points[0]))
@@ -75,7 +75,7 @@ class Tensor:
         return Declared(self.dtype, tuple(size if size >= 0 else None for size in sizes), self.quantization)
 
     def decode(self) -> Node:
-        """As stored, except that a constant with a scale for each channel becomes its real values."""
+        """Returns the constant as it is stored, except that one with per-channel quantization is dequantized."""
         require(self.dtype.kind in "biuf", "it does not hold plain numbers")
         limits.require_tensor(self.shape, self.dtype.itemsize)
         parameters, sparsity = self.record.Quantization(), self.record.Sparsity()
@@ -100,25 +100,25 @@ def _densify(values: Array, shape: Shape, sparsity: Any) -> Array:
     require(shape and is_permutation and sparsity.DimMetadataLength() >= len(order), DAMAGED_SPARSITY)
     require(all(0 <= axis < len(shape) for axis in blocked), DAMAGED_SPARSITY)
     levels = [sparsity.DimMetadata(index) for index in range(len(order))]
-    places = np.zeros((1, 0), np.int64)
+    positions = np.zeros((1, 0), np.int64)
     for level in levels:
         if level.Format() == tflite.DimensionType.DENSE:
-            require(level.DenseSize() >= 0 and len(places) * level.DenseSize() <= math.prod(shape), DAMAGED_SPARSITY)
-            counts, indices = np.array(level.DenseSize()), np.tile(np.arange(level.DenseSize()), len(places))
+            require(level.DenseSize() >= 0 and len(positions) * level.DenseSize() <= math.prod(shape), DAMAGED_SPARSITY)
+            counts, indices = np.array(level.DenseSize()), np.tile(np.arange(level.DenseSize()), len(positions))
         else:
             counts = np.diff(_index_vector(level.ArraySegmentsType(), level.ArraySegments()))
             indices = _index_vector(level.ArrayIndicesType(), level.ArrayIndices())
-            require(len(counts) == len(places) and (counts >= 0).all(), DAMAGED_SPARSITY)
+            require(len(counts) == len(positions) and (counts >= 0).all(), DAMAGED_SPARSITY)
             require(counts.sum() == len(indices) and min(indices, default=0) >= 0, DAMAGED_SPARSITY)
-        places = np.column_stack([places.repeat(counts, 0), indices])
-    coordinates = [places[:, order.index(axis)] for axis in range(len(shape))]
+        positions = np.column_stack([positions.repeat(counts, 0), indices])
+    coordinates = [positions[:, order.index(axis)] for axis in range(len(shape))]
     for block_axis, axis in enumerate(blocked, len(shape)):
         position = order.index(block_axis)
-        coordinates[axis] = coordinates[axis] * levels[position].DenseSize() + places[:, position]
+        coordinates[axis] = coordinates[axis] * levels[position].DenseSize() + positions[:, position]
     inside = all(((part >= 0) & (part < size)).all() for part, size in zip(coordinates, shape, strict=True))
-    require(inside and len(values) >= len(places), DAMAGED_SPARSITY)
+    require(inside and len(values) >= len(positions), DAMAGED_SPARSITY)
     dense = np.zeros(shape, values.dtype)
-    dense[tuple(coordinates)] = values[: len(places)]
+    dense[tuple(coordinates)] = values[: len(positions)]
     return dense
 
 

@@ -11,24 +11,24 @@ from ...ir import build
 from ...ir.graph import Node, constant, placeholder, require
 from ..core.checks import REQUIRED, positive, require_same_length, with_rank
 from ..lowerings import normalization, windows
-from ..lowerings.convolution import convolution, full_size, transposed_convolution
-from ..lowerings.windows import Padding, Slide, channels_first, channels_last
-from .call import OPERATORS, OnnxCall, computed
+from ..lowerings.convolution import convolution, transposed_convolution, transposed_length
+from ..lowerings.windows import Padding, WindowDimension, channels_first, channels_last
+from .call import OPERATORS, OnnxCall, to_compute_type
 from .reductions import p_norm
 from .tensors import dtype_of
 
 AUTO_PADS: dict[str, Padding] = {"VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 
 
-def _window(call: OnnxCall, image: Node, size: Sequence[int]) -> list[Slide]:
+def _window(call: OnnxCall, image: Node, size: Sequence[int]) -> list[WindowDimension]:
     explicit = windows.split_pads(call.attribute("pads") or [0] * 2 * len(size), len(size))
-    rule = call.choice("auto_pad", "NOTSET", "", *AUTO_PADS)
+    rule = call.enum_attribute("auto_pad", "NOTSET", "", *AUTO_PADS)
     strides, dilations = call.attribute("strides") or None, call.attribute("dilations") or None
-    return windows.slides(image, size, strides, dilations, AUTO_PADS.get(rule, explicit))
+    return windows.window_dimensions(image, size, strides, dilations, AUTO_PADS.get(rule, explicit))
 
 
 def convolve(call: OnnxCall, x: Node, weights: Node, bias: Node | None) -> Node:
-    """With Conv's attributes."""
+    """Convolves x using the attributes of ONNX's Conv."""
     image, window = channels_last(x), _window(call, channels_last(x), weights.shape[2:])
     folded = bias if bias is not None and bias.data is not None else None
     result = convolution(image, channels_last(weights), folded, window, call.attribute("group", 1))
@@ -46,27 +46,33 @@ def conv_transpose(call: OnnxCall) -> Node:
     size, lengths, rule = stored.shape[2:], image.shape[1:-1], call.attribute("auto_pad")
     by_group = build.move_axis(build.reshape(stored, (groups, -1, *stored.shape[1:])), 1, -1)
     weights = build.reshape(by_group, (-1, *by_group.shape[2:]))
-    window, extras = _window(call, image, size), call.attribute("output_padding") or [0] * len(size)
+    window, output_padding = _window(call, image, size), call.attribute("output_padding") or [0] * len(size)
     sizes = (call.attribute("output_shape") or [])[-len(size) :]
-    require_same_length("spatial axes, output padding and output sizes", lengths, extras, sizes or lengths)
+    require_same_length("spatial axes, output padding and output sizes", lengths, output_padding, sizes or lengths)
     if not sizes and rule.startswith("SAME"):
-        sizes = [length * slide.stride for length, slide in zip(lengths, window, strict=True)]
+        sizes = [length * dim.stride for length, dim in zip(lengths, window, strict=True)]
     if sizes:
-        for axis, slide in enumerate(window):
-            spare = max(full_size(replace(slide, before=0, after=0), lengths[axis]) + extras[axis] - sizes[axis], 0)
-            window[axis] = replace(slide, before=spare // 2 if rule == "SAME_UPPER" else spare - spare // 2)
+        for axis, dim in enumerate(window):
+            total_pad = max(
+                transposed_length(replace(dim, before=0, after=0), lengths[axis]) + output_padding[axis] - sizes[axis],
+                0,
+            )
+            window[axis] = replace(dim, before=total_pad // 2 if rule == "SAME_UPPER" else total_pad - total_pad // 2)
     else:
-        sizes = [full_size(slide, length) + extra for slide, length, extra in zip(window, lengths, extras, strict=True)]
+        sizes = [
+            transposed_length(dim, length) + padding
+            for dim, length, padding in zip(window, lengths, output_padding, strict=True)
+        ]
     return channels_first(transposed_convolution(image, weights, call.optional(2), window, sizes, groups))
 
 
 @OPERATORS.add("Col2Im")
 def col2im(call: OnnxCall) -> Node:
-    """A transposed convolution of each channel, whose weights put every tap of a block in its place."""
+    """Lowers to a transposed convolution of each channel, whose one-hot weights put each block element in its place."""
     x, sizes, block = with_rank(call.input(0), 3), call.integers(1, "image shape"), call.integers(2, "block shape")
     taps = math.prod(block)
     window = _window(call, placeholder("image", (1, *sizes, 1)), block)
-    counts = [slide.count(size) for slide, size in zip(window, sizes, strict=True)]
+    counts = [dim.output_length(size) for dim, size in zip(window, sizes, strict=True)]
     blocks = build.reshape(channels_last(build.reshape(x, (-1, taps, x.shape[2]))), (-1, *counts, taps))
     limits.require_tensor((taps, taps))
     weights = constant(np.eye(taps).reshape(1, *block, taps), x.dtype)
@@ -74,7 +80,7 @@ def col2im(call: OnnxCall) -> Node:
     return build.reshape(image, (x.shape[0], x.shape[1] // taps, *sizes))
 
 
-def _pool_window(call: OnnxCall, image: Node) -> tuple[list[Slide], bool]:
+def _pool_window(call: OnnxCall, image: Node) -> tuple[list[WindowDimension], bool]:
     return _window(call, image, call.attribute("kernel_shape", REQUIRED)), bool(call.attribute("ceil_mode"))
 
 
@@ -85,10 +91,10 @@ def max_pool(call: OnnxCall) -> Node:
 
 
 def average(call: OnnxCall, image: Node) -> Node:
-    """Of a channels-last image, with AveragePool's attributes."""
+    """Pools a channels-last image using the attributes of ONNX's AveragePool."""
     (window, ceil_mode), count_pads = _pool_window(call, image), bool(call.attribute("count_include_pad"))
-    if ceil_mode and count_pads and any(slide.dilation > 1 for slide in window):
-        agreed = windows.rounded_up(image, window) == window
+    if ceil_mode and count_pads and any(dim.dilation > 1 for dim in window):
+        agreed = windows.with_ceil_mode(image, window) == window
         require(agreed, "runtimes disagree on the divisor of its last, dilated window; export it without ceil_mode")
     return windows.average_pool(image, window, ceil_mode, count_pads)
 
@@ -102,9 +108,9 @@ def average_pool(call: OnnxCall) -> Node:
 def lp_pool(call: OnnxCall) -> Node:
     image, order = channels_last(call.input(0)), positive(call.attribute("p"), "order p")
     window, ceil_mode = _pool_window(call, image)
-    window = windows.rounded_up(image, window) if ceil_mode else window
+    window = windows.with_ceil_mode(image, window) if ceil_mode else window
     means = windows.average_pool(build.binary("pow", build.unary("abs", image), order), window, count_pads=True)
-    return channels_first(build.binary("pow", build.mul(means, math.prod(slide.size for slide in window)), 1 / order))
+    return channels_first(build.binary("pow", build.mul(means, math.prod(dim.size for dim in window)), 1 / order))
 
 
 @OPERATORS.add("GlobalAveragePool", "GlobalMaxPool")
@@ -150,8 +156,12 @@ def group_normalization(call: OnnxCall) -> Node:
 
 @OPERATORS.add("LayerNormalization")
 def layer_normalization(call: OnnxCall) -> list[Node]:
-    stored, epsilon = call.stored(0), call.attribute("epsilon", 1e-5)
-    x, scale, shift = computed(stored), computed(call.stored(1)), computed(call.stored(2)) if call.has(2) else None
+    stored, epsilon = call.raw_input(0), call.attribute("epsilon", 1e-5)
+    x, scale, shift = (
+        to_compute_type(stored),
+        to_compute_type(call.raw_input(1)),
+        to_compute_type(call.raw_input(2)) if call.has(2) else None,
+    )
     axes = range(build.axis_of(x, call.attribute("axis", -1)), x.rank)
     result = normalization.affine(normalization.layer_norm(x, axes[0], epsilon), scale, shift)
     mean = build.reduce("mean", x, axes)
@@ -164,7 +174,7 @@ def layer_normalization(call: OnnxCall) -> list[Node]:
 @OPERATORS.add("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_normalization(call: OnnxCall) -> Node:
     """The result has the scale's type."""
-    x = computed(call.stored(0))
+    x = to_compute_type(call.raw_input(0))
     axes = range(build.axis_of(x, call.attribute("axis", -1)), x.rank)
     return build.mul(normalization.rms_norm(x, axes, call.attribute("epsilon", 1e-5)), call.input(1))
 

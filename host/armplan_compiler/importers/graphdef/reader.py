@@ -12,12 +12,12 @@ from ..core.source import Declared, ModelFile, Source, reader
 from .attributes import attribute
 from .bodies import Library, Record
 from .call import OPERATORS
-from .flags import only_selects
 from .schema import SCHEMA
+from .training_flags import only_selects_branches
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 FIRST_VERSION_WITH_SCALAR_INPUTS = 22
-"""Before it, a placeholder's empty shape meant an unknown one."""
+"""In older graphs, a placeholder's empty shape meant an unknown shape."""
 
 NEVER_OUTPUTS = frozenset({
     "NoOp", "Assert", "Assign", "AssignAdd", "AssignSub", "AssignVariableOp", "AssignAddVariableOp",
@@ -65,11 +65,11 @@ def read(files: Sequence[ModelFile]) -> Source:
 
 def _is_flag(body: Body, name: str, declared: Declared) -> bool:
     single = declared.dtype == BOOL and declared.shape in (None, (), (1,))
-    return single and only_selects(body, name, is_scalar=declared.shape == ())
+    return single and only_selects_branches(body, name, is_scalar=declared.shape == ())
 
 
 def _dtype(node: Message, index: int) -> DType | None:
-    """It matters only where the graph is cut after a node that cannot be imported."""
+    """Guesses an output's dtype, which matters only where the graph is cut after a node that cannot be imported."""
     stated = (attribute(node, key, object, None) for key in _TYPE_ATTRIBUTES)
     found = next(
         (dtype for dtype in stated if dtype is not None), _FIXED_TYPES.get(node.op, attribute(node, "T", object, None))

@@ -22,7 +22,7 @@ WEIGHT_INPUTS = {
     **dict.fromkeys(["Conv", "ConvTranspose", "FC", "FCTransposed", "SpatialBN", "PRelu", "InstanceNorm"], 1),
     **dict.fromkeys(["AffineChannel", "GroupNorm", "LayerNorm", "Reshape"], 1),
 }
-"""From which input on an operator takes parameters, and not data."""
+"""For each operator, the index of its first input that is a weight and not data."""
 
 
 @reader
@@ -45,8 +45,8 @@ def read(files: Sequence[ModelFile]) -> Source:
         [*(op for op in init if set(op.output).isdisjoint(inputs)), *predict.op], inputs
     )
     outputs = [latest.get(name, name) for name in dict.fromkeys(predict.external_output)]
-    side_results = _side_results(operations)
-    outputs = [name for name in outputs if name not in side_results] or outputs
+    auxiliary = _auxiliary_outputs(operations)
+    outputs = [name for name in outputs if name not in auxiliary] or outputs
     notices = [
         f"The net overwrites its input {name!r}, so the final value is called {latest[name]!r}."
         for name in inputs
@@ -57,7 +57,7 @@ def read(files: Sequence[ModelFile]) -> Source:
 
 
 def _nets(files: Sequence[ModelFile]) -> tuple[Sequence[Message], Message]:
-    """The init net's operators, and the predict net: the one that reads blobs which it has not written."""
+    """Returns the init net's operators and the predict net, which is the net that reads blobs it has not written."""
     nets = [SCHEMA.parse("NetDef", file) for file in files]
     limits.require_nodes(sum(len(net.op) for net in nets))
     for net in nets:
@@ -99,7 +99,7 @@ def _is_dummy(fill: Message, name: str, predict: Message) -> bool:
 
 
 def _declared(fill: Message | None) -> Declared:
-    """Dummies of one axis, such as [1], do not have the input's real shape."""
+    """A dummy of rank 1, such as [1], does not have the input's real shape."""
     if fill is None:
         return Declared(FLOAT32)
     shape = tuple(argument(fill, "shape", list[int], []))
@@ -109,7 +109,7 @@ def _declared(fill: Message | None) -> Declared:
 def _single_assignment(
     operators: Sequence[Message], inputs: Sequence[str]
 ) -> tuple[list[Operation[Message]], dict[str, str]]:
-    """The operations, and the name of each blob's final value."""
+    """Returns the operations in SSA form, and the name of each blob's final value."""
     total = Counter(name for operator in operators for name in operator.output)
     writes: Counter[str] = Counter()
     latest = {name: name for name in inputs}
@@ -124,7 +124,7 @@ def _single_assignment(
     return operations, latest
 
 
-def _side_results(operations: Sequence[Operation[Message]]) -> set[str]:
+def _auxiliary_outputs(operations: Sequence[Operation[Message]]) -> set[str]:
     """Exporters declare every blob that nothing reads as an output, even a dropout's mask."""
     kinds = ("Dropout", "Concat", "Reshape")
     return {name for operation in operations if operation.kind in kinds for name in operation.outputs[1:]}

@@ -1,4 +1,4 @@
-"""Operators that work on each element alone."""
+"""Elementwise operators."""
 
 import functools
 import math
@@ -8,8 +8,8 @@ import numpy as np
 from ...ir import build
 from ...ir.graph import INT64, Node, constant, require
 from ..lowerings import activations, powers
-from .call import OPERATORS, OnnxCall, computed
-from .tensors import dtype_of, plain
+from .call import OPERATORS, OnnxCall, to_compute_type
+from .tensors import dtype_of, require_numpy_dtype
 
 SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Not Round Sigmoid Sign Sin Sinh"
 UNARY = {name: name.lower() for name in [*SAME_NAME.split(), "Softplus", "Sqrt", "Tan", "Tanh"]}
@@ -56,11 +56,11 @@ def pow_(call: OnnxCall) -> Node:
 
 @OPERATORS.add("BitShift", note="up to 32 bits")
 def bit_shift(call: OnnxCall) -> Node:
-    x, places = call.input(0), build.cast(call.input(1), INT64)
+    x, shifts = call.input(0), build.cast(call.input(1), INT64)
     require(x.dtype.itemsize <= 4, f"shifting {x.dtype} is not supported")
-    places = build.where(build.binary("less", places, 0), constant(32, INT64), build.clip(places, high=32))
-    factors = build.gather(constant(1 << np.arange(33), INT64), places)
-    function = "mul" if call.choice("direction", "LEFT", "RIGHT") == "LEFT" else "floor_div"
+    shifts = build.where(build.binary("less", shifts, 0), constant(32, INT64), build.clip(shifts, high=32))
+    factors = build.gather(constant(1 << np.arange(33), INT64), shifts)
+    function = "mul" if call.enum_attribute("direction", "LEFT", "RIGHT") == "LEFT" else "floor_div"
     return build.cast(build.binary(function, build.cast(x, INT64), factors), x.dtype)
 
 
@@ -76,7 +76,7 @@ def expm1(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Log1p")
 def log1p(call: OnnxCall) -> Node:
-    require(call.stored(0).dtype.name != "float64", "float32 cannot tell float64 values near -1 apart; use float32")
+    require(call.raw_input(0).dtype.name != "float64", "float32 cannot tell float64 values near -1 apart; use float32")
     return activations.log1p(call.input(0))
 
 
@@ -101,8 +101,11 @@ def where(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Cast", "CastLike", note="between NumPy's own types")
 def cast(call: OnnxCall) -> Node:
-    x, dtype = call.stored(0), dtype_of(call.attribute("to")) if call.kind == "Cast" else plain(call.stored(1).dtype)
-    return build.cast(x if x.dtype.name == "float64" else computed(x), dtype)
+    x, dtype = (
+        call.raw_input(0),
+        dtype_of(call.attribute("to")) if call.kind == "Cast" else require_numpy_dtype(call.raw_input(1).dtype),
+    )
+    return build.cast(x if x.dtype.name == "float64" else to_compute_type(x), dtype)
 
 
 @OPERATORS.add("Clip")
@@ -167,6 +170,6 @@ def swish(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Gelu", "com.microsoft.Gelu", "com.microsoft.BiasGelu", "com.microsoft.FastGelu")
 def gelu(call: OnnxCall) -> Node:
-    approximate = call.kind == "FastGelu" or call.choice("approximate", "none", "tanh") == "tanh"
+    approximate = call.kind == "FastGelu" or call.enum_attribute("approximate", "none", "tanh") == "tanh"
     x = build.add(call.input(0), call.input(1)) if call.has(1) else call.input(0)
     return build.unary("gelu_tanh" if approximate else "gelu", x)
