@@ -17,9 +17,10 @@ from ..ir.graph import Graph
 from ..ir.serialize import is_model_file, read_model
 from ..progress import Notify, silent
 from .core.boundary import build_graph
+from .core.checks import NameNotText
 from .core.diagnosis import Diagnosis
 from .core.formats import load, recognise
-from .core.operations import MALFORMED, NameNotText
+from .core.operations import MALFORMED
 from .core.source import ImportOptions, ModelFile, Source
 from .core.walker import PastLimit
 

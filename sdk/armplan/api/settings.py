@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from armplan_boards import known_boards
 from armplan_compiler.errors import UsageError
@@ -25,15 +25,6 @@ FILE_KEYS = {"version": COUNT, "boards": TABLE}
 
 NESTED_DEFAULTS = {"preprocessing": Preprocessing()}
 """What an option starts from when the field that holds it is still None."""
-
-MESSAGE_ORDER = (
-    "model data board output input set boards version precision host identity accept-host-key serial baud "
-    "replace-host-key legacy-ssh folder emulate timeout threads backend quantize calibration ranges input-type "
-    "output-type resize channels percentile max-error crop mean scale"
-)
-"""The message about an unknown key lists these keys first. The rest follow, so a new option needs no entry."""
-
-Filled = TypeVar("Filled", ModelOptions, Target)
 
 
 @dataclass(frozen=True)
@@ -137,8 +128,7 @@ def _options_at(place: Place) -> dict[str, Option]:
 
 
 def _key_types(place: Place) -> dict[str, ValueType]:
-    types = {key: option.type for key, option in _options_at(place).items()} | (FILE_KEYS if place is Place.TOP else {})
-    return {key: types[key] for key in MESSAGE_ORDER.split() if key in types} | types
+    return {key: option.type for key, option in _options_at(place).items()} | (FILE_KEYS if place is Place.TOP else {})
 
 
 def _parse(table: Mapping[str, Any], place: Place, folder: Path) -> dict[str, Any]:

@@ -12,7 +12,6 @@ from google.protobuf.message import DecodeError
 
 from ...ir.graph import Node
 from .checks import DamagedError, require_text
-from .checks import NameNotText as NameNotText
 
 Detail = TypeVar("Detail")
 
