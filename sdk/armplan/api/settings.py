@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from armplan_boards import known_boards
 from armplan_compiler.errors import UsageError
@@ -25,6 +25,8 @@ FILE_KEYS = {"version": COUNT, "boards": TABLE}
 
 NESTED_DEFAULTS = {"preprocessing": Preprocessing()}
 """What an option starts from when the field that holds it is still None."""
+
+Filled = TypeVar("Filled", ModelOptions, Target)
 
 
 @dataclass(frozen=True)
