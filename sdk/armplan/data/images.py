@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
 from armplan_compiler.errors import UsageError
 from armplan_compiler.ir.graph import FLOAT32, INT8, Array
@@ -15,24 +15,7 @@ from armplan_compiler.ir.signature import Tensor
 
 from ..listener import Listener
 from ..text import format_shape
-
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
-
-
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
-
-
-def images_in(folder: Path, listener: Listener) -> list[Path]:
-    """The images at any depth. Hidden files, such as the ._ files that macOS adds, are skipped."""
-    visible = (path for path in folder.rglob("*") if not any(p.startswith(".") for p in path.relative_to(folder).parts))
-    files = sorted(path for path in visible if not path.is_dir())
-    images = [path for path in files if is_image(path)]
-    if not images:
-        raise UsageError(f"{folder} holds no samples. Expected {', '.join(SUFFIXES)} files, or name an .npz or .npy.")
-    if stray := [path for path in files if not is_image(path)]:
-        listener.notice(f"skipped {len(stray)} of the files in {folder} as not images, such as {stray[0].name}")
-    return images
+from .image_files import ImageReader
 
 
 @dataclass(frozen=True)
@@ -40,6 +23,7 @@ class ImageInput:
     tensor: Tensor
     layout: ImageLayout
     preprocessing: Preprocessing
+    reader: ImageReader
 
     @staticmethod
     def of(inputs: Sequence[Tensor], preprocessing: Preprocessing | None, listener: Listener) -> "ImageInput":
@@ -49,16 +33,11 @@ class ImageInput:
             raise UsageError(f"images fit a model with one grey or colour input, not {wanted}. Give an .npz file.")
         if preprocessing is None and inputs[0].dtype.kind == "f":
             listener.notice("pixels go in as RGB from 0 to 255. If the model expects otherwise, set --mean and --scale")
-        return ImageInput(inputs[0], layout, preprocessing or Preprocessing())
+        return ImageInput(inputs[0], layout, preprocessing or Preprocessing(), ImageReader(listener))
 
     def read(self, file: Path) -> Array:
-        try:
-            with Image.open(file) as image:
-                pixels = np.asarray(self._fitted(self._in_8_bits(ImageOps.exif_transpose(image))))
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            cause = "it is not one" if isinstance(error, UnidentifiedImageError) else getattr(error, "strerror", None)
-            raise UsageError(f"cannot read {file} as an image: {cause or error}. Replace or remove it.") from None
-        return self.from_pixels(np.atleast_3d(pixels))
+        image = self.reader.read(file).convert("RGB" if self.layout.channels == 3 else "L")
+        return self.from_pixels(np.atleast_3d(np.asarray(self._fitted(image))))
 
     def from_pixels(self, pixels: Array) -> Array:
         """Takes RGB or grey bytes, laid out as [height, width, channels]."""
@@ -69,11 +48,6 @@ class ImageInput:
             return np.asarray(pixels.astype(np.int16) - (128 if tensor.dtype == INT8 else 0)).astype(tensor.dtype)
         mean, scale = steps.per_channel(self.layout)
         return from_real((pixels - mean) * scale, tensor)
-
-    def _in_8_bits(self, image: Image.Image) -> Image.Image:
-        if image.mode.startswith("I;16"):  # convert() would clip these, not scale them
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return image.convert("RGBA").convert("RGB" if self.layout.channels == 3 else "L")
 
     def _fitted(self, image: Image.Image) -> Image.Image:
         size = self.layout.width, self.layout.height

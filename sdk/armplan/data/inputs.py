@@ -16,7 +16,8 @@ from armplan_compiler.ir.signature import Tensor
 from ..listener import Listener
 from ..output_files import write_file
 from ..text import format_shape
-from .images import ImageInput, is_image
+from .image_files import is_image
+from .images import ImageInput
 from .npz import LazyArray, load_array, open_arrays
 
 Data: TypeAlias = Mapping[str, Array] | Path | str | None

@@ -1,6 +1,7 @@
 """A CSV file of images and their labels, as scripts and spreadsheets write it."""
 
 import csv
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import NamedTuple
 from armplan_compiler.errors import UsageError
 
 from ..listener import Listener
-from .images import is_image
+from .folders import PathFinder
+from .image_files import is_image
 
 SEPARATORS = ",;\t"
 LABEL_HEADING = re.compile("label|class|category", re.IGNORECASE)
@@ -36,6 +38,10 @@ def read_table(table: Path, listener: Listener, may_be_numbers: bool) -> list[tu
     if start is None:
         raise UsageError(f"{table} holds no samples. Expected lines of {EXPECTED}.")
     headings, samples = rows[:start], rows[start:]
+    finder = PathFinder(table.parent)
+    for line, cells in headings:
+        if sum(map(bool, cells)) > 1 and (named := [cell for cell in cells if os.path.isfile(finder.find(cell))]):  # noqa: PTH113
+            raise UsageError(f"line {line} of {table} names {named[0]}, which lacks an image's suffix. Rename it.")
     if len(headings) > 1:
         listener.notice(f"skipped the lines of {table} before line {samples[0].line}, which name no image")
     image, label = _columns(table, headings, samples[0])
@@ -46,7 +52,7 @@ def read_table(table: Path, listener: Listener, may_be_numbers: bool) -> list[tu
     numbers = [text for text in labels if NUMBER.fullmatch(text) or GROUPED.fullmatch(text)]
     if may_be_numbers and len(numbers) > len(labels) / 2:
         labels = [_digits(text, f"line {row.line} of {table}") for row, text in zip(samples, labels, strict=True)]
-    files = [table.parent / row.cells[image].replace("\\", "/") for row in samples]
+    files = [finder.find(row.cells[image]) for row in samples]
     return list(zip(files, labels, strict=True))
 
 

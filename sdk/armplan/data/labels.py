@@ -14,8 +14,10 @@ from armplan_compiler.quantizer import Samples
 
 from ..listener import Listener
 from ..text import format_shape
-from .images import ImageInput, images_in
-from .label_table import read_lines, read_table
+from .class_names import ModelClasses, numbers_by_sorting, numbers_from_file
+from .folders import images_in, nfc
+from .images import ImageInput
+from .label_table import read_table
 from .npz import open_arrays, read_samples
 from .samples import LABELS, ArraySamples, Dataset, ImageSamples
 
@@ -33,29 +35,32 @@ class LabelledData:
     """Uses no more samples than this, evenly spaced."""
 
     def open(
-        self, inputs: Sequence[Tensor], preprocessing: Preprocessing | None, listener: Listener
+        self,
+        inputs: Sequence[Tensor],
+        preprocessing: Preprocessing | None,
+        listener: Listener,
+        class_count: int | None = None,
     ) -> tuple[Samples, Array]:
+        """With the model's `class_count`, the names of the classes must be as many."""
         source = Path(self.source) if isinstance(self.source, str) else self.source
         if isinstance(source, Path) and (source.is_dir() or source.suffix.lower() == ".csv"):
             named = _in_folders(source, listener) if source.is_dir() else read_table(source, listener, not self.classes)
             samples = ImageSamples([file for file, _ in named], ImageInput.of(inputs, preprocessing, listener))
-            return samples, self._numbered([name for _, name in named], listener) + self.label_offset
+            names = [nfc(name.strip()) for _, name in named]
+            return samples, self._numbered(names, class_count, listener) + self.label_offset
         if self.classes:
             listener.notice("--classes has no effect on arrays, whose labels are numbers already")
         arrays = ArraySamples(source, inputs, preprocessing, listener)
         return arrays, _in_arrays(source, len(arrays)) + self.label_offset
 
-    def _numbered(self, names: Sequence[str], listener: Listener) -> Array:
+    def _numbered(self, names: Sequence[str], class_count: int | None, listener: Listener) -> Array:
+        model = None if class_count is None else ModelClasses(class_count, self.label_offset)
         if self.classes:
-            classes = [line.strip() for line in read_lines(Path(self.classes))]
+            numbers = numbers_from_file(Path(self.classes), set(names), model, listener)
         elif all(name.isdecimal() for name in names):
-            return np.array([int(name) for name in names])
+            numbers = {name: int(name) for name in names}
         else:
-            classes = sorted(set(names))
-            listener.notice(f"the {len(classes)} classes are numbered in sorted order; --classes FILE gives another")
-        numbers = {name: number for number, name in enumerate(classes)}
-        if unknown := [name for name in names if name not in numbers]:
-            raise UsageError(f"the class {unknown[0]!r} is not a line of {self.classes}. Add it, or correct its name.")
+            numbers = numbers_by_sorting(set(names), model, listener)
         return np.array([numbers[name] for name in names])
 
 
@@ -63,7 +68,11 @@ def _in_folders(folder: Path, listener: Listener) -> list[tuple[Path, str]]:
     files = images_in(folder, listener)
     if loose := [file for file in files if file.parent == folder]:
         raise UsageError(f"{loose[0]} has no label. Put each image in a folder named for its class, or give a CSV.")
-    return [(file, file.relative_to(folder).parts[0]) for file in files]
+    named = [(file, file.relative_to(folder).parts[0]) for file in files]
+    subfolders = {path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")}
+    if empty := sorted(subfolders - {name for _, name in named}):
+        listener.notice(f"{len(empty)} of the class folders gave no images, such as {folder / empty[0]}")
+    return named
 
 
 def _in_arrays(source: Path | Mapping[str, Array], count: int) -> Array:

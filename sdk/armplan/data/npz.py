@@ -113,6 +113,7 @@ def _read_errors(file: Path) -> Iterator[None]:
         if isinstance(error, OSError) and error.filename:  # a bad offset or stream names no file
             raise UsageError(f"cannot read {file}: {error.strerror}. Check the path.") from None
         raise UsageError(
-            f"{file} is not a whole .npz or .npy file of numbers. Expected images, or what "
-            "numpy.savez(FILE, **{INPUT_NAME: array}) writes. Copy or write it again."
+            f"{file} is not a whole .npz or .npy file of numbers. Expected what "
+            "numpy.savez(FILE, **{INPUT_NAME: array}) writes, or an image with a suffix such as .png. "
+            "Copy or write it again."
         ) from None

@@ -15,7 +15,9 @@ from armplan_compiler.ir.signature import Tensor, tensors_of
 
 from ..listener import Listener
 from ..text import format_shape
-from .images import ImageInput, from_real, images_in, is_image
+from .folders import images_in
+from .image_files import is_image
+from .images import ImageInput, from_real
 from .npz import LazyArray, open_arrays, read_samples
 
 Dataset: TypeAlias = Mapping[str, Array] | Path | str
