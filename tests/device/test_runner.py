@@ -40,6 +40,16 @@ def test_any_thread_count_gives_the_same_right_answer(bundle):
     assert_right(np.frombuffer(result, np.float32).reshape(SHAPE), small_network(), sample())
 
 
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_sequence_gives_a_record_for_each(bundle, count):
+    samples = [sample(seed) for seed in range(count)]
+    (bundle.folder / "records").write_bytes(b"".join(x["image"].tobytes() for x in samples))
+    assert json.loads(call(bundle, "sequence weights.bin 2 records outputs").stdout)["runs"] == count
+    results = np.fromfile(bundle.folder / "outputs", np.float32).reshape(count, *SHAPE)
+    for result, inputs in zip(results, samples, strict=True):
+        assert_right(result, small_network(), inputs)
+
+
 def test_bench_stops_at_the_count_or_the_deadline(bundle):
     assert len(json.loads(call(bundle, "bench weights.bin 2 inputs 3 1000").stdout)["runs_ns"]) == 3
     assert len(json.loads(call(bundle, "bench weights.bin 1 inputs 1000 0").stdout)["runs_ns"]) == 1
@@ -57,6 +67,8 @@ def test_failures_have_a_status_and_one_line(bundle):
     weights = bundle.weights.read_bytes()
     (bundle.folder / "cut").write_bytes(weights[:-1])
     (bundle.folder / "other").write_bytes(bytes(16) + weights[16:])
+    (bundle.folder / "ragged").write_bytes((bundle.folder / "inputs").read_bytes() + b"\0")
+    (bundle.folder / "empty").touch()
     for words, status, message in (
         ("", 2, "usage"),
         ("run weights.bin 0 inputs outputs", 2, "THREADS must be from 1 to 64"),
@@ -64,6 +76,12 @@ def test_failures_have_a_status_and_one_line(bundle):
         ("bench weights.bin 1 inputs 1 nan", 2, "SECONDS"),
         ("run weights.bin 1 absent outputs", 2, "No such file"),
         ("run weights.bin 1 plan.h outputs", 2, "24576 bytes"),
+        ("run weights.bin 1 ragged outputs", 2, "24576 bytes"),
+        ("run weights.bin 1 empty outputs", 2, "24576 bytes"),
+        ("sequence weights.bin 1 ragged outputs", 2, "24576 bytes"),
+        ("sequence weights.bin 1 . outputs", 2, "Is a directory"),
+        ("sequence weights.bin 1 inputs outputs 0", 2, "TIMEOUT"),
+        ("sequence weights.bin 1 inputs /dev/full", 4, "No space left"),
         ("run absent 1 inputs outputs", 4, "cannot read absent: No such file"),
         ("run cut 1 inputs outputs", 4, "cut short"),
         ("run other 1 inputs outputs", 4, "another plan"),

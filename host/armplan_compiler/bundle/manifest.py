@@ -28,6 +28,11 @@ from ..ir.graph import Graph, Node, Quantization
 from ..ir.preprocessing import Preprocessing
 from ..ir.signature import Tensor, tensors_of
 
+BASIC_RUNNER_MODES = ("run", "tune", "bench", "profile")
+"""The modes of a runner whose plan.json lists none."""
+
+RUNNER_MODES = (*BASIC_RUNNER_MODES, "sequence")
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -48,6 +53,7 @@ class Bundle:
 
     preprocessing: Preprocessing | None = None
     backend: str = "cpu"
+    runner_modes: tuple[str, ...] = RUNNER_MODES
 
     @staticmethod
     def open(folder: str | Path) -> Bundle:
@@ -87,6 +93,7 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         "version": VERSION,
         "target": {"board": board.name, "core": core.name, "architecture": core.architecture, "threads": board.threads},
         "backend": plan.backend,
+        "runner_modes": list(RUNNER_MODES),
         "inputs": describe(graph.inputs),
         "outputs": describe(graph.outputs),
         "preprocessing": graph.preprocessing and asdict(graph.preprocessing),
@@ -116,4 +123,5 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
         tuple(map(str, manifest["files"])),
         Preprocessing.from_json(manifest.get("preprocessing")),
         manifest.get("backend", "cpu"),
+        tuple(manifest.get("runner_modes", BASIC_RUNNER_MODES)),
     )

@@ -62,16 +62,21 @@ def _rank(
 ) -> tuple[Array, Array]:
     """The labels, and for each sample the five best classes."""
     count = _class_count(job)
-    samples, labels = data.open(job.inputs, preprocessing, listener)
+    samples, labels = data.open(job.inputs, preprocessing, listener, count)
     if outside := [label for label in labels.tolist() if not 0 <= label < count]:
-        raise UsageError(f"the label {outside[0]} is outside the model's classes, 0 to {count - 1}. Check the labels.")
-    indices = evenly_spaced(range(len(samples)), data.limit or len(samples))
-    with job.load() as model:
-        results = (
-            model.run(sample)[job.outputs[0].name]
-            for sample in read_with_progress(samples, indices, task, listener.step)
+        raise UsageError(
+            f"the label {outside[0]} is outside the model's classes, 0 to {count - 1}. "
+            "Check the labels and --label-offset."
         )
-        ranked = [np.argsort(-scores.astype(float).ravel(), kind="stable")[:5].tolist() for scores in results]
+    indices = evenly_spaced(range(len(samples)), data.limit or len(samples))
+    ranked, with_nan = [], 0
+    with job.load() as model:
+        for outputs in model.run_many(read_with_progress(samples, indices, task, listener.step)):
+            scores = outputs[job.outputs[0].name].astype(float).ravel()
+            ranked.append(np.argsort(-scores, kind="stable")[:5].tolist())
+            with_nan += bool(np.isnan(scores).any())
+    if with_nan:
+        listener.warn(f"the scores of {with_nan} of the {len(indices)} samples hold NaN, so their ranks mean nothing")
     return labels[indices], np.array(ranked)
 
 

@@ -20,6 +20,7 @@ from ..board.select import board_of, board_to_reach
 from ..data.inputs import Data, describe, write_arrays
 from ..deploy.check_inputs import RunInputs, stored_check
 from ..deploy.fleet import Fleet, on_each
+from ..deploy.runner import MAX_SECONDS
 from ..listener import SILENT, Listener
 from ..output_files import check_destination
 from ..reports.types import NS_PER_MS, BackendBenchmarks, Benchmark, Deployment, Placement, Profile, Run, Tuning
@@ -28,7 +29,7 @@ from ..transports.target import Target
 from .model import Model, prepare
 from .remote_model import RemoteModel
 from .session import JobSpec, open_session
-from .timing import MAX_MHZ, MAX_SECONDS, WARMUPS, Repeats
+from .timing import MAX_MHZ, WARMUPS, Repeats
 
 DEPLOY_REPEATS = Repeats(runs=50, seconds=2)
 TUNING_SECONDS = 300

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from armplan_compiler.bundle.manifest import Bundle
@@ -34,6 +35,14 @@ class RemoteModel:
         with self._lock:
             return self._runner_with(inputs).run()[0]
 
+    def run_many(self, samples: Iterable[Mapping[str, Array]]) -> Iterator[dict[str, Array]]:
+        """Yields each sample's outputs. The samples go in batches, and the runner starts once for each batch."""
+        checked = (self._copied(sample) for sample in samples)
+        while batch := list(islice(checked, self._open_runner().batch_size)):
+            with self._lock:
+                outputs = self._open_runner().run_batch(batch)
+            yield from outputs
+
     def profile(self, inputs: Mapping[str, Array]) -> list[dict[str, Any]]:
         """One inference: `layers`, each with its `seconds`."""
         with self._lock:
@@ -51,8 +60,16 @@ class RemoteModel:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _copied(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """A generator of samples may fill the same buffer for each."""
+        return {name: array.copy() for name, array in check_inputs(self.inputs, inputs).items()}
+
     def _runner_with(self, inputs: Mapping[str, Array]) -> Runner:
+        runner = self._open_runner()
+        runner.send_inputs(check_inputs(self.inputs, inputs))
+        return runner
+
+    def _open_runner(self) -> Runner:
         if self._runner is None:
             raise ValueError("the model is closed")
-        self._runner.send_inputs(check_inputs(self.inputs, inputs))
         return self._runner

@@ -15,7 +15,7 @@ from armplan_compiler.pipeline import SourceModel, compile_model
 from armplan_runtime.manifest import RUNNER, WEIGHTS
 
 from ..board.identify import board_to_build, check_runs, with_found_gpu
-from ..board.memory import check_memory
+from ..board.memory import check_memory, spare_bytes
 from ..board.probe import System, probe
 from ..board.select import UNPROBED
 from ..deploy.check_inputs import RunInputs
@@ -84,7 +84,8 @@ def open_session(
         installation = Installation(transport, spec.name, files, system.storage if system else None)
         check_upload = partial(check_memory, bundle, threads, system) if system else None
         stack.enter_context(installation.staged(listener, check_upload))
-        runner = Runner(transport, bundle, installation, threads, target.timeout, listener)
+        spare = spare_bytes(bundle, threads, system, installation.sent) if system else None
+        runner = Runner(transport, bundle, installation, threads, target.timeout, listener, spare)
         if inputs:
             runner.send_inputs(inputs.arrays)
         initial_conditions = Conditions(board.name, transport.name, threads, target.emulate, bundle.backend)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from armplan_compiler.bundle.manifest import Bundle
 
 from ..board.health import Health, timing_warnings
-from ..deploy.runner import Runner
+from ..deploy.runner import MAX_SECONDS, Runner
 from ..listener import Listener
 from ..reports.peak import peak_rate
 from ..reports.types import NS_PER_MS, Benchmark, Conditions, Latency, LayerTime, Measurement, Placement, Profile
 from ..text import check_range, counted
 
-MAX_RUNS = MAX_SECONDS = 1_000_000
+MAX_RUNS = 1_000_000
 MAX_MHZ = 10_000
 WARMUPS = 5
 

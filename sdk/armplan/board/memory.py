@@ -9,6 +9,9 @@ from ..text import format_size
 from .folder import display_path
 from .probe import System
 
+ASSUMED_SPARE_BYTES = 16 << 20
+"""For a board that does not report its memory."""
+
 
 def check_memory(bundle: Bundle, threads: int, system: System, uploads: Mapping[str, int]) -> None:
     """`uploads` is the size of each file that the board lacks. A board that does not report its memory passes."""
@@ -32,6 +35,13 @@ def check_memory(bundle: Bundle, threads: int, system: System, uploads: Mapping[
         f"the model needs {format_size(need)} of memory ({parts}), but {system.target} ({bundle.board}) has {has}. "
         f"Nothing was sent.\nTo make it fit, {ways}."
     )
+
+
+def spare_bytes(bundle: Bundle, threads: int, system: System, uploads: Mapping[str, int]) -> int:
+    """The room for data files beside the running model. Memory always counts, since a console sends through /tmp."""
+    memory, disk = system.available_memory_bytes or system.memory_bytes, system.storage.free_bytes
+    spare = ASSUMED_SPARE_BYTES if memory is None else memory - sum(_needs(bundle, threads, system, uploads).values())
+    return min(spare, disk - sum(uploads.values())) if disk else spare
 
 
 def _needs(bundle: Bundle, threads: int, system: System, uploads: Mapping[str, int]) -> dict[str, int]:

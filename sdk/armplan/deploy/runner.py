@@ -1,6 +1,7 @@
 """Drives a bundle's runner on a board. Its protocol is at the top of runner.c."""
 
 import json
+import math
 import re
 import signal
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,7 @@ from armplan_runtime.manifest import RUNNER, WEIGHTS
 from ..board.gpu import DeviceReporter
 from ..board.health import Health
 from ..listener import SILENT, Listener
+from ..text import counted
 from ..transports.base import Completed, Transport
 from .upload import Installation
 
@@ -25,6 +27,11 @@ NOT_FOUND = 127
 SIGNALLED = 128
 ANSWER = re.compile(r'\{"open_ns".*\}$', re.MULTILINE)
 WITH_WARM_UP = 1.25
+MAX_SECONDS = 1_000_000
+MAX_BATCH_BYTES = 128 << 20
+BATCH_SHARE = 4
+"""A batch takes at most a quarter of the board's spare room. A console transfer briefly needs two copies."""
+
 OTHER_BOARDS = "Choose the --board that matches it; `sdk boards` lists them. zynq is ARMv7 and zynqmp is AArch64."
 
 
@@ -37,14 +44,22 @@ class Runner:
         threads: int,
         seconds: float,
         listener: Listener = SILENT,
+        spare_bytes: int | None = None,
     ) -> None:
+        """`spare_bytes` is the board's room for data files, and is None on this machine."""
         self._transport = transport
         self._bundle = bundle
         self._installation = installation
         self._threads = threads
         self._seconds = seconds
         self._inputs_file, self._outputs_file = f"{installation.work}/inputs", f"{installation.work}/outputs"
+        self._listener = listener
+        self._input_bytes = sum(tensor.nbytes for tensor in bundle.inputs)
+        self._output_bytes = sum(tensor.nbytes for tensor in bundle.outputs)
         self.device_reporter = DeviceReporter(bundle, listener)
+        batch_bytes = MAX_BATCH_BYTES if spare_bytes is None else min(MAX_BATCH_BYTES, spare_bytes // BATCH_SHARE)
+        self.batch_size = max(batch_bytes // max(self._input_bytes + self._output_bytes, 1), 1)
+        """The most samples to give `run_batch` at once."""
 
     def send_inputs(self, inputs: Mapping[str, Array]) -> None:
         self._transport.send(self._inputs_file, pack_tensors(self._bundle.inputs, inputs))
@@ -53,6 +68,25 @@ class Runner:
         """The outputs, and the nanoseconds that the run took."""
         first_ns = self._call("run", [self._outputs_file], self._seconds)["first_ns"]
         return self._outputs(), first_ns
+
+    def run_sequence(self, records: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
+        """Runs the records in order, in one start of the runner, which holds each inference to the time limit."""
+        self._transport.send(self._inputs_file, b"".join(pack_tensors(self._bundle.inputs, x) for x in records))
+        total_seconds = min(self._seconds * (len(records) + 1), MAX_SECONDS)
+        self._call("sequence", [self._outputs_file, str(math.ceil(self._seconds))], total_seconds)
+        return self._output_records(len(records))
+
+    def run_batch(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
+        self._listener.step(f"Running {counted(len(samples), 'sample')}")
+        if "sequence" not in self._bundle.runner_modes:
+            self._listener.notice("this bundle's runner must start once for each sample. Compile it again for speed.")
+        elif self._input_bytes:  # Empty records cannot be counted in a file.
+            return self.run_sequence(samples)
+        outputs = []
+        for sample in samples:
+            self.send_inputs(sample)
+            outputs.append(self.run()[0])
+        return outputs
 
     def tune(self, seconds: float, accept: Callable[[dict[str, Array]], object]) -> dict[str, Any]:
         """Stores the fastest settings, unless `accept` raises on their outputs. Returns the device's description."""
@@ -79,16 +113,23 @@ class Runner:
         return Health() if self._transport.emulator else Health.read(self._transport)
 
     def _outputs(self) -> dict[str, Array]:
-        data, size = self._transport.fetch(self._outputs_file), sum(tensor.nbytes for tensor in self._bundle.outputs)
-        if len(data) != size:
-            raise BoardError(f"{self._transport.name} gave {len(data)} bytes of outputs, not {size}. Try again.")
-        return unpack_tensors(self._bundle.outputs, data)
+        return self._output_records(1)[0]
+
+    def _output_records(self, count: int) -> list[dict[str, Array]]:
+        data, size = self._transport.fetch(self._outputs_file), self._output_bytes
+        if len(data) != count * size:
+            raise BoardError(
+                f"{self._transport.name} gave {len(data)} bytes of outputs, not {count * size}. Try again."
+            )
+        return [unpack_tensors(self._bundle.outputs, data[at * size : (at + 1) * size]) for at in range(count)]
 
     def _call(self, mode: str, arguments: Sequence[str], seconds: float) -> dict[str, Any]:
         folder = self._installation.folder
         program = [*self._transport.emulator, f"{folder}/{RUNNER}"]
         words = [*program, mode, f"{folder}/{WEIGHTS}", str(self._threads), self._inputs_file, *arguments]
         done = self._transport.execute(join(words), seconds)
+        if mode == "sequence" and done.status == SIGNALLED + signal.SIGALRM:
+            raise self._transport.timeout_error(self._seconds)
         if done.status:
             cause = self._bundle.backend == "opencl" and _explain_opencl(done, bool(self._transport.emulator))
             raise BoardError(f"the plan failed on {self._transport.name}: {cause or _explain(done)}")

@@ -25,7 +25,7 @@ class Target:
 
     emulate: bool = False
     timeout: float = 600.0
-    """The seconds that one start of the runner may take."""
+    """The seconds that one inference may take, with the loading of the model."""
 
     serial: str | None = None
     """[user@]device, for the board's console."""

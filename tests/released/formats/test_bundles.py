@@ -64,6 +64,14 @@ def test_it_runs_and_keeps_its_description(bundle, released):
     assert_as_released(job.run({"image": released["input/image"]}).outputs, released, bundle)
 
 
+@pytest.mark.parametrize("built", ["cpu"], indirect=True)
+def test_it_runs_many_samples_without_the_sequence_mode(bundle, released):
+    with armplan.Job(bundle).load() as model:
+        first, second = model.run_many([{"image": released["input/image"]}] * 2)
+    assert_as_released(first, released, bundle)
+    assert_as_released(second, released, bundle)
+
+
 def test_its_layers_are_profiled(bundle):
     stored = json.loads((bundle / "plan.json").read_text())["layers"]
     layers = report("profile", bundle, "--runs", 1)["layers"]

@@ -6,7 +6,7 @@ import pytest
 
 from armplan import BoardError
 from armplan.board.folder import Storage
-from armplan.board.memory import check_memory
+from armplan.board.memory import check_memory, spare_bytes
 from armplan.board.probe import System
 from armplan_compiler.bundle.manifest import Bundle
 from support.sdk_command import DIGITS, SEVEN, refusal
@@ -84,3 +84,16 @@ def test_the_gpu_has_its_own_copy_of_the_weights(large):
     check_memory(on_gpu, 1, system(512 * MB, 401 * MB), {})
     with pytest.raises(BoardError, match=r"needs 700.0 MB.*300.0 MB of weights on the GPU"):
         check_memory(on_gpu, 1, system(1024 * MB, 600 * MB, IN_RAM), {"weights.bin": 300 * MB})
+
+
+@pytest.mark.parametrize(
+    ("found", "spare"),
+    [
+        (system(512 * MB, 440 * MB), 40 * MB),
+        (system(512 * MB, 440 * MB, Storage(free_bytes=305 * MB)), 5 * MB),
+        (system(512 * MB, 440 * MB, replace(IN_RAM, free_bytes=900 * MB)), 40 * MB),
+        (system(None, None), 16 << 20),
+    ],
+)
+def test_the_room_for_data_is_what_the_model_leaves(large, found, spare):
+    assert spare_bytes(large, 1, found, {"weights.bin": 300 * MB}) == pytest.approx(spare, abs=1000)

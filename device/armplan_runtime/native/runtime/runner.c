@@ -1,11 +1,14 @@
 /* Runs a bundle's plan from the shell.
  *
- *   runner run     WEIGHTS THREADS INPUTS OUTPUTS
- *   runner tune    WEIGHTS THREADS INPUTS OUTPUTS SECONDS
- *   runner bench   WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
- *   runner profile WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
+ *   runner run      WEIGHTS THREADS INPUTS OUTPUTS
+ *   runner sequence WEIGHTS THREADS INPUTS OUTPUTS [TIMEOUT]
+ *   runner tune     WEIGHTS THREADS INPUTS OUTPUTS SECONDS
+ *   runner bench    WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
+ *   runner profile  WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
  *
- * INPUTS and OUTPUTS are files of raw tensors: dense, little-endian, back to back, in plan.json's order.
+ * A record is the raw tensors of one run: dense, little-endian, back to back, in plan.json's order.
+ * INPUTS and OUTPUTS are files of one record each. For sequence, INPUTS holds any number end to end, and OUTPUTS gets
+ * one for each, with the model kept open. SIGALRM ends it if opening, or one record, takes more than TIMEOUT seconds.
  * bench and profile make a first run, then RUNS more, or as many as start within SECONDS, and at least one.
  * Between the two come up to WARMUPS untimed runs, or as many as start within a further quarter of SECONDS.
  * tune is a run with the GPU kernels that win within SECONDS. It stores them as the device's tuning_path with ".new"
@@ -13,6 +16,7 @@
  * The result is one line of JSON on stdout, with times in nanoseconds. Copying the inputs is not timed.
  *
  *   run, tune {"open_ns": N, "first_ns": N}
+ *   sequence  {"open_ns": N, "first_ns": N, "runs": N}
  *   bench     {"open_ns": N, "first_ns": N, "warmups": N, "runs_ns": [N, ...], "peak_bytes": N}
  *   profile   the same, and "layers_ns": [N, ...]
  *
@@ -23,10 +27,13 @@
  */
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "schedule.h"
 
@@ -76,24 +83,44 @@ static uint64_t parse_duration(const char *text) {
     return (uint64_t)(seconds * 1e9);
 }
 
-static uint8_t *read_inputs(const char *path) {
+static size_t input_bytes(void) {
     size_t bytes = 0;
     for (int32_t i = 0; i < armplan_plan.input_count; i++) bytes += armplan_plan.inputs[i].bytes;
-    uint8_t *data = allocate(bytes, 1);
-    FILE *file = fopen(path, "rb");
-    if (!file) fail(WRONG_USAGE, "cannot read %s: %s", path, strerror(errno));
-    if (fread(data, 1, bytes, file) != bytes || fgetc(file) != EOF)
-        fail(WRONG_USAGE, "%s does not hold this plan's inputs, which are %zu bytes in all", path, bytes);
-    fclose(file);
-    return data;
+    return bytes;
 }
 
-static void write_outputs(const ap_model *model, const char *path) {
+static FILE *open_inputs(const char *path) {
+    FILE *file = fopen(path, "rb");
+    if (!file) fail(WRONG_USAGE, "cannot read %s: %s", path, strerror(errno));
+    return file;
+}
+
+static FILE *open_outputs(const char *path) {
     FILE *file = fopen(path, "wb");
     if (!file) fail(FAILED, "cannot write %s: %s", path, strerror(errno));
+    return file;
+}
+
+static void close_outputs(FILE *file, const char *path) {
+    if (fclose(file)) fail(FAILED, "cannot write %s: %s", path, strerror(errno));
+}
+
+__attribute__((noreturn)) static void fail_on_size(const char *path) {
+    fail(WRONG_USAGE, "%s does not hold this plan's inputs, which are %zu bytes for each run", path, input_bytes());
+}
+
+/* Returns false at the end of the file. */
+static bool read_record(FILE *file, const char *path, uint8_t *record) {
+    size_t bytes = input_bytes(), got = fread(record, 1, bytes, file);
+    if (ferror(file)) fail(WRONG_USAGE, "cannot read %s: %s", path, strerror(errno));
+    if (got && got != bytes) fail_on_size(path);
+    return got == bytes;
+}
+
+static void write_record(FILE *file, const char *path, const ap_model *model) {
     for (int32_t i = 0; i < armplan_plan.output_count; i++)
         fwrite(ap_output(model, i), 1, armplan_plan.outputs[i].bytes, file);
-    if (ferror(file) || fclose(file)) fail(FAILED, "cannot write %s: %s", path, strerror(errno));
+    if (ferror(file) || fflush(file)) fail(FAILED, "cannot write %s: %s", path, strerror(errno));
 }
 
 static uint64_t timed_run(const session *s, uint64_t *layers_ns) {
@@ -107,15 +134,46 @@ static uint64_t timed_run(const session *s, uint64_t *layers_ns) {
     return ap_nanoseconds() - start;
 }
 
-static session open_and_run(const char *weights_path, int32_t threads, const char *inputs_path) {
-    session s = {.inputs = read_inputs(inputs_path)};
+static void open_model(session *s, const char *weights_path, int32_t threads) {
     uint64_t start = ap_nanoseconds();
-    ap_status status = ap_open(&armplan_plan, weights_path, threads, &s.model);
+    ap_status status = ap_open(&armplan_plan, weights_path, threads, &s->model);
     if (status == AP_UNREADABLE_WEIGHTS) fail(FAILED, "cannot read %s: %s", weights_path, strerror(errno));
     require(status);
-    s.open_ns = ap_nanoseconds() - start;
-    s.first_ns = timed_run(&s, NULL);
-    return s;
+    s->open_ns = ap_nanoseconds() - start;
+}
+
+static void run_once(session *s, const char *weights_path, int32_t threads, const char *inputs_path) {
+    FILE *inputs = open_inputs(inputs_path);
+    if (!read_record(inputs, inputs_path, s->inputs) || fgetc(inputs) != EOF) fail_on_size(inputs_path);
+    fclose(inputs);
+    open_model(s, weights_path, threads);
+    s->first_ns = timed_run(s, NULL);
+}
+
+static void save_outputs(const session *s, const char *path) {
+    FILE *outputs = open_outputs(path);
+    write_record(outputs, path, s->model);
+    close_outputs(outputs, path);
+}
+
+/* Returns the number of records. A timeout of 0 sets no alarm. */
+static uint64_t run_sequence(session *s, const char *weights_path, int32_t threads, const char *inputs_path,
+                             const char *outputs_path, unsigned timeout) {
+    if (!input_bytes()) fail(WRONG_USAGE, "this plan has no input bytes, so a file cannot say how many runs to make");
+    FILE *inputs = open_inputs(inputs_path), *outputs = open_outputs(outputs_path);
+    signal(SIGALRM, SIG_DFL); /* The shell may have left it ignored. */
+    alarm(timeout);
+    open_model(s, weights_path, threads);
+    uint64_t runs = 0;
+    for (alarm(timeout); read_record(inputs, inputs_path, s->inputs); alarm(timeout)) {
+        uint64_t run_ns = timed_run(s, NULL);
+        if (!runs++) s->first_ns = run_ns;
+        write_record(outputs, outputs_path, s->model);
+    }
+    alarm(0);
+    fclose(inputs);
+    close_outputs(outputs, outputs_path);
+    return runs;
 }
 
 static void tune(const session *s, uint64_t duration) {
@@ -189,23 +247,30 @@ static void repeat_and_print(const session *s, int32_t most_runs, uint64_t durat
 int main(int count, char **words) {
     int tuning = count == 7 && !strcmp(words[1], "tune");
     int running = tuning || (count == 6 && !strcmp(words[1], "run"));
-    int benching = (count == 7 || count == 8) && !strcmp(words[1], "bench");
+    int sequencing = (count == 6 || count == 7) && !strcmp(words[1], "sequence");
     int profiling = (count == 7 || count == 8) && !strcmp(words[1], "profile");
-    if (!running && !benching && !profiling)
+    int repeating = profiling || ((count == 7 || count == 8) && !strcmp(words[1], "bench"));
+    if (!running && !sequencing && !repeating)
         fail(WRONG_USAGE, "usage: runner run WEIGHTS THREADS INPUTS OUTPUTS"
+                          " | runner sequence WEIGHTS THREADS INPUTS OUTPUTS [TIMEOUT]"
                           " | runner tune WEIGHTS THREADS INPUTS OUTPUTS SECONDS"
                           " | runner bench|profile WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]");
     int32_t threads = parse_count("THREADS", words[3], 1, AP_MAX_THREADS);
-    int32_t most_runs = running ? 0 : parse_count("RUNS", words[5], 1, MAX_RUNS);
-    uint64_t duration = count == 6 ? 0 : parse_duration(words[6]);
+    int32_t most_runs = repeating ? parse_count("RUNS", words[5], 1, MAX_RUNS) : 0;
+    uint64_t duration = tuning || repeating ? parse_duration(words[6]) : 0;
     int32_t most_warmups = count == 8 ? parse_count("WARMUPS", words[7], 0, MAX_RUNS) : 0;
+    int32_t timeout = sequencing && count == 7 ? parse_count("TIMEOUT", words[6], 1, MAX_SECONDS) : 0;
 
-    session s = open_and_run(words[2], threads, words[4]);
+    session s = {.inputs = allocate(input_bytes(), 1)};
+    uint64_t records = 0;
+    if (sequencing) records = run_sequence(&s, words[2], threads, words[4], words[5], (unsigned)timeout);
+    else run_once(&s, words[2], threads, words[4]);
     if (tuning) tune(&s, duration);
-    if (running) write_outputs(s.model, words[5]);
+    if (running) save_outputs(&s, words[5]);
     printf("{\"open_ns\": %" PRIu64 ", \"first_ns\": %" PRIu64, s.open_ns, s.first_ns);
+    if (sequencing) printf(", \"runs\": %" PRIu64, records);
     if (ap_device_of(s.model)) print_device(ap_device_of(s.model));
-    if (!running) {
+    if (repeating) {
         printf(", \"warmups\": %d", warm_up(&s, most_warmups, duration / 4));
         repeat_and_print(&s, most_runs, duration, profiling);
     }

@@ -1,0 +1,108 @@
+"""How `sdk eval` drives the runner: few starts, bounded files, and a time limit for each inference."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import armplan
+from armplan.deploy import runner
+from armplan_runtime.manifest import write_sums
+from support.sdk_command import refusal, report, sdk, with_runner
+from support.ssh_board import ZYNQ, ssh_board
+
+COUNT, CLASSES = 50, 8
+RECORD_BYTES = 2 * 4 * CLASSES
+
+
+@pytest.fixture(autouse=True)
+def scores(home):
+    """Writes a model that doubles its scores, and samples of which it gets four in five right."""
+    model = """<ir_version: 8, opset_import: ["": 13]> double (float[1,8] x) => (float[1,8] y) { y = Add(x, x) }"""
+    onnx.save(onnx.parser.parse_model(model), "double.onnx")
+    scores = np.random.default_rng(0).random((COUNT, CLASSES), np.float32)
+    np.savez("test.npz", x=scores, labels=np.where(np.arange(COUNT) % 5, scores.argmax(1), scores.argmin(1)))
+    sdk("compile", "double.onnx", "--board", "local", "-o", "real")
+    return scores
+
+
+def logged(home):
+    """A bundle whose runner writes down the mode and the input size of each start."""
+    script = f'echo "$1 $(wc -c < "$4")" >> "{home}/starts"; exec "{home}/real/runner" "$@"'
+    return with_runner("real", home / "logged", script)
+
+
+def starts():
+    return Path("starts").read_text().splitlines()
+
+
+def assert_scored(*words):
+    (score,) = report("eval", *words, "--data", "test.npz")["scores"]
+    assert (score["top1"], score["top5"]) == (0.8, 0.8)
+
+
+def test_the_runner_starts_once(home):
+    assert_scored(logged(home), "--timeout", 1_000_000)
+    assert starts() == [f"sequence {COUNT * 32}"]
+
+
+def test_a_large_set_goes_in_batches(home, monkeypatch):
+    monkeypatch.setattr(runner, "MAX_BATCH_BYTES", 20 * RECORD_BYTES)
+    assert_scored(logged(home))
+    assert starts() == ["sequence 640", "sequence 640", "sequence 320"]
+
+
+def test_a_runner_without_the_mode_starts_for_each_sample(home):
+    bundle = logged(home)
+    manifest = json.loads((bundle / "plan.json").read_text())
+    del manifest["runner_modes"]
+    (bundle / "plan.json").write_text(json.dumps(manifest))
+    write_sums(bundle)
+    assert_scored(bundle)
+    assert starts() == ["run 32"] * COUNT
+    assert "once for each sample" in sdk("eval", bundle, "--data", "test.npz", "--limit", 1).stderr
+
+
+def test_the_timeout_is_for_each_inference(home):
+    def paced(name, feed):
+        return with_runner("real", home / name, f'({feed}) < "$4" | "{home}/real/runner" $1 $2 $3 /dev/stdin $5 $6')
+
+    steady = paced("steady", "for i in 1 2 3 4 5 6; do sleep 0.5; dd bs=32 count=1 2> /dev/null; done; cat")
+    assert_scored(steady, "--timeout", 2)
+    stalled = paced("stalled", "dd bs=32 count=1 2> /dev/null; sleep 3; cat")
+    assert "did not finish within 1 seconds" in refusal(4, "eval", stalled, "--data", "test.npz", "--timeout", 1)
+
+
+def test_missing_outputs_are_an_error(home):
+    bundle = with_runner("real", home / "short", f'"{home}/real/runner" "$@"; truncate -s 32 "$5"')
+    assert "gave 32 bytes of outputs, not 1600" in refusal(4, "eval", bundle, "--data", "test.npz")
+
+
+def test_scores_with_nan_get_a_warning():
+    model = """<ir_version: 8, opset_import: ["": 13]> root (float[1,8] x) => (float[1,8] y) { y = Sqrt(x) }"""
+    onnx.save(onnx.parser.parse_model(model), "root.onnx")
+    np.savez("signed.npz", x=np.float32([[-1] * 8, [1] * 8]), labels=[0, 0])
+    assert "1 of the 2 samples hold NaN" in sdk("eval", "root.onnx", "--data", "signed.npz").stderr
+
+
+def test_run_many_takes_a_generator_that_reuses_its_buffer(scores):
+    def samples(buffer):
+        for row in scores:
+            buffer[:] = row
+            yield {"x": buffer}
+
+    with armplan.Job("real").load() as model:
+        outputs = [x["y"] for x in model.run_many(samples(np.empty((1, CLASSES), np.float32)))]
+        assert list(model.run_many([])) == []
+    np.testing.assert_array_equal(np.concatenate(outputs), 2 * scores)
+
+
+def test_batches_fit_the_memory_of_a_board(home, monkeypatch):
+    sizes, run_sequence = [], runner.Runner.run_sequence
+    monkeypatch.setattr(runner.Runner, "run_sequence", lambda self, x: sizes.append(len(x)) or run_sequence(self, x))
+    with ssh_board(home / "board", ZYNQ) as board:
+        (board.root / "proc/meminfo").write_text("MemTotal: 64 kB\nMemAvailable: 8 kB\n")
+        assert_scored("double.onnx", "--board", "zynq", *board.login)
+    assert sum(sizes) == COUNT and 1 < max(sizes) <= 8192 / 4 / RECORD_BYTES
