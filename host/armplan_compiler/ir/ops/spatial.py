@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from ... import limits
 from ..graph import Array, Node, Op, Shape, TensorType, require
+
+IM2COL_VALUES = 2**19
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Window:
 def convolve(x: Array, weights: Array, window: Window, groups: int) -> Array:
     outputs, _, _, depth = weights.shape
     shape = window.output_shape(x.shape, outputs)
+    if groups == 1:
+        return _convolve_by_im2col(x, weights, window, shape)
     filters = weights.reshape(groups, outputs // groups, -1, depth)
     total = np.zeros(shape, x.dtype)
     for index, tap in enumerate(window.taps(x, 0)):
@@ -58,6 +63,22 @@ def convolve(x: Array, weights: Array, window: Window, groups: int) -> Array:
         else:
             products = tap.reshape(-1, groups, depth).transpose(1, 0, 2) @ filters[:, :, index].transpose(0, 2, 1)
             total += products.transpose(1, 0, 2).reshape(shape)
+    return total
+
+
+def _convolve_by_im2col(x: Array, weights: Array, window: Window, shape: Shape) -> Array:
+    """One matrix product for each band of rows is several times faster in NumPy than one for each tap."""
+    if any(map(any, window.pads)):
+        x = np.pad(x, ((0, 0), *window.pads, (0, 0)))
+    spans = np.lib.stride_tricks.sliding_window_view(x, (window.span(0), window.span(1)), (1, 2))
+    (down, across), (row_gap, column_gap) = window.strides, window.dilations
+    patches = spans[:, ::down, ::across, :, ::row_gap, ::column_gap].transpose(0, 1, 2, 4, 5, 3)
+    matrix, total = weights.reshape(len(weights), -1).T, np.empty(shape, x.dtype)
+    rows = max(IM2COL_VALUES // patches[:, 0].size, 1)
+    columns = max(IM2COL_VALUES // patches[:, :rows, 0].size, 1)
+    for top, left in product(range(0, shape[1], rows), range(0, shape[2], columns)):
+        band = np.s_[:, top : top + rows, left : left + columns]
+        total[band] = (patches[band].reshape(-1, len(matrix)) @ matrix).reshape(total[band].shape)
     return total
 
 
