@@ -48,7 +48,7 @@ class RelativeError:
         self._sums = np.zeros((4, int(groups.max(initial=0)) + 1))
         self._discrete = False
 
-    def add(self, expected: Array, actual: Array, slack: Array | None = None) -> None:
+    def add(self, expected: Array, actual: Array, slack: Array | None = None, weight: float = 1) -> None:
         """Differences within `slack` count as none. Expected values that are not finite are left out."""
         self._discrete = expected.dtype.kind != "f"
         finite, differences = np.isfinite(expected), _differences(expected, actual, slack)
@@ -57,7 +57,7 @@ class RelativeError:
             signal = expected[members].astype(np.float64)
             misses = (differences[members] != 0).astype(np.float64) if self._discrete else differences[members]
             with np.errstate(all="ignore"):
-                sums += signal.size, signal.sum(), signal @ signal, misses @ misses
+                sums += weight * np.array([signal.size, signal.sum(), signal @ signal, misses @ misses])
 
     @property
     def by_group(self) -> list[float]:
@@ -111,27 +111,41 @@ def find_groups(output: Node, samples: Iterable[Array]) -> Array:
     `samples` are reference values of the output, dequantized if it is quantized. The graph says which layer and
     channel each element comes from, and the values say which of those have unlike ranges.
     """
-    if not output.size:
-        return ONE_GROUP
-    origins = _trace_origins(output)
-    labels, inverse = np.unique(origins, return_inverse=True)
-    inverse = inverse.reshape(origins.shape)
-    if len(labels) < 2:
-        return ONE_GROUP
-    sums = np.zeros((len(labels), 4))
+    finder = GroupFinder([output])
     for sample in samples:
-        if sample.dtype.kind != "f":
-            return ONE_GROUP
-        finite = np.isfinite(sample)
-        values, places = sample[finite].astype(np.float64), np.broadcast_to(inverse, sample.shape)[finite]
-        sums += np.stack([np.bincount(places, x, len(labels)) for x in (None, values, values**2, values != 0)], 1)
+        finder.add(output, sample)
+    return finder.groups(output)
 
-    channels, sources = _Moments(labels, sums), labels >> _CHANNEL_BITS
-    parts = [part for source in np.unique(sources) for part in _split_channels(channels.where(sources == source))]
-    groups = np.zeros(len(labels), np.uint8)
-    for index, group in enumerate(_merge_alike([part for part in parts if part.count])):
-        groups[np.searchsorted(labels, group.labels)] = min(index, 255)
-    return _compact(groups[inverse]) if groups.any() else ONE_GROUP
+
+class GroupFinder:
+    """Does the work of `find_groups` for several tensors of one graph, as their values go by."""
+
+    def __init__(self, tensors: Iterable[Node]) -> None:
+        tensors = [node for node in tensors if node.size]
+        origins = _trace_origins(tensors)
+        self._labels = {node: np.unique(origins[node], return_inverse=True) for node in tensors}
+        self._sums = {node: np.zeros((len(labels), 4)) for node, (labels, _) in self._labels.items() if len(labels) > 1}
+
+    def add(self, node: Node, value: Array) -> None:
+        if node not in self._sums or value.dtype.kind != "f":
+            return
+        labels, places = self._labels[node]
+        finite = np.isfinite(value)
+        real = np.where(finite, value, 0).astype(np.float64)
+        repeated = tuple(axis for axis, size in enumerate(places.shape) if size == 1)
+        for column, terms in enumerate((finite, real, real**2, real != 0)):
+            self._sums[node][:, column] += np.bincount(places.ravel(), terms.sum(repeated).ravel(), len(labels))
+
+    def groups(self, node: Node) -> Array:
+        if node not in self._sums:
+            return ONE_GROUP
+        labels, places = self._labels[node]
+        channels, sources = _Moments(labels, self._sums[node]), labels >> _CHANNEL_BITS
+        parts = [part for source in np.unique(sources) for part in _split_channels(channels.where(sources == source))]
+        groups = np.zeros(len(labels), np.uint8)
+        for index, group in enumerate(_merge_alike([part for part in parts if part.count])):
+            groups[np.searchsorted(labels, group.labels)] = min(index, 255)
+        return _compact(groups[places]) if groups.any() else ONE_GROUP
 
 
 @dataclass(frozen=True)
@@ -195,17 +209,17 @@ def _merge_alike(parts: list[_Moments]) -> list[_Moments]:
     return [group for _, group in groups]
 
 
-def _trace_origins(output: Node) -> Array:
+def _trace_origins(tensors: list[Node]) -> dict[Node, Array]:
     """Labels each element with its source in the high bits, and with that source's channel in the low bits."""
     origins: dict[Node, Array] = {}
-    sources, pending = itertools.count(_PROBABILITY + 1), [output]
+    sources, pending = itertools.count(_PROBABILITY + 1), list(tensors)
     while pending:
         node = pending[-1]
         if missing := [x for x in _traced_inputs(node) if x not in origins]:
             pending += missing
         elif pending.pop() not in origins:
             origins[node] = _compact(_origins_of(node, [origins[x] for x in _traced_inputs(node)], sources))
-    return origins[output]
+    return origins
 
 
 def _is_probability(node: Node) -> bool:
@@ -271,17 +285,22 @@ def _compact(array: Array) -> Array:
     return np.array(array)
 
 
+def selections_and_dependents(graph: Graph) -> dict[Node, None]:
+    """Returns them as an ordered set, producers first."""
+    found: dict[Node, None] = {}
+    for node in graph.nodes:
+        if isinstance(node.op, SELECTIONS) or any(x in found for x in node.inputs):
+            found[node] = None
+    return found
+
+
 def near_tie_slack(graph: Graph, inputs: Mapping[str, Array], tolerance: float) -> dict[str, Array]:
     """Returns how far each element may move if near ties fall otherwise, for the outputs that follow a selection.
 
     The selections are repeated with noise on what they compare: up to `tolerance` of its largest magnitude. Sorted
     scores hardly move, and so are still checked closely; an index that moves at all may take any value.
     """
-    after: dict[Node, None] = {}
-    for node in graph.nodes:
-        if isinstance(node.op, SELECTIONS) or any(x in after for x in node.inputs):
-            after[node] = None
-    if not after:
+    if not (after := selections_and_dependents(graph)):
         return {}
     needed = {*after, *(x for node in after for x in node.inputs)}
     exact = {node: value for node, value in reference.trace(graph, inputs) if node in needed}
