@@ -6,10 +6,10 @@ from functools import partial
 from armplan_boards.cores import Core
 
 from ...errors import UsageError
-from ...ir.graph import Graph
+from ...ir.graph import Graph, Node
 from ...schedule.backend import KernelSelection
 from ..batches import split_batches
-from ..half_precision import in_half_precision
+from ..half_precision import choose_half_layers, in_half_precision
 from .kernels import choose_kernel
 from .kernels.half import has_half_kernel
 
@@ -18,18 +18,19 @@ from .kernels.half import has_half_kernel
 class CpuBackend:
     core: Core
     half_precision: bool = False
+    keep_float32: frozenset[Node] = frozenset()
 
     name = "cpu"
     accelerator = None
 
     def select_kernels(self, graph: Graph) -> KernelSelection:
-        graph = split_batches(self._in_half_precision(graph) if self.half_precision else graph)
+        graph = split_batches(in_half_precision(graph, self.half_layers(graph)) if self.half_precision else graph)
         return KernelSelection(graph, graph.nodes, partial(choose_kernel, core=self.core))
 
-    def _in_half_precision(self, graph: Graph) -> Graph:
+    def half_layers(self, graph: Graph) -> set[Node]:
         if not (self.core.fp16 and self.core.architecture == "aarch64"):
             raise UsageError(
                 f"--precision fp16 needs a 64-bit core with half-precision arithmetic, as on rpi5 and rk3588; "
                 f"this board's {self.core.name} core has none. Leave the option out."
             )
-        return in_half_precision(graph, has_half_kernel)
+        return choose_half_layers(graph, has_half_kernel, self.keep_float32)

@@ -10,10 +10,10 @@ from ...schedule.backend import Accelerator, KernelSelection
 from ...schedule.copy import Copy
 from ...schedule.kernel import Kernel
 from ..batches import split_batches
-from ..half_precision import in_half_precision
+from ..half_precision import choose_half_layers, in_half_precision
 from ..source_paths import OPENCL_HEADER
 from .fusion import fuse
-from .kernels import follows_in_half, gpu_kernel
+from .kernels import gpu_kernel, has_half_kernel
 from .ordering import order_by_device
 from .placement import place
 from .transfers import TRANSFERS, insert_transfers
@@ -26,12 +26,13 @@ class OpenclBackend:
     """Chooses the kernels of the nodes that stay on the CPU."""
 
     half_precision: bool = False
+    keep_float32: frozenset[Node] = frozenset()
 
     name = "opencl"
     accelerator = Accelerator("ap_opencl", OPENCL_HEADER)
 
     def select_kernels(self, graph: Graph) -> KernelSelection:
-        graph = split_batches(in_half_precision(graph, follows_in_half) if self.half_precision else graph)
+        graph = split_batches(in_half_precision(graph, self.half_layers(graph)) if self.half_precision else graph)
         graph, on_gpu = fuse(*insert_transfers(graph, place(graph)))
 
         def kernel_for(node: Node) -> Kernel:
@@ -41,3 +42,6 @@ class OpenclBackend:
             return gpu_kernel(node) if original in on_gpu else self.cpu_kernel_for(node, self.core)
 
         return KernelSelection(graph, order_by_device(graph, on_gpu), kernel_for)
+
+    def half_layers(self, graph: Graph) -> set[Node]:
+        return choose_half_layers(graph, has_half_kernel, self.keep_float32)

@@ -5,10 +5,13 @@ import pytest
 
 from armplan_boards import CORES
 from armplan_compiler.backends.cpu import CpuBackend
+from armplan_compiler.backends.half_precision import in_half_precision
+from armplan_compiler.backends.half_range import out_of_range
 from armplan_compiler.errors import UsageError
 from armplan_compiler.ir import build, ops, reference
-from armplan_compiler.ir.graph import FLOAT16, Graph, apply, placeholder
+from armplan_compiler.ir.graph import FLOAT16, FLOAT32, Graph, apply, constant, placeholder
 from support.convolutions import float_conv, window
+from support.planning import opencl_backend
 from support.plans import run_plan
 
 A76 = CORES["cortex-a76"]
@@ -55,3 +58,53 @@ def test_weights_beyond_its_range_are_not_converted():
     graph = Graph({"image": image}, {"y": apply(replace(conv, weights=conv.weights * 1e6), image)})
     with pytest.raises(UsageError, match="changes nothing"):
         to_half_precision(graph, A76)
+
+
+def dense(x, weights):
+    return build.dense(x, constant(weights, FLOAT32))
+
+
+def summed(x):
+    return dense(x, np.ones((1, x.shape[1])))
+
+
+NORMALIZATIONS = {
+    "l2": lambda x: build.mul(x, build.unary("rsqrt", build.reduce("sum", build.mul(x, x), [1]))),
+    "summed by a dense layer": lambda x: build.div(x, build.unary("sqrt", summed(build.mul(x, x)))),
+    "scaled first": lambda x: build.div(x, build.unary("sqrt", summed(build.mul(build.mul(x, 2), build.add(x, 1))))),
+    "power": lambda x: build.div(x, build.unary("sqrt", summed(build.add(build.binary("pow", x, 2), 1)))),
+    "softmax": lambda x: build.div(e := build.unary("exp", build.mul(x, 0.02)), summed(e)),
+    "dot product": lambda x: build.reduce("sum", build.mul(x, dense(x, np.eye(16))), [1]),
+}
+
+
+@pytest.mark.parametrize("backend", [CpuBackend(A76, True), opencl_backend(A76, True)], ids=["cpu", "opencl"])
+@pytest.mark.parametrize("name", NORMALIZATIONS)
+def test_squares_and_exponentials_stay_in_float32_without_data(name, backend):
+    rng, x = np.random.default_rng(0), placeholder("x", (1, 16))
+    graph = Graph({"x": x}, {"y": NORMALIZATIONS[name](dense(x, rng.normal(size=(16, 16))))})
+    inputs = {"x": rng.uniform(0, 255, x.shape).astype(np.float32)}
+    halved = in_half_precision(graph, backend.half_layers(graph))
+    expected = reference.run(graph, inputs)["y"]
+    assert 0 < np.abs(reference.run(halved, inputs)["y"] - expected).max() < 0.02 * np.abs(expected).max()
+
+
+def test_a_gate_stays_in_half_precision():
+    x = placeholder("x", (1, 16))
+    y = dense(x, np.eye(16))
+    gated = build.mul(y, build.clip(build.add(y, 3), 0, 6))
+    assert gated in CpuBackend(A76, True).half_layers(Graph({"x": x}, {"y": gated}))
+
+
+@pytest.mark.parametrize("weights", [np.full((1, 1000), 1e-3), np.resize([1, -1], (1, 9000)), np.eye(9) * 1e-6])
+def test_long_sums_and_tiny_weights_stay_in_float32(weights):
+    x = placeholder("x", (1, weights.shape[1]))
+    assert not CpuBackend(A76, True).half_layers(Graph({"x": x}, {"y": dense(x, weights)}))
+
+
+@pytest.mark.parametrize(("size", "fits"), [(1, True), (0, True), (1e-6, False), (1e5, False), (2e4, False)])
+def test_samples_show_what_is_out_of_range_even_behind_an_activation(size, fits):
+    image = placeholder("image", (1, 1, 1, 4))
+    conv = apply(ops.Conv(np.ones((1, 1, 1, 4), FLOAT32), np.ones(1, FLOAT32), window(), 1, 0, 6), image)
+    found = out_of_range(Graph({"image": image}, {"y": conv}), [{"image": np.full(image.shape, size, FLOAT32)}])
+    assert (conv not in found) == fits

@@ -10,9 +10,15 @@ from ....schedule.kernel import Kernel
 from .rows import to_float32
 from .walk import Elementwise, elementwise_rows
 
+MOST_TERMS, MOST_TERMS_OF_ONE_SIGN = 8192, 512
+"""A convolution sums in float16, which rounds away the terms that are small beside the sum so far."""
+
 
 def has_half_kernel(node: Node) -> bool:
     op = node.op
+    if isinstance(op, ops.Conv):
+        one_sign = op.weights.min() >= 0 or op.weights.max() <= 0
+        return op.weights.size // len(op.weights) <= (MOST_TERMS_OF_ONE_SIGN if one_sign else MOST_TERMS)
     return isinstance(op, ops.Clip) or (isinstance(op, ops.Binary) and op.function in ("add", "mul", "prelu"))
 
 

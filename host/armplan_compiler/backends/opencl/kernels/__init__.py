@@ -29,11 +29,11 @@ def takes_epilogue(node: Node) -> bool:
     return row is not None and row.by_pixels and not isinstance(node.op, MAY_NEED_NO_KERNEL)
 
 
-def follows_in_half(node: Node) -> bool:
-    """Whether the node stays in float16 after a convolution, because its range is close to that of its inputs."""
+def has_half_kernel(node: Node) -> bool:
+    """Whether the node is a convolution, or can follow one in float16 since it keeps near its inputs' range."""
     if isinstance(node.op, ops.Unary | ops.Binary):
         return node.op.function in HALF_FUNCTIONS
-    return isinstance(node.op, ops.Clip | ops.MaxPool | ops.AveragePool | Resize)
+    return isinstance(node.op, ops.Conv | ops.Clip | ops.MaxPool | ops.AveragePool | Resize)
 
 
 def gpu_kernel(node: Node) -> Kernel:
