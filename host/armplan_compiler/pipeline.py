@@ -7,34 +7,38 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from armplan_boards import Board
 
 from . import quantizer
 from .backends.cpu import CpuBackend
 from .backends.cpu.kernels import choose_kernel
+from .backends.half_range import out_of_range
 from .backends.opencl import OpenclBackend
 from .backends.opencl.support import require_opencl
-from .bundle.check import Check
+from .bundle.check import LIMITS, Check, Rule, Stages, prepare_check, require_same_results
 from .bundle.manifest import Bundle
 from .bundle.replace import require_replaceable
 from .bundle.write import write_bundle
 from .codegen.generate import generate_plan
 from .errors import UsageError
 from .importers import ImportOptions, import_model
-from .ir.graph import Array, Graph
+from .ir.graph import Array, Graph, Node
 from .ir.preprocessing import Preprocessing
 from .ir.signature import require_storable_names
-from .passes import simplify
+from .passes import lower_to_integers, simplify, simplify_float
 from .progress import Reporter
 from .quantizer import Recipe, Report, Samples
 from .quantizer.accuracy_limit import require_accuracy
-from .schedule.backend import Backend
+from .quantizer.io_types import encode
+from .quantizer.samples import evenly_spaced
 from .schedule.planner import make_schedule
 
 OpenCalibration: TypeAlias = Callable[[Graph], tuple[Samples, Preprocessing | None]]
 """Opens the user's samples for a graph's inputs, and says how it preprocesses them if they are images."""
+
+HALF_RANGE_SAMPLES = 32
 
 
 @dataclass(frozen=True)
@@ -42,43 +46,78 @@ class CompileOptions:
     importing: ImportOptions = field(default_factory=ImportOptions)
     preprocessing: Preprocessing | None = None
     quantize: bool = False
+    has_calibration: bool = False
     recipe: Recipe = field(default_factory=Recipe)
     half_precision: bool = False
     backend: str = "cpu"
 
 
+class Inputs(Protocol):
+    """One set of a model's inputs: the user's, or noise that is made when it is first read."""
+
+    @property
+    def is_noise(self) -> bool: ...
+
+    @property
+    def arrays(self) -> Mapping[str, Array]: ...
+
+
 def compile_model(
-    model: SourceModel,
-    board: Board,
-    folder: str | Path,
-    check_inputs: Callable[[], Mapping[str, Array]] | None,
-    reporter: Reporter,
+    model: SourceModel, board: Board, folder: str | Path, inputs: Inputs | None, reporter: Reporter, checked: bool
 ) -> tuple[Bundle, Check | None]:
     """The check comes after the plan, since its inputs and its reference may be huge for a model that is refused."""
     require_replaceable(folder)
     optimized = model.optimized  # The files are imported, then simplified or quantized.
+    backend = backend_for(board, model.options)
+    if model.options.half_precision:
+        backend = _within_half_range(backend, model, inputs, reporter)
     reporter.step(f"Planning for {board.name}")
-    schedule = make_schedule(optimized.graph, backend_for(board, model.options))
-    plan = generate_plan(schedule)
-    check = make_check(model, check_inputs(), reporter) if check_inputs else None
+    plan = generate_plan(make_schedule(optimized.graph, backend))
+    check = make_check(model, inputs, reporter) if inputs and checked else None
     return write_bundle(optimized.graph, plan, board, folder, check, reporter.step), check
 
 
-def backend_for(board: Board, options: CompileOptions) -> Backend:
+def backend_for(board: Board, options: CompileOptions) -> CpuBackend | OpenclBackend:
     if options.backend == "cpu":
         return CpuBackend(board.core, options.half_precision)
     require_opencl(board)
     return OpenclBackend(board.core, choose_kernel, options.half_precision)
 
 
-def make_check(model: SourceModel, inputs: Mapping[str, Array], reporter: Reporter) -> Check:
+def _within_half_range(
+    backend: CpuBackend | OpenclBackend, model: SourceModel, inputs: Inputs | None, reporter: Reporter
+) -> CpuBackend | OpenclBackend:
+    """Leaves in float32 the layers that real data takes out of float16's range. Noise says nothing about ranges."""
+    graph = model.optimized.graph
+    candidates = backend.half_layers(graph)
+    if not candidates:
+        reporter.notice("--precision fp16 changes nothing: every convolution needs the range or precision of float32")
+    reporter.step("Finding the layers that do not fit float16")
+    samples = [inputs.arrays] if inputs and not inputs.is_noise else []
+    kept = candidates & (model.out_of_half_range | out_of_range(graph, samples))
+    if kept:
+        names = ", ".join(map(repr, dict.fromkeys(node.name for node in graph.nodes if node in kept)))
+        reporter.notice(f"on your data these layers overflow or underflow float16, so they stay in float32: {names}")
+    return replace(backend, keep_float32=frozenset(kept))
+
+
+def make_check(model: SourceModel, inputs: Inputs, reporter: Reporter) -> Check:
     reporter.step("Running the reference on the host")
-    return Check.of(model.optimized.graph, inputs, model.options.half_precision, model.options.recipe.max_error)
+    options, optimized = model.options, model.optimized
+    half_limit = (options.recipe.max_error or LIMITS[Rule.FLOAT16]) if options.half_precision else None
+    stages = Stages(optimized.graph, optimized.source, simplify)
+    if optimized.accuracy:
+        errors = {output.name: output.error for output in optimized.accuracy.outputs}
+        stages = replace(stages, passes=lower_to_integers, original=model.imported, reported_errors=errors)
+    return prepare_check(stages, inputs.arrays, inputs.is_noise, half_limit, reporter.notice)
 
 
 @dataclass(frozen=True)
 class Optimized:
     graph: Graph
+    source: Graph
+    """What the passes started from: the imported graph or, after quantizing, the QDQ graph."""
+
     accuracy: Report | None = None
     """What quantizing cost, if it was asked for."""
 
@@ -106,13 +145,30 @@ class SourceModel:
     @cached_property
     def optimized(self) -> Optimized:
         if not self.options.quantize:
-            return Optimized(simplify(self.imported))
+            return Optimized(simplify(self.imported), self.imported)
         quantizer.check_quantizable(self.imported)
-        samples, preprocessing = self.open_calibration(self.imported)
+        samples, preprocessing = self._calibration
         graph, recipe = replace(self.imported, preprocessing=preprocessing), self.options.recipe
-        graph, accuracy = quantizer.quantize(graph, samples, recipe, self.reporter.step, self._notify)
-        require_accuracy(accuracy, recipe, self.reporter)
-        return Optimized(graph, accuracy)
+        quantized = quantizer.quantize(graph, samples, recipe, self.reporter.step, self._notify)
+        require_accuracy(quantized.report, recipe, self.reporter)
+        # A saved model holds only the last stage, so no later check could find a fault of these passes.
+        (sample,) = samples.read([0])
+        require_same_results(graph, quantized.float_graph, simplify_float, sample)
+        require_same_results(quantized.qdq_graph, quantized.graph, lower_to_integers, encode(sample, quantized.graph))
+        return Optimized(quantized.graph, quantized.qdq_graph, quantized.report)
+
+    @cached_property
+    def out_of_half_range(self) -> set[Node]:
+        """The optimized graph's layers that do not fit float16 on the calibration data, if there is any."""
+        if not self.options.has_calibration:
+            return set()
+        graph, (samples, _) = self.optimized.graph, self._calibration
+        chosen = samples.read(evenly_spaced(range(len(samples)), HALF_RANGE_SAMPLES))
+        return out_of_range(graph, (encode(sample, graph) for sample in chosen))
+
+    @cached_property
+    def _calibration(self) -> tuple[Samples, Preprocessing | None]:
+        return self.open_calibration(self.imported)
 
     def on_backend(self, backend: str, half_precision: bool) -> SourceModel:
         """The same model, sharing the stages that have already run."""

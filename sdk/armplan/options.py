@@ -122,7 +122,7 @@ OPTIONS = (
     _model("--quantize", INT8_OR_NONE, "int8|none", "Quantize a float model first.",
            field="ModelOptions.quantize"),
     _int8("--calibration", PATH, "DATA", "A folder of images, or an .npz or .npy of samples.",
-          field="ModelOptions.calibration"),
+          field="ModelOptions.calibration", needs=(INT8, FP16)),
     _int8("--ranges", TEXT, "error|minmax|percentile", "How to choose each tensor's range. [error]",
           field="ModelOptions.recipe.ranges"),
     _int8("--percentile", NUMBER, "P", "For --ranges percentile. [99.99]",

@@ -9,7 +9,7 @@ import pytest
 
 from armplan_boards import CORES
 from armplan_compiler.backends.cpu import CpuBackend
-from armplan_compiler.bundle.check import Check
+from armplan_compiler.bundle.check import Stages, prepare_check
 from armplan_compiler.codegen.weights import WeightsFile
 from armplan_compiler.importers.lowerings.quantization import dequantize, dequantized_constant, quantize
 from armplan_compiler.ir import build, ops
@@ -65,7 +65,7 @@ def stacked_and_unstacked(count):
 
 def many_outputs(count):
     graph = Graph({"x": X}, {str(index): node for index, node in enumerate(activations(count))})
-    return lambda: Check.of(graph, {"x": np.ones(X.shape)}, half_precision=False)
+    return lambda: prepare_check(Stages(graph), {"x": np.ones(X.shape)})
 
 
 def alternating_sides(count):

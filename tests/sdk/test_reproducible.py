@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from armplan import Model
-from armplan_compiler.bundle.check import Check
+from armplan_compiler.bundle.check import Stages, check_files, prepare_check
 from support.folders import contents
 from support.onnx_models import model_of, noise, saved
 from support.sdk_command import sdk
@@ -63,6 +63,6 @@ def test_the_stored_check_is_the_same_for_any_number_of_host_threads(home):
 
     def stored(threads):
         with threadpool_limits(threads):
-            return Check.of(graph, {"x": noise(197, 601)}, half_precision=False).as_files()
+            return check_files(prepare_check(Stages(graph), {"x": noise(197, 601)}))
 
     assert stored(1) == stored(2) == stored(3)

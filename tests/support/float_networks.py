@@ -50,9 +50,9 @@ def graph_of(network, shape=SHAPE):
 
 
 def quantized(network, samples=None, preprocessing=None, notify=silent, **recipe):
-    return quantize(
-        replace(graph_of(network), preprocessing=preprocessing), samples or Noise(), Recipe(**recipe), notify=notify
-    )
+    graph = replace(graph_of(network), preprocessing=preprocessing)
+    result = quantize(graph, samples or Noise(), Recipe(**recipe), notify=notify)
+    return result.graph, result.report
 
 
 def every_integer_operator(x):

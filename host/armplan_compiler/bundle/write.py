@@ -14,7 +14,7 @@ from ..backends.source_paths import PACKAGE
 from ..codegen.plan import Plan
 from ..ir.graph import Graph
 from ..progress import Progress, silent
-from .check import Check
+from .check import Check, check_files
 from .makefile import makefile
 from .manifest import Bundle, manifest_of
 from .replace import outdated_entries, swap_in, writing
@@ -32,7 +32,7 @@ def write_bundle(
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".armplan-", dir=destination.parent) as scratch:
             fresh = Path(scratch, "fresh")
-            _fill(fresh, graph, board, plan, check.as_files() if check else {}, progress)
+            _fill(fresh, graph, board, plan, check_files(check) if check else {}, progress)
             swap_in(fresh, destination, outdated)
     return Bundle.open(folder)
 

@@ -6,6 +6,8 @@ and corrects the biases. The passes then lower the QDQ graph, as they would an i
 error, and mixed_precision.py reduces it by keeping some layers in float.
 """
 
+from dataclasses import dataclass
+
 from threadpoolctl import threadpool_limits
 
 from ..errors import UsageError
@@ -19,17 +21,31 @@ from .mixed_precision import choose_float_layers
 from .recipe import Recipe
 from .samples import Samples
 
-__all__ = ["Recipe", "Report", "Samples", "check_quantizable", "quantize"]
+__all__ = ["Quantized", "Recipe", "Report", "Samples", "check_quantizable", "quantize"]
+
+
+@dataclass(frozen=True)
+class Quantized:
+    graph: Graph
+    """Simplified, and ready to plan."""
+
+    report: Report
+    float_graph: Graph
+    """The simplified float graph, which the report measures against."""
+
+    qdq_graph: Graph
+    """The result before it was lowered to integer operators."""
 
 
 def quantize(
     graph: Graph, samples: Samples, recipe: Recipe, progress: Progress = silent, notify: Notify = silent
-) -> tuple[Graph, Report]:
-    """The result is simplified and ready to plan. The caller judges the report."""
+) -> Quantized:
+    """The caller judges the report."""
     check_quantizable(graph)
     # The matrix products are small, so further BLAS threads would mostly wait.
     with threadpool_limits(1):
-        calibration = Calibration(simplify_float(graph), samples, recipe, progress)
+        float_graph = simplify_float(graph)
+        calibration = Calibration(float_graph, samples, recipe, progress)
         candidate = calibration.quantize()
         if recipe.auto_float and recipe.max_error is not None:
             candidate = choose_float_layers(calibration, candidate, recipe.max_error, progress)
@@ -37,7 +53,7 @@ def quantize(
     for name, node in candidate.graph.outputs.items():
         if recipe.output_type != "float" and node.dtype.kind == "f":
             notify(f"the output {name!r} stays float: it joins parts whose ranges are too unlike for one scale")
-    return candidate.graph, report
+    return Quantized(candidate.graph, report, float_graph, candidate.before_lowering)
 
 
 def check_quantizable(graph: Graph) -> None:

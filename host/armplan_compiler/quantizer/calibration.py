@@ -35,6 +35,7 @@ class Candidate:
     graph: Graph
     """The quantized graph, lowered to integer operators."""
 
+    before_lowering: Graph
     qdq: QdqMapping
     kept_float: frozenset[Node]
     outputs: tuple[OutputError, ...]
@@ -77,8 +78,8 @@ class Calibration:
             result = with_integer_inputs(result, np.dtype(self._recipe.input_type), scales)
         if self._recipe.output_type != "float":
             result = with_integer_outputs(result, np.dtype(self._recipe.output_type), graph, self._histograms)
-        result = lower_to_integers(result)
-        return Candidate(result, qdq, kept, output_errors(self._float_and_quantized_outputs(result)))
+        lowered = lower_to_integers(result)
+        return Candidate(lowered, result, qdq, kept, output_errors(self._float_and_quantized_outputs(lowered)))
 
     def layer_samples(self, task: str) -> Iterator[Sample]:
         return self._read(evenly_spaced(self._held_out or self._calibrating, LAYER_SAMPLES), task)

@@ -18,7 +18,7 @@ from ..data.inputs import Data
 from ..deploy.check_inputs import RunInputs
 from ..listener import SILENT, Listener
 from ..output_files import check_destination
-from ..reports.types import Compilation, Inspection, Operators, Placement, QuantizedModel
+from ..reports.types import NOISE_CAVEAT, Compilation, Inspection, Operators, Placement, QuantizedModel
 from .model import Model, prepare
 
 
@@ -55,7 +55,9 @@ def compile(
     source = prepare(model, listener)
     graph = source.optimized.graph
     inputs = RunInputs(data, tensors_of(graph, graph.inputs), graph.preprocessing, listener)
-    bundle, _ = compile_model(source, board, folder, lambda: inputs.arrays, listener)
+    bundle, _ = compile_model(source, board, folder, inputs, listener, checked=True)
+    if inputs.is_noise:
+        listener.notice(NOISE_CAVEAT)
     sizes = len(bundle.layers), bundle.weights_bytes, bundle.arena_bytes
     return Compilation(str(folder), board.name, *sizes, Placement.of(bundle.backend, bundle.layers))
 

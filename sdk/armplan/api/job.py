@@ -8,7 +8,7 @@ from pathlib import Path
 from armplan_boards import Board
 from armplan_boards.board import MAX_THREADS
 from armplan_compiler.backends.opencl.support import require_opencl
-from armplan_compiler.bundle.check import Agreement, Check
+from armplan_compiler.bundle.check import Agreement, Check, Reference
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import UsageError
 from armplan_compiler.ir.signature import tensors_of
@@ -27,6 +27,7 @@ from ..reports.types import NS_PER_MS, BackendBenchmarks, Benchmark, Deployment,
 from ..text import check_range
 from ..transports.target import Target
 from .model import Model, prepare
+from .non_finite import warn_of_non_finite
 from .remote_model import RemoteModel
 from .session import JobSpec, open_session
 from .timing import MAX_MHZ, WARMUPS, Repeats
@@ -88,9 +89,11 @@ class Job:
             raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
         if save is not None:
             check_destination("--save", Path(save))
-        with open_session(self._spec, self._inputs(data)) as session:
+        inputs = self._inputs(data)
+        with open_session(self._spec, inputs) as session:
             self._listener.step("Running")
             outputs, first_ns = session.runner.run()
+        warn_of_non_finite(outputs, inputs.arrays, self._spec.source, self._listener)
         if save is not None:
             write_arrays(save, outputs)
         return Run(session.conditions, outputs, first_ns / NS_PER_MS)
@@ -142,7 +145,7 @@ class Job:
             before = session.timer.latency(DEPLOY_REPEATS)
             self._listener.step(f"Tuning, for up to {seconds:g} seconds")
             found = session.runner.tune(
-                seconds, lambda outputs: agreements.extend(check.judge(outputs, board, "stored"))
+                seconds, lambda outputs: agreements.extend(check.judge(outputs, board, "stored")[Reference.OPTIMIZED])
             )
             after = session.timer.latency(DEPLOY_REPEATS)
         counts = found["program_count"], found["programs_tuned"]
@@ -181,11 +184,22 @@ def _deploy(spec: JobSpec, inputs: RunInputs, stored: Check | None) -> Deploymen
         outputs, _ = session.runner.run()
         check = stored or session.check
         assert check
-        agreements = check.judge(outputs, session.conditions.target)
+        verdict = check.judge(outputs, session.conditions.target)
         latency = session.timer.latency(DEPLOY_REPEATS)
         python = python_use(system, installation.absolute_current(), bundle.inputs) if system else None
         installation.activate()
     if system and system.storage.volatile:
         spec.listener.notice(f"{display_path(system.storage.folder)} is in RAM: deploy again after each boot")
     folder, placement = installation.current if system else None, Placement.of(bundle.backend, bundle.layers)
-    return Deployment(session.conditions, folder, agreements, latency, installation.sent, python, placement)
+    return Deployment(
+        session.conditions,
+        folder,
+        verdict[Reference.OPTIMIZED],
+        latency,
+        installation.sent,
+        python,
+        placement,
+        imported_checks=verdict.get(Reference.IMPORTED, ()),
+        float_checks=verdict.get(Reference.FLOAT, ()),
+        checked_on_noise=check.on_noise,
+    )

@@ -81,6 +81,7 @@ def _source(files: Sequence[Path], options: ModelOptions, listener: Listener) ->
         importing=ImportOptions(options.inputs, options.outputs, options.constants),
         preprocessing=options.preprocessing,
         quantize=options.quantize,
+        has_calibration=options.calibration is not None,
         recipe=options.recipe,
         half_precision=options.precision == "fp16",
         backend=options.backend or "cpu",

@@ -76,9 +76,8 @@ def open_session(
             bundle, check = spec.source, None
         else:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="armplan-")))
-            check_inputs = (lambda: inputs.arrays) if inputs and checked else None
             with _compiling:
-                bundle, check = compile_model(spec.source, board, scratch / "bundle", check_inputs, listener)
+                bundle, check = compile_model(spec.source, board, scratch / "bundle", inputs, listener, checked)
         names = deployed_files(bundle) if deploying else (RUNNER, WEIGHTS)
         files = {name: (bundle.folder / name).read_bytes() for name in names}
         installation = Installation(transport, spec.name, files, system.storage if system else None)

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from armplan_compiler.bundle.check import FILE_NAME, Check
+from armplan_compiler.bundle.check import FILE_NAME, Check, read_check
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import UsageError
 from armplan_compiler.ir.graph import Array
@@ -20,6 +20,7 @@ class RunInputs:
         self, data: Data, tensors: tuple[Tensor, ...], preprocessing: Preprocessing | None, listener: Listener
     ) -> None:
         self._tensors, self._listener = tensors, listener
+        self.is_noise = data is None and bool(tensors)
         if data is not None:
             self.arrays = fit_inputs(data, tensors, listener, preprocessing)
 
@@ -31,10 +32,11 @@ class RunInputs:
 def stored_check(bundle: Bundle) -> Check:
     file = bundle.folder / FILE_NAME
     try:
-        check = Check.from_arrays(read_arrays(file))
+        check = read_check(read_arrays(file))
     except (UsageError, ValueError, KeyError):
         raise UsageError(f"{file} is missing or damaged. Compile the bundle again.") from None
-    for arrays, tensors in (check.inputs, bundle.inputs), (check.expected, bundle.outputs):
+    results = [{name: one.values for name, one in expected.items()} for expected in check.expected.values()]
+    for arrays, tensors in (check.inputs, bundle.inputs), *((outputs, bundle.outputs) for outputs in results):
         if {name: describe(x) for name, x in arrays.items()} != {x.name: describe(x) for x in tensors}:
             raise UsageError(f"{file} is for another model. Compile the bundle again.")
     return check

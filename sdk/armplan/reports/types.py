@@ -21,6 +21,11 @@ from ..board.python import PythonUse
 from .peak import Peak
 
 NS_PER_MS = 1e6
+
+NOISE_CAVEAT = (
+    "a check on noise shows little: real inputs reach other ranges, branches and detections. "
+    "Give a real sample as --data."
+)
 MEASUREMENT_VERSION = 1
 
 
@@ -217,6 +222,14 @@ class Deployment:
 
     python: PythonUse | None
     placement: Placement | None = None
+
+    imported_checks: tuple[Agreement, ...] = ()
+    """Against the model as imported, where `checks` is against the optimized graph. Older bundles have none."""
+
+    float_checks: tuple[Agreement, ...] = ()
+    """Against the float original, for a model that was quantized on the way and checked on real data."""
+
+    checked_on_noise: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pytest
 
 from armplan_boards import load_board
 from armplan_compiler.backends.opencl import launch
-from armplan_compiler.bundle.check import Check
+from armplan_compiler.bundle.check import Reference, read_check
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.bundle.write import write_bundle
 from armplan_compiler.ir.signature import pack_tensors, unpack_tensors
@@ -72,8 +72,9 @@ def run_on_emulated_rk3399(bundle, inputs):
 @pytest.mark.slow
 def test_an_rk3399_bundle_on_an_arm64_driver(tmp_path):
     sdk("compile", DIGITS, "--board", "rk3399", "--backend", "opencl", "--data", SEVEN, "-o", tmp_path / "digits")
-    check = Check.from_arrays(np.load(tmp_path / "digits/check.npz"))
-    np.testing.assert_equal(run_on_emulated_rk3399(Bundle.open(tmp_path / "digits"), check.inputs), check.expected)
+    check = read_check(np.load(tmp_path / "digits/check.npz"))
+    expected = {name: one.values for name, one in check.expected[Reference.OPTIMIZED].items()}
+    np.testing.assert_equal(run_on_emulated_rk3399(Bundle.open(tmp_path / "digits"), check.inputs), expected)
 
 
 @pytest.mark.slow

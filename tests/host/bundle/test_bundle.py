@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES, load_board
-from armplan_compiler.bundle.check import Check
+from armplan_compiler.bundle.check import Stages, prepare_check
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.bundle.sources import gather_sources
 from armplan_compiler.bundle.toolchain import build_runner
@@ -36,9 +36,7 @@ def folder(tmp_path):
 
 def test_a_bundle_describes_itself(tmp_path):
     graph = replace(small_network(), quantization={"image": Quantization(0.5, -3)})
-    bundle = make_bundle(
-        graph, load_board("zynq"), tmp_path / "new/bundle", Check.of(graph, sample(), half_precision=False)
-    )
+    bundle = make_bundle(graph, load_board("zynq"), tmp_path / "new/bundle", prepare_check(Stages(graph), sample()))
     assert (bundle.board, bundle.core.name, bundle.threads, bundle.macs) == ("zynq", "cortex-a9", 2, graph.macs)
     assert bundle.inputs == (Tensor("image", SHAPE, FLOAT32, Quantization(0.5, -3)),)
     assert bundle.outputs == (Tensor("features", SHAPE, FLOAT32),)

@@ -1,16 +1,36 @@
+import io
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from armplan import CheckError
-from armplan_compiler.bundle.check import Check, Rule
-from armplan_compiler.ir import build
-from armplan_compiler.ir.graph import FLOAT16, INT8, Graph, Quantization, apply, placeholder
-from armplan_compiler.ir.ops import ArgMax, Cast, Dequantize, Quantize, Unary
+from armplan_compiler.bundle.check import Reference, Rule, Stages, check_files, prepare_check, read_check
+from armplan_compiler.ir import build, reference
+from armplan_compiler.ir.graph import FLOAT16, FLOAT32, INT8, Graph, Quantization, apply, constant, placeholder
+from armplan_compiler.ir.ops import ArgMax, Cast, Dequantize, IntConv, Quantize, Unary
+from armplan_compiler.ir.rewrite import rewrite
+from armplan_compiler.passes import simplify
 
 STEPS = Quantization(0.1, 0)
 
 
-def test_each_output_gets_the_strictest_rule_that_holds(tmp_path):
+def stored(stages, inputs, **options):
+    """The check as a bundle gives it back."""
+    (content,) = check_files(prepare_check(stages, inputs, **options)).values()
+    return read_check(np.load(io.BytesIO(content)))
+
+
+def graph_of(network, shape):
+    x = placeholder("x", shape)
+    return Graph({"x": x}, {"y": network(x)})
+
+
+def requantized(x, steps=STEPS):
+    return apply(Dequantize(steps), apply(Quantize(steps), x))
+
+
+def test_each_output_gets_the_strictest_rule_that_holds():
     x = placeholder("a/x", (1, 4), INT8)
     real = apply(Dequantize(STEPS), x)
     curved = apply(Unary("tanh"), real)
@@ -18,19 +38,22 @@ def test_each_output_gets_the_strictest_rule_that_holds(tmp_path):
         Rule.EXACT: real,
         Rule.FLOAT32: curved,
         Rule.FLOAT16: apply(Cast(FLOAT16), curved),
-        Rule.QUANTIZED: apply(Dequantize(STEPS), apply(Quantize(STEPS), curved)),
+        Rule.QUANTIZED: requantized(curved),
         Rule.LABELS: apply(ArgMax(1), curved),
     }
-    check = Check.of(Graph({"a/x": x}, outputs), {"a/x": np.int8([[1, 2, 9, 4]])}, half_precision=False)
-    for name, data in check.as_files().items():
-        (tmp_path / name).write_bytes(data)
-    stored = Check.from_arrays(np.load(tmp_path / "check.npz"))
-    assert stored.rules == {rule: rule for rule in Rule}
-    assert stored.inputs["a/x"].tolist() == [[1, 2, 9, 4]] and stored.expected["labels"].item() == 2
+    graph = Graph({"a/x": x}, {f"imported/{rule}": node for rule, node in outputs.items()})
+    check = stored(Stages(graph, graph), {"a/x": np.int8([[1, 2, 9, 4]])})
+    assert list(check.expected) == [Reference.OPTIMIZED, Reference.IMPORTED]
+    for expected in check.expected.values():
+        assert {name: one.rule for name, one in expected.items()} == {f"imported/{rule}": rule for rule in Rule}
+        assert expected["imported/labels"].values.item() == 2
+    assert check.inputs["a/x"].tolist() == [[1, 2, 9, 4]]
 
 
 def judge(rule, actual, expected):
-    return Check({}, {"y": np.array(expected)}, {"y": rule}).judge({"y": np.array(actual)}, "the board")[0].error
+    """By a file that has only the required keys."""
+    check = read_check({f"{rule}/y": np.array(expected), "limit/float16": np.array(0.01)})
+    return check.judge({"y": np.array(actual)}, "the board")[Reference.OPTIMIZED][0].error
 
 
 @pytest.mark.parametrize(
@@ -62,13 +85,111 @@ def test_wrong_results_fail(rule, actual, expected):
         judge(rule, actual, expected)
 
 
-@pytest.mark.parametrize(
-    ("half_precision", "max_error", "limit"), [(True, None, 0.01), (True, 0.03, 0.03), (False, 0.03, 5e-4)]
-)
-def test_only_half_precision_takes_the_users_limit(tmp_path, half_precision, max_error, limit):
-    x = placeholder("x", (2,))
-    graph = Graph({"x": x}, {"y": build.add(x, 1)})
-    for name, content in Check.of(graph, {"x": np.float32([0, 1])}, half_precision, max_error).as_files().items():
-        (tmp_path / name).write_bytes(content)
-    (agreement,) = Check.from_arrays(np.load(tmp_path / "check.npz")).judge({"y": np.float32([1, 2])}, "the board")
+@pytest.mark.parametrize(("half_limit", "limit"), [(0.03, 0.03), (None, 5e-4)])
+def test_only_half_precision_takes_the_users_limit(half_limit, limit):
+    graph = graph_of(lambda x: build.add(x, 1), (2,))
+    check = stored(Stages(graph), {"x": np.float32([0, 1])}, half_limit=half_limit)
+    (agreement,) = check.judge({"y": np.float32([1, 2])}, "the board")[Reference.OPTIMIZED]
     assert agreement.limit == limit
+
+
+def masked(x):
+    return build.add(build.mul(build.sub(1, x), -1e9), [0.5, 2, -3, 1])
+
+
+def standardized(x):
+    return build.dense(build.div(build.sub(x, [48.8566, 2.3522]), 2e-4), constant([[0.7, -0.4]], FLOAT32))
+
+
+def guarded(x):
+    return build.where(build.binary("less", 0, log := build.unary("log", x)), log, constant(0, FLOAT32))
+
+
+UNSAFE_REWRITES = {
+    "a bias erased by a mask": (masked, lambda x: build.add(build.mul(x, 1e9), -1e9), [1, 1, 1, 0]),
+    "the same, before a softmax": (
+        lambda x: build.softmax(masked(x)),
+        lambda x: build.softmax(build.add(build.mul(x, 1e9), -1e9)),
+        [1, 1, 1, 0],
+    ),
+    "a mean folded into the bias": (
+        standardized,
+        lambda x: build.sub(build.dense(x, constant([[3500, -2000]], FLOAT32)), 48.8566 * 3500 - 2.3522 * 2000),
+        [48.8567, 2.3523],
+    ),
+    "a NaN let through": (guarded, lambda x: build.binary("prelu", build.unary("log", x), 0), [0.5, 3, -1]),
+}
+
+
+@pytest.mark.parametrize("name", UNSAFE_REWRITES)
+def test_an_unsafe_rewrite_fails_on_the_host(name):
+    *networks, values = UNSAFE_REWRITES[name]
+    imported, rewritten = (graph_of(network, (1, len(values))) for network in networks)
+    inputs = {"x": np.float32([values])}
+    prepare_check(Stages(imported, imported), inputs)
+    with pytest.raises(CheckError, match="differs from the model as imported: 'y' is off by"):
+        prepare_check(Stages(rewritten, imported), inputs)
+
+
+def test_another_order_of_a_sum_that_cancels_is_no_fault():
+    terms = np.random.default_rng(0).normal(size=(1, 64)).astype(np.float32) * 1e4
+    inputs, ones = {"x": np.concatenate([terms, [[1]], -terms[:, ::-1]], 1, dtype=np.float32)}, np.ones((1, 129))
+    imported = graph_of(lambda x: build.dense(x, constant(ones, FLOAT32)), (1, 129))
+    other = graph_of(lambda x: build.reduce("sum", x, [1]), (1, 129))
+    assert abs(reference.run(imported, inputs)["y"] - reference.run(other, inputs)["y"]).item() > 5e-4
+    prepare_check(Stages(other, imported), inputs)
+
+
+@pytest.mark.parametrize("spoil", [lambda scores: 1 - scores, np.zeros_like], ids=["inverted", "zeroed"])
+@pytest.mark.parametrize("kind", ["float32", "float16", "quantized"])
+def test_scores_are_judged_apart_from_boxes(kind, spoil):
+    def detector(x):
+        x = requantized(build.unary("tanh", x)) if kind == "quantized" else x
+        return build.concat([build.mul(x, 4000), build.unary("sigmoid", build.narrow(x, 1, 0, 1))], 1)
+
+    graph, inputs = graph_of(detector, (50, 4)), {"x": np.random.default_rng(0).normal(size=(50, 4)).astype(FLOAT32)}
+    check = stored(Stages(graph, graph), inputs, half_limit=0.01 if kind == "float16" else None)
+    y = reference.run(graph, inputs)["y"]
+    assert check.judge({"y": y}, "the board")[Reference.OPTIMIZED][0].rule == kind
+    y[:, 4] = spoil(y[:, 4])
+    with pytest.raises(CheckError, match="the optimized graph: 'y' is off by"):
+        check.judge({"y": y}, "the board")
+
+
+def deep_int8_network(x):
+    """Its scales are powers of two, so that many sums fall on a tie, which the two rounding rules break differently."""
+    random, x = np.random.default_rng(0), requantized(x, Quantization(1 / 32, 0))
+    for _ in range(12):
+        weights = constant(random.integers(-1, 2, (24, 24)) / 4, FLOAT32, step=1 / 4)
+        x = requantized(build.dense(x, weights), Quantization(1 / 32, 0))
+    return x
+
+
+def test_drift_is_allowed_but_hides_no_faulty_layer():
+    def faulty(graph):
+        spoiled = []
+
+        def rule(node, _):
+            if not isinstance(node.op, IntConv) or spoiled:
+                return None
+            spoiled.append(node)
+            return apply(replace(node.op, rescale=replace(node.op.rescale, zero_point=1)), *node.inputs)
+
+        return rewrite(simplify(graph), rule)
+
+    graph = graph_of(deep_int8_network, (16, 24))
+    inputs = {"x": np.random.default_rng(1).normal(size=(16, 24)).astype(FLOAT32)}
+    lowered = simplify(graph)
+    verdict = stored(Stages(lowered, graph, simplify), inputs).judge(reference.run(lowered, inputs), "the board")
+    assert verdict[Reference.IMPORTED][0].error > 0.01 and verdict[Reference.OPTIMIZED][0].limit == 0
+    prepare_check(Stages(faulty(graph), graph), inputs)  # End to end, the fault is within the drift.
+    with pytest.raises(CheckError, match=r"the optimized layer .* off by more than rounding"):
+        prepare_check(Stages(faulty(graph), graph, faulty), inputs)
+
+
+def test_how_a_nan_is_quantized_is_no_fault():
+    imported = graph_of(lambda x: requantized(build.clip(build.unary("sqrt", x), 0)), (3,))
+    rewritten = graph_of(lambda x: build.clip(requantized(build.unary("sqrt", x)), 0), (3,))
+    inputs = {"x": np.float32([-1, 1, 4])}
+    assert reference.run(imported, inputs)["y"][0] != reference.run(rewritten, inputs)["y"][0]
+    prepare_check(Stages(rewritten, imported, simplify), inputs)

@@ -12,7 +12,7 @@ import pytest
 
 import armplan
 from armplan_boards import load_board
-from armplan_compiler.bundle.check import Check
+from armplan_compiler.bundle.check import Stages, prepare_check
 from support.bundles import assert_right, sample, small_network
 from support.planning import make_bundle
 from support.relay import Relay
@@ -42,7 +42,7 @@ def board(boards, request):
 @pytest.fixture
 def bundles(board, home):
     for name, graph in GRAPHS.items():
-        check = Check.of(graph, sample(), half_precision=False)
+        check = prepare_check(Stages(graph), sample())
         make_bundle(graph, load_board(board.name), home / name / "net", check)
     return {name: home / name / "net" for name in GRAPHS}
 

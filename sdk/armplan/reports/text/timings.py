@@ -8,7 +8,17 @@ from ...board.folder import display_path
 from ...board.health import describe_change
 from ...text import counted, format_shape, format_size
 from ..compare import Comparison
-from ..types import BackendBenchmarks, Benchmark, Conditions, Deployment, Latency, Measurement, Profile, Tuning
+from ..types import (
+    NOISE_CAVEAT,
+    BackendBenchmarks,
+    Benchmark,
+    Conditions,
+    Deployment,
+    Latency,
+    Measurement,
+    Profile,
+    Tuning,
+)
 from .common import as_text, caveat_lines, place, placement_lines, table, where
 
 
@@ -88,7 +98,7 @@ def _deployment(report: Deployment) -> Iterable[str]:
         sent = f"Sent {counted(len(report.sent), 'file')}, {format_size(sum(report.sent.values()))}."
         yield sent if report.sent else "The board already had every file."
     yield "The outputs match the host's reference:"
-    yield from table("<<<", [("", check.output, _agreement(check)) for check in report.checks])
+    yield from _checks(report)
     yield from placement_lines(report.placement)
     yield from _latency(report.conditions, report.latency)
     if (device := report.conditions.device) and not device.is_tuned:
@@ -131,8 +141,21 @@ def _latency(conditions: Conditions, latency: Latency) -> Iterable[str]:
     yield from caveat_lines(conditions)
 
 
+def _checks(report: Deployment) -> Iterable[str]:
+    columns = {
+        "optimized graph": report.checks,
+        "model as imported": report.imported_checks,
+        "float original": report.float_checks,
+    }
+    columns = {heading: checks for heading, checks in columns.items() if checks}
+    rows = [("", checks[0].output, *map(_agreement, checks)) for checks in zip(*columns.values(), strict=True)]
+    yield from table("<" * (2 + len(columns)), [("", "output", *columns), *rows])
+    if report.checked_on_noise:
+        yield f"Note: {NOISE_CAVEAT}"
+
+
 def _agreement(check: Agreement) -> str:
-    return f"off by {check.error:.2g}, within {check.limit:g}" if check.error else "identical"
+    return f"off by {check.error:.2g}, within {check.limit:.2g}" if check.error else "identical"
 
 
 def _ms(time: float | None) -> str:

@@ -1,0 +1,68 @@
+"""check.npz, whose keys are:
+
+input/NAME                  the inputs
+RULE/NAME                   the optimized graph's outputs
+REFERENCE/RULE/NAME         the other references' outputs
+groups/REFERENCE/NAME       each value's group
+limits/REFERENCE/NAME       a row of the groups' scales, and a row of their limits
+limit/float16               the limit of a float16 output that has no limits of its own
+noise/inputs                whether the inputs are noise
+
+Only the first two and limit/float16 are required. An output without groups is judged whole, by its rule's limit.
+"""
+
+import io
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...ir.graph import Array
+from .judge import Check, Reference
+from .tolerance import LIMITS, Expectation, Rule
+
+FILE_NAME = "check.npz"
+HALF_LIMIT, ON_NOISE = "limit/float16", "noise/inputs"
+
+
+def check_files(check: Check) -> dict[str, bytes]:
+    arrays: dict[str, Any] = {f"input/{name}": array for name, array in check.inputs.items()}
+    for reference, expected in check.expected.items():
+        prefix = "" if reference is Reference.OPTIMIZED else f"{reference}/"
+        for name, one in expected.items():
+            arrays[f"{prefix}{one.rule}/{name}"] = one.values
+            if one.rule is not Rule.EXACT:
+                arrays[f"groups/{reference}/{name}"] = one.groups
+                arrays[f"limits/{reference}/{name}"] = np.stack([one.scales, one.limits])
+    arrays |= {HALF_LIMIT: np.array(LIMITS[Rule.FLOAT16]), ON_NOISE: np.array(check.on_noise)}
+    np.savez(content := io.BytesIO(), **arrays)
+    return {FILE_NAME: content.getvalue()}
+
+
+def read_check(arrays: Mapping[str, Array]) -> Check:
+    """Raises KeyError or ValueError if the arrays are not those of a check."""
+    limits = LIMITS | {Rule.FLOAT16: float(arrays[HALF_LIMIT])}
+    inputs, expected = {}, defaultdict[Reference, dict[str, Expectation]](dict, {Reference.OPTIMIZED: {}})
+    for key, array in arrays.items():
+        role, name = key.split("/", 1)
+        if role == "input":
+            inputs[name] = array
+        elif role not in ("groups", "limits") and key not in (HALF_LIMIT, ON_NOISE):
+            reference = Reference.OPTIMIZED
+            if role in set(Reference):
+                reference, (role, name) = Reference(role), name.split("/", 1)
+            expected[reference][name] = _expectation(arrays, f"{reference}/{name}", array, Rule(role), limits)
+    return Check(inputs, dict(expected), bool(arrays.get(ON_NOISE, False)))
+
+
+def _expectation(
+    arrays: Mapping[str, Array], key: str, values: Array, rule: Rule, rule_limits: Mapping[Rule, float]
+) -> Expectation:
+    if f"groups/{key}" not in arrays:
+        return Expectation.whole(values, rule, rule_limits[rule])
+    groups, table = arrays[f"groups/{key}"], arrays[f"limits/{key}"]
+    if table.ndim != 2 or not np.isin(np.broadcast_to(groups, values.shape), range(table.shape[1])).all():
+        raise ValueError(f"the groups of {key} do not fit their limits")
+    scales, limits = table.astype(float)
+    return Expectation(values, rule, groups, scales, limits)
