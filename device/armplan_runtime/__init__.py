@@ -5,10 +5,10 @@ from .requirements import MODULES, how_to_install
 
 try:
     from .model import Model
-    from .tensors import InputError, Tensor
+    from .tensors import InputError, StateFullError, Tensor
 except ModuleNotFoundError as error:
     if error.name not in MODULES:
         raise
     raise ModuleNotFoundError(f"armplan_runtime needs {error.name}. {how_to_install()}", name=error.name) from None
 
-__all__ = ["BundleError", "InputError", "Model", "Tensor"]
+__all__ = ["BundleError", "InputError", "Model", "StateFullError", "Tensor"]

@@ -38,13 +38,18 @@ ffi.cdef("""
     void ap_close(void *model);
     void *ap_input(void *model, int32_t index);
     void *ap_output(void *model, int32_t index);
+    int ap_set_input_shape(void *model, int32_t index, const int32_t *shape);
+    size_t ap_output_shape(void *model, int32_t index, int32_t *shape);
+    int32_t ap_state_length(void *model, const char *name);
     int ap_run(void *model);
+    void ap_reset(void *model);
     int ap_profile(void *model, uint64_t *layer_nanoseconds);
     const ap_device *ap_device_of(void *model);
 """)
 
 MAX_THREADS = 64
 _UNREADABLE_WEIGHTS = 3
+BAD_SHAPE, STATE_FULL = 12, 13
 
 
 def load_library(folder: Path, target: Mapping[str, Any]) -> Any:

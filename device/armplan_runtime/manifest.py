@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 from typing import Any, Iterable, Mapping
 
-FORMAT, VERSION = "armplan-bundle", 1
+FORMAT, VERSION = "armplan-bundle", 2
 MANIFEST, WEIGHTS, LIBRARY, RUNNER = "plan.json", "weights.bin", "libplan.so", "runner"
 SUMS = "SHA256SUMS"
 SUMMED = (MANIFEST, WEIGHTS, LIBRARY, RUNNER)
@@ -29,7 +29,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise BundleError(f"{path} is damaged. Compile the model again.") from None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise BundleError(f"{folder} is not a bundle. Give the folder that `sdk compile` or `sdk deploy` made.")
-    if manifest.get("version") != VERSION:
+    if manifest.get("version") not in range(1, VERSION + 1):
         raise BundleError(
             f"the bundle {folder} has format version {manifest.get('version')}, and this armplan reads version "
             f"{VERSION}. Compile the model again, or use the armplan_runtime inside the bundle."

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 import numpy as np
 
-from .library import MAX_THREADS, device_name, ffi, load_library, memory_of, open_model, text
+from .library import BAD_SHAPE, MAX_THREADS, STATE_FULL, device_name, ffi, load_library, memory_of, open_model, text
 from .manifest import LIBRARY, MANIFEST, WEIGHTS, BundleError, read_manifest, require_whole
-from .tensors import Tensor, check_inputs, tensors_from
+from .tensors import InputError, StateFullError, Tensor, bounded_axes_from, check_inputs, tensors_from
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,6 +29,8 @@ class Model:
             self.target: dict[str, Any] = manifest["target"]
             self.layers: list[dict[str, Any]] = manifest["layers"]
             self.inputs, self.outputs = tensors_from(manifest["inputs"]), tensors_from(manifest["outputs"])
+            self.input_axes, self.output_axes = (bounded_axes_from(manifest[key]) for key in ("inputs", "outputs"))
+            self.state = tensors_from(manifest.get("state", []))
             self.threads: int = self.target["threads"] if threads is None else threads
         except (KeyError, TypeError, ValueError):
             raise BundleError(f"{folder / MANIFEST} is damaged. Compile the model again.") from None
@@ -51,8 +54,9 @@ class Model:
         self.output_views = _views(self.outputs, self._model, library.ap_output)
         for view in self.output_views.values():
             view.flags.writeable = False
+        self._whole_inputs, self._whole_outputs = dict(self.input_views), dict(self.output_views)
         feeds = [(name, view, view.shape, view.dtype) for name, view in self.input_views.items()]
-        self._only_input = feeds[0] if len(feeds) == 1 else None
+        self._only_input = feeds[0] if len(feeds) == 1 and not self.input_axes else None
 
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """One inference. The results are copies, and the caller's to keep."""
@@ -60,6 +64,8 @@ class Model:
             self._feed(inputs)
             if status := self._run(self._model):
                 self._fail(status)
+            if self.output_axes:
+                self._shape_output_views()
             outputs = {}
             for name, view in self.output_views.items():
                 outputs[name] = view.copy()
@@ -71,6 +77,32 @@ class Model:
             self._require_open()
             if status := self._run(self._model):
                 self._fail(status)
+            if self.output_axes:
+                self._shape_output_views()
+
+    def set_input_shape(self, name: str, shape: Sequence[int]) -> None:
+        """Gives an input with bounded axes its shape for `invoke`, and a new entry in `input_views`."""
+        with self._lock:
+            self._require_open()
+            if name not in self.input_axes or len(shape) != len(self.input_axes[name]):
+                raise InputError(f"the inputs with bounded axes are {self.input_axes}, not {name!r} of shape {shape}")
+            self._set_input_shape(name, shape)
+
+    def state_length(self, name: str) -> int:
+        """The value that a length of the state, such as the tokens in a cache, has for the next run."""
+        with self._lock:
+            self._require_open()
+            length: int = self._library.ap_state_length(self._model, name.encode()) if self.state else -1
+        if length < 0:
+            raise KeyError(f"the state has no length called {name!r}")
+        return length
+
+    def reset(self) -> None:
+        """Restores the state that the model started with."""
+        with self._lock:
+            self._require_open()
+            if self.state:
+                self._library.ap_reset(self._model)
 
     def profile(self, inputs: Mapping[str, NDArray[Any]]) -> list[dict[str, Any]]:
         """Runs one inference, and returns the entries of `layers`, each with its `seconds`."""
@@ -85,6 +117,7 @@ class Model:
         """Frees the threads and memory, as soon as no view of them is left."""
         with self._lock:
             self._model, self._only_input, self.input_views, self.output_views = None, None, {}, {}
+            self._whole_inputs, self._whole_outputs = {}, {}
 
     def __enter__(self) -> Model:
         return self
@@ -92,7 +125,22 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _set_input_shape(self, name: str, shape: Sequence[int]) -> None:
+        if status := self._library.ap_set_input_shape(self._model, list(self.inputs).index(name), list(shape)):
+            self._fail(status)
+        self.input_views[name] = _leading(self._whole_inputs[name], shape)
+
+    def _shape_output_views(self) -> None:
+        for index, (name, whole) in enumerate(self._whole_outputs.items()):
+            if name in self.output_axes:
+                shape = ffi.new("int32_t[]", whole.ndim)
+                self._library.ap_output_shape(self._model, index, shape)
+                self.output_views[name] = _leading(whole, list(shape))
+
     def _fail(self, status: int) -> None:
+        if (self.input_axes or self.state) and status in (BAD_SHAPE, STATE_FULL):
+            error = StateFullError if status == STATE_FULL else InputError
+            raise error(f"{text(self._library.ap_status_text(status))}.")
         if self.device:  # a CPU plan cannot fail, and those of older bundles return no status at all
             raise BundleError(f"the run failed: {text(self._library.ap_status_text(status))}.")
 
@@ -110,13 +158,15 @@ class Model:
                 return
         self._require_open()
         for name, array in self._checked(inputs).items():
+            if name in self.input_axes:
+                self._set_input_shape(name, array.shape)
             self.input_views[name][...] = array
 
     def _checked(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        arrays = check_inputs(self.inputs, inputs)
+        arrays = check_inputs(self.inputs, inputs, self.input_axes)
         for name, array in arrays.items():
             # An output view fed back in may lie where another input is about to go.
-            if any(np.may_share_memory(array, view) for view in self.input_views.values()):
+            if any(np.may_share_memory(array, view) for view in self._whole_inputs.values()):
                 arrays[name] = array.copy()
         return arrays
 
@@ -126,6 +176,11 @@ def _describe(tensors: Mapping[str, Tensor], built: list[Any]) -> bool:
     return [(tensor.shape, tensor.dtype.name) for tensor in tensors.values()] == [
         (tuple(one.shape[axis] for axis in range(one.rank)), text(one.dtype)) for one in built
     ]
+
+
+def _leading(whole: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
+    """A tensor is dense at its true shape, from the start of its buffer."""
+    return whole.reshape(-1)[: math.prod(shape)].reshape(shape)
 
 
 def _views(tensors: Mapping[str, Tensor], model: Any, locate: Any) -> dict[str, NDArray[Any]]:

@@ -35,6 +35,10 @@ class LimitError(ModelError):
     """The model as a whole is past a limit, so there is no use in importing more of it."""
 
 
+class LengthError(ModelError):
+    """Something needs a fixed size where the model has a length that varies."""
+
+
 class BoardError(ArmplanError):
     """The board cannot be reached or used."""
 

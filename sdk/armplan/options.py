@@ -116,6 +116,12 @@ OPTIONS = (
            field="ModelOptions.outputs", repeats=True),
     _model("--set", assignments(SCALAR, example="is_training=false"), "NAME=VALUE", "Pin an input to a constant.",
            field="ModelOptions.constants", repeats=True, merge=Merge.BY_NAME),
+    _model("--dim", assignments(SCALAR, example="tokens=1..128"), "NAME=SIZE|LOW..HIGH",
+           "Fix the axes of that name, or let each run choose their length.",
+           field="ModelOptions.dims", repeats=True, merge=Merge.BY_NAME),
+    _model("--state", assignments(TEXT, example="state=next_state"), "INPUT=OUTPUT",
+           "Keep this output on the board, as the next run's input; * matches any text.",
+           field="ModelOptions.state", repeats=True, merge=Merge.BY_NAME),
     _model("--backend", TEXT, "cpu|opencl", "Where to run it; `sdk bench` also takes all. [cpu]",
            field="ModelOptions.backend", toml=Place.TOP | Place.BOARD, merge=Merge.REPLACE_UNLESS_EMPTY),
 

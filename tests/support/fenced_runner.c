@@ -214,7 +214,7 @@ int main(int count, char **words) {
         const int32_t parts = ap_min(shares, stage.steps[stage.step_count - 1].work);
         for (int32_t part = parts; part--;) {
             worker.scratch = scratches[part];
-            ap_run_stage(&armplan_plan, &stage, &worker, part, parts);
+            ap_run_stage(&stage, &worker, part, parts);
         }
     }
     for (int32_t i = 0; i < armplan_plan.output_count; i++)

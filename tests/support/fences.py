@@ -10,7 +10,7 @@ import numpy as np
 
 from armplan_compiler.bundle.sources import RUNNER_UNIT, gather_sources
 from armplan_compiler.bundle.toolchain import build_runner
-from armplan_compiler.codegen import plan_c
+from armplan_compiler.codegen import initializers
 from armplan_compiler.codegen.weights import WeightsFile
 from armplan_compiler.ir.ops import Window
 from armplan_compiler.schedule import planner
@@ -96,7 +96,10 @@ def _plan_and_layout(graph, core, half_precision):
         stages.append(lower_stage(*arguments))
         return stages[-1]
 
-    with mock.patch.object(plan_c, "WeightsFile", lambda: weights), mock.patch.object(planner, "lower_stage", recorded):
+    with (
+        mock.patch.object(initializers, "WeightsFile", lambda: weights),
+        mock.patch.object(planner, "lower_stage", recorded),
+    ):
         plan = make_plan(graph, core, half_precision)
     return plan, [*weights.guards, 0, *(word for lowered in stages for word in _stage_layout(lowered))]
 

@@ -21,7 +21,7 @@ def merged(axes: Iterable[Axis]) -> list[Axis]:
     """Coalesces axes into the fewest that visit the same addresses in the same order."""
     result: list[Axis] = []
     for axis in axes:
-        if axis.size > 1:
+        if axis.size != 1:
             outer = result.pop().size if result and result[-1].continues(axis) else 1
             result.append(Axis(outer * axis.size, axis.strides))
     return result
@@ -33,5 +33,5 @@ def axes_of(shape: Shape, *strides: Sequence[int]) -> list[Axis]:
 
 def dense_strides(shape: Shape, itemsize: int, rank: int = 0) -> list[int]:
     """Axes of size 1, and those missing from `rank`, have stride 0: they broadcast."""
-    strides = [math.prod(shape[axis + 1 :]) * itemsize * (size > 1) for axis, size in enumerate(shape)]
+    strides = [math.prod(shape[axis + 1 :]) * itemsize * (size != 1) for axis, size in enumerate(shape)]
     return [0] * (rank - len(shape)) + strides

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,9 @@ class Bundle:
     preprocessing: Preprocessing | None = None
     backend: str = "cpu"
     runner_modes: tuple[str, ...] = RUNNER_MODES
+    state: tuple[Tensor, ...] = ()
+    lengths: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """The range of each named length."""
 
     @staticmethod
     def open(folder: str | Path) -> Bundle:
@@ -85,12 +88,17 @@ class Bundle:
 
 def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
     def describe(nodes: Mapping[str, Node]) -> list[dict[str, Any]]:
-        return [asdict(tensor) | {"dtype": tensor.dtype.name} for tensor in tensors_of(graph, nodes)]
+        entries = [asdict(tensor) | {"dtype": tensor.dtype.name} for tensor in tensors_of(graph, nodes)]
+        return [{key: value for key, value in entry.items() if key != "axes" or value} for entry in entries]
 
     core = board.core
+    lengths = {length.name: [length.low, length.high] for length in graph.lengths if length not in graph.measured}
+    state = describe({name: state.value for name, state in graph.state.items()})
+    # A plan that uses nothing newer keeps version 1, which older bindings can open too.
+    since_version_2 = {"version": VERSION, "state": state, "lengths": lengths} if graph.state or graph.lengths else {}
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1,
         "target": {"board": board.name, "core": core.name, "architecture": core.architecture, "threads": board.threads},
         "backend": plan.backend,
         "runner_modes": list(RUNNER_MODES),
@@ -101,13 +109,16 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         "scratch_bytes": plan.scratch_bytes,
         "weights_bytes": len(plan.weights),
         "layers": [asdict(layer) for layer in plan.layers],
+        **since_version_2,
     }
 
 
 def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
     def tensor(entry: Mapping[str, Any]) -> Tensor:
         quantization = entry["quantization"] and Quantization(**entry["quantization"])
-        return Tensor(entry["name"], tuple(entry["shape"]), np.dtype(entry["dtype"]), quantization)
+        return Tensor(
+            entry["name"], tuple(entry["shape"]), np.dtype(entry["dtype"]), quantization, tuple(entry.get("axes", ()))
+        )
 
     return Bundle(
         folder,
@@ -124,4 +135,6 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
         Preprocessing.from_json(manifest.get("preprocessing")),
         manifest.get("backend", "cpu"),
         tuple(manifest.get("runner_modes", BASIC_RUNNER_MODES)),
+        state=tuple(map(tensor, manifest.get("state", ()))),
+        lengths={name: (low, high) for name, (low, high) in manifest.get("lengths", {}).items()},
     )

@@ -40,3 +40,13 @@ def wrapped(text: str) -> str:
     lines = textwrap.wrap(re.sub(r"(?<!,) ", "\0", text), 116, subsequent_indent="    ", break_long_words=False,
                           break_on_hyphens=False)  # fmt: skip
     return "\n".join(lines).replace("\0", " ")
+
+
+def table(declaration: str, rows: Iterable[str]) -> str:
+    body = "".join(textwrap.indent(row if '"' in row else wrapped(row), "    ") + ",\n" for row in rows)
+    return f"{declaration} = {{\n{body}}};"
+
+
+def function(signature: str, statements: Iterable[str]) -> str:
+    body = textwrap.indent("\n".join(statements), "    ")
+    return f"{signature} {{\n{body}\n}}"

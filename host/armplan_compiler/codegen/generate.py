@@ -2,6 +2,7 @@
 
 from pathlib import PurePath
 
+from ..ir.sizes import capacities
 from ..limits import require_addressable
 from ..schedule.arena import OVERREAD
 from ..schedule.calls import StageCalls
@@ -33,9 +34,9 @@ def _layers(lowered: StageCalls, stage_index: int, shared_bytes: int, backend: s
             name=step.node.name,
             kind=step.node.op.kind,
             kernel=call.variant or call.function.removeprefix("ap_"),
-            shape=step.node.shape,
+            shape=capacities(step.node.shape),
             dtype=step.node.dtype.name,
-            macs=step.node.op.macs(step.node),
+            macs=step.node.macs,
             stage=stage_index,
             live_bytes=shared_bytes + lowered.scratch_bytes,
             backend=backend if step.kernel.reads_gpu and step.kernel.writes_gpu else "cpu",

@@ -35,7 +35,7 @@ def import_model(paths: Sequence[Path], options: ImportOptions | None = None, no
         with limits.budget(), np.errstate(all="ignore"):
             if len(files) != 1 or not is_model_file(files[0].content):
                 return build_graph(_described(files, label), options or ImportOptions(), label, notify)
-            if options and (options.inputs or options.outputs or options.constants):
+            if options and (any(vars(options).values())):
                 raise UsageError(f"{label} has fixed inputs and outputs. Give those options to `sdk quantize` instead.")
             return read_model(files[0].content, paths[0])
     except (LimitError, PastLimit) as error:

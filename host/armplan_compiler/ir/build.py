@@ -7,16 +7,22 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..errors import ModelError
+from ..errors import LengthError, ModelError
 from . import ops
-from .graph import BOOL, FLOAT32, INT32, INT64, Array, Constant, DType, Node, apply, constant, require
+from .graph import BOOL, FLOAT32, INT32, INT64, Array, Constant, DType, Node, Sizes, apply, constant, require
 from .ops.elementwise import BITWISE, COMPARISONS, broadcast_shapes
+from .ops.movement import Indices, indices_from
+from .sizes import SymbolicSize, as_size, least, maximum, minimum, varies
 
 Operand: TypeAlias = Node | ArrayLike
 
 
 def known(node: Node, what: str) -> Array:
     """The value of an operand that must not depend on the model's inputs."""
+    if isinstance(node.op, Sizes):
+        raise LengthError(
+            f"its {what} must be fixed when compiling, but is {list(node.op.values)}. Fix that with --dim"
+        )
     if node.data is None:
         raise ModelError(f"its {what} must be known when compiling, but depends on the input data")
     require(node.dtype.kind not in "OSUc", f"its {what} must hold plain numbers")
@@ -27,6 +33,11 @@ def known_scalar(node: Node, what: str) -> Any:
     """The Python number in a constant operand of one element."""
     require(node.size == 1, f"its {what} must be one number, not a tensor of shape {list(node.shape)}")
     return known(node, what).item()
+
+
+def known_sizes(node: Node, what: str) -> list[Any]:
+    """The elements of an operand that may depend on lengths, but not on the data."""
+    return list(node.op.values) if isinstance(node.op, Sizes) else list(known(node, what).reshape(-1).tolist())
 
 
 def axis_of(x: Node, axis: int) -> int:
@@ -62,12 +73,18 @@ def unary(function: str, x: Node) -> Node:
 def binary(function: str, a: Operand, b: Operand) -> Node:
     """A plain number or array takes the dtype of the other operand."""
     dtype = a.dtype if isinstance(a, Node) else b.dtype if isinstance(b, Node) else FLOAT32
-    x, y = (operand if isinstance(operand, Node) else constant(operand, dtype) for operand in (a, b))
+    x, y = (_as_node(operand, dtype) for operand in (a, b))
     require(x.dtype == y.dtype, f"{function} of {x.dtype} and {y.dtype}: the types must match")
     if dtype != BOOL or function not in BITWISE:
         x, y = widened(x), widened(y)
     result = apply(ops.Binary(function), x, y)
     return result if function in COMPARISONS else cast(result, dtype)
+
+
+def _as_node(operand: Operand, dtype: DType) -> Node:
+    if isinstance(operand, Node):
+        return operand
+    return cast(constant(operand, INT32), dtype) if isinstance(operand, SymbolicSize) else constant(operand, dtype)
 
 
 def add(a: Operand, b: Operand) -> Node:
@@ -101,8 +118,8 @@ def where(condition: Node, chosen: Node, otherwise: Node) -> Node:
 
 def reshape(x: Node, shape: Iterable[int]) -> Node:
     """One size may be -1."""
-    sizes = tuple(map(int, shape))
-    if sizes.count(-1) == 1 and (rest := -math.prod(sizes)) > 0 and x.size % rest == 0:
+    sizes = tuple(map(as_size, shape))
+    if sizes.count(-1) == 1 and (rest := -math.prod(sizes)) and least(rest) >= 0 and x.size % rest == 0:
         sizes = tuple(x.size // rest if size == -1 else size for size in sizes)
     if isinstance(x.op, ops.Reshape):
         x = x.inputs[0]
@@ -125,8 +142,25 @@ def select(x: Node, *slices: slice) -> Node:
     require(len(slices) <= x.rank, f"{len(slices)} slices are too many for {list(x.shape)}")
     require(all(part.step != 0 for part in slices), "a slice's step cannot be 0")
     padded = [*slices, *[slice(None)] * (x.rank - len(slices))]
-    ranges = tuple(range(size)[part] for size, part in zip(x.shape, padded, strict=True))
-    return x if ranges == tuple(map(range, x.shape)) else apply(ops.Slice(ranges), x)
+    ranges = tuple(map(_sliced, x.shape, padded))
+    return x if ranges == tuple(indices_from(0, size) for size in x.shape) else apply(ops.Slice(ranges), x)
+
+
+def _sliced(size: int, part: slice) -> Indices:
+    if not varies(size, part.start, part.stop):
+        return range(size)[part]
+    step = int(part.step or 1)
+    first, last = (0, size) if step > 0 else (-1, size - 1)
+
+    def clamped(index: int | None, default: int) -> int:
+        if index is None:
+            return default
+        return minimum(maximum(as_size(index) + (size if index < 0 else 0), first), last)
+
+    start, stop = (clamped(part.start, first), clamped(part.stop, last))
+    if step < 0:
+        start, stop = clamped(part.start, last), clamped(part.stop, first)
+    return indices_from(start, maximum((stop - start + step - (1 if step > 0 else -1)) // step, 0), step)
 
 
 def narrow(x: Node, axis: int, start: int | None, stop: int | None, step: int = 1) -> Node:
@@ -134,7 +168,7 @@ def narrow(x: Node, axis: int, start: int | None, stop: int | None, step: int = 
 
 
 def broadcast(x: Node, shape: Iterable[int]) -> Node:
-    sizes = tuple(map(int, shape))
+    sizes = tuple(map(as_size, shape))
     x = reshape(x, (1,) * (len(sizes) - x.rank) + x.shape)
     return x if x.shape == sizes else apply(ops.Broadcast(sizes), x)
 
@@ -142,7 +176,7 @@ def broadcast(x: Node, shape: Iterable[int]) -> Node:
 def gather(x: Node, indices: Node, axis: int = 0) -> Node:
     axis, indices = axis_of(x, axis), widened(indices)
     if indices.data is not None:
-        inside = ((-x.shape[axis] <= indices.data) & (indices.data < x.shape[axis])).all()
+        inside = ((-least(x.shape[axis]) <= indices.data) & (indices.data < least(x.shape[axis]))).all()
         require(inside, f"an index is outside axis {axis} of {list(x.shape)}")
     return apply(ops.Gather(axis), x, indices)
 
@@ -155,9 +189,16 @@ def concat(parts: Sequence[Node], axis: int) -> Node:
 
 def pad(x: Node, pads: Iterable[Sequence[int]], value: float = 0) -> Node:
     """Negative pads crop."""
-    pairs = [(int(before), int(after)) for before, after in pads]
-    x = select(x, *(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs))
-    grown = tuple((max(before, 0), max(after, 0)) for before, after in pairs)
+    pairs = [(as_size(before), as_size(after)) for before, after in pads]
+    require(len(pairs) <= x.rank, f"{len(pairs)} pairs of pads are too many for {list(x.shape)}")
+    x = select(
+        x,
+        *(
+            slice(maximum(-before, 0), maximum(size + minimum(after, 0), 0) if least(after) < 0 else None)
+            for size, (before, after) in zip(x.shape, pairs, strict=False)
+        ),
+    )
+    grown = tuple((maximum(before, 0), maximum(after, 0)) for before, after in pairs)
     return apply(ops.Pad(grown, np.asarray(value).astype(x.dtype).item()), x) if any(map(any, grown)) else x
 
 

@@ -1,10 +1,10 @@
-"""The graph: immutable nodes of static shape, each making one tensor."""
+"""The graph: immutable nodes, each making one tensor whose size has a static bound."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -15,17 +15,22 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import limits
-from ..errors import ModelError
+from ..errors import LengthError, ModelError
 from .preprocessing import Preprocessing
+from .sizes import Length, as_size, capacities, capacity, length_of, lengths_in, varies
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+"""Any size may be a SymbolicSize."""
+
 TensorType: TypeAlias = tuple[Shape, DType]
 
 BOOL, INT8, UINT8, INT32, INT64, FLOAT16, FLOAT32 = (
     np.dtype(name) for name in ("bool", "int8", "uint8", "int32", "int64", "float16", "float32")
 )
+
+MOST_FOLDED_SIZES = 256
 
 
 class Op(ABC):
@@ -43,6 +48,14 @@ class Op(ABC):
 
     @abstractmethod
     def evaluate(self, *arrays: Array) -> Array: ...
+
+    def evaluate_sizes(self, *arrays: Array) -> Array | None:
+        """As `evaluate`, for arrays of objects that may be symbolic sizes. None if the operator cannot do that."""
+        return self.evaluate(*arrays) if self.moves_data and len(arrays) == 1 else None
+
+    def with_sizes(self, change: Callable[[int], int]) -> Op:
+        """The operator with each attribute that may be a symbolic size passed through `change`."""
+        return self
 
     def macs(self, node: Node) -> int:
         return 0
@@ -82,6 +95,26 @@ class Constant(Op):
         return self.data
 
 
+@dataclass(frozen=True, eq=False)
+class Sizes(Op):
+    """A small integer tensor that depends only on lengths, such as the shape of a tensor with a bounded axis."""
+
+    values: tuple[int, ...]
+    shape: Shape
+    dtype: DType
+
+    def infer(self, *inputs: Node) -> TensorType:
+        fits = self.dtype in (INT32, INT64) and not varies(*self.shape) and math.prod(self.shape) == len(self.values)
+        require(fits, f"{len(self.values)} sizes cannot make a tensor of {self.dtype}{list(self.shape)}")
+        return self.shape, self.dtype
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return np.array(self.values, self.dtype).reshape(self.shape)
+
+    def with_sizes(self, change: Callable[[int], int]) -> Op:
+        return replace(self, values=tuple(map(change, self.values)))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
     op: Op
@@ -108,6 +141,35 @@ class Node:
         """The value, where it is known when compiling."""
         return self.op.data if isinstance(self.op, Constant) else None
 
+    @property
+    def sizes(self) -> Array | None:
+        """The value as an array of objects, where it is a constant or depends only on lengths."""
+        if isinstance(self.op, Sizes):
+            return np.array(self.op.values, object).reshape(self.shape)
+        return None if self.data is None else self.data.astype(object)
+
+    @property
+    def macs(self) -> int:
+        """With bounded axes at their capacity."""
+        return capacity(self.op.macs(self))
+
+    @property
+    def lengths(self) -> set[Length]:
+        """The lengths that its shape or its operator's attributes depend on."""
+        found = set(lengths_in(*self.shape))
+
+        def collect(size: int) -> int:
+            found.update(lengths_in(size))
+            return size
+
+        self.op.with_sizes(collect)
+        return found
+
+    @property
+    def varies(self) -> bool:
+        """Whether its work depends on a length."""
+        return bool(self.lengths) or any(varies(*source.shape) for source in self.inputs)
+
     def __repr__(self) -> str:
         return f"<{self.op.kind} {self.name!r} {self.dtype}{list(self.shape)}>"
 
@@ -121,6 +183,18 @@ class Quantization:
 
 
 @dataclass(frozen=True, eq=False)
+class State:
+    """A value that is read at the start of a run, and the value that the next run will read in its place."""
+
+    value: Node
+    """An Input. Each of its sizes is fixed, or is one Length, which the next value's size then sets."""
+
+    next: Node
+    initial: Array | None = None
+    """None stands for zeros, at the least length of each bounded axis."""
+
+
+@dataclass(frozen=True, eq=False)
 class Graph:
     inputs: Mapping[str, Node]
     outputs: Mapping[str, Node]
@@ -130,10 +204,46 @@ class Graph:
     preprocessing: Preprocessing | None = None
     """How a picture becomes its input, where the model records that."""
 
+    state: Mapping[str, State] = field(default_factory=dict)
+    """It is in neither `inputs` nor `outputs`."""
+
+    measured: Mapping[Length, Node] = field(default_factory=dict)
+    """The lengths that the data decides, each with the int32 scalar that gives it, in the order they were made."""
+
+    @property
+    def sources(self) -> dict[str, Node]:
+        """All that a run reads: the inputs and the state."""
+        return {**self.inputs, **{name: state.value for name, state in self.state.items()}}
+
+    @property
+    def results(self) -> list[Node]:
+        """All that a run must compute. The measured lengths come first, so that each is known before it is used."""
+        return [*self.measured.values(), *self.outputs.values(), *(state.next for state in self.state.values())]
+
     @cached_property
     def nodes(self) -> list[Node]:
-        """The inputs and all that the outputs need, producers first."""
-        return in_order([*self.inputs.values(), *self.outputs.values()])
+        """The sources and all that the results need, producers first."""
+        return in_order([*self.sources.values(), *self.results])
+
+    @property
+    def next_lengths(self) -> dict[Length, int]:
+        """For each length of the state, its value in the next run."""
+        axes = (pair for state in self.state.values() for pair in zip(state.value.shape, state.next.shape, strict=True))
+        return {length: after for before, after in axes if (length := length_of(before))}
+
+    @property
+    def input_lengths(self) -> dict[Length, tuple[str, int]]:
+        """For each length that the caller sets, the first input and axis that has it."""
+        places: dict[Length, tuple[str, int]] = {}
+        for name, node in self.inputs.items():
+            for axis, length in enumerate(map(length_of, node.shape)):
+                if length and length not in self.next_lengths:
+                    places.setdefault(length, (name, axis))
+        return places
+
+    @property
+    def lengths(self) -> list[Length]:
+        return [*self.input_lengths, *self.next_lengths, *self.measured]
 
     @cached_property
     def consumers(self) -> dict[Node, list[Node]]:
@@ -145,10 +255,15 @@ class Graph:
 
     @property
     def macs(self) -> int:
-        return sum(node.op.macs(node) for node in self.nodes)
+        return sum(node.macs for node in self.nodes)
 
     def with_nodes(self, replacements: Mapping[Node, Node]) -> Graph:
-        return replace(self, outputs={name: replacements[node] for name, node in self.outputs.items()})
+        return replace(
+            self,
+            outputs={name: replacements[node] for name, node in self.outputs.items()},
+            state={name: replace(state, next=replacements[state.next]) for name, state in self.state.items()},
+            measured={length: replacements[node] for length, node in self.measured.items()},
+        )
 
 
 def in_order(roots: Iterable[Node]) -> list[Node]:
@@ -181,12 +296,14 @@ def named(name: str) -> Iterator[None]:
 
 
 def placeholder(name: str, shape: Iterable[int], dtype: DTypeLike = FLOAT32) -> Node:
-    op = Input(tuple(map(int, shape)), np.dtype(dtype))
-    limits.require_tensor(op.shape, op.dtype.itemsize)
+    op = Input(tuple(map(as_size, shape)), np.dtype(dtype))
+    limits.require_tensor(capacities(op.shape), op.dtype.itemsize)
     return Node(op, (), op.shape, op.dtype, name)
 
 
 def constant(value: ArrayLike, dtype: DTypeLike | None = None, step: ArrayLike | None = None) -> Node:
+    if not isinstance(value, np.ndarray | np.generic | float) and varies(*(objects := np.array(value, object)).flat):
+        return _holding_sizes(objects, np.dtype(dtype or INT64))
     if isinstance(value, float) and dtype is not None and np.dtype(dtype).kind in "iu":
         require(math.isfinite(value), f"{value} does not fit in {np.dtype(dtype)}")
     try:
@@ -203,18 +320,40 @@ def _holding(data: Array, step: ArrayLike | None = None) -> Node:
     return Node(Constant(data, steps), (), data.shape, data.dtype, _layer_name.get())
 
 
+def _holding_sizes(values: Array, dtype: DType) -> Node:
+    if not varies(*values.flat):
+        return _holding(values.astype(dtype))
+    if dtype not in (INT32, INT64):
+        raise LengthError(f"it needs {values.tolist()} as a {dtype} constant, but that varies from run to run")
+    op = Sizes(tuple(map(as_size, values.flat)), values.shape, dtype)
+    return Node(op, (), op.shape, dtype, _layer_name.get())
+
+
+def _folded_sizes(node: Node) -> Node | None:
+    """Shape arithmetic stays symbolic for as long as the bounds decide it. After that it runs on the board."""
+    operands = (node, *node.inputs)
+    if any(x.dtype.kind not in "bi" or varies(*x.shape) or x.size > MOST_FOLDED_SIZES for x in operands):
+        return None
+    try:
+        values = node.op.evaluate_sizes(*(x.sizes for x in node.inputs if x.sizes is not None))
+        return None if values is None else _holding_sizes(np.asarray(values, object), node.dtype)
+    except LengthError:
+        return None
+
+
 def apply(op: Op, *inputs: Node) -> Node:
     """A node for the operator, or its value where that is already known."""
     shape, dtype = op.infer(*inputs)
-    node = Node(op, inputs, tuple(map(int, shape)), dtype, _layer_name.get())
-    limits.require_tensor(node.shape, dtype.itemsize)
-    if 0 in node.shape:
+    node = Node(op, inputs, tuple(map(as_size, shape)), dtype, _layer_name.get())
+    limits.require_tensor(capacities(node.shape), dtype.itemsize)
+    if 0 in node.shape and not varies(*node.shape):
         limits.spend_on_folding(0, 0)
         return _holding(np.empty(node.shape, dtype))
     known = [source.op for source in inputs if isinstance(source.op, Constant)]
-    if len(known) < len(inputs):
+    if len(known) < len(inputs) or node.lengths:
         limits.spend(nodes=1)
-        return node
+        is_arithmetic_on_sizes = all(isinstance(x.op, Constant | Sizes) for x in inputs) and not node.lengths
+        return (_folded_sizes(node) if is_arithmetic_on_sizes else None) or node
     first, *others = known
     is_view = op.moves_data and not others and node.size <= first.data.size
     limits.spend_on_folding(0 if is_view else node.nbytes, op.steps(node))

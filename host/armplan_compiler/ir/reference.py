@@ -1,22 +1,32 @@
-"""Runs a graph in NumPy: the judge of every pass and kernel."""
+"""Runs a graph in NumPy. Every pass and kernel is tested against this."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
+from ..errors import UsageError
 from .graph import Array, Graph, Node
+from .sizes import Length, least, length_of, substitute
 
 
 def trace(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[tuple[Node, Array]]:
-    """Every node's value, producers first. Each is dropped after its last use."""
-    live = {node: np.asarray(inputs[name], node.dtype) for name, node in graph.inputs.items()}
+    """Every node's value, producers first. State that `inputs` does not give has its initial value."""
+    given = initial_state(graph) | dict(inputs)
+    live = {node: np.asarray(given[name], node.dtype) for name, node in graph.sources.items()}
+    lengths, has_lengths = _lengths_of(live), bool(graph.lengths)
+    size_now = partial(substitute, values=lengths)
     uses = Counter(source for node in graph.nodes for source in node.inputs)
     for node in graph.nodes:
+        shape = tuple(map(size_now, node.shape))
         if node not in live:
+            op = node.op.with_sizes(size_now) if has_lengths else node.op
             with np.errstate(all="ignore"):
-                live[node] = np.asarray(node.op.evaluate(*(live[source] for source in node.inputs)), node.dtype)
-        assert live[node].shape == node.shape, f"{node} got shape {live[node].shape}"
+                value = op.evaluate(*(live[source] for source in node.inputs)) if all(shape) else np.empty(shape)
+                live[node] = np.asarray(value, node.dtype)
+        assert live[node].shape == shape, f"{node} got shape {live[node].shape}"
+        lengths |= {length: int(live[node]) for length, count in graph.measured.items() if count is node}
         yield node, live[node]
         for source in node.inputs:
             uses[source] -= 1
@@ -25,6 +35,39 @@ def trace(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[tuple[Node, Arr
 
 
 def run(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    wanted = set(graph.outputs.values())
+    return step(graph, inputs)[0]
+
+
+def step(graph: Graph, inputs: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The outputs, and the state for the next run."""
+    wanted = set(graph.results)
     values = {node: value for node, value in trace(graph, inputs) if node in wanted}
-    return {name: values[node] for name, node in graph.outputs.items()}
+    outputs = {name: values[node] for name, node in graph.outputs.items()}
+    state = {name: values[state.next] for name, state in graph.state.items()}
+    return outputs, state
+
+
+def run_sequence(graph: Graph, steps: Iterable[Mapping[str, Array]]) -> Iterator[dict[str, Array]]:
+    """The outputs of each run, with the state carried from one to the next."""
+    state: dict[str, Array] = {}
+    for inputs in steps:
+        outputs, state = step(graph, state | dict(inputs))
+        yield outputs
+
+
+def initial_state(graph: Graph) -> dict[str, Array]:
+    return {
+        name: np.zeros([least(size) for size in state.value.shape], state.value.dtype)
+        if state.initial is None
+        else state.initial
+        for name, state in graph.state.items()
+    }
+
+
+def _lengths_of(sources: Mapping[Node, Array]) -> dict[Length, int]:
+    axes = (pair for node, array in sources.items() for pair in zip(node.shape, array.shape, strict=True))
+    lengths = {length: actual for size, actual in axes if (length := length_of(size))}
+    for length, value in lengths.items():
+        if not length.low <= value <= length.high:
+            raise UsageError(f"{length.name!r} is {value}, outside {length.low}..{length.high}. Widen it with --dim.")
+    return lengths

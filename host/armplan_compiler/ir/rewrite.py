@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..errors import LengthError
 from .graph import Graph, Node, Op, apply, named
 
 Uses: TypeAlias = Callable[[Node], int]
@@ -19,20 +20,28 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
     The rule returns an equivalent node, or None. New nodes take the name of the one they replace. `uses(node)` is
     the number of consumers and outputs that read a node, so that the rule can avoid computing a shared value twice.
     """
-    original_uses = Counter([*(source for node in graph.nodes for source in node.inputs), *graph.outputs.values()])
+    original_uses = Counter([*(source for node in graph.nodes for source in node.inputs), *graph.results])
     uses = _UseCounts()
     rewritten: dict[Node, Node] = {}
     for original in graph.nodes:
         inputs = tuple(rewritten[source] for source in original.inputs)
         with named(original.name), np.errstate(all="ignore"):  # Weights may hold infinities.
             node = original if inputs == original.inputs else apply(original.op, *inputs)
-            result = rule(node, uses.of) or node
+            result = _tried(rule, node, uses.of) or node
         assert (result.shape, result.dtype) == (node.shape, node.dtype), f"{node} became {result}"
         uses.add(result, original_uses[original])
         for source in inputs:
             uses.add(source, -1)
         rewritten[original] = result
     return graph.with_nodes(rewritten)
+
+
+def _tried(rule: Rule, node: Node, uses: Uses) -> Node | None:
+    """A rule that needs a fixed size does not apply where the size varies."""
+    try:
+        return rule(node, uses)
+    except LengthError:
+        return None
 
 
 def as_pass(rule: Rule) -> Pass:
@@ -48,7 +57,7 @@ def run_passes(graph: Graph, *passes: Pass) -> Graph:
 
 def run_to_fixed_point(graph: Graph, *passes: Pass) -> Graph:
     """Repeats the passes until the graph stops changing. None of them may undo another's work."""
-    while (result := run_passes(graph, *passes)).outputs != graph.outputs:
+    while (result := run_passes(graph, *passes)).results != graph.results:
         graph = result
     return graph
 

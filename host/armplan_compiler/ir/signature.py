@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from ..errors import ModelError
-from .graph import Array, DType, Graph, Node, Quantization, Shape
+from .graph import INT32, Array, DType, Graph, Node, Quantization, Shape
+from .sizes import capacities, varies
 
 MAX_NAME_BYTES = 65_000
 """A member of a ZIP archive, and so of an .npz file, has a name of less than 64 KiB."""
@@ -22,6 +25,8 @@ class Tensor:
     shape: Shape
     dtype: DType
     quantization: Quantization | None = None
+    axes: tuple[str | None, ...] = ()
+    """Where the shape varies: for each axis that does, its length as text. `shape` then holds the capacities."""
 
     @property
     def nbytes(self) -> int:
@@ -29,23 +34,34 @@ class Tensor:
 
 
 def pack_tensors(tensors: Sequence[Tensor], arrays: Mapping[str, Array]) -> bytes:
-    """As the runner reads its inputs. The arrays must have the tensors' shapes and dtypes."""
-    return b"".join(arrays[tensor.name].astype(tensor.dtype, casting="equiv").tobytes() for tensor in tensors)
+    """One record of the runner's. The arrays must fit the tensors."""
+
+    def packed(tensor: Tensor) -> bytes:
+        array = arrays[tensor.name].astype(tensor.dtype, casting="equiv")
+        return (np.array(array.shape, INT32).tobytes() if tensor.axes else b"") + array.tobytes()
+
+    return b"".join(map(packed, tensors))
 
 
 def unpack_tensors(tensors: Sequence[Tensor], data: bytes) -> dict[str, Array]:
-    """As the runner writes its outputs."""
-    arrays, start = {}, 0
-    for tensor in tensors:
-        arrays[tensor.name] = (
-            np.frombuffer(data[start : start + tensor.nbytes], tensor.dtype).reshape(tensor.shape).copy()
-        )
-        start += tensor.nbytes
-    return arrays
+    return read_record(tensors, io.BytesIO(data))
+
+
+def read_record(tensors: Sequence[Tensor], stream: BinaryIO) -> dict[str, Array]:
+    """Raises ValueError if the record is cut short."""
+
+    def read(shape: Shape, dtype: DType) -> Array:
+        return np.frombuffer(stream.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape).copy()
+
+    return {x.name: read(tuple(read((len(x.shape),), INT32).tolist()) if x.axes else x.shape, x.dtype) for x in tensors}
 
 
 def tensors_of(graph: Graph, nodes: Mapping[str, Node]) -> tuple[Tensor, ...]:
-    return tuple(Tensor(name, node.shape, node.dtype, graph.quantization.get(name)) for name, node in nodes.items())
+    def tensor(name: str, node: Node) -> Tensor:
+        axes = tuple(repr(size) if varies(size) else None for size in node.shape) if varies(*node.shape) else ()
+        return Tensor(name, capacities(node.shape), node.dtype, graph.quantization.get(name), axes)
+
+    return tuple(tensor(name, node) for name, node in nodes.items())
 
 
 def require_storable_names(graph: Graph, file: Path) -> None:

@@ -11,6 +11,7 @@ from functools import partial
 from ..ir import build, ops
 from ..ir.graph import Graph, Node, apply
 from ..ir.rewrite import Uses, rewrite, run_passes
+from ..ir.sizes import capacity
 from .eliminate_common_subexpressions import eliminate_common_subexpressions
 from .helpers.layout import inverse, is_costly, is_free, reshape_first, transpose_first, transposed, transposed_op
 from .merge_movements import merge_movements
@@ -29,7 +30,7 @@ def cancel_transposes(graph: Graph) -> Graph:
 
 
 def _elements_transposed(graph: Graph) -> int:
-    return sum(node.size for node in graph.nodes if is_costly(node))
+    return sum(capacity(node.size) for node in graph.nodes if is_costly(node))
 
 
 def _sink(node: Node, uses: Uses, speculative: bool) -> Node | None:
@@ -52,7 +53,7 @@ def _sink(node: Node, uses: Uses, speculative: bool) -> Node | None:
 
 def _past_operator(node: Node, speculative: bool) -> Node | None:
     candidates = [x for x in node.inputs if isinstance(x.op, ops.Transpose) and x.rank == node.rank]
-    leader = max(candidates, key=lambda x: (is_costly(x), x.size), default=None)
+    leader = max(candidates, key=lambda x: (is_costly(x), capacity(x.size)), default=None)
     if leader is None or not isinstance(leader.op, ops.Transpose):
         return None
     back = inverse(leader.op.order)

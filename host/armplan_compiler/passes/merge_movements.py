@@ -12,6 +12,7 @@ from itertools import accumulate
 
 from ..ir import build, ops
 from ..ir.graph import Graph, Node, apply
+from ..ir.ops.movement import Indices, count_of, indices_from
 from ..ir.rewrite import Uses, rewrite
 from .helpers.layout import transpose_first, transposed
 
@@ -43,16 +44,15 @@ def _merge(node: Node, uses: Uses, starts: Callable[[Node, int], list[int]]) -> 
     return None
 
 
-def _sliced(x: Node, ranges: tuple[range, ...]) -> Node:
-    return x if ranges == tuple(map(range, x.shape)) else apply(ops.Slice(ranges), x)
+def _sliced(x: Node, ranges: tuple[Indices, ...]) -> Node:
+    return x if ranges == tuple(indices_from(0, size) for size in x.shape) else apply(ops.Slice(ranges), x)
 
 
-def _within(indices: range, kept: range) -> range:
-    first, step = indices[kept[0]], indices.step * kept.step
-    return range(first, first + step * len(kept), step)
+def _within(indices: Indices, kept: Indices) -> Indices:
+    return indices_from(indices.start + kept.start * indices.step, count_of(kept), indices.step * kept.step)
 
 
-def _with_range(ranges: tuple[range, ...], axis: int, kept: range) -> tuple[range, ...]:
+def _with_range(ranges: tuple[Indices, ...], axis: int, kept: Indices) -> tuple[Indices, ...]:
     return (*ranges[:axis], kept, *ranges[axis + 1 :])
 
 
@@ -60,7 +60,7 @@ def _starts(concat: Node, axis: int) -> list[int]:
     return list(accumulate((part.shape[axis] for part in concat.inputs), initial=0))
 
 
-def _from_one_part(parts: tuple[Node, ...], starts: list[int], axis: int, ranges: tuple[range, ...]) -> Node | None:
+def _from_one_part(parts: tuple[Node, ...], starts: list[int], axis: int, ranges: tuple[Indices, ...]) -> Node | None:
     kept = ranges[axis]
     first, last = (bisect(starts, index) - 1 for index in (kept[0], kept[-1]))
     if first != last:

@@ -85,7 +85,7 @@ class Calibration:
         return self._read(evenly_spaced(self._held_out or self._calibrating, LAYER_SAMPLES), task)
 
     def report(self, candidate: Candidate) -> Report:
-        integer_macs = sum(node.op.macs(node) for node in candidate.graph.nodes if node.dtype.kind != "f")
+        integer_macs = sum(node.macs for node in candidate.graph.nodes if node.dtype.kind != "f")
         return Report(
             len(self._calibrating),
             len(self._held_out),

@@ -30,7 +30,7 @@ def choose_float_layers(calibration: Calibration, first: Candidate, limit: float
 
 def _cost(layer: Node) -> int:
     """The cost is in multiply-adds. Converting a value to float and back takes about as long as a few of them."""
-    return layer.op.macs(layer) + 4 * (layer.size + sum(x.size for x in layer.inputs))
+    return layer.macs + 4 * (layer.size + sum(x.size for x in layer.inputs))
 
 
 def _sensitivities(qdq: QdqMapping, calibration: Calibration) -> dict[Node, float]:

@@ -7,17 +7,19 @@ with an earlier constraint, the buffer is copied and the copy takes it.
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
 from itertools import accumulate
 
 from ..ir import ops
-from ..ir.graph import Constant, Input, Node
+from ..ir.graph import INT32, Constant, Graph, Input, Node, placeholder
+from ..ir.ops.movement import Indices, count_of
+from ..ir.sizes import capacity, varies
 from .backend import KernelSelection
 from .buffers import Buffer, Halo
 from .copy import Copy
 from .kernel import ImageAccess, Kernel, image_shape
+from .program import Program, Step
+from .state import overwrite_in_place
 
 NARROWEST_VIEW_BYTES = 8
 """Kernels are slow on strided pixels smaller than this, so copying them to a dense buffer first is faster."""
@@ -26,54 +28,69 @@ COPIES_TRIED = 8
 """A constraint is tried on only this many of a buffer's latest copies, since concatenations can make thousands."""
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
-    """One kernel call."""
-
-    node: Node
-    kernel: Kernel
-    access: ImageAccess | None
-    inputs: tuple[Buffer, ...]
-    output: Buffer
-
-
-@dataclass(frozen=True)
-class Program:
-    steps: list[Step]
-    inputs: Mapping[str, Buffer]
-    outputs: Mapping[str, Buffer]
-
-    @cached_property
-    def gpu_buffers(self) -> set[Buffer]:
-        return {step.output.root for step in self.steps if step.kernel.writes_gpu}
-
-
 def assign_buffers(selection: KernelSelection) -> Program:
-    graph, assigner = selection.graph, _BufferAssigner(selection.kernel_for)
+    graph, assigner = selection.graph, _BufferAssigner(selection.graph, selection.kernel_for)
     for node in selection.order:
         assigner.add(node)
     inputs = {name: assigner.buffers[node] for name, node in graph.inputs.items()}
+    state = {name: assigner.buffers[state.value] for name, state in graph.state.items()}
     outputs = {name: assigner.output(node) for name, node in graph.outputs.items()}
-    return Program(assigner.steps, inputs, outputs)
+    unfused = assigner.update_state()
+    return Program(assigner.steps, inputs, outputs, state, assigner.lengths, frozenset(unfused))
 
 
 class _BufferAssigner:
-    def __init__(self, kernel_for: Callable[[Node], Kernel]) -> None:
-        self.kernel_for = kernel_for
+    def __init__(self, graph: Graph, kernel_for: Callable[[Node], Kernel]) -> None:
+        self.graph, self.kernel_for = graph, kernel_for
         self.steps: list[Step] = []
         self.buffers: dict[Node, Buffer] = {}
         self.copies: dict[Buffer, deque[Buffer]] = defaultdict(lambda: deque(maxlen=COPIES_TRIED))
+        count = len(graph.lengths)
+        self.lengths = Buffer(placeholder("lengths", (count,), INT32), dense=True) if count else None
 
     def add(self, node: Node) -> None:
         self.buffers[node] = self._without_step(node) or self._computed(node)
+        for length, count in self.graph.measured.items():
+            if count is node and self.lengths:
+                self._copy_into(self.buffers[node], self.lengths, self.graph.lengths.index(length) * INT32.itemsize)
 
     def output(self, node: Node) -> Buffer:
-        return self._constrained(node, lambda buffer: buffer.node.data is None and buffer.make_dense())
+        return self._constrained(node, lambda buffer: self._can_be_output(buffer) and buffer.make_dense())
+
+    def update_state(self) -> list[Step]:
+        """Brings each next value into its state's buffer. Returns the steps that write there in place."""
+        pending = {}
+        for state in self.graph.state.values():
+            old, new = self.buffers[state.value], self.buffers[state.next]
+            if (new.root, new.start) != (old.root, 0):
+                # A value that lies in some state's buffer is copied out before any of those is overwritten.
+                pending[old] = self._constrained(state.next, lambda x: not self._is_state(x) and x.make_dense())
+        in_place = {old: overwrite_in_place(old, new, self.steps) for old, new in pending.items()}
+        for old, step in in_place.items():
+            if step is None and old.node.size:
+                self._copy_into(pending[old], old, 0)
+        return [step for step in in_place.values() if step]
+
+    def _is_state(self, buffer: Buffer) -> bool:
+        return any(buffer.root is self.buffers[state.value].root for state in self.graph.state.values())
+
+    def _can_be_output(self, buffer: Buffer) -> bool:
+        """Whether it is in the arena at a fixed address, and stays as it is when the state moves on."""
+        return buffer.root.node.data is None and not varies(buffer.start) and not self._is_state(buffer)
+
+    def _copy(self, source: Buffer, node: Node) -> Buffer:
+        copy = Node(Copy(), (node,), node.shape, node.dtype, node.name)
+        return self._step(copy, self.kernel_for(copy), [source])
+
+    def _copy_into(self, source: Buffer, destination: Buffer, offset: int) -> None:
+        copy = self._copy(source, source.node)
+        copy.make_dense()
+        copy.put_inside(destination, offset)
 
     def _without_step(self, node: Node) -> Buffer | None:
         match node.op:
             case Input() | Constant():
-                return Buffer(node, dense=True)
+                return Buffer(node, dense=True, pinned=True)
             case ops.Reshape():
                 return self._reshaped(node)
             case ops.Slice(ranges):
@@ -106,8 +123,7 @@ class _BufferAssigner:
         for buffer in (original, *self.copies[original]):
             if constrain(buffer):
                 return buffer
-        copy = Node(Copy(), (node,), node.shape, node.dtype, node.name)
-        self.copies[original].append(self._step(copy, self.kernel_for(copy), [original]))
+        self.copies[original].append(self._copy(original, node))
         satisfied = constrain(self.copies[original][-1])
         assert satisfied, f"a fresh copy of {node} cannot satisfy a layout constraint"
         return self.copies[original][-1]
@@ -118,15 +134,15 @@ class _BufferAssigner:
             return self.buffers[source]
         return Buffer(node, dense=True).put_inside(self._constrained(source, Buffer.make_dense), 0)
 
-    def _sliced(self, node: Node, ranges: tuple[range, ...]) -> Buffer | None:
+    def _sliced(self, node: Node, ranges: tuple[Indices, ...]) -> Buffer | None:
         (source,) = node.inputs
-        if any(len(kept) > 1 and kept.step != 1 for kept in ranges):
+        if any(count_of(kept) != 1 and kept.step != 1 for kept in ranges):
             return None
         offset = sum(kept.start * _bytes_after(source, axis) for axis, kept in enumerate(ranges))
         cut = [axis for axis in range(node.rank) if node.shape[axis] != source.shape[axis]]
         if math.prod(node.shape[: max(cut, default=0)]) == 1:
             return Buffer(node, dense=True).put_inside(self._constrained(source, Buffer.make_dense), offset)
-        if cut == [node.rank - 1] and _bytes_after(node, node.rank - 2) >= NARROWEST_VIEW_BYTES:
+        if cut == [node.rank - 1] and capacity(_bytes_after(node, node.rank - 2)) >= NARROWEST_VIEW_BYTES:
             return Buffer(node).put_inside(self.buffers[source], offset)
         return None
 
@@ -134,18 +150,35 @@ class _BufferAssigner:
         parts = [part for part in node.inputs if part.size]
         sizes = [_bytes_after(part, axis - 1) for part in parts]
         end_to_end = math.prod(node.shape[:axis]) == 1
-        if not end_to_end and (axis != node.rank - 1 or max(sizes) < NARROWEST_VIEW_BYTES):
+        if not end_to_end and (axis != node.rank - 1 or max(map(capacity, sizes)) < NARROWEST_VIEW_BYTES):
             return None
         whole = Buffer(node, dense=end_to_end)
+        if end_to_end and parts and (cache := self._appended_to(node)):
+            # The state already lies where this concatenation starts, so only the new parts are written.
+            whole.pinned, cache.pinned = True, False
         for part, offset in zip(parts, accumulate(sizes, initial=0), strict=False):
             self._constrained(part, _place_in(whole, offset))
         return whole
+
+    def _appended_to(self, concatenation: Node) -> Buffer | None:
+        """The buffer of the state that is the first part of this concatenation, and has it as its next value."""
+        for state in self.graph.state.values():
+            buffer, is_first = self.buffers[state.value], _unreshaped(concatenation.inputs[0]) is state.value
+            if is_first and _unreshaped(state.next) is concatenation and state.value.size and not buffer.parent:
+                return buffer
+        return None
+
+
+def _unreshaped(node: Node) -> Node:
+    while isinstance(node.op, ops.Reshape):
+        (node,) = node.inputs
+    return node
 
 
 def _place_in(whole: Buffer, offset: int) -> Callable[[Buffer], bool]:
     def constrain(part: Buffer) -> bool:
         root = part.root
-        if root.node.nbytes != part.node.nbytes or isinstance(root.node.op, Input | Constant) or root is whole:
+        if root.node.nbytes != part.node.nbytes or root.pinned or root is whole:
             return False
         if not (part.make_dense() if whole.dense else not root.dense):
             return False

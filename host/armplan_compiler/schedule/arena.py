@@ -7,8 +7,8 @@ import numpy as np
 
 from ..ir.graph import Array
 from ..limits import require_addressable
-from .aliasing import Program
 from .buffers import Buffer
+from .program import Program
 from .stages import Stage
 
 ALIGNMENT = 64
@@ -52,7 +52,8 @@ def lay_out_arena(program: Program, stages: Sequence[Stage], on_gpu: bool = Fals
 
 def _live_ranges(program: Program, stages: Sequence[Stage]) -> dict[Buffer, tuple[int, int]]:
     """The first and last stage of each buffer. Inputs survive a run, so that it can be repeated."""
-    live_ranges = {buffer: (0, len(stages)) for buffer in program.inputs.values()}
+    lasting = [*program.inputs.values(), *program.state.values(), *filter(None, [program.lengths])]
+    live_ranges = {buffer.root: (0, len(stages)) for buffer in lasting}
 
     def extend(buffer: Buffer, time: int) -> None:
         start, end = live_ranges.get(buffer, (time, time))

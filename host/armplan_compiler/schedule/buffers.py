@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..ir.graph import Node
+from ..ir.sizes import capacity
 from .kernel import Strides, image_shape
 
 
@@ -34,7 +35,7 @@ class Buffer:
     strides. So a tree with a halo has no dense member.
     """
 
-    def __init__(self, node: Node, dense: bool = False) -> None:
+    def __init__(self, node: Node, dense: bool = False, pinned: bool = False) -> None:
         self.node = node
         self.rows, self.width, channels = image_shape(node.shape) if node.size else (0, 0, 0)
         self.pixel_bytes = channels * node.dtype.itemsize
@@ -45,6 +46,8 @@ class Buffer:
         self.parent: Buffer | None = None
         self.offset = 0
         self.has_parts = False
+        self.pinned = pinned
+        """It must stay a root: the caller, the weights file or the next run expects it at an address of its own."""
 
     def put_inside(self, parent: Buffer, offset: int) -> Buffer:
         self.parent, self.offset = parent, offset
@@ -83,7 +86,8 @@ class Buffer:
 
     @property
     def buffer_bytes(self) -> int:
-        return self.bytes_for(self.rows + (self.halo.top + self.halo.bottom if self.halo else 0))
+        """With bounded axes at their capacity."""
+        return capacity(self.bytes_for(self.rows + (self.halo.top + self.halo.bottom if self.halo else 0)))
 
     def bytes_for(self, rows: int) -> int:
         """The size of that many of a root's rows, with the gaps on both sides of them."""

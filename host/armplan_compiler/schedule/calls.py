@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from armplan_boards.cores import Core
 
+from ..ir.sizes import capacity, least, minimum
 from . import costs
-from .aliasing import Step
 from .arena import aligned
 from .buffers import Buffer
 from .kernel import Call, CallSite
+from .program import Step
 from .stages import Stage
 
 MAX_THREADS = 256
@@ -35,17 +36,17 @@ def lower_stage(stage: Stage, core: Core) -> StageCalls:
         for step, band in zip(stage.steps, stage.bands, strict=True)
     ]
     assert alone or all(call.work is None for call in calls), "the steps of a chain must divide their work by rows"
-    scratch_bytes = aligned(max(call.scratch_bytes for call in calls))
+    scratch_bytes = aligned(max(capacity(call.scratch_bytes) for call in calls))
     window_offsets = {}
     for buffer, rows in stage.windows.items():
         window_offsets[buffer] = scratch_bytes
         scratch_bytes += aligned(buffer.bytes_for(rows))
     worthwhile = int(sum(costs.work_cycles(step, core) for step in stage.steps) / costs.CYCLES_PER_THREAD)
-    max_threads = max(1, min(worthwhile, units_of_work(stage.steps[-1], calls[-1]), MAX_THREADS))
+    max_threads = max(1, min(worthwhile, capacity(units_of_work(stage.steps[-1], calls[-1])), MAX_THREADS))
     return StageCalls(stage, calls, window_offsets, scratch_bytes, max_threads)
 
 
 def units_of_work(step: Step, call: Call) -> int:
-    if call.work is not None:
-        return call.work
-    return step.output.rows if step.access else 1
+    """No kernel is called in a run where its output is empty."""
+    units = call.work if call.work is not None else step.output.rows if step.access else 1
+    return units if least(step.node.size) else units * minimum(step.node.size, 1)

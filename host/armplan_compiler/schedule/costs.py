@@ -1,4 +1,7 @@
-"""Estimates what a chain of steps costs, in cycles, beyond the arithmetic that any schedule has to do."""
+"""Estimates what a chain of steps costs, in cycles, beyond the arithmetic that any schedule has to do.
+
+Bounded axes count at their capacity.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,8 @@ from dataclasses import dataclass
 from armplan_boards.cores import Core
 
 from ..ir.ops.spatial import Filter
-from .aliasing import Step
+from ..ir.sizes import capacity
+from .program import Step
 
 CYCLES_PER_CACHED_BYTE = 0.12
 CYCLES_PER_WINDOW_BYTE = 0.3
@@ -53,7 +57,7 @@ class Reach:
 def work_cycles(step: Step, core: Core) -> float:
     node, rates = step.node, core.rates
     macs_per_cycle = rates.int8_macs if node.dtype.itemsize == 1 else rates.float_macs
-    return node.op.macs(node) / macs_per_cycle + max(buffer.node.size for buffer in (step.output, *step.inputs)) / 2
+    return node.macs / macs_per_cycle + max(capacity(buffer.node.size) for buffer in (step.output, *step.inputs)) / 2
 
 
 def weight_bytes(step: Step) -> int:
@@ -68,10 +72,10 @@ class Chain:
         self.core = core
         self.first = last
         self.length = 0
-        self.rows, self.width = last.output.rows, last.output.width
+        self.rows, self.width = capacity(last.output.rows), capacity(last.output.width)
         self.work = self.repeated_work = self.cycles_per_band = 0.0
         self.weight_bytes = self.inner_bytes = 0
-        self.outer_bytes = last.output.node.nbytes
+        self.outer_bytes = capacity(last.output.node.nbytes)
         # For a band of n rows, the first step makes n * scale + extra rows. The windows' size is linear in n too.
         self.scale, self.extra = 1, 0
         self.window_bytes_per_row = self.extra_window_bytes = 0
@@ -80,10 +84,10 @@ class Chain:
     def prepend(self, step: Step, overwritten: bool) -> None:
         reach, intermediate = Reach.of(self.first), step.output
         self.scale, self.extra = self.scale * reach.stride, reach.input_rows(self.extra)
-        self.outer_bytes -= intermediate.node.nbytes
+        self.outer_bytes -= capacity(intermediate.node.nbytes)
         if not overwritten:
             row_bytes = intermediate.strides.row
-            self.inner_bytes += intermediate.node.nbytes
+            self.inner_bytes += capacity(intermediate.node.nbytes)
             self.window_bytes_per_row += self.scale * row_bytes
             self.extra_window_bytes += self.extra * row_bytes
             self.cycles_per_band += max(reach.span - reach.stride, 0) * row_bytes * CYCLES_PER_SLID_BYTE
@@ -94,11 +98,13 @@ class Chain:
         work, output = work_cycles(step, self.core), step.output
         self.length += 1
         self.work += work
-        self.repeated_work += work * min(max(self.extra, 0) / output.rows, 1)
+        self.repeated_work += work * min(max(self.extra, 0) / capacity(output.rows), 1)
         self.weight_bytes += weight_bytes(step)
         self.cycles_per_band += weight_bytes(step) * CYCLES_PER_REREAD_WEIGHT_BYTE
-        self.outer_bytes += sum(buffer.node.nbytes for buffer in set(step.inputs))
-        self.cycles_per_band += CALL_CYCLES + IDLE_PIXELS_PER_CALL * work / (output.rows * output.width)
+        self.outer_bytes += sum(capacity(buffer.node.nbytes) for buffer in set(step.inputs))
+        self.cycles_per_band += CALL_CYCLES + IDLE_PIXELS_PER_CALL * work / (
+            capacity(output.rows) * capacity(output.width)
+        )
 
     def cheapest(self) -> tuple[float, int]:
         """Returns the lowest cost, and the band height that gives it."""

@@ -29,15 +29,26 @@ class StringConstant:
     content: str
 
 
-Field: TypeAlias = "bool | int | float | str | Array | Routine | StringConstant | Sequence[Field] | Mapping[str, Field]"
+@dataclass(frozen=True)
+class InlineArray:
+    """A small C array that stands in plan.c, where its elements may depend on lengths. The member points to it."""
+
+    element_type: str
+    elements: Sequence[int]
+
+
+Field: TypeAlias = (
+    "int | float | str | Array | Routine | StringConstant | InlineArray | Sequence[Field] | Mapping[str, Field]"
+)
 """A member of a layer's C struct. A string is C (an enum value, a function). An array goes into the weights file
 and the member is its `ap_constant`. Sequences and mappings initialise C arrays and nested structs."""
 
 
 def image_shape(shape: Shape) -> tuple[int, int, int]:
     """Views a tensor of any rank as rows, width and channels."""
-    width = shape[2] if len(shape) == 4 else 1
-    return math.prod(shape[:-1]) // width, width, shape[-1] if shape else 1
+    if len(shape) == 4:
+        return shape[0] * shape[1], shape[2], shape[3]
+    return math.prod(shape[:-1]), 1, shape[-1] if shape else 1
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,9 @@ class Kernel:
     accepts: Callable[[Node, Core], bool] = lambda node, core: True
     image: Callable[[Node], ImageAccess] | None = None
     """Windowed image kernels only ever see a batch of 1."""
+
+    honours_lengths: Callable[[Node], bool] = lambda node: False
+    """For a node whose work depends on a length: whether `lower` carries its symbolic sizes into the call."""
 
     reads_gpu: bool = False
     writes_gpu: bool = False

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..ir.graph import Graph
-from .aliasing import Program, assign_buffers
+from .aliasing import assign_buffers
 from .arena import Arena, lay_out_arena
 from .backend import Backend
 from .calls import StageCalls, lower_stage
+from .program import Program
 from .stages import Stage, form_stages
 
 

@@ -9,9 +9,10 @@ from itertools import pairwise
 from armplan_boards.cores import Core
 
 from ..ir.ops import Window
-from .aliasing import Program, Step
+from ..ir.sizes import capacity, varies
 from .buffers import Buffer
 from .costs import USUAL_THREADS, Chain, Reach
+from .program import Program, Step
 
 MAX_CHAIN_LENGTH = 16
 
@@ -41,7 +42,10 @@ class Fusion(Enum):
 def form_stages(program: Program, core: Core) -> list[Stage]:
     steps = program.steps
     readers = Counter([*(buffer for step in steps for buffer in set(step.inputs)), *program.outputs.values()])
-    fusions = [_fusion_between(step, following, readers[step.output]) for step, following in pairwise(steps)]
+    fusions = [
+        Fusion.NONE if following in program.unfused else _fusion_between(step, following, readers[step.output])
+        for step, following in pairwise(steps)
+    ]
     fusions.append(Fusion.NONE)
     cuts = _cheapest_cuts(steps, fusions, core)
     return [_stage(steps[start:end], fusions[start:end], band) for start, end, band in cuts]
@@ -51,6 +55,8 @@ def _fusion_between(step: Step, following: Step, readers: int) -> Fusion:
     buffer, access = step.output, following.access
     single_use = readers == 1 and buffer.parent is None and not buffer.has_parts
     if not (single_use and step.access and access and access.window and buffer in following.inputs):
+        return Fusion.NONE
+    if varies(buffer.strides.row, following.output.strides.row):  # Only the number of rows may vary in a chain.
         return Fusion.NONE
     if access.window != Window():
         return Fusion.NONE if buffer in following.inputs[1:] else Fusion.WINDOW
@@ -75,7 +81,7 @@ def _cheapest_cuts(steps: Sequence[Step], fusions: Sequence[Fusion], core: Core)
                 chain.prepend(steps[start], overwritten=fusions[start] is Fusion.IN_PLACE)
             cost, band = chain.cheapest()
             # A cut before an in-place step needs a whole extra buffer. It can pay only if rows are fewer than threads.
-            needless = fusions[start - 1] is Fusion.IN_PLACE and steps[start].output.rows >= USUAL_THREADS
+            needless = fusions[start - 1] is Fusion.IN_PLACE and capacity(steps[start].output.rows) >= USUAL_THREADS
             choices.append((needless, best[start][0] + cost, start, band))
         best.append(min(choices)[1:])
     cuts = []
@@ -97,6 +103,6 @@ def _stage(steps: Sequence[Step], fusions: Sequence[Fusion], band: int) -> Stage
             buffer.put_inside(following.output, 0)
         else:
             windows[buffer] = reach.input_rows(most_rows)
-        most_rows = min(reach.input_rows(most_rows), buffer.rows)
-        bands.append(min(bands[-1] * reach.stride, buffer.rows))
+        most_rows = min(reach.input_rows(most_rows), capacity(buffer.rows))
+        bands.append(min(bands[-1] * reach.stride, capacity(buffer.rows)))
     return Stage(steps, bands[::-1], windows)

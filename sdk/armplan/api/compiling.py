@@ -36,7 +36,7 @@ def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
     macs_by_kind = defaultdict(list)
     for node in graph.nodes:
         if not isinstance(node.op, Input | Constant):
-            macs_by_kind[node.op.kind].append(node.op.macs(node))
+            macs_by_kind[node.op.kind].append(node.macs)
     operators = [Operators(kind, len(macs), sum(macs)) for kind, macs in macs_by_kind.items()]
     operators.sort(key=lambda group: (-group.macs, -group.count))
     inputs, outputs = tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)

@@ -36,6 +36,12 @@ class ModelOptions:
     backend: str | None = None
     """Either "cpu", the default, or "opencl"."""
 
+    dims: Mapping[str, int | tuple[int, int] | str] = field(default_factory=dict)
+    """For axes that the file names: a size, the least and greatest length, or text as on the command line."""
+
+    state: Mapping[str, str] = field(default_factory=dict)
+    """Inputs, each with the output that becomes its next value."""
+
     def check(self) -> None:
         if self.precision not in (None, "float32", "fp16"):
             raise UsageError(f"the precision is float32 or fp16, not {self.precision!r}")
@@ -77,8 +83,11 @@ def prepare(model: Model, listener: Listener) -> SourceModel:
 
 
 def _source(files: Sequence[Path], options: ModelOptions, listener: Listener) -> SourceModel:
+    dims = {
+        name: "..".join(map(str, size)) if isinstance(size, tuple) else str(size) for name, size in options.dims.items()
+    }
     compile_options = CompileOptions(
-        importing=ImportOptions(options.inputs, options.outputs, options.constants),
+        importing=ImportOptions(options.inputs, options.outputs, options.constants, dims, options.state),
         preprocessing=options.preprocessing,
         quantize=options.quantize,
         has_calibration=options.calibration is not None,

@@ -60,7 +60,7 @@ def fit_inputs(
         if name not in arrays:
             held = ", ".join(map(repr, arrays)) or "nothing"
             problems.append(f"{name!r} ({describe(wanted)}) is missing; the data holds {held}")
-        elif describe(given := arrays[name]) != describe(wanted):
+        elif not _fits(given := arrays[name], wanted):
             problems.append(f"{name!r} must be {describe(wanted)}, not {describe(given)}")
     if problems:
         raise UsageError(
@@ -70,6 +70,14 @@ def fit_inputs(
     if unused := [name for name in arrays if name not in by_name]:
         listener.notice(f"the model has no input for {', '.join(map(repr, unused))} in the data")
     return {name: np.asarray(load_array(arrays[name]), wanted.dtype) for name, wanted in by_name.items()}
+
+
+def _fits(array: LazyArray, tensor: Tensor) -> bool:
+    """The plan itself checks the lengths of bounded axes, since it knows how they must agree."""
+    axes = tensor.axes or (None,) * len(tensor.shape)
+    sizes = zip(axes, array.shape, tensor.shape, strict=True)
+    same_type = array.dtype.name == tensor.dtype.name and len(array.shape) == len(axes)
+    return same_type and all(axis is not None or given == wanted for axis, given, wanted in sizes)
 
 
 def _random_inputs(inputs: Sequence[Tensor]) -> dict[str, Array]:

@@ -1,10 +1,12 @@
 """Drives a bundle's runner on a board. Its protocol is at the top of runner.c."""
 
+import io
 import json
 import math
 import re
 import signal
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from shlex import join
 from typing import Any, Self
@@ -12,7 +14,7 @@ from typing import Any, Self
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import BoardError, CheckError
 from armplan_compiler.ir.graph import Array
-from armplan_compiler.ir.signature import pack_tensors, unpack_tensors
+from armplan_compiler.ir.signature import pack_tensors, read_record
 from armplan_runtime.manifest import RUNNER, WEIGHTS
 
 from ..board.gpu import DeviceReporter
@@ -116,12 +118,14 @@ class Runner:
         return self._output_records(1)[0]
 
     def _output_records(self, count: int) -> list[dict[str, Array]]:
-        data, size = self._transport.fetch(self._outputs_file), self._output_bytes
-        if len(data) != count * size:
-            raise BoardError(
-                f"{self._transport.name} gave {len(data)} bytes of outputs, not {count * size}. Try again."
-            )
-        return [unpack_tensors(self._bundle.outputs, data[at * size : (at + 1) * size]) for at in range(count)]
+        data = self._transport.fetch(self._outputs_file)
+        stream = io.BytesIO(data)
+        with suppress(ValueError):
+            records = [read_record(self._bundle.outputs, stream) for _ in range(count)]
+            if not stream.read():
+                return records
+        size = count * self._output_bytes
+        raise BoardError(f"{self._transport.name} gave {len(data)} bytes of outputs, not {size}. Try again.")
 
     def _call(self, mode: str, arguments: Sequence[str], seconds: float) -> dict[str, Any]:
         folder = self._installation.folder

@@ -11,11 +11,11 @@ void ap_copy(const void *layer, const ap_call *call) { walk_blocks(layer, call, 
 
 void ap_concat(const void *layer, const ap_call *call) {
     const ap_concat_layer *concat = layer;
-    const int32_t *widths = ap_constants(call, concat->widths);
+    const int32_t *widths = concat->widths;
     uint8_t *out = call->output.data + (ptrdiff_t)call->begin * concat->output_width;
     for (int32_t i = 0; i < concat->input_count; out += widths[i++]) {
         const uint8_t *in = call->inputs[i].data + (ptrdiff_t)call->begin * widths[i];
-        copy_runs(out, concat->output_width, in, widths[i], call->end - call->begin, widths[i]);
+        if (widths[i]) copy_runs(out, concat->output_width, in, widths[i], call->end - call->begin, widths[i]);
     }
 }
 
@@ -52,4 +52,9 @@ void ap_pad(const void *layer, const ap_call *call) {
     interior.begin = 0, interior.end = pad->interior_units;
     fill_runs(call->output.data, pad->bytes, pad->pattern, 1, pad->bytes);
     ap_copy(&pad->interior, &interior);
+}
+
+void ap_store(const void *layer, const ap_call *call) {
+    const ap_store_layer *store = layer;
+    __builtin_memcpy(call->output.data, store->values, (size_t)store->bytes);
 }

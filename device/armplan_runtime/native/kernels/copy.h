@@ -9,7 +9,7 @@ ap_kernel ap_copy;
 
 typedef struct {
     int32_t input_count;
-    ap_constant widths; /* int32: the bytes that each input adds to a unit of the output */
+    const int32_t *widths; /* the bytes that each input adds to a unit of the output */
     int32_t output_width;
 } ap_concat_layer;
 
@@ -31,5 +31,13 @@ typedef struct {
 } ap_pad_layer;
 
 ap_kernel ap_pad;
+
+/* Writes values that the plan has computed from the run's lengths. */
+typedef struct {
+    const void *values;
+    int32_t bytes;
+} ap_store_layer;
+
+ap_kernel ap_store;
 
 #endif

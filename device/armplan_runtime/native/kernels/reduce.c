@@ -2,8 +2,8 @@
 
 #include "fold.h"
 
-static inline ptrdiff_t place_at(const ap_call *call, const ap_places *places, int32_t index) {
-    const int32_t *axis = ap_constants(call, places->axes);
+static inline ptrdiff_t place_at(const ap_places *places, int32_t index) {
+    const int32_t *axis = places->axes;
     ptrdiff_t offset = 0;
     for (int32_t rank = places->rank; rank > 1; rank--, index /= axis[0], axis += 2)
         offset += index % axis[0] * axis[1];
@@ -14,11 +14,11 @@ static inline ptrdiff_t place_at(const ap_call *call, const ap_places *places, i
 enum { PART_ROWS = 128 };
 
 AP_TEMPLATE void reduce_columns(float *out, int32_t room, const float *in, const ap_reduce_layer *reduce,
-                                const ap_call *call, int vectors, combine_function *combine, f32x4 neutral,
+                                int vectors, combine_function *combine, f32x4 neutral,
                                 float scale) {
     f32x4 totals[4] = {neutral, neutral, neutral, neutral};
     for (int32_t place = 0; place < reduce->reduced.count; place++) {
-        const float *row = in + place_at(call, &reduce->reduced, place);
+        const float *row = in + place_at(&reduce->reduced, place);
         for (int32_t left = reduce->length; left > 0; left -= PART_ROWS) {
             f32x4 parts[4] = {neutral, neutral, neutral, neutral};
             AP_ROLLED for (int32_t rows = ap_min(left, PART_ROWS); rows; rows--, row += reduce->inner) {
@@ -35,12 +35,12 @@ AP_TEMPLATE void reduce_floats(const ap_reduce_layer *reduce, const ap_call *cal
                                f32x4 neutral, float scale) {
     const int32_t inner = reduce->inner;
     for (int32_t unit = call->begin; unit < call->end; unit++) {
-        const float *in = (const float *)call->inputs->data + place_at(call, &reduce->kept, unit);
+        const float *in = (const float *)call->inputs->data + place_at(&reduce->kept, unit);
         float *out = (float *)call->output.data + (ptrdiff_t)unit * inner;
         if (inner == 1) {
             f32x4 total = neutral;
             for (int32_t place = 0; place < reduce->reduced.count; place++) {
-                const float *run = in + place_at(call, &reduce->reduced, place);
+                const float *run = in + place_at(&reduce->reduced, place);
                 total = combine(total, fold(run, reduce->length, combine, neutral));
             }
             store_floats(out, total * scale, 1);
@@ -48,9 +48,9 @@ AP_TEMPLATE void reduce_floats(const ap_reduce_layer *reduce, const ap_call *cal
         }
         int32_t at = 0;
         for (; at + 16 <= inner; at += 16)
-            reduce_columns(out + at, 4, in + at, reduce, call, 4, combine, neutral, scale);
+            reduce_columns(out + at, 4, in + at, reduce, 4, combine, neutral, scale);
         for (; at < inner; at += 4)
-            reduce_columns(out + at, inner - at, in + at, reduce, call, 1, combine, neutral, scale);
+            reduce_columns(out + at, inner - at, in + at, reduce, 1, combine, neutral, scale);
     }
 }
 
@@ -78,11 +78,11 @@ void ap_reduce_min_f32(const void *layer, const ap_call *call) {
         const ap_reduce_layer *reduce = layer;                                                     \
         type *out = (type *)call->output.data + (ptrdiff_t)call->begin * reduce->inner;            \
         for (int32_t unit = call->begin; unit < call->end; unit++) {                               \
-            const type *in = (const type *)call->inputs->data + place_at(call, &reduce->kept, unit); \
+            const type *in = (const type *)call->inputs->data + place_at(&reduce->kept, unit);       \
             for (int32_t column = 0; column < reduce->inner; column++) {                           \
                 total_type total = neutral;                                                        \
                 for (int32_t place = 0; place < reduce->reduced.count; place++) {                  \
-                    const type *x = in + column + place_at(call, &reduce->reduced, place);         \
+                    const type *x = in + column + place_at(&reduce->reduced, place);         \
                     for (int32_t left = reduce->length; left; left--, x += reduce->inner) total = expression; \
                 }                                                                                  \
                 *out++ = (type)total;                                                              \

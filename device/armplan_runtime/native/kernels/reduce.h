@@ -7,7 +7,7 @@
 /* All the combinations of indices of some axes. */
 typedef struct {
     int32_t count, rank;
-    ap_constant axes; /* int32 pairs of size and stride in elements, innermost first */
+    const int32_t *axes; /* pairs of size and stride in elements, innermost first */
 } ap_places;
 
 /* A unit of work is one index of the kept axes.

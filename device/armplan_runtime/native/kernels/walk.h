@@ -20,6 +20,8 @@ typedef struct {
     ap_joining joining;
     ap_constant offsets; /* with several blocks: int32 [blocks][output, inputs] */
     ap_steps output, inputs[3];
+    const int32_t *axes; /* in place of offsets that depend on a length: [rank][size, output, inputs], innermost first */
+    int32_t rank;
 } ap_walk;
 
 typedef struct {
@@ -48,6 +50,17 @@ static __attribute__((noinline, unused)) void walk_listed_blocks(const ap_block 
     }
 }
 
+static __attribute__((noinline, unused)) void walk_axes(ap_block block, int inputs, ap_block_function *function,
+                                                        int32_t rank) {
+    const int32_t *axis = ((const ap_walk *)block.layer)->axes + (rank - 1) * (2 + inputs);
+    AP_ROLLED for (int32_t left = axis[0]; left; left--) {
+        if (rank == 1) function(&block);
+        else walk_axes(block, inputs, function, rank - 1);
+        block.output += axis[1];
+        for (int i = 0; i < inputs; i++) block.inputs[i] += axis[2 + i];
+    }
+}
+
 static __attribute__((noinline, unused)) void walk_blocks(const void *layer, const ap_call *call, int inputs,
                                                           ap_block_function *function) {
     const ap_walk *walk = layer;
@@ -64,6 +77,7 @@ static __attribute__((noinline, unused)) void walk_blocks(const void *layer, con
             block.inputs[i] = steps->tile ? call->weights + steps->tile : unit_start(&call->inputs[i], steps, unit);
         }
         if (walk->blocks == 1) function(&block);
+        else if (walk->axes) walk_axes(block, inputs, function, walk->rank);
         else walk_listed_blocks(&block, inputs, function);
     }
 }

@@ -21,9 +21,10 @@ typedef struct {
     const char *name;  /* UTF-8 */
     const char *dtype; /* as NumPy spells it */
     int32_t rank;
-    const int32_t *shape;
-    uint32_t bytes;
-    uint32_t offset; /* in the arena */
+    const int32_t *shape; /* with each bounded axis at its capacity */
+    uint32_t bytes;       /* likewise */
+    uint32_t offset;      /* in the arena */
+    int32_t varies;       /* 1 if it has a bounded axis */
 } ap_tensor;
 
 typedef enum {
@@ -39,6 +40,8 @@ typedef enum {
     AP_GPU_DENIED,
     AP_KERNEL_NOT_BUILT,
     AP_GPU_FAILED,
+    AP_BAD_SHAPE,
+    AP_STATE_FULL,
 } ap_status;
 
 /* The OpenCL device that a model runs on. */
@@ -54,7 +57,7 @@ typedef struct {
     int32_t cache_failed;   /* a program could not be kept, and will be built again by the next ap_open */
 } ap_device;
 
-/* Describes the cause and the next step. For a GPU status, it describes this thread's latest failure. */
+/* Describes the cause and the next step. From the GPU's statuses on, it describes this thread's latest failure. */
 AP_API const char *ap_status_text(ap_status status);
 
 AP_API int32_t ap_input_count(const ap_plan *plan);
@@ -74,8 +77,22 @@ AP_API void ap_close(ap_model *model);
 AP_API void *ap_input(ap_model *model, int32_t index);
 AP_API const void *ap_output(const ap_model *model, int32_t index);
 
-/* Only a GPU can make it fail, and the outputs are then not to be used. */
+/* Sets the shape of an input with bounded axes, for this run and later ones. It starts at its capacity.
+ * Call it before filling the input, whose data is dense at that shape. `shape` has the tensor's rank. */
+AP_API ap_status ap_set_input_shape(ap_model *model, int32_t index, const int32_t *shape);
+
+/* Stores the shape that an output had in the latest run, and returns its bytes. `shape` has the tensor's rank. */
+AP_API size_t ap_output_shape(const ap_model *model, int32_t index, int32_t *shape);
+
+/* The value that the named length of the state, such as the tokens in a cache, has for the next run; otherwise -1. */
+AP_API int32_t ap_state_length(const ap_model *model, const char *name);
+
+/* Runs, and moves the state on. After a failure the outputs are not to be used. AP_BAD_SHAPE and AP_STATE_FULL leave
+ * the state as it was; after a failure of the GPU, call ap_reset. A plan of fixed sizes on the CPU cannot fail. */
 AP_API ap_status ap_run(ap_model *model);
+
+/* Restores the state that the model had when it was opened. */
+AP_API void ap_reset(ap_model *model);
 
 /* Runs, and stores the time of each of plan.json's layers in an array of ap_layer_count elements. */
 AP_API ap_status ap_profile(ap_model *model, uint64_t *layer_nanoseconds);

@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "lengths.h"
 #include "pool.h"
 
 #ifndef MAP_POPULATE
@@ -23,6 +24,7 @@ struct ap_model {
     ap_cpus big_cpus;
     ap_pool *pool; /* NULL at one thread */
     ap_gpu *gpu;   /* NULL without an accelerator */
+    ap_lengths lengths;
     int32_t worker_count;
     ap_worker workers[];
 };
@@ -43,6 +45,8 @@ const char *ap_status_text(ap_status status) {
     case AP_GPU_DENIED:
     case AP_KERNEL_NOT_BUILT:
     case AP_GPU_FAILED: return *gpu_failure ? gpu_failure : "the GPU cannot be used";
+    case AP_BAD_SHAPE:
+    case AP_STATE_FULL: return ap_lengths_failure();
     }
     return "unknown status";
 }
@@ -80,6 +84,36 @@ const void *ap_output(const ap_model *model, int32_t index) {
     return data_of(model, ap_output_tensor(model->plan, index));
 }
 
+ap_status ap_set_input_shape(ap_model *model, int32_t index, const int32_t *shape) {
+    return ap_lengths_set_shape(&model->lengths, index, shape);
+}
+
+size_t ap_output_shape(const ap_model *model, int32_t index, int32_t *shape) {
+    const ap_plan *plan = model->plan;
+    const ap_tensor *tensor = ap_output_tensor(plan, index);
+    if (!tensor) return 0;
+    memcpy(shape, tensor->shape, (size_t)tensor->rank * sizeof *shape);
+    if (!tensor->varies) return tensor->bytes;
+    plan->shape_at(model->workers->lengths, plan->input_count + index, shape);
+    return ap_bytes_at(tensor, shape);
+}
+
+int32_t ap_state_length(const ap_model *model, const char *name) {
+    const ap_length *lengths = model->plan->lengths;
+    for (int32_t i = 0; i < model->plan->length_count; i++)
+        if (lengths[i].input < 0 && !strcmp(lengths[i].name, name)) return model->lengths.values[i];
+    return -1;
+}
+
+void ap_reset(ap_model *model) {
+    for (int32_t i = 0; i < model->plan->state_count; i++) {
+        const ap_state *state = &model->plan->states[i];
+        if (state->initial) memcpy(model->arena + state->offset, model->weights + state->initial, state->bytes);
+        else memset(model->arena + state->offset, 0, state->bytes);
+    }
+    ap_lengths_reset(&model->lengths);
+}
+
 static ap_status map_weights(ap_model *model, int file) {
     const ap_plan *plan = model->plan;
     struct stat about;
@@ -110,9 +144,11 @@ static ap_status prepare_workers(ap_model *model) {
     model->arena = arena, model->arena_bytes = (size_t)bytes;
     model->step_nanoseconds = calloc(count * (size_t)plan->step_count + 1, sizeof(uint64_t));
     if (!model->step_nanoseconds) return AP_OUT_OF_MEMORY;
+    int32_t *lengths = (int32_t *)(model->arena + plan->lengths_offset);
+    for (int32_t i = 0; i < plan->length_count; i++) lengths[i] = plan->lengths[i].low;
     for (size_t i = 0; i < count; i++) {
         uint8_t *scratch = model->arena + plan->shared_bytes + i * plan->scratch_bytes;
-        model->workers[i] = (ap_worker){model->arena, scratch, model->weights, NULL, model->gpu};
+        model->workers[i] = (ap_worker){model->arena, scratch, model->weights, NULL, model->gpu, plan, lengths};
     }
     model->big_cpus = ap_big_cpus(model->worker_count);
     if (count == 1) return AP_OK;
@@ -138,7 +174,9 @@ ap_status ap_open(const ap_plan *plan, const char *weights_path, int32_t threads
     if (status == AP_OK && plan->accelerator)
         status = from_gpu(model, plan->accelerator->open(plan, model->weights, &model->gpu));
     if (status == AP_OK) status = prepare_workers(model);
+    if (status == AP_OK) status = ap_lengths_open(&model->lengths, plan);
     if (status == AP_OK) {
+        ap_reset(model);
         *opened = model;
     } else {
         int cause = errno;
@@ -154,6 +192,7 @@ void ap_close(ap_model *model) {
     if (model->gpu) model->plan->accelerator->close(model->gpu);
     if (model->arena) munmap(model->arena, model->arena_bytes);
     if (model->weights) munmap(model->weights, model->plan->weights_bytes);
+    ap_lengths_close(&model->lengths);
     free(model->step_nanoseconds);
     free(model);
 }
@@ -164,15 +203,18 @@ static void run_stages(ap_model *model) {
     if (model->pool && ap_pool_is_alive(model->pool))
         ap_pool_run(model->pool);
     else
-        for (int32_t i = 0; i < plan->stage_count; i++) ap_run_stage(plan, &plan->stages[i], model->workers, 0, 1);
+        for (int32_t i = 0; i < plan->stage_count; i++) ap_run_stage(&plan->stages[i], model->workers, 0, 1);
     ap_pin(callers_cpus);
 }
 
 static ap_status begin_run(ap_model *model) {
-    return model->gpu ? from_gpu(model, model->plan->accelerator->begin_run(model->gpu)) : AP_OK;
+    const ap_plan *plan = model->plan;
+    ap_status status = plan->length_count ? ap_lengths_begin_run(&model->lengths, model->workers->lengths) : AP_OK;
+    return status == AP_OK && model->gpu ? from_gpu(model, plan->accelerator->begin_run(model->gpu)) : status;
 }
 
 static ap_status end_run(ap_model *model, uint64_t *layer_nanoseconds) {
+    if (model->plan->advance) ap_lengths_end_run(&model->lengths);
     return model->gpu ? from_gpu(model, model->plan->accelerator->end_run(model->gpu, layer_nanoseconds)) : AP_OK;
 }
 

@@ -93,7 +93,7 @@ static void *help(void *argument) {
     const ap_pool *pool = self->pool;
     ap_pin(pool->cpus);
     for (const ap_stage *stage; (stage = await_stage(self));) {
-        ap_run_stage(pool->plan, stage, &pool->workers[self->part], self->part, parts_of(pool, stage));
+        ap_run_stage(stage, &pool->workers[self->part], self->part, parts_of(pool, stage));
         atomic_store_explicit(&self->stage, NULL, memory_order_release);
     }
     return NULL;
@@ -108,7 +108,7 @@ void ap_pool_run(ap_pool *pool) {
         if (parts > 1 && pool->state == IDLE) wake_to(pool, RUNNING);
         for (int32_t part = 1; part < parts; part++)
             atomic_store_explicit(&pool->helpers[part].stage, stage, memory_order_release);
-        ap_run_stage(plan, stage, &pool->workers[0], 0, parts);
+        ap_run_stage(stage, &pool->workers[0], 0, parts);
         for (int32_t part = 1; part < parts; part++) await_done(&pool->helpers[part]);
     }
     pool->state = IDLE;

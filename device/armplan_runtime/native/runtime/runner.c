@@ -7,6 +7,7 @@
  *   runner profile  WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
  *
  * A record is the raw tensors of one run: dense, little-endian, back to back, in plan.json's order.
+ * A tensor with a bounded axis comes after its shape, an int32 for each axis, and has only the bytes of that shape.
  * INPUTS and OUTPUTS are files of one record each. For sequence, INPUTS holds any number end to end, and OUTPUTS gets
  * one for each, with the model kept open. SIGALRM ends it if opening, or one record, takes more than TIMEOUT seconds.
  * bench and profile make a first run, then RUNS more, or as many as start within SECONDS, and at least one.
@@ -35,7 +36,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "schedule.h"
+#include "lengths.h"
 
 /* Declared here, not by plan.h, so that one build of this file serves every plan. */
 extern const ap_plan armplan_plan;
@@ -45,6 +46,7 @@ enum { WRONG_USAGE = 2, FAILED = 4, MAX_RUNS = 1000000, MAX_SECONDS = 1000000 };
 typedef struct {
     ap_model *model;
     uint8_t *inputs;
+    int32_t (*shapes)[AP_MAX_RANK]; /* of the inputs that vary */
     uint64_t open_ns, first_ns;
 } session;
 
@@ -58,7 +60,8 @@ __attribute__((noreturn, format(printf, 2, 3))) static void fail(int status, con
 }
 
 static void require(ap_status status) {
-    if (status != AP_OK) fail(FAILED, "%s", ap_status_text(status));
+    int is_callers = status == AP_BAD_SHAPE || status == AP_STATE_FULL;
+    if (status != AP_OK) fail(is_callers ? WRONG_USAGE : FAILED, "%s", ap_status_text(status));
 }
 
 static void *allocate(size_t count, size_t size) {
@@ -109,26 +112,43 @@ __attribute__((noreturn)) static void fail_on_size(const char *path) {
     fail(WRONG_USAGE, "%s does not hold this plan's inputs, which are %zu bytes for each run", path, input_bytes());
 }
 
-/* Returns false at the end of the file. */
-static bool read_record(FILE *file, const char *path, uint8_t *record) {
-    size_t bytes = input_bytes(), got = fread(record, 1, bytes, file);
+static void read_exactly(FILE *file, const char *path, void *data, size_t bytes) {
+    size_t got = fread(data, 1, bytes, file);
     if (ferror(file)) fail(WRONG_USAGE, "cannot read %s: %s", path, strerror(errno));
-    if (got && got != bytes) fail_on_size(path);
-    return got == bytes;
+    if (got != bytes) fail_on_size(path);
+}
+
+static size_t bytes_of_input(const session *s, int32_t index) {
+    const ap_tensor *tensor = &armplan_plan.inputs[index];
+    return tensor->varies ? ap_bytes_at(tensor, s->shapes[index]) : tensor->bytes;
+}
+
+static bool at_end(FILE *file) { return ungetc(fgetc(file), file) == EOF && !ferror(file); }
+
+static void read_record(FILE *file, const char *path, const session *s) {
+    uint8_t *data = s->inputs;
+    for (int32_t i = 0; i < armplan_plan.input_count; data += bytes_of_input(s, i++)) {
+        if (armplan_plan.inputs[i].varies) {
+            read_exactly(file, path, s->shapes[i], (size_t)armplan_plan.inputs[i].rank * sizeof(int32_t));
+            require(ap_set_input_shape(s->model, i, s->shapes[i]));
+        }
+        read_exactly(file, path, data, bytes_of_input(s, i));
+    }
 }
 
 static void write_record(FILE *file, const char *path, const ap_model *model) {
-    for (int32_t i = 0; i < armplan_plan.output_count; i++)
-        fwrite(ap_output(model, i), 1, armplan_plan.outputs[i].bytes, file);
+    for (int32_t i = 0, shape[AP_MAX_RANK]; i < armplan_plan.output_count; i++) {
+        size_t bytes = ap_output_shape(model, i, shape);
+        if (armplan_plan.outputs[i].varies) fwrite(shape, sizeof *shape, (size_t)armplan_plan.outputs[i].rank, file);
+        fwrite(ap_output(model, i), 1, bytes, file);
+    }
     if (ferror(file) || fflush(file)) fail(FAILED, "cannot write %s: %s", path, strerror(errno));
 }
 
 static uint64_t timed_run(const session *s, uint64_t *layers_ns) {
     const uint8_t *data = s->inputs;
-    for (int32_t i = 0; i < armplan_plan.input_count; i++) {
-        memcpy(ap_input(s->model, i), data, armplan_plan.inputs[i].bytes);
-        data += armplan_plan.inputs[i].bytes;
-    }
+    for (int32_t i = 0; i < armplan_plan.input_count; data += bytes_of_input(s, i++))
+        memcpy(ap_input(s->model, i), data, bytes_of_input(s, i));
     uint64_t start = ap_nanoseconds();
     require(layers_ns ? ap_profile(s->model, layers_ns) : ap_run(s->model));
     return ap_nanoseconds() - start;
@@ -144,9 +164,10 @@ static void open_model(session *s, const char *weights_path, int32_t threads) {
 
 static void run_once(session *s, const char *weights_path, int32_t threads, const char *inputs_path) {
     FILE *inputs = open_inputs(inputs_path);
-    if (!read_record(inputs, inputs_path, s->inputs) || fgetc(inputs) != EOF) fail_on_size(inputs_path);
-    fclose(inputs);
     open_model(s, weights_path, threads);
+    read_record(inputs, inputs_path, s);
+    if (!at_end(inputs)) fail_on_size(inputs_path);
+    fclose(inputs);
     s->first_ns = timed_run(s, NULL);
 }
 
@@ -165,7 +186,8 @@ static uint64_t run_sequence(session *s, const char *weights_path, int32_t threa
     alarm(timeout);
     open_model(s, weights_path, threads);
     uint64_t runs = 0;
-    for (alarm(timeout); read_record(inputs, inputs_path, s->inputs); alarm(timeout)) {
+    for (alarm(timeout); !at_end(inputs); alarm(timeout)) {
+        read_record(inputs, inputs_path, s);
         uint64_t run_ns = timed_run(s, NULL);
         if (!runs++) s->first_ns = run_ns;
         write_record(outputs, outputs_path, s->model);
@@ -261,7 +283,8 @@ int main(int count, char **words) {
     int32_t most_warmups = count == 8 ? parse_count("WARMUPS", words[7], 0, MAX_RUNS) : 0;
     int32_t timeout = sequencing && count == 7 ? parse_count("TIMEOUT", words[6], 1, MAX_SECONDS) : 0;
 
-    session s = {.inputs = allocate(input_bytes(), 1)};
+    session s = {.inputs = allocate(input_bytes(), 1),
+                 .shapes = allocate((size_t)armplan_plan.input_count, sizeof *s.shapes)};
     uint64_t records = 0;
     if (sequencing) records = run_sequence(&s, words[2], threads, words[4], words[5], (unsigned)timeout);
     else run_once(&s, words[2], threads, words[4]);
@@ -276,6 +299,6 @@ int main(int count, char **words) {
     }
     printf("}\n");
     ap_close(s.model);
-    free(s.inputs);
+    free(s.inputs), free(s.shapes);
     return 0;
 }

@@ -91,19 +91,21 @@ static void call_kernel(const ap_step *step, const ap_worker *worker, const curs
 static uint64_t start_clock(const ap_worker *worker) { return worker->step_nanoseconds ? ap_nanoseconds() : 0; }
 
 /* Adds the time since the clock was last read to the step's total. */
-static void charge(const ap_plan *plan, const ap_step *step, const ap_worker *worker, uint64_t *clock) {
+static void charge(const ap_step *step, const ap_worker *worker, uint64_t *clock) {
     if (!worker->step_nanoseconds) return;
     uint64_t now = ap_nanoseconds();
-    worker->step_nanoseconds[step - plan->steps] += now - *clock;
+    worker->step_nanoseconds[step - worker->plan->steps] += now - *clock;
     *clock = now;
 }
 
-static void run_alone(const ap_plan *plan, const ap_step *step, const ap_worker *worker, int32_t part, int32_t parts) {
+static void run_alone(const ap_stage *stage, const ap_step *step, const ap_worker *worker, int32_t part,
+                      int32_t parts) {
     uint64_t clock = start_clock(worker);
     ap_view output = view_of(&step->output, worker);
-    call_kernel(step, worker, NULL, &output, share_of(step->work, part, parts));
+    range units = share_of(step->work, part, parts);
+    if (units.begin < units.end) call_kernel(step, worker, NULL, &output, units);
     if (step->halo) fill_shared_halo(&output, step->halo, share_of(step->halo->rows, part, parts));
-    charge(plan, step, worker, &clock);
+    charge(stage->steps, worker, &clock);
 }
 
 static range inside(range rows, int32_t height) { return (range){ap_max(rows.begin, 0), ap_min(rows.end, height)}; }
@@ -120,9 +122,9 @@ static void slide(cursor *window, const ap_halo *halo, int32_t first_row) {
 }
 
 /* Works back from the last step's rows to those that each step before it must add, and makes room for them. */
-static void prepare_band(const ap_stage *stage, cursor *cursors) {
-    for (int32_t i = stage->step_count - 2; i >= 0; i--) {
-        const ap_step *step = &stage->steps[i], *reader = step + 1;
+static void prepare_band(const ap_step *steps, int32_t last, cursor *cursors) {
+    for (int32_t i = last - 1; i >= 0; i--) {
+        const ap_step *step = &steps[i], *reader = step + 1;
         range wanted = inside(cursors[i + 1].due, reader->work);
         cursor *at = &cursors[i];
         if (wanted.begin >= wanted.end) {
@@ -140,18 +142,18 @@ static void prepare_band(const ap_stage *stage, cursor *cursors) {
     }
 }
 
-static void run_chain(const ap_plan *plan, const ap_stage *stage, const ap_worker *worker, range rows) {
+static void run_chain(const ap_stage *stage, const ap_step *steps, const ap_worker *worker, range rows) {
     uint64_t clock = start_clock(worker);
     int32_t last = stage->step_count - 1;
     cursor cursors[stage->step_count];
     for (int32_t i = 0; i <= last; i++)
-        cursors[i] = (cursor){view_of(&stage->steps[i].output, worker), {0, 0}, INT32_MIN};
+        cursors[i] = (cursor){view_of(&steps[i].output, worker), {0, 0}, INT32_MIN};
 
     for (int32_t row = rows.begin; row < rows.end; row += stage->band) {
         cursors[last].due = (range){row, ap_min(row + stage->band, rows.end)};
-        prepare_band(stage, cursors);
+        prepare_band(steps, last, cursors);
         for (int32_t i = 0; i <= last; i++) {
-            const ap_step *step = &stage->steps[i];
+            const ap_step *step = &steps[i];
             const cursor *at = &cursors[i];
             range real = inside(at->due, step->work);
             if (real.begin < real.end) call_kernel(step, worker, i ? at - 1 : NULL, &at->output, real);
@@ -159,16 +161,23 @@ static void run_chain(const ap_plan *plan, const ap_stage *stage, const ap_worke
                 fill_shared_halo(&at->output, step->halo, at->due);
             else if (step->halo && at->due.begin < at->due.end)
                 fill_halo(&at->output, step->halo, at->due, 1);
-            charge(plan, step, worker, &clock);
+            charge(stage->steps + i, worker, &clock);
         }
     }
 }
 
-void ap_run_stage(const ap_plan *plan, const ap_stage *stage, const ap_worker *worker, int32_t part, int32_t parts) {
-    if (!stage->steps->kernel)
-        plan->accelerator->run_step(stage->steps, worker);
-    else if (stage->step_count == 1)
-        run_alone(plan, stage->steps, worker, part, parts);
+void ap_run_steps(const ap_stage *stage, const ap_step *steps, const ap_worker *worker, int32_t part, int32_t parts) {
+    if (stage->step_count == 1)
+        run_alone(stage, steps, worker, part, parts);
     else
-        run_chain(plan, stage, worker, share_of(stage->steps[stage->step_count - 1].work, part, parts));
+        run_chain(stage, steps, worker, share_of(steps[stage->step_count - 1].work, part, parts));
+}
+
+void ap_run_stage(const ap_stage *stage, const ap_worker *worker, int32_t part, int32_t parts) {
+    if (stage->run)
+        stage->run(stage, worker, part, parts);
+    else if (stage->steps->kernel)
+        ap_run_steps(stage, stage->steps, worker, part, parts);
+    else
+        worker->plan->accelerator->run_step(stage->steps, worker);
 }

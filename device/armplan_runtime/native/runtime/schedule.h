@@ -44,13 +44,20 @@ typedef struct {
     ap_reach reach;      /* the rows that it reads of the previous step's output */
 } ap_step;
 
+typedef struct ap_stage ap_stage;
+typedef struct ap_worker ap_worker;
+
+/* Generated for a stage whose sizes depend on the run's lengths. It builds the steps, and calls ap_run_steps. */
+typedef void ap_stage_function(const ap_stage *stage, const ap_worker *worker, int32_t part, int32_t parts);
+
 /* A chain of steps that runs band by band. Threads share its last step's work, with a barrier at its end. */
-typedef struct {
+struct ap_stage {
     const ap_step *steps;
     int32_t step_count;
     int32_t band;        /* rows of the last step in one band; a lone step has no bands */
     int32_t max_threads; /* More threads would cost more than they gain. */
-} ap_stage;
+    ap_stage_function *run; /* NULL where `steps` is complete; otherwise those name only their kernels */
+};
 
 /* The start of an accelerator's state. */
 typedef struct {
@@ -58,12 +65,27 @@ typedef struct {
     char failure[2048];
 } ap_gpu;
 
-typedef struct {
+struct ap_worker {
     uint8_t *arena, *scratch;
     const uint8_t *weights;
     uint64_t *step_nanoseconds; /* this thread's total for each of the plan's steps, or NULL when not profiling */
     ap_gpu *gpu;
-} ap_worker;
+    const ap_plan *plan;
+    int32_t *lengths; /* the run's, in the arena */
+};
+
+/* A length that the caller sets through an input's axis, or that the state carries. */
+typedef struct {
+    const char *name;
+    int32_t low, high;
+    int32_t input, axis; /* the input is -1 for a length of the state */
+} ap_length;
+
+/* A part of the arena that outlasts a run. */
+typedef struct {
+    uint32_t offset, bytes;
+    ap_constant initial; /* 0 for zeros */
+} ap_state;
 
 /* An accelerator is linked only into plans that use it. A step that fails makes end_run fail. */
 typedef struct {
@@ -88,10 +110,25 @@ struct ap_plan {
     uint8_t weights_id[16]; /* the file's first bytes: a digest that ties it to this plan */
     const ap_accelerator *accelerator;
     uint32_t gpu_bytes;
+    const ap_state *states;
+    int32_t state_count;
+    const ap_length *lengths;
+    int32_t length_count;
+    uint32_t lengths_offset; /* in the arena: an int32 for each of `lengths`, then those that the run measures */
+    /* Stores the bounded axes of an input, or of an output at its index plus input_count. */
+    void (*shape_at)(const int32_t *length, int32_t tensor, int32_t *shape);
+    /* Stores the lengths that the state has after a run. NULL if it has none. */
+    void (*advance)(const int32_t *length, int32_t *next);
 };
 
 /* Does share `part` of `parts` of a stage, where parts is at most its max_threads. */
-void ap_run_stage(const ap_plan *plan, const ap_stage *stage, const ap_worker *worker, int32_t part, int32_t parts);
+void ap_run_stage(const ap_stage *stage, const ap_worker *worker, int32_t part, int32_t parts);
+
+/* Likewise, with these steps in place of the stage's own. */
+void ap_run_steps(const ap_stage *stage, const ap_step *steps, const ap_worker *worker, int32_t part, int32_t parts);
+
+/* For the sizes that plans compute from lengths. The divisor is positive. */
+static inline int32_t ap_floor_div(int32_t a, int32_t b) { return a / b - (a % b < 0); }
 
 uint64_t ap_nanoseconds(void);
 

@@ -41,7 +41,8 @@ class OpenclBackend:
             original = node.inputs[0] if isinstance(node.op, Copy) else node
             return gpu_kernel(node) if original in on_gpu else self.cpu_kernel_for(node, self.core)
 
-        return KernelSelection(graph, order_by_device(graph, on_gpu), kernel_for)
+        # Only the graph's own order puts each measured length before the nodes that use it.
+        return KernelSelection(graph, graph.nodes if graph.measured else order_by_device(graph, on_gpu), kernel_for)
 
     def half_layers(self, graph: Graph) -> set[Node]:
         return choose_half_layers(graph, has_half_kernel, self.keep_float32)

@@ -33,10 +33,10 @@ def place(graph: Graph) -> set[Node]:
 
 def _side(node: Node) -> Hashable:
     """Returns CPU or GPU if the node must run there, and the node itself if it may run on either."""
-    if not has_kernel(node):
+    if node.varies or not has_kernel(node):
         return CPU
     computes_in_half = node.dtype == FLOAT16 and not (node.op.moves_data or isinstance(node.op, ops.Cast | ops.Concat))
-    return GPU if node.op.macs(node) or computes_in_half else node
+    return GPU if node.macs or computes_in_half else node
 
 
 class _FlowNetwork:

@@ -57,4 +57,4 @@ def insert_transfers(graph: Graph, placed: Collection[Node]) -> tuple[Graph, set
     for node in graph.nodes:
         side = on_gpu if node in placed else on_cpu
         side[node] = replace(node, inputs=tuple(held(source, side) for source in node.inputs)) if node.inputs else node
-    return graph.with_nodes({node: held(node, on_cpu) for node in graph.outputs.values()}), set(on_gpu.values())
+    return graph.with_nodes({node: held(node, on_cpu) for node in graph.results}), set(on_gpu.values())

@@ -3,16 +3,21 @@
 import difflib
 import json
 import shlex
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from ... import limits
 from ...errors import ModelError, UsageError
-from ...ir.graph import FLOAT32, Array, Graph, Node, Shape, constant, in_order, named, placeholder
+from ...ir.graph import FLOAT32, Array, Graph, Node, Shape, constant, named, placeholder
+from ...ir.lengths import require_sound_lengths, with_measured_lengths
 from ...progress import Notify
 from .diagnosis import Diagnosis
+from .dims import Dims
 from .source import Declared, ImportOptions, Source
+from .state_ports import state_pairs, with_state
 from .values import DEAD, Blocked, Obstacle
 from .walker import PastLimit, Scope
 
@@ -28,22 +33,31 @@ def build_graph(source: Source, options: ImportOptions, label: str, notify: Noti
     if not names:
         names = [_infer_output(source, scope, label)]
         notices.append(f"The file declares no outputs, so {names[0]!r} is taken. Choose others with --output.")
-    built = {name: _output(scope, name, source.tensor(name)) for name in names}
+    pairs = state_pairs(options.state, list(inputs))
+    _check_tensors(source, "--state", pairs.values())
+    built = {name: _output(scope, name, source.tensor(name)) for name in [*names, *pairs.values()]}
     outputs = {name: value for name, value in built.items() if isinstance(value, Node)}
+    built |= {name: value for name, value in inputs.items() if name in pairs and isinstance(value, Blocked)}
     if len(outputs) < len(built):
         raise Diagnosis(label, source, built)
 
     is_whole = names == list(source.body.outputs) and inputs.keys() <= set(source.inputs)
-    used = set(in_order(outputs.values()))
+    graph = with_measured_lengths(Graph({}, outputs))
+    used = set(graph.nodes)
+    lengths = {length for node in used for length in node.lengths}
     kept = {
         name: node
         for name, node in inputs.items()
-        if isinstance(node, Node) and (is_whole or node in used or name in options.inputs)
+        if isinstance(node, Node)
+        and (is_whole or node in used or node.lengths & lengths or name in options.inputs or name in pairs)
     }
     quantization = {name: found for name in kept | outputs if (found := _declared(source, name).quantization)}
+    graph = replace(graph, inputs=kept, quantization=quantization)
+    graph = with_state(graph, pairs) if pairs else graph
+    require_sound_lengths(graph)
     for notice in *notices, *scope.notices:
         notify(notice)
-    return Graph(kept, outputs, quantization)
+    return graph
 
 
 def _declared(source: Source, name: str) -> Declared:
@@ -54,19 +68,20 @@ def _by_tensor(source: Source, values: dict[str, Node | Blocked]) -> dict[str, N
     return {source.tensor(name): value for name, value in values.items()}
 
 
-def _check_names(source: Source, options: ImportOptions) -> None:
+def _check_tensors(source: Source, flag: str, names: Iterable[str]) -> None:
     tensors = {*source.inputs, *source.body.producers, *source.body.constants, *source.aliases}
+    for name in names:
+        if name not in tensors:
+            close = difflib.get_close_matches(name, tensors)
+            names_output = flag in ("--output", "--state")
+            choices = list(source.body.outputs or _unconsumed_outputs(source) if names_output else source.inputs)
+            hint = f"Did you mean {_quoted_list(close)}?" if close else f"It has {_quoted_list(choices) or 'none'}."
+            raise UsageError(f"{flag} {name}: the model has no tensor of that name. {hint}")
+
+
+def _check_names(source: Source, options: ImportOptions) -> None:
     for flag, names in ("--input", options.inputs), ("--output", options.outputs), ("--set", options.constants):
-        for name in names:
-            if name not in tensors:
-                close = difflib.get_close_matches(name, tensors)
-                choices = source.inputs if flag != "--output" else source.body.outputs or _unconsumed_outputs(source)
-                hint = (
-                    f"Did you mean {_quoted_list(close)}?"
-                    if close
-                    else f"It has {_quoted_list(list(choices)) or 'none'}."
-                )
-                raise UsageError(f"{flag} {name}: the model has no tensor of that name. {hint}")
+        _check_tensors(source, flag, names)
     if both := options.inputs.keys() & options.constants.keys():
         raise UsageError(f"{_quoted_list(sorted(both))} is given to both --input and --set. Keep one of them.")
 
@@ -82,8 +97,9 @@ def _given_tensors(
     """Returns the graph's inputs, and the tensors that the user pinned to constants."""
     user_names = {source.tensor(name): name for name in [*options.inputs, *options.constants]}
     model_inputs = [user_names.get(source.tensor(name), name) for name in source.inputs]
+    dims = Dims(options.dims)
     inputs = {
-        name: _input(name, _declared(source, name), options.inputs.get(name))
+        name: _input(name, _with_dims(_declared(source, name), dims), options.inputs.get(name))
         for name in model_inputs
         if name not in options.constants
     }
@@ -110,6 +126,13 @@ def _given_tensors(
             found = describe(name)
             inputs[name] = _input(name, found if shape is None else Declared(found.dtype), shape)
     return inputs, pinned
+
+
+def _with_dims(declared: Declared, dims: Dims) -> Declared:
+    if declared.shape is None or not declared.axis_names:
+        return declared
+    axes = zip(declared.shape, declared.axis_names, strict=True)
+    return replace(declared, shape=tuple(dims.size_of(name) if size is None else size for size, name in axes))
 
 
 def _input(name: str, declared: Declared, given: Shape | None) -> Node | Blocked:

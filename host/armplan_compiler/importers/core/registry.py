@@ -17,8 +17,9 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-from ...ir.build import known, known_scalar
-from ...ir.graph import Array, Node, require
+from ...ir.build import known, known_scalar, known_sizes
+from ...ir.graph import Array, Node, Sizes, require
+from ...ir.sizes import varies
 from .checks import in_pairs
 from .operations import Body, Detail, Operation
 from .values import Results
@@ -65,10 +66,16 @@ class Call(Generic[Detail]):
         return known_scalar(self.raw_input(index), what)
 
     def integer(self, index: int, what: str) -> int:
-        return _whole(self.scalar(index, what), what)
+        node = self.raw_input(index)
+        return (
+            node.op.values[0]
+            if isinstance(node.op, Sizes) and node.size == 1
+            else _whole(self.scalar(index, what), what)
+        )
 
     def integers(self, index: int, what: str) -> list[int]:
-        return [_whole(value, what) for value in self.constant(index, what).reshape(-1).tolist()]
+        """Any of them may be a symbolic size."""
+        return [value if varies(value) else _whole(value, what) for value in known_sizes(self.raw_input(index), what)]
 
     def pairs(self, index: int, what: str) -> list[list[int]]:
         return in_pairs(self.integers(index, what), what)

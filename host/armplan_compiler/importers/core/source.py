@@ -24,6 +24,12 @@ class ImportOptions:
     constants: Mapping[str, str | Array] = field(default_factory=dict)
     """Pins tensors to values: arrays, or text such as `false`, `0.5` and `1,2,3`."""
 
+    dims: Mapping[str, str] = field(default_factory=dict)
+    """For axes that the file names: a size, a range such as `1..128`, or a sum such as `past+1`."""
+
+    state: Mapping[str, str] = field(default_factory=dict)
+    """Inputs, each with the output that becomes its next value. A * in both stands for the same text."""
+
 
 @dataclass(frozen=True)
 class ModelFile:
@@ -38,6 +44,8 @@ class Declared:
     dtype: DType | None = None
     shape: tuple[int | None, ...] | None = None
     quantization: Quantization | None = None
+    axis_names: tuple[str, ...] = ()
+    """For each axis, the file's name for it, or an empty one."""
 
 
 @dataclass(frozen=True, eq=False)

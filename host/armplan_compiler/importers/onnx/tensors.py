@@ -45,6 +45,7 @@ def declared(description: TypeProto) -> Declared:
     return Declared(
         dtype if dtype is None or is_numpy_dtype(dtype) else np.dtype(object),
         tuple(sizes) if tensor.HasField("shape") else None,
+        axis_names=tuple(dim.dim_param if isinstance(dim.dim_param, str) else "" for dim in tensor.shape.dim),
     )
 
 

@@ -1,14 +1,17 @@
 """Operators that work on each element alone. Arithmetic is in float32, int32 or int64."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
 from ... import limits
 from ...errors import ModelError
 from ..graph import BOOL, Array, DType, Node, Op, Shape, TensorType, require
+from ..sizes import capacities, maximum, minimum, varies
 
 _erf = np.vectorize(math.erf, otypes=[np.float32])
 
@@ -54,13 +57,31 @@ BINARY: dict[str, Callable[[Array, Array], Array]] = {
 }  # fmt: skip
 
 
+def _equal_sizes(a: int, b: int) -> bool:
+    return a == b or not (a < b or a > b)
+
+
+def _divide_sizes(a: int, b: int) -> int:
+    return abs(a) // abs(b) * (1 if (a >= 0) == (b > 0) else -1) if b else 0
+
+
+ON_SIZES: dict[str, Callable[[int, int], object]] = {
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": _divide_sizes, "max": maximum, "min": minimum,
+    "floor_div": lambda a, b: a // b if b else 0, "mod": lambda a, b: a % b if b else 0,
+    "equal": _equal_sizes, "less": operator.lt, "less_equal": operator.le,
+}  # fmt: skip
+"""The binary functions that take symbolic sizes. Each raises LengthError where the bounds do not decide it."""
+
+
 def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
+    """A bounded axis matches only itself and 1, whatever lengths a run may happen to have."""
     for shape in shapes:
-        limits.require_tensor(shape, itemsize=0)
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise ModelError(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast") from None
+        limits.require_tensor(capacities(shape), itemsize=0)
+    axes = [set(sizes) - {1} or {1} for sizes in zip_longest(*map(reversed, shapes), fillvalue=1)]
+    if clash := next((sizes for sizes in axes if len(sizes) > 1), None):
+        advice = ". If those sizes are always equal, say so with --dim" * varies(*clash)
+        raise ModelError(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast{advice}")
+    return tuple(sizes.pop() for sizes in reversed(axes))
 
 
 def broadcast_shape(*inputs: Node) -> Shape:
@@ -81,6 +102,9 @@ class Unary(Op):
     def evaluate(self, *arrays: Array) -> Array:
         return UNARY[self.function](*arrays)
 
+    def evaluate_sizes(self, *arrays: Array) -> Array | None:
+        return self.evaluate(*arrays) if self.function in ("abs", "neg") else None
+
     @property
     def kind(self) -> str:
         return self.function
@@ -100,6 +124,10 @@ class Binary(Op):
 
     def evaluate(self, *arrays: Array) -> Array:
         return BINARY[self.function](*arrays)
+
+    def evaluate_sizes(self, *arrays: Array) -> Array | None:
+        function = ON_SIZES.get(self.function)
+        return None if function is None else np.vectorize(function, otypes=[object])(*arrays)
 
     @property
     def kind(self) -> str:
@@ -137,6 +165,8 @@ class Where(Op):
         condition, chosen, otherwise = arrays
         return np.where(condition, chosen, otherwise)
 
+    evaluate_sizes = evaluate
+
 
 @dataclass(frozen=True)
 class Cast(Op):
@@ -157,3 +187,6 @@ class Cast(Op):
             bounds = np.iinfo(np.int64)
             x = np.where(wide >= 2.0**63, bounds.max, np.clip(wide, bounds.min, 2.0**63 - 1024).astype(np.int64))
         return x.astype(self.dtype)
+
+    def evaluate_sizes(self, *arrays: Array) -> Array | None:
+        return arrays[0] if self.dtype.kind == "i" and all(abs(size) < 2**31 for size in arrays[0].flat) else None

@@ -1,11 +1,44 @@
 """Operators that move elements without changing them, in any dtype."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 
+from ...errors import LengthError
 from ..graph import Array, Node, Op, Shape, TensorType, require
+from ..sizes import always_at_most, least, varies
+
+
+@dataclass(frozen=True)
+class SymbolicRange:
+    """Like `range`, where the start or the count depends on a length."""
+
+    start: int
+    count: int
+    step: int
+
+    def _refuse(self, *others: object) -> NoReturn:
+        raise LengthError(f"it needs a fixed range where this model has {self.count} indices from {self.start}")
+
+    __len__ = __getitem__ = _refuse
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.count * self.step
+
+
+Indices: TypeAlias = range | SymbolicRange
+
+
+def indices_from(start: int, count: int, step: int = 1) -> Indices:
+    return SymbolicRange(start, count, step) if varies(start, count) else range(start, start + count * step, step)
+
+
+def count_of(indices: Indices) -> int:
+    return len(indices) if isinstance(indices, range) else indices.count
 
 
 @dataclass(frozen=True)
@@ -15,12 +48,15 @@ class Reshape(Op):
 
     def infer(self, *inputs: Node) -> TensorType:
         (x,) = inputs
-        fits = math.prod(self.shape) == x.size and min(self.shape, default=0) >= 0
+        fits = math.prod(self.shape) == x.size and min(map(least, self.shape), default=0) >= 0
         require(fits, f"cannot reshape {list(x.shape)} to {list(self.shape)}")
         return self.shape, x.dtype
 
     def evaluate(self, *arrays: Array) -> Array:
         return arrays[0].reshape(self.shape)
+
+    def with_sizes(self, change: Callable[[int], int]) -> Op:
+        return Reshape(tuple(map(change, self.shape)))
 
 
 @dataclass(frozen=True)
@@ -39,22 +75,29 @@ class Transpose(Op):
 
 @dataclass(frozen=True)
 class Slice(Op):
-    ranges: tuple[range, ...]
+    ranges: tuple[Indices, ...]
     """The indices kept along each axis."""
 
     moves_data = True
 
     def infer(self, *inputs: Node) -> TensorType:
         (x,) = inputs
-        inside = len(self.ranges) == x.rank and all(
-            not kept or (0 <= kept[0] < size and 0 <= kept[-1] < size)
-            for kept, size in zip(self.ranges, x.shape, strict=True)
-        )
+        inside = len(self.ranges) == x.rank and all(map(_lies_within, self.ranges, x.shape))
         require(inside, f"the slice reaches outside {list(x.shape)}")
-        return tuple(map(len, self.ranges)), x.dtype
+        return tuple(map(count_of, self.ranges)), x.dtype
 
     def evaluate(self, *arrays: Array) -> Array:
         return arrays[0][tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in self.ranges)]
+
+    def with_sizes(self, change: Callable[[int], int]) -> Op:
+        return Slice(tuple(indices_from(change(r.start), change(count_of(r)), r.step) for r in self.ranges))
+
+
+def _lies_within(kept: Indices, size: int) -> bool:
+    if isinstance(kept, range):
+        return not kept or all(0 <= index < least(size) for index in (kept[0], kept[-1]))
+    # The builder clamps symbolic slices, but bounds cannot always prove it, so this checks only the reverse case.
+    return kept.step != 0 and least(kept.count) >= 0 and not always_at_most(size + 1, kept.start)
 
 
 @dataclass(frozen=True)
@@ -72,6 +115,9 @@ class Broadcast(Op):
 
     def evaluate(self, *arrays: Array) -> Array:
         return np.broadcast_to(arrays[0], self.shape)
+
+    def with_sizes(self, change: Callable[[int], int]) -> Op:
+        return Broadcast(tuple(map(change, self.shape)))
 
 
 @dataclass(frozen=True)
@@ -91,6 +137,9 @@ class Gather(Op):
         x, indices = arrays
         return np.asarray(x.take(np.where(indices < 0, indices + x.shape[self.axis], indices), self.axis, mode="clip"))
 
+    def evaluate_sizes(self, *arrays: Array) -> Array | None:
+        return self.evaluate(arrays[0], arrays[1].astype(np.int64))
+
 
 @dataclass(frozen=True)
 class Concat(Op):
@@ -106,6 +155,8 @@ class Concat(Op):
     def evaluate(self, *arrays: Array) -> Array:
         return np.concatenate(arrays, self.axis)
 
+    evaluate_sizes = evaluate
+
 
 @dataclass(frozen=True)
 class Pad(Op):
@@ -116,9 +167,12 @@ class Pad(Op):
 
     def infer(self, *inputs: Node) -> TensorType:
         (x,) = inputs
-        fits = len(self.pads) == x.rank and all(min(pair) >= 0 for pair in self.pads)
+        fits = len(self.pads) == x.rank and all(least(pad) >= 0 for pair in self.pads for pad in pair)
         require(fits, f"cannot pad {list(x.shape)} by {list(self.pads)}")
         return tuple(size + sum(pair) for size, pair in zip(x.shape, self.pads, strict=True)), x.dtype
 
     def evaluate(self, *arrays: Array) -> Array:
         return np.pad(arrays[0], self.pads, constant_values=self.value)
+
+    def with_sizes(self, change: Callable[[int], int]) -> Op:
+        return replace(self, pads=tuple((change(before), change(after)) for before, after in self.pads))

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..graph import INT32, Array, Node, Op, Shape, TensorType, require
+from ..sizes import always_at_most, least
 
 REDUCTIONS: dict[str, Callable[..., Array]] = {
     "sum": np.sum, "mean": np.mean, "prod": np.prod, "max": np.max, "min": np.min,
@@ -38,6 +39,9 @@ class Reduce(Op):
         (x,) = arrays
         return REDUCTIONS[self.function](x.astype(np.float64) if x.dtype.kind == "f" else x, self.axes, keepdims=True)
 
+    def evaluate_sizes(self, *arrays: Array) -> Array | None:
+        return self.evaluate(*arrays)
+
     @property
     def kind(self) -> str:
         return f"reduce_{self.function}"
@@ -66,13 +70,19 @@ class TopK(Op):
 
     def infer(self, *inputs: Node) -> TensorType:
         (x,) = inputs
-        require(x.rank and 0 <= self.count <= x.shape[-1], f"cannot take the top {self.count} of {list(x.shape)}")
+        require(
+            x.rank and least(self.count) >= 0 and always_at_most(self.count, x.shape[-1]),
+            f"cannot take the top {self.count} of {list(x.shape)}",
+        )
         return (*x.shape[:-1], self.count), INT32
 
     def evaluate(self, *arrays: Array) -> Array:
         (x,) = arrays
         keys = x if self.smallest else -x if x.dtype.kind == "f" else ~x
         return np.argsort(keys, kind="stable")[..., : self.count]
+
+    def with_sizes(self, change: Callable[[int], int]) -> Op:
+        return replace(self, count=change(self.count))
 
 
 @dataclass(frozen=True)

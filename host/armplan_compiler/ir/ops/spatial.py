@@ -9,6 +9,7 @@ import numpy as np
 
 from ... import limits
 from ..graph import Array, Node, Op, Shape, TensorType, require
+from ..sizes import capacities, least, varies
 
 IM2COL_VALUES = 2**19
 
@@ -31,9 +32,14 @@ class Window:
         require(valid, f"sizes, strides and dilations must be positive and pads not negative: {self}")
         limits.require_window(math.prod(self.size), (*self.strides, *self.dilations, *self.pads[0], *self.pads[1]))
         padded = [shape[1 + i] + sum(self.pads[i]) for i in (0, 1)]
-        limits.require_tensor((shape[0], *padded, shape[3]), itemsize=1)
+        limits.require_tensor(capacities((shape[0], *padded, shape[3])), itemsize=1)
         height, width = ((padded[i] - self.span(i)) // self.strides[i] + 1 for i in (0, 1))
-        require(min(height, width) > 0, f"a {self.span(0)}x{self.span(1)} window does not fit in {list(shape)}")
+        problem = f"a {self.span(0)}x{self.span(1)} window does not fit in {list(shape)}"
+        if not varies(height, width):
+            require(min(height, width) > 0, problem)
+        elif self != Window():
+            fits = min(map(least, (height, width, *shape[1:3]))) > 0
+            require(fits, f"{problem} at the least length. Raise that with --dim")
         return shape[0], height, width, shape[3] if channels is None else channels
 
     def taps(self, x: Array, padding: float) -> Iterator[Array]:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from ...ir import build, ops
 from ...ir.graph import Node, Op, Shape
+from ...ir.sizes import capacity
 
 Order: TypeAlias = tuple[int, ...]
 
@@ -21,7 +22,7 @@ def permuted(shape: Shape, order: Order) -> Shape:
 
 def is_free(shape: Shape, order: Order) -> bool:
     """Whether transposing that shape leaves every element where it is."""
-    long_axes = [axis for axis in order if shape[axis] > 1]
+    long_axes = [axis for axis in order if shape[axis] != 1]
     return long_axes == sorted(long_axes)
 
 
@@ -62,23 +63,25 @@ def reshape_first(shape: Shape, order: Order, target: Shape) -> tuple[Shape, Ord
 
     There are none if the reshape joins axes that were not neighbours before the transpose.
     """
-    long_axes = [axis for axis, size in enumerate(shape) if size > 1]
-    sources = [axis for axis in order if shape[axis] > 1]
-    targets = [axis for axis, size in enumerate(target) if size > 1]
+    long_axes = [axis for axis, size in enumerate(shape) if size != 1]
+    sources = [axis for axis in order if shape[axis] != 1]
+    targets = [axis for axis, size in enumerate(target) if size != 1]
     groups: dict[int, list[int]] = {}
     while sources:
         joined, parts = [sources.pop(0)], [targets.pop(0)]
-        while excess := math.prod(shape[axis] for axis in joined) - math.prod(target[axis] for axis in parts):
-            if excess > 0:
-                parts.append(targets.pop(0))
-            else:
-                joined.append(sources.pop(0))
+        while (have := math.prod(shape[axis] for axis in joined)) != (
+            want := math.prod(target[axis] for axis in parts)
+        ):
+            side, rest = (parts, targets) if capacity(have) > capacity(want) else (joined, sources)
+            if not rest:  # Bounded axes can have equal capacities without being equal.
+                return None
+            side.append(rest.pop(0))
         start = long_axes.index(joined[0])
         if joined != long_axes[start : start + len(joined)]:
             return None
         groups[start] = parts
     stored = (axis for start in sorted(groups) for axis in groups[start])
-    storage = tuple(next(stored) if size > 1 else axis for axis, size in enumerate(target))
+    storage = tuple(next(stored) if size != 1 else axis for axis, size in enumerate(target))
     return permuted(target, storage), inverse(storage)
 
 

@@ -35,11 +35,16 @@ KERNELS: list[Kernel] = [
 
 
 def choose_kernel(node: Node, core: Core) -> Kernel:
+    varying = node.varies
     for kernel in KERNELS:
-        if isinstance(node.op, kernel.op) and kernel.accepts(node, core):
+        if (
+            isinstance(node.op, kernel.op)
+            and (not varying or kernel.honours_lengths(node))
+            and kernel.accepts(node, core)
+        ):
             return kernel
     operands = ", ".join(f"{source.dtype}{list(source.shape)}" for source in node.inputs)
     raise ModelError(
         f"node {node.name!r}: there is no {core.name} kernel for {node.op.kind} of {operands}. "
-        "Cut the model before it with --output."
+        f"{'Fix those lengths with --dim, or cut' if varying else 'Cut'} the model before it with --output."
     )

@@ -8,11 +8,13 @@ from armplan_boards.cores import Core
 from ....ir.graph import FLOAT16, Node
 from ....ir.ops import Conv, IntConv
 from ....ir.ops.spatial import Filter
+from ....ir.sizes import capacity, varies
 from ....schedule.kernel import Call, CallSite, Field, Kernel, Strides
 from ..neon.conv_tile import Runs, round_up
 from ..neon.microkernels import Microkernel
 from . import tiling
 from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access
+from .rows import only_rows
 from .tiling import FEW_ROWS, Tiling, cheapest, panel_fields, pixel_offsets, tilings
 from .winograd import lower_winograd, plan_winograd
 
@@ -72,7 +74,7 @@ def plan_direct(site: CallSite) -> Direct:
     chosen = cheapest(candidates, rows * width)
     whole_tiles = chosen.tile.pixels // math.gcd(chosen.tile.pixels, width)
     chosen = replace(chosen, tile=replace(chosen.tile, corrected=bool(offset)))
-    return Direct(chosen, offset, min(round_up(rows, whole_tiles), node.shape[0] * node.shape[1]))
+    return Direct(chosen, offset, min(round_up(rows, whole_tiles), capacity(node.shape[0] * node.shape[1])))
 
 
 def lower_direct(site: CallSite, direct: Direct) -> Call:
@@ -85,7 +87,7 @@ def lower_direct(site: CallSite, direct: Direct) -> Call:
     else:
         weights = (weights - direct.weight_offset).astype(f"int{8 * tile.microkernel.weight_element}")
     panels = op.groups * sum(count for count, _ in direct.tiling.panels)
-    split_panels = site.alone and height < FEW_ROWS and panels > height
+    split_panels = site.alone and not varies(height) and height < FEW_ROWS and panels > height
     steps = Strides(window.strides[0] * source.row, window.strides[1] * source.pixel)
     fields: dict[str, Field] = {
         **panel_fields(direct.tiling, weights, bias, lambda channels: epilogue_constants(node, channels), op.groups),
@@ -117,11 +119,14 @@ def lower_direct(site: CallSite, direct: Direct) -> Call:
 
 
 def lower(site: CallSite) -> Call:
-    direct, winograd = plan_direct(site), plan_winograd(site)
+    direct, winograd = plan_direct(site), None if site.node.varies else plan_winograd(site)
     direct_cycles = direct.tiling.cycles(site.band * site.node.shape[2]) + direct.tiling.fetch_cycles
     if winograd and winograd.cycles < (1 - WINOGRAD_MUST_SAVE) * direct_cycles:
         return lower_winograd(site, winograd)
     return lower_direct(site, direct)
 
 
-KERNELS = [Kernel(op, lower, lambda node, core: core.architecture != "native", halo_access) for op in (Conv, IntConv)]
+KERNELS = [
+    Kernel(op, lower, lambda node, core: core.architecture != "native", halo_access, only_rows)
+    for op in (Conv, IntConv)
+]

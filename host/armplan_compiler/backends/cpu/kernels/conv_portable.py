@@ -6,6 +6,7 @@ from ....ir.graph import Array
 from ....ir.ops import Conv, IntConv
 from ....schedule.kernel import Call, CallSite, Field, Kernel
 from .filters import filter_of, folded_bias, halo_access, padded_to
+from .rows import only_rows
 
 LANES = 16
 
@@ -43,4 +44,4 @@ def lower(site: CallSite) -> Call:
     return Call(function, "conv_portable.h", "ap_portable_conv_layer", fields)
 
 
-KERNELS = [Kernel(op, lower, image=halo_access) for op in (Conv, IntConv)]
+KERNELS = [Kernel(op, lower, image=halo_access, honours_lengths=only_rows) for op in (Conv, IntConv)]

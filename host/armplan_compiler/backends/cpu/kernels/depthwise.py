@@ -13,6 +13,7 @@ from ....schedule.kernel import Call, CallSite, Field, Kernel, Routine
 from ..neon.depthwise_row import Arithmetic, Row, generate
 from ..neon.epilogues import batched
 from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access, join_bytes, padded_to
+from .rows import only_rows
 
 
 def int16_tap_groups(weights: Array) -> list[slice]:
@@ -85,4 +86,4 @@ def accepts(node: Node, core: Core) -> bool:
     return core.architecture != "native" and filter_of(node).depthwise
 
 
-KERNELS = [Kernel(op, lower, accepts, halo_access) for op in (Conv, IntConv)]
+KERNELS = [Kernel(op, lower, accepts, halo_access, only_rows) for op in (Conv, IntConv)]

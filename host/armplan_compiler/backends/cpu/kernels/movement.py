@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ....ir import ops
-from ....ir.graph import INT32, Node
+from ....ir.graph import Node, Sizes
+from ....ir.sizes import maximum
 from ....schedule.copy import Copy
-from ....schedule.kernel import Call, CallSite, Field, ImageAccess, image_shape
+from ....schedule.kernel import Call, CallSite, Field, ImageAccess, InlineArray, image_shape
 from ...strides import Axis, axes_of, dense_strides, merged
-from .rows import row, split_at_axis
+from .rows import any_axis, row, split_at_axis
 from .walk import Walk
 
 BYTES = (1, 1)
@@ -56,8 +57,8 @@ def _transpose(op: ops.Transpose, site: CallSite) -> Call:
     columns, rows = axes[-2:]
     if rows.strides[1] != columns.size * size:
         return _strided_copy(node, strides)
-    matrices = node.size // (rows.size * columns.size)
-    strips = math.ceil(max(rows.size, columns.size) / STRIP)
+    matrices = math.prod(axis.size for axis in axes[:-2])
+    strips = (maximum(rows.size, columns.size) + STRIP - 1) // STRIP
     fields = {"rows": rows.size, "columns": columns.size, "strip": STRIP, "strips": strips}
     return Call(f"ap_transpose_{8 * size}", "transpose.h", "ap_transpose_layer", fields, matrices * strips)
 
@@ -65,8 +66,12 @@ def _transpose(op: ops.Transpose, site: CallSite) -> Call:
 def _concat(op: ops.Concat, site: CallSite) -> Call:
     node = site.node
     outer = math.prod(node.shape[: op.axis])
-    widths = np.array([part.nbytes // outer for part in node.inputs], INT32)
-    fields: dict[str, Field] = {"input_count": len(widths), "widths": widths, "output_width": node.nbytes // outer}
+    widths = [math.prod(part.shape[op.axis :]) * part.dtype.itemsize for part in node.inputs]
+    fields: dict[str, Field] = {
+        "input_count": len(widths),
+        "widths": InlineArray("int32_t", widths),
+        "output_width": sum(widths),
+    }
     return Call("ap_concat", "copy.h", "ap_concat_layer", fields, outer)
 
 
@@ -113,13 +118,19 @@ def _gather(op: ops.Gather, site: CallSite) -> Call:
     return Call(name, "gather.h", "ap_gather_layer", fields, outer * indices.size)
 
 
+def _sizes(op: Sizes, site: CallSite) -> Call:
+    fields: dict[str, Field] = {"values": InlineArray(f"{op.dtype}_t", op.values), "bytes": site.node.nbytes}
+    return Call("ap_store", "copy.h", "ap_store_layer", fields)
+
+
 KERNELS = [
-    row(Copy, _copy, image=lambda op, node: ImageAccess()),
-    row(ops.Slice, _slice),
-    row(ops.Broadcast, _broadcast),
-    row(ops.Transpose, _transpose),
-    row(ops.Concat, _concat),
+    row(Sizes, _sizes, honours_lengths=any_axis),
+    row(Copy, _copy, image=lambda op, node: ImageAccess(), honours_lengths=any_axis),
+    row(ops.Slice, _slice, honours_lengths=any_axis),
+    row(ops.Broadcast, _broadcast, honours_lengths=any_axis),
+    row(ops.Transpose, _transpose, honours_lengths=any_axis),
+    row(ops.Concat, _concat, honours_lengths=any_axis),
     row(ops.Pad, _pad_image, accepts=_pads_image, image=lambda op, node: ImageAccess(_pad_window(op, node))),
-    row(ops.Pad, _pad),
-    row(ops.Gather, _gather),
+    row(ops.Pad, _pad, honours_lengths=any_axis),
+    row(ops.Gather, _gather, honours_lengths=any_axis),
 ]

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from ....ir import ops
 from ....ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8
-from ....schedule.kernel import Call, CallSite, Field
+from ....schedule.kernel import Call, CallSite, Field, InlineArray
 from ...strides import Axis, axes_of, dense_strides, merged
-from .rows import row, split_at_axis, suffix, to_float32
+from .rows import any_axis, row, split_at_axis, suffix, to_float32
 
 ARITHMETIC = (FLOAT32, INT32, INT64)
 ORDERED = (*ARITHMETIC, INT8, UINT8, BOOL)
@@ -18,8 +16,9 @@ MATMUL_TILE_ROWS = 4
 
 def _places(axes: Sequence[Axis]) -> dict[str, Field]:
     """Returns the fields of an `ap_places`, which lists the sizes and input strides of a nest of loops."""
-    table = np.array([(axis.size, axis.strides[1]) for axis in reversed(axes)] or [(1, 0)], INT32)
-    return {"count": math.prod(axis.size for axis in axes), "rank": len(table), "axes": table}
+    table = [number for axis in reversed(axes) for number in (axis.size, axis.strides[1])] or [1, 0]
+    count = math.prod(axis.size for axis in axes)
+    return {"count": count, "rank": len(table) // 2, "axes": InlineArray("int32_t", table)}
 
 
 def _reduce(op: ops.Reduce, site: CallSite) -> Call:
@@ -56,7 +55,7 @@ def _arg_max(op: ops.ArgMax, site: CallSite) -> Call:
 
 def _top_k(op: ops.TopK, site: CallSite) -> Call:
     fields = {"length": site.node.inputs[0].shape[-1], "count": op.count, "smallest": op.smallest}
-    name, work = f"ap_top_k_{_ordered_suffix(site)}", site.node.size // op.count
+    name, work = f"ap_top_k_{_ordered_suffix(site)}", math.prod(site.node.shape[:-1])
     return Call(name, "ranking.h", "ap_top_k_layer", fields, work, scratch_bytes=16 * op.count)
 
 
@@ -69,16 +68,16 @@ def _select_detections(op: ops.SelectDetections, site: CallSite) -> Call:
 
 def _matmul(op: ops.MatMul, site: CallSite) -> Call:
     *batch, rows, columns = site.node.shape
-    tiles = math.ceil(rows / MATMUL_TILE_ROWS)
+    tiles = (rows + MATMUL_TILE_ROWS - 1) // MATMUL_TILE_ROWS
     fields = {"rows": rows, "columns": columns, "depth": site.node.inputs[0].shape[-1], "tiles": tiles}
     return Call(f"ap_matmul_{suffix(site.node.dtype)}", "matmul.h", "ap_matmul_layer", fields, math.prod(batch) * tiles)
 
 
 KERNELS = [
-    row(ops.Reduce, _reduce, dtypes=ARITHMETIC),
-    row(ops.CumSum, _cumulative_sum, dtypes=ARITHMETIC),
-    row(ops.ArgMax, _arg_max, dtypes=ORDERED),
-    row(ops.TopK, _top_k, dtypes=ORDERED),
-    row(ops.SelectDetections, _select_detections),
-    row(ops.MatMul, _matmul, dtypes=ARITHMETIC),
+    row(ops.Reduce, _reduce, dtypes=ARITHMETIC, honours_lengths=any_axis),
+    row(ops.CumSum, _cumulative_sum, dtypes=ARITHMETIC, honours_lengths=any_axis),
+    row(ops.ArgMax, _arg_max, dtypes=ORDERED, honours_lengths=any_axis),
+    row(ops.TopK, _top_k, dtypes=ORDERED, honours_lengths=any_axis),
+    row(ops.SelectDetections, _select_detections, honours_lengths=any_axis),
+    row(ops.MatMul, _matmul, dtypes=ARITHMETIC, honours_lengths=any_axis),
 ]

@@ -8,7 +8,8 @@ import numpy as np
 
 from ....ir.graph import DType, Node, Op, Shape
 from ....ir.ops.rounding import Rescale
-from ....schedule.kernel import Call, CallSite, Field, ImageAccess, Kernel
+from ....ir.sizes import varies
+from ....schedule.kernel import Call, CallSite, Field, ImageAccess, Kernel, image_shape
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -20,6 +21,7 @@ def row(
     dtypes: Collection[DType] | None = None,
     accepts: Callable[[OpT, Node], bool] = lambda op, node: True,
     image: Callable[[OpT, Node], ImageAccess] | None = None,
+    honours_lengths: Callable[[Node], bool] = lambda node: False,
 ) -> Kernel:
     """Makes a table row that serves every core. Its callbacks get the operator; `dtypes` limits the first input."""
 
@@ -32,7 +34,18 @@ def row(
         lambda site: lower(op_of(site.node), site),
         lambda node, core: (dtypes is None or node.inputs[0].dtype in dtypes) and accepts(op_of(node), node),
         (lambda node: image(op_of(node), node)) if image else None,
+        honours_lengths,
     )
+
+
+def any_axis(node: Node) -> bool:
+    """For a kernel that takes every size as a field of its layer."""
+    return True
+
+
+def only_rows(node: Node) -> bool:
+    """For an image kernel whose code or tables depend on the width and the channels, but not on the height."""
+    return not any(varies(*image_shape(x.shape)[1:]) for x in (node, *node.inputs))
 
 
 def suffix(dtype: DType) -> str:

@@ -5,7 +5,7 @@ import numpy as np
 from ....ir import ops
 from ....ir.graph import FLOAT32
 from ....schedule.kernel import Call, CallSite, Field
-from .rows import row, split_at_axis, to_float32
+from .rows import any_axis, row, split_at_axis, to_float32
 
 
 def _softmax(op: ops.Softmax, site: CallSite) -> Call:
@@ -29,7 +29,7 @@ def _normalize(op: ops.Normalize, site: CallSite) -> Call:
 
 
 KERNELS = [
-    row(ops.Softmax, _softmax, dtypes=(FLOAT32,)),
-    row(ops.IntSoftmax, _int_softmax),
-    row(ops.Normalize, _normalize, dtypes=(FLOAT32,)),
+    row(ops.Softmax, _softmax, dtypes=(FLOAT32,), honours_lengths=any_axis),
+    row(ops.IntSoftmax, _int_softmax, honours_lengths=any_axis),
+    row(ops.Normalize, _normalize, dtypes=(FLOAT32,), honours_lengths=any_axis),
 ]

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ....ir.graph import INT32, Array, DType, Node, Shape
-from ....schedule.kernel import Call, CallSite, Field, ImageAccess, Kernel, Strides, image_shape
+from ....ir.sizes import capacity, varies
+from ....schedule.kernel import Call, CallSite, Field, ImageAccess, InlineArray, Kernel, Strides, image_shape
 from ...strides import Axis, axes_of, dense_strides, merged
-from .rows import OpT
+from .rows import OpT, any_axis
 
 SHORT_RUN = 64
 """In a run of fewer elements than this, the loop overhead costs more than the arithmetic."""
@@ -47,7 +48,9 @@ class Walk:
         else:
             run = Axis(1, self.units.strides if self._can_run_along(self.units) else self.itemsizes)
         # The longest axis repeats the run, and a table lists the offsets along any other axes.
-        longest = max(reversed(range(len(outer))), key=lambda index: min(outer[index].size, SHORT_RUN), default=None)
+        longest = max(
+            reversed(range(len(outer))), key=lambda index: min(capacity(outer[index].size), SHORT_RUN), default=None
+        )
         runs = Axis(1, self.units.strides) if longest is None else outer.pop(longest)
         if longest is None and self.units.continues(run):
             joining = "AP_UNITS_LENGTHEN_RUN"
@@ -62,7 +65,15 @@ class Walk:
         )
         blocks = math.prod(axis.size for axis in outer)
         fields: dict[str, Field] = {"count": run.size, "runs": runs.size, "blocks": blocks, "joining": joining}
-        return fields | ({"offsets": _offsets(outer)} if outer else {}) | {"output": output, "inputs": inputs}
+        return fields | _outer_loops(outer) | {"output": output, "inputs": inputs}
+
+
+def _outer_loops(axes: Sequence[Axis]) -> dict[str, Field]:
+    """A table of offsets is fastest, but cannot be made for loops that depend on a length."""
+    numbers = [number for axis in reversed(axes) for number in (axis.size, *axis.strides)]
+    if varies(*numbers):
+        return {"axes": InlineArray("int32_t", numbers), "rank": len(axes)}
+    return {"offsets": _offsets(axes)} if axes else {}
 
 
 def _offsets(axes: Sequence[Axis]) -> Array:
@@ -76,11 +87,11 @@ def _image_strides(shape: Shape, dtype: DType, strides: Strides, whole: Shape) -
     row_axes = 2 if len(whole) == 4 else max(len(whole) - 1, 0)
     rows, width, channels = image_shape(padded)
     # Only a tensor of rank 4 is stored with a width, so adding leading axes can change which elements form a row.
-    if image_shape(shape) != (rows, width, channels) or (rows > 1 and padded[:row_axes] != whole[:row_axes]):
+    if image_shape(shape) != (rows, width, channels) or (rows != 1 and padded[:row_axes] != whole[:row_axes]):
         return None
     # An image of one row keeps its row stride, which skips the halo above it. Only a broadcast row has stride 0.
     row_step = strides.row if rows == image_shape(whole)[0] else 0
-    return row_step, strides.pixel * (width > 1), dtype.itemsize * (channels > 1)
+    return row_step, strides.pixel * (width != 1), dtype.itemsize * (channels != 1)
 
 
 def fits_image(node: Node) -> bool:
@@ -101,7 +112,7 @@ def _tiled(walk: Walk, node: Node) -> Walk | None:
     """Repeats short per-channel constants, so that one run covers many dense pixels."""
     width, channels = walk.inner
     gaps = [index for index, step in enumerate(channels.strides) if width.strides[index] != step * channels.size]
-    if not gaps or 0 in gaps or not 1 < channels.size < SHORT_RUN:
+    if not gaps or 0 in gaps or varies(width.size, channels.size) or not 1 < channels.size < SHORT_RUN:
         return None
     pixels = max(n for n in range(1, LONGEST_TILE // channels.size + 1) if width.size % n == 0)
     tiles = {}
@@ -161,6 +172,7 @@ def elementwise_rows(op: type[OpT], choose: Callable[[OpT, Node], Elementwise | 
             lambda site: chosen(site.node).call(image_walk(site)),
             lambda node, core: fits_image(node) and accepts(node),
             lambda node: ImageAccess(in_place=True),
+            any_axis,
         ),
-        Kernel(op, lower_dense, lambda node, core: accepts(node)),
+        Kernel(op, lower_dense, lambda node, core: accepts(node), honours_lengths=any_axis),
     ]

@@ -1,0 +1,66 @@
+"""Lengths that the data decides, and the rules that make a graph's lengths and state sound."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from . import build
+from .graph import INT32, Graph, Node, in_order, require
+from .sizes import Length, capacity, length_of, lengths_in, varies
+
+
+@dataclass(frozen=True, eq=False)
+class _Measured(Length):
+    count: Node = field(kw_only=True, repr=False)
+    """As it was imported. Once the graph exists, `Graph.measured` has the current node."""
+
+
+def measure(count: Node, most: int) -> int:
+    """The size that a one-element integer tensor holds at run time, which must be from 0 to `most`."""
+    scalar = build.reshape(count, ())
+    if scalar.sizes is not None:
+        size: int = scalar.sizes.item()
+        return size
+    # Buffers are sized by the bound, so the plan enforces it even if the caller's reasoning is wrong.
+    bounded = build.cast(build.clip(scalar, 0, capacity(most)), INT32)
+    return _Measured(count.name, 0, capacity(most), count=bounded).size if capacity(most) else 0
+
+
+def with_measured_lengths(graph: Graph) -> Graph:
+    """Adds the lengths from `measure` that the graph's nodes use, with whatever is needed to compute them."""
+    found: dict[Length, Node] = {}
+    pending = _measured_in(graph.nodes)
+    while pending:
+        found |= {length: length.count for length in pending}
+        pending = _measured_in(in_order(length.count for length in pending)) - set(found)
+    return replace(graph, measured=dict(sorted(found.items(), key=lambda item: item[0].serial)))
+
+
+def require_sound_lengths(graph: Graph) -> None:
+    """Every length must have one value in each run, and the state's must be known before the run starts."""
+    for name, state in graph.state.items():
+        value, following = state.value, state.next
+        described = f"the state {name!r} is {value.dtype}{list(value.shape)}"
+        fits = (value.dtype, value.rank) == (following.dtype, following.rank) and all(
+            after == graph.next_lengths[length]
+            if (length := length_of(before))
+            else before == after and not varies(after)
+            for before, after in zip(value.shape, following.shape, strict=True)
+        )
+        require(
+            fits,
+            f"{described}, but its next value is {following.dtype}{list(following.shape)}. "
+            "If an axis grows, give it a range with --dim",
+        )
+        require(
+            graph.measured.keys().isdisjoint(lengths_in(*following.shape)),
+            f"{described}, and the data decides its next size, which state does not allow. Leave it out of --state",
+        )
+    unset = {length for node in graph.nodes for length in node.lengths} - set(graph.lengths)
+    for length in sorted(unset, key=lambda length: length.serial):
+        require(
+            False, f"no input or state has an axis of exactly {length.name!r}, so nothing sets it. Fix it with --dim"
+        )
+
+
+def _measured_in(nodes: Iterable[Node]) -> set[_Measured]:
+    return {length for node in nodes for length in node.lengths if isinstance(length, _Measured)}
