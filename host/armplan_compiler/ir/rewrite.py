@@ -1,7 +1,7 @@
 """Rebuilds a graph by applying a rewrite rule to each node. Every pass is built on this."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import TypeAlias
 
 import numpy as np
@@ -14,11 +14,12 @@ Rule: TypeAlias = Callable[[Node, Uses], Node | None]
 Pass: TypeAlias = Callable[[Graph], Graph]
 
 
-def rewrite(graph: Graph, rule: Rule) -> Graph:
+def rewrite(graph: Graph, rule: Rule, skip: Container[Node] = ()) -> Graph:
     """Calls the rule on each node in topological order, with the node's inputs already rewritten.
 
     The rule returns an equivalent node, or None. New nodes take the name of the one they replace. `uses(node)` is
     the number of consumers and outputs that read a node, so that the rule can avoid computing a shared value twice.
+    The rule is not called on the nodes in `skip`.
     """
     original_uses = Counter([*(source for node in graph.nodes for source in node.inputs), *graph.results])
     uses = _UseCounts()
@@ -27,7 +28,7 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
         inputs = tuple(rewritten[source] for source in original.inputs)
         with named(original.name), np.errstate(all="ignore"):  # Weights may hold infinities.
             node = original if inputs == original.inputs else apply(original.op, *inputs)
-            result = _tried(rule, node, uses.of) or node
+            result = node if original in skip else _tried(rule, node, uses.of) or node
         assert (result.shape, result.dtype) == (node.shape, node.dtype), f"{node} became {result}"
         uses.add(result, original_uses[original])
         for source in inputs:

@@ -1,4 +1,7 @@
-"""Rewrites that keep a graph's values and make it cheaper to run. Each pass is a file; their order is here."""
+"""Rewrites that keep a graph's values and make it cheaper to run. Each pass is a file; their order is here.
+
+Each file states the condition under which it keeps values. docs/architecture.md says what they guarantee together.
+"""
 
 from ..ir.graph import Graph
 from ..ir.rewrite import run_passes, run_to_fixed_point

@@ -4,6 +4,9 @@
 
 Speculative rewrites add a transpose that may cancel later, as it does in a channels-first network. The graph is
 rewritten with and without those, and the result that transposes fewer elements is kept.
+
+An operator is passed only if it can do the same work along other axes, so every element keeps its value. A sum may
+run in another order, and a Normalize that would leave the last axis becomes its defining formula.
 """
 
 from functools import partial

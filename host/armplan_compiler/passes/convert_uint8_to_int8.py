@@ -3,6 +3,9 @@
     Quantize(uint8) -> Dequantize(uint8)      =>      Quantize(int8) -> flip -> flip -> Dequantize(int8)
 
 A flip is a Lookup that inverts the top bit. Pairs cancel, which leaves one at each uint8 input and output.
+
+The flip subtracts 128 and so keeps the order of values. It is exact around operators that only select or rank
+elements. Any other operator, such as a sum that wraps around, still gets uint8.
 """
 
 from ..ir import ops

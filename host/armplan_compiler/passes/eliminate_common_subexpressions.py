@@ -1,6 +1,9 @@
 """Common subexpression elimination: computes each value once.
 
-add(exp(x), exp(x))      =>      e = exp(x); add(e, e)
+    add(exp(x), exp(x))      =>      e = exp(x); add(e, e)
+
+Operators are pure, so nodes with equal attributes and the same inputs are equal. Constants must have the same type
+and the same bytes.
 """
 
 from collections.abc import Hashable

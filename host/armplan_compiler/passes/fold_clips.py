@@ -1,6 +1,9 @@
 """Folds ReLU and its bounded forms into the limits of the layer before.
 
-Conv -> Clip      =>      Conv              IntConv -> Lookup that only clamps      =>      IntConv
+    Conv -> Clip      =>      Conv              IntConv -> Lookup that only clamps      =>      IntConv
+
+Both are exact: a layer applies its limits as Clip does, NaN included. A clip is dropped only if the limits of the
+layer before already lie within its own, and a table is folded only if it clamps every byte that can reach it.
 """
 
 from dataclasses import replace

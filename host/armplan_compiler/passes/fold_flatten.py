@@ -1,6 +1,9 @@
 """Reorders a dense layer's weights instead of its input.
 
-image -> Transpose -> Reshape -> Conv 1x1      =>      image -> Reshape -> Conv 1x1
+    image -> Transpose -> Reshape -> Conv 1x1      =>      image -> Reshape -> Conv 1x1
+
+The products are the same, and only the order of their sum changes. That holds if the transpose moves elements only
+within the flattened axis, and the layer has one group.
 """
 
 import math

@@ -1,7 +1,11 @@
 """Makes padding part of the window that reads it, where the result is the same.
 
-Pad(zero) -> Conv or AveragePool      =>      Conv or AveragePool with pads
-ReLU -> Pad(zero) -> MaxPool          =>      ReLU -> MaxPool with pads
+    Pad(zero) -> Conv or AveragePool      =>      Conv or AveragePool with pads
+    ReLU -> Pad(zero) -> MaxPool          =>      ReLU -> MaxPool with pads
+
+This is exact if the padded value is the one that the window assumes. A convolution assumes 0, and its weights must be
+finite, since a kernel may skip its padding. An average must count its own padding in the divisor, or have none. A
+maximum ignores its padding, so no input may be below the padded value, and every window must hold an input.
 """
 
 from dataclasses import replace
@@ -9,12 +13,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..ir import build, ops
-from ..ir.graph import FLOAT32, Node, apply
+from ..ir.graph import Node, apply
 from ..ir.rewrite import Uses, as_pass
 from .helpers.patterns import before_reshape, bounds
 
-LOWEST_FLOAT = float(np.finfo(FLOAT32).min)
-"""Converters write this in place of minus infinity."""
+AT_LEAST_MINUS_ONE = {"sigmoid", "tanh", "silu", "hard_swish", "gelu", "gelu_tanh"}
 
 
 @as_pass
@@ -29,15 +32,24 @@ def fold_pads(node: Node, uses: Uses) -> Node | None:
     rows, columns = pad.pads[1:3]
     window = replace(op.window, pads=((top + rows[0], bottom + rows[1]), (left + columns[0], right + columns[1])))
     match op:
-        case ops.Conv() if pad.value == 0:
+        case ops.Conv() if pad.value == 0 and np.isfinite(op.weights).all():
             return apply(replace(op, window=window), x)
         case ops.IntConv() | ops.IntAveragePool() if pad.value == op.input_zero:
             return apply(replace(op, window=window), x)
         case ops.AveragePool() if pad.value == 0 and (op.count_pads or not any(map(any, op.window.pads))):
             return apply(ops.AveragePool(window, count_pads=True), x)
-        case ops.MaxPool() if pad.value <= max(bounds(x)[0], LOWEST_FLOAT) and window.counts(x.shape).all():
+        case ops.MaxPool() if pad.value <= _lower_bound(x) and window.counts(x.shape).all():
             return apply(ops.MaxPool(window), x)
     return None
+
+
+def _lower_bound(x: Node) -> float:
+    """Converters pad with the lowest float, which is above minus infinity, so even a loose bound is of use."""
+    while x.op.moves_data or (isinstance(x.op, ops.MaxPool) and x.op.window.counts(x.inputs[0].shape).all()):
+        x = x.inputs[0]
+    if isinstance(x.op, ops.Dequantize):
+        return float(x.op.evaluate(np.asarray(bounds(x.inputs[0])[0])))
+    return -1 if x.op.kind in AT_LEAST_MINUS_ONE else bounds(x)[0]
 
 
 def _padded_image(image: Node) -> tuple[Node, ops.Pad] | None:

@@ -2,71 +2,98 @@
 
     Conv -> mul -> add      =>      Conv              mul -> add -> Conv      =>      Conv
 
-A shift of the input folds only where the window has no padding, since the padding would be shifted too.
+The folded weights must neither overflow nor underflow. Scales keep values under that condition alone. A shift moves
+into the bias, where it cancels against the sum of products, so it has conditions of its own:
+
+- After the convolution, the shifts and the scaled bias must be small, and the convolution must have no activation.
+- Before it, the window must have no padding, which would be shifted too. The shift must also be small beside the
+  spread of the input. That spread is known only from a scale in the same chain, which normalizes it to about 1. So
+  (pixel - 124) / 58 folds, but (latitude - 48.86) / 0.0002 does not, and nor does x - mean alone.
 """
 
 import math
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
 from ..ir import build, ops
 from ..ir.graph import FLOAT32, Array, Node
 from ..ir.rewrite import Uses, as_pass, rebuilt
-from .helpers.patterns import Affine, as_affine, before_reshape, fits_float32
+from .helpers.affine import MAX_SCALE, MAX_SHIFT, Chain, chains_ending_at, fits_float32, is_moderate
+from .helpers.patterns import before_reshape
+
+MAX_INPUT_SHIFT = 16
+"""Inputs with a spread of 1 lose at most 4 of their 24 bits."""
 
 
 @as_pass
 def fold_scales(node: Node, uses: Uses) -> Node | None:
     if isinstance(node.op, ops.Conv):
-        return _absorb_inputs(node, node.op, uses)
-    step = _per_channel(node, node.shape[3]) if node.rank == 4 else None
-    if step is None or uses(step.source) > 1 or not isinstance(conv := step.source.op, ops.Conv):
+        return _fold_before(node, node.op, uses)
+    return _fold_after(node, uses) if node.rank == 4 else None
+
+
+def _fold_after(node: Node, uses: Uses) -> Node | None:
+    chains = _per_channel_chains(node, node.shape[3], uses)
+    if not chains or not isinstance(conv := chains[-1].source.op, ops.Conv):
         return None
-    folded = _followed_by(conv, step)
-    return rebuilt(step.source, folded, *step.source.inputs) if folded else None
+    chain = chains[-1]
+    if uses(chain.source) > 1 or (conv.low, conv.high) != (-math.inf, math.inf):
+        return None
+    scale, shift = _per_channel(chain, node.shape[3])
+    # Quantized weights have far larger errors of their own, and only a folded layer can run in integers.
+    if conv.weight_scales is None and not chain.shifts_at_most(MAX_SHIFT - np.abs(conv.bias * scale).max()):
+        return None
+    steps = None if conv.weight_scales is None else conv.weight_scales * np.abs(scale)
+    folded = _with(conv, conv.weights * scale[:, None, None, None], conv.bias * scale + shift, steps)
+    return rebuilt(chain.source, folded, *chain.source.inputs) if folded else None
 
 
-def _absorb_inputs(node: Node, conv: ops.Conv, uses: Uses) -> Node | None:
+def _fold_before(node: Node, conv: ops.Conv, uses: Uses) -> Node | None:
     (image,) = node.inputs
     x = before_reshape(image)
-    if uses(image) > 1:
+    if uses(image) > 1 or uses(x) > 1:
         return None
-    while uses(x) == 1 and (step := _per_channel(x, image.shape[3])) and (folded := _preceded_by(conv, step)):
-        x, conv = step.source, folded
-    return None if conv is node.op else rebuilt(node, conv, build.reshape(x, image.shape))
-
-
-def _per_channel(node: Node, channels: int) -> Affine | None:
-    if not (step := as_affine(node)):
-        return None
-    parts = step.scale, step.shift
-    if not all(part.size == 1 or part.size == part.shape[-1] == channels for part in parts):
-        return None
-    return Affine(step.source, *(np.broadcast_to(part.reshape(-1), channels) for part in parts))
-
-
-def _followed_by(conv: ops.Conv, step: Affine) -> ops.Conv | None:
-    if (conv.low, conv.high) != (-math.inf, math.inf):
-        return None
-    scales = None if conv.weight_scales is None else conv.weight_scales * np.abs(step.scale)
-    return _with(conv, conv.weights * step.scale[:, None, None, None], conv.bias * step.scale + step.shift, scales)
-
-
-def _preceded_by(conv: ops.Conv, step: Affine) -> ops.Conv | None:
-    if step.shift.any() and any(map(any, conv.window.pads)):
+    chains = _per_channel_chains(x, image.shape[3], uses)
+    if any(map(any, conv.window.pads)):
+        chains = list(takewhile(lambda chain: chain.shifts_at_most(0), chains))
+    if not chains or not _can_fold_input(chain := chains[-1]):
         return None
     outputs, _, _, depth = conv.weights.shape
     scale, shift = (
-        array.reshape(conv.groups, 1, 1, depth).repeat(outputs // conv.groups, 0) for array in (step.scale, step.shift)
+        array.reshape(conv.groups, 1, 1, depth).repeat(outputs // conv.groups, 0)
+        for array in _per_channel(chain, image.shape[3])
     )
+    terms = conv.weights * shift
+    if not np.sqrt(np.square(terms).sum((1, 2, 3))).max() <= MAX_SHIFT:
+        return None  # Large weights show that the input's spread is far below 1.
     keeps_steps = conv.weight_scales is not None and (scale == scale[..., :1]).all()
-    scales = conv.weight_scales * np.abs(scale[:, 0, 0, 0]) if keeps_steps else None
-    return _with(conv, conv.weights * scale, conv.bias + (conv.weights * shift).sum((1, 2, 3)), scales)
+    steps = conv.weight_scales * np.abs(scale[:, 0, 0, 0]) if keeps_steps else None
+    folded = _with(conv, conv.weights * scale, conv.bias + terms.sum((1, 2, 3)), steps)
+    return rebuilt(node, folded, build.reshape(chain.source, image.shape)) if folded else None
 
 
-def _with(conv: ops.Conv, weights: Array, bias: Array, scales: Array | None) -> ops.Conv | None:
-    if not fits_float32(weights, bias):
+def _can_fold_input(chain: Chain) -> bool:
+    has_known_spread = (np.abs(chain.scale) != 1).any() or isinstance(before_reshape(chain.source).op, ops.Normalize)
+    return is_moderate(chain.scale) and chain.shifts_at_most(MAX_INPUT_SHIFT if has_known_spread else 0)
+
+
+def _per_channel_chains(node: Node, channels: int, uses: Uses) -> list[Chain]:
+    def is_per_channel(chain: Chain) -> bool:
+        return all(part.size == 1 or part.size == part.shape[-1] == channels for part in (chain.scale, chain.shift))
+
+    return list(takewhile(is_per_channel, chains_ending_at(node, uses)))
+
+
+def _per_channel(chain: Chain, channels: int) -> tuple[Array, Array]:
+    return np.broadcast_to(chain.scale.reshape(-1), channels), np.broadcast_to(chain.shift.reshape(-1), channels)
+
+
+def _with(conv: ops.Conv, weights: Array, bias: Array, steps: Array | None) -> ops.Conv | None:
+    """The weights of a dead channel may underflow, as long as they are negligible beside the layer's largest."""
+    largest = max(weights.max(), -weights.min())
+    if not (largest == 0 or 1 / MAX_SCALE <= largest <= MAX_SCALE) or not fits_float32(bias):
         return None
-    scales = None if scales is None else scales.astype(FLOAT32)
-    return replace(conv, weights=weights.astype(FLOAT32), bias=bias.astype(FLOAT32), weight_scales=scales)
+    steps = None if steps is None else steps.astype(FLOAT32)
+    return replace(conv, weights=weights.astype(FLOAT32), bias=bias.astype(FLOAT32), weight_scales=steps)

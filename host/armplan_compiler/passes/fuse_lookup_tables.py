@@ -1,7 +1,10 @@
 """Replaces any elementwise function of one 8-bit tensor by its 256 results, taken from the reference.
 
-x -> Dequantize -> sigmoid -> Quantize -> Dequantize -> mul(Dequantize(x)) -> Quantize      =>      x -> Lookup
-x -> Dequantize -> Quantize with the same scale                                             =>      x
+    x -> Dequantize -> sigmoid -> Quantize -> Dequantize -> mul(Dequantize(x)) -> Quantize      =>      x -> Lookup
+    x -> Dequantize -> Quantize with the same scale                                             =>      x
+
+The table is exact, since it holds every case. The function must depend on one element of one tensor, and on constants
+that are the same for every element.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,10 @@
 """Moves each Quantize up past the operators that it commutes with, so that it ends a QDQ group.
 
-Concat(a, Pad(b)) -> Quantize      =>      Concat(Quantize(a), Pad(Quantize(b)))
-Clip -> Quantize                   =>      Quantize -> Lookup that clamps
+    Concat(a, Pad(b)) -> Quantize      =>      Concat(Quantize(a), Pad(Quantize(b)))
+    Clip -> Quantize                   =>      Quantize -> Lookup that clamps
+
+Quantize never decreases, so it gives the same bytes before or after an operator that selects or clamps. The one
+exception is NaN, for which no format defines a quantized value.
 """
 
 import numpy as np

@@ -1,6 +1,8 @@
 """Moves a transpose that did not cancel up past the operators that can then fold into a convolution or pool.
 
-input -> mul -> Pad -> Transpose -> Conv      =>      input -> Transpose -> mul -> Pad -> Conv
+    input -> mul -> Pad -> Transpose -> Conv      =>      input -> Transpose -> mul -> Pad -> Conv
+
+This is exact. It passes only padding, and elementwise operators of one tensor whose constants are transposed to match.
 """
 
 from ..ir import ops

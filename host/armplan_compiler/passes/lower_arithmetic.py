@@ -1,6 +1,9 @@
 """Runs sums, products, averages, resizing and softmax of quantized tensors in integers.
 
-Dequantize(a), Dequantize(b) -> add -> Quantize      =>      IntAdd(a, b)
+    Dequantize(a), Dequantize(b) -> add -> Quantize      =>      IntAdd(a, b)
+
+Each result is at most one quantization step from that of the float operator. Where the scales or the number of
+elements would break that, or overflow an accumulator, the operator stays in float.
 """
 
 import math
@@ -10,6 +13,7 @@ import numpy as np
 
 from ..ir import build, ops
 from ..ir.graph import INT8, Array, Constant, Node, Quantization, apply, constant, named
+from ..ir.ops.quantize import SCALES
 from ..ir.ops.rounding import Rescale
 from ..ir.rewrite import Uses, as_pass
 from .helpers.patterns import as_affine
@@ -21,6 +25,8 @@ MAX_ADD_ERROR = 0.25
 
 MAX_POOL = 2**20
 SOFTMAX_ONE = 2**24
+MAX_SOFTMAX_ERROR = 0.5
+"""The worst-case error that rounding the exponentials may add, in quantization steps of the output."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ def lower_arithmetic(node: Node, uses: Uses) -> Node | None:
                 count = x.node.size // layer.size if function == "mean" else 1
                 return as_pool(x.node, axes, lambda window: _pool(x, window, np.asarray(count), target))
             # The result is rounded to the input's steps, so those must be about as fine as the output's.
-            case ops.ResizeLinear(rows, columns), [x] if x.scale <= 1.5 * target.scale:
+            case ops.ResizeLinear(rows, columns), [x] if SCALES[0] <= x.scale <= min(1.5 * target.scale, SCALES[1]):
                 resized = apply(ops.IntResize(rows, columns), x.node)
                 return apply(node.op, apply(ops.Dequantize(Quantization(x.scale, x.zero)), resized))
             case ops.Softmax(axis), [x]:
@@ -97,7 +103,11 @@ def _pool(x: _QuantizedOperand, window: ops.Window, divisors: Array, target: Qua
     return ops.IntAveragePool(window, x.zero, Rescale.by(x.scale / target.scale / divisors, target.zero_point))
 
 
-def _softmax(x: _QuantizedOperand, axis: int, target: Quantization) -> Node:
+def _softmax(x: _QuantizedOperand, axis: int, target: Quantization) -> Node | None:
+    # Each exponential is off by up to half a unit, and a sum is at least SOFTMAX_ONE.
+    own_error, error_of_sum = 1 / target.scale, x.node.shape[axis] * min(BYTE_RANGE, 1 / target.scale)
+    if (own_error + error_of_sum) / (2 * SOFTMAX_ONE) > MAX_SOFTMAX_ERROR:
+        return None
     powers = np.rint(np.exp(-x.scale * np.arange(256)) * SOFTMAX_ONE).astype(np.uint32)
     result = apply(ops.IntSoftmax(powers, 1 / target.scale, target.zero_point), build.move_axis(x.node, axis, -1))
     return build.move_axis(result, -1, axis)

@@ -2,6 +2,7 @@
 
     Dequantize -> Conv -> [leaky ReLU] -> Quantize      =>      IntConv
 
+Each result is at most one quantization step from that of the float layer, for any input.
 Trained networks have dead channels, with weights so small that the bias, counted in their steps, overflows. Such a
 channel gets a coarser step. A layer that would still overflow, or lose accuracy, stays in float. So does one with any
 other activation before its Quantize: rounding to 8 bits ahead of it can be several times coarser.

@@ -1,8 +1,11 @@
 """Merges consecutive data-movement operators into one, or removes them.
 
-Reshape -> Reshape,  Slice -> Slice,  Pad -> Pad,  Transpose -> [Reshape] -> Transpose      =>      one of each
-Concat(x[:4], x[4:], y)      =>      Concat(x, y)
-Concat(x, y)[:len(x)]        =>      x
+    Reshape -> Reshape,  Slice -> Slice,  Pad -> Pad,  Transpose -> [Reshape] -> Transpose      =>      one of each
+    Concat(x[:4], x[4:], y)      =>      Concat(x, y)
+    Concat(x, y)[:len(x)]        =>      x
+
+Every element keeps its value and its place. Pads merge only if their values are equal, and slices rejoin only if they
+are adjacent, in order, and alike along the other axes.
 """
 
 from bisect import bisect

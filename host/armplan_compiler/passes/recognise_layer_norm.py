@@ -1,7 +1,10 @@
 """Fuses layer normalization that an exporter decomposed. With m = mean(x) and r = 1 / √(mean((x - m)²) + ε):
 
-(x - m) * r                           =>      Normalize(x)
-x * (r * g) + (b - m * (r * g))       =>      Normalize(x) * g + b
+    (x - m) * r                           =>      Normalize(x)
+    x * (r * g) + (b - m * (r * g))       =>      Normalize(x) * g + b
+
+Both means must be of the same x, along its last axis, and ε must be one constant. Normalize is then the same function,
+and rounds no worse. Only where the squares overflow does it differ: the formula gives 0, and it the true result.
 """
 
 from ..ir import build, ops

@@ -1,6 +1,8 @@
 """Replaces a transpose that only moves axes of size 1 by a reshape, which copies nothing.
 
-[1, 1, 1, C] -> Transpose -> [1, C, 1, 1]      =>      Reshape
+    [1, 1, 1, C] -> Transpose -> [1, C, 1, 1]      =>      Reshape
+
+This is exact if the axes that are longer than 1 keep their order.
 """
 
 from ..ir import build, ops

@@ -1,7 +1,10 @@
 """Moves each Dequantize down past operators that only select elements, so that those work on bytes.
 
-Dequantize -> MaxPool -> Reshape      =>      MaxPool -> Reshape -> Dequantize
-Dequantize -> ArgMax                  =>      ArgMax
+    Dequantize -> MaxPool -> Reshape      =>      MaxPool -> Reshape -> Dequantize
+    Dequantize -> ArgMax                  =>      ArgMax
+
+Dequantize keeps the order of its bytes unless it overflows, so this is exact. All inputs must share one scale and zero
+point, and a padded value must be one that a byte stands for.
 """
 
 import numpy as np
@@ -9,7 +12,7 @@ import numpy as np
 from ..ir import ops
 from ..ir.graph import FLOAT32, INT8, Node, apply
 from ..ir.rewrite import Uses, as_pass
-from .helpers.patterns import converted, picked_from
+from .helpers.patterns import EVERY_BYTE, converted, picked_from
 from .helpers.pooling import as_pool
 
 
@@ -20,7 +23,7 @@ def sink_dequantize(node: Node, uses: Uses) -> Node | None:
     (stored,) = node.inputs[0].inputs
     quantize = ops.Quantize(dequantize.quantization)
     match node.op:
-        case _ if stored.dtype != INT8:
+        case _ if stored.dtype != INT8 or not np.isfinite(dequantize.evaluate(EVERY_BYTE.view(INT8))).all():
             return None
         case ops.ArgMax() | ops.TopK():
             return apply(node.op, stored)

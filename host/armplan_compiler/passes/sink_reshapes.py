@@ -1,6 +1,9 @@
 """Moves reshapes down past elementwise operators, so that those can fold into the layer before.
 
-Conv -> Reshape -> add -> Clip      =>      Conv -> add -> Clip -> Reshape
+    Conv -> Reshape -> add -> Clip      =>      Conv -> add -> Clip -> Reshape
+
+This is exact if each element still meets the same operands. So no tensor may be broadcast, and a constant must be a
+scalar, have an element for every position, or lie along a last axis that the reshape keeps.
 """
 
 from ..ir import build, ops

@@ -71,7 +71,8 @@ def test_pad_of_a_sequence_folds():
     [
         (ops.MaxPool(VALID_3X3), 0, 0, True),
         (ops.MaxPool(VALID_3X3), -1, -np.inf, True),
-        (ops.MaxPool(VALID_3X3), -np.inf, np.finfo(FLOAT32).min, True),
+        (ops.MaxPool(VALID_3X3), -1, np.finfo(FLOAT32).min, True),
+        (ops.MaxPool(VALID_3X3), -np.inf, np.finfo(FLOAT32).min, False),
         (ops.MaxPool(VALID_3X3), -1, 0, False),
         (ops.MaxPool(POINTWISE), 0, 0, False),
         (ops.AveragePool(VALID_3X3), -1, 0, True),

@@ -101,7 +101,3 @@ def as_affine(node: Node) -> Affine | None:
         case "div" if source_first and value.all():
             return Affine(source, 1 / value, zero)
     return None
-
-
-def fits_float32(*arrays: Array) -> bool:
-    return all((np.abs(array) <= np.finfo(FLOAT32).max).all() for array in arrays)
