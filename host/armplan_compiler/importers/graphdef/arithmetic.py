@@ -34,6 +34,12 @@ def _square(x: Node) -> Node:
     return build.mul(x, x)
 
 
+def _truncated(x: Node) -> Node:
+    if x.dtype.kind != "f":
+        return x
+    return build.where(build.binary("less", x, 0), build.unary("ceil", x), build.unary("floor", x))
+
+
 def _unless_zero(tested: Node, result: Node) -> Node:
     return build.where(build.binary("equal", tested, 0), constant(0, result.dtype), result)
 
@@ -69,7 +75,7 @@ BINARY_FORMULAS: dict[str, Callable[[Node, Node], Node]] = {
     "MulNoNan": lambda a, b: _unless_zero(b, build.mul(a, b)),
     "Xdivy": lambda a, b: _unless_zero(a, build.div(a, b)),
     "Xlogy": lambda a, b: _unless_zero(a, build.mul(a, build.unary("log", b))),
-    "TruncateDiv": lambda a, b: build.cast(build.cast(build.div(a, b), INT64), a.dtype),
+    "TruncateDiv": lambda a, b: _truncated(build.div(a, b)),
 }
 
 

@@ -73,7 +73,7 @@ def _apply_fused_ops(call: GraphDefCall, x: Node, axis: int) -> Node:
                 x = build.add(x, align_to_axis(taken[0], axis, x))
             case "FusedBatchNorm":
                 scale, shift, mean, variance = taken
-                x = normalization.batch_norm(
+                x = normalization.centred_batch_norm(
                     x, scale, shift, mean, variance, call.attribute("epsilon", float, 1e-4), axis
                 )
             case "Add":
@@ -163,7 +163,7 @@ def fused_batch_norm(call: GraphDefCall) -> Results:
     epsilon = call.attribute("epsilon", float, 1e-4)
     if not call.attribute("is_training", bool, True):
         return [
-            build.cast(normalization.batch_norm(wide, scale, shift, mean, variance, epsilon, axis), x.dtype),
+            build.cast(normalization.centred_batch_norm(wide, scale, shift, mean, variance, epsilon, axis), x.dtype),
             mean,
             variance,
         ]
@@ -176,7 +176,7 @@ def fused_batch_norm(call: GraphDefCall) -> Results:
 def batch_norm_with_global_normalization(call: GraphDefCall) -> Node:
     x, mean, variance, shift, scale = call.exact_inputs(5)
     scaled, epsilon = call.attribute("scale_after_normalization", bool), call.attribute("variance_epsilon", float)
-    return normalization.batch_norm(x, scale if scaled else None, shift, mean, variance, epsilon)
+    return normalization.centred_batch_norm(x, scale if scaled else None, shift, mean, variance, epsilon)
 
 
 @OPERATORS.add("LRN")

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from ...ir import build
 from ...ir.graph import Node
 
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
@@ -42,7 +45,7 @@ def log_sum_exp(x: Node, axes: Iterable[int]) -> Node:
     """The reduced axes are kept, with size 1."""
     chosen = list(axes)
     # The maximum is kept finite, so that subtracting it cannot give NaN.
-    largest = build.clip(build.reduce("max", x, chosen), -3e38, 3e38)
+    largest = build.clip(build.reduce("max", x, chosen), -LARGEST_FLOAT, LARGEST_FLOAT)
     total = build.reduce("sum", build.unary("exp", build.sub(x, largest)), chosen)
     return build.add(build.unary("log", total), largest)
 

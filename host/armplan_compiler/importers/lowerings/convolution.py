@@ -4,14 +4,16 @@ Tensors are channels-last, and weights are [output channels, *window, input chan
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ... import limits
-from ...ir import build
-from ...ir.graph import Constant, Node, constant, require
+from ...ir import build, ops
+from ...ir.graph import Array, Constant, Node, constant, require
 from .windows import WindowDimension, image_window
 
 
@@ -52,7 +54,8 @@ def transposed_convolution(
 
     `window` is that of the forward convolution, from the output to x. Output q * stride + phase takes the taps
     phase, phase + stride, ... from inputs q, q - 1, ..., so each phase is an ordinary convolution. One Conv makes
-    all phases as channels, and a depth-to-space interleaves them.
+    the phases that read the same inputs as channels, and a depth-to-space interleaves them. Where the kernel is a
+    multiple of the stride, that is all the phases.
     """
     fits = x.rank == weights.rank == len(sizes) + 2 and weights.shape[1:-1] == tuple(dim.size for dim in window)
     require(
@@ -62,19 +65,27 @@ def transposed_convolution(
     require(groups > 0 and weights.shape[0] % groups == 0, f"{weights.shape[0]} channels are not {groups} groups")
     rank, outputs, strides = len(window), weights.shape[0], [dim.stride for dim in window]
     limits.require_tensor((outputs, *(dim.span + dim.stride for dim in window), weights.shape[-1]))
+    # The convolutions pad their input, and zero times infinity is NaN.
+    require(np.isfinite(build.known(weights, "weights")).all(), "its weights hold infinity or NaN")
     filters = _phase_filters(weights, window, groups)
-    forward = []
-    for axis, (dim, size) in enumerate(zip(window, sizes, strict=True), 1):
-        before = filters.shape[axis] - 1 - dim.before // dim.stride
-        after = (dim.before + size - 1) // dim.stride - (x.shape[axis] - 1)
-        x = build.narrow(x, axis, max(-before, 0), after if after < 0 else None)
-        forward.append(WindowDimension(filters.shape[axis], before=max(before, 0), after=max(after, 0)))
-    if bias is not None:
-        bias = build.broadcast(build.reshape(bias, (groups, 1, -1)), (groups, math.prod(strides), outputs // groups))
-    phases = convolution(x, filters, bias, forward, groups)
+    firsts = [dim.before // dim.stride for dim in window]
+    lengths = [
+        (dim.before + size - 1) // dim.stride + 1 - first
+        for dim, size, first in zip(window, sizes, firsts, strict=True)
+    ]
+    batch, is_finite = x.shape[0], _is_dequantized(x)
+    runs = [_phase_runs(dim, is_finite) for dim in window]
+    limits.require_nodes(math.prod(map(len, runs)))
 
-    batch, *lengths, _ = phases.shape
-    split = build.reshape(phases, (batch, *lengths, groups, *strides, -1))
+    def phases(chosen: Sequence[_PhaseRun]) -> Node:
+        """Joins all phases along the axes for which no run is chosen yet."""
+        if len(chosen) == rank:
+            return _convolve_phases(x, filters, bias, chosen, firsts, lengths)
+        rows = lengths[-1] * groups * math.prod(len(run.phases) for run in chosen)
+        parts = [phases([*chosen, run]) for run in runs[len(chosen)]]
+        return build.concat([build.reshape(part, (batch, *lengths[:-1], rows, -1)) for part in parts], -1)
+
+    split = build.reshape(phases([]), (batch, *lengths, groups, *strides, -1))
     interleaved = [axis for i in range(1, rank + 1) for axis in (i, rank + 1 + i)]
     joined = build.transpose(split, (0, *interleaved, rank + 1, -1))
     full = build.reshape(joined, (batch, *np.multiply(lengths, strides), outputs))
@@ -82,22 +93,78 @@ def transposed_convolution(
     return build.select(full, slice(None), *(slice(at, at + size) for at, size in zip(starts, sizes, strict=True)))
 
 
+def _is_dequantized(x: Node) -> bool:
+    while x.op.moves_data:
+        x = x.inputs[0]
+    return isinstance(x.op, ops.Dequantize)
+
+
+@dataclass(frozen=True)
+class _PhaseRun:
+    """Neighbouring phases along one axis that read the same inputs."""
+
+    phases: range
+    taps: range
+    """Indices into the phase filters, whose last tap reads input q for output q * stride + phase."""
+
+
+def _phase_taps(dim: WindowDimension) -> tuple[Array, Array]:
+    """For each phase and tap, the index into the kernel, and whether the kernel has such an element."""
+    offsets = np.arange(dim.stride)[:, None] + dim.stride * np.arange(math.ceil(dim.span / dim.stride))[::-1]
+    index, between = np.divmod(offsets, dim.dilation)
+    return index, (between == 0) & (index < dim.size)
+
+
+def _phase_runs(dim: WindowDimension, is_finite: bool) -> list[_PhaseRun]:
+    """A zero may stand for a missing tap only if the input is finite. Otherwise it would spread infinity as NaN."""
+    _, present = _phase_taps(dim)
+    if is_finite:
+        return [_PhaseRun(*map(range, present.shape))]
+    changes = np.flatnonzero((present[1:] != present[:-1]).any(1)) + 1
+    step, runs = dim.dilation // math.gcd(dim.dilation, dim.stride), []
+    for start, stop in itertools.pairwise([0, *changes.tolist(), dim.stride]):
+        taps = np.flatnonzero(present[start]).tolist()
+        runs.append(_PhaseRun(range(start, stop), range(taps[0], taps[-1] + 1, step) if taps else range(0)))
+    return runs
+
+
+def _convolve_phases(
+    x: Node, filters: Node, bias: Node | None, runs: Sequence[_PhaseRun], firsts: Sequence[int], lengths: Sequence[int]
+) -> Node:
+    """Makes one run's phases along each axis, for `lengths` values of q from `firsts` on."""
+    rank, groups = len(runs), filters.shape[0]
+    phases, taps = (
+        [slice(part.start, part.stop, part.step) for part in parts]
+        for parts in ([run.phases for run in runs], [run.taps for run in runs])
+    )
+    chosen = build.select(filters, slice(None), *phases, slice(None), *taps)
+    channels = math.prod(chosen.shape[: rank + 2])
+    if bias is not None:
+        by_phase = build.broadcast(build.reshape(bias, (groups, *[1] * rank, -1)), chosen.shape[: rank + 2])
+        bias = build.reshape(by_phase, [channels])
+    forward = []
+    for axis, (run, first, length) in enumerate(zip(runs, firsts, lengths, strict=True), 1):
+        start = first + run.taps.start - (filters.shape[rank + 1 + axis] - 1)
+        stop = start + length + (len(run.taps) - 1) * run.taps.step
+        if not run.taps or stop <= 0 or start >= x.shape[axis]:
+            return build.broadcast(constant(0, x.dtype) if bias is None else bias, (x.shape[0], *lengths, channels))
+        forward.append(WindowDimension(len(run.taps), 1, run.taps.step, max(-start, 0), max(stop - x.shape[axis], 0)))
+        x = build.narrow(x, axis, max(start, 0), stop)
+    return convolution(x, build.reshape(chosen, (channels, *chosen.shape[rank + 2 :])), bias, forward, groups)
+
+
 def _phase_filters(weights: Node, window: Sequence[WindowDimension], groups: int) -> Node:
-    """Weights whose output channels are ordered by group, phase and channel."""
+    """Returns [groups, *phases, outputs per group, *taps, inputs per group], with zeros for the missing taps."""
     data = build.known(weights, "weights")
     assert isinstance(weights.op, Constant)
     rank, step = len(window), weights.op.step
     for axis, dim in reversed(list(enumerate(window, 1))):
-        taps = math.ceil(dim.span / dim.stride)
-        offsets = np.arange(dim.stride)[:, None] + dim.stride * np.arange(taps)[::-1]
-        index, between = np.divmod(offsets, dim.dilation)
-        present = (between == 0) & (index < dim.size)
+        index, present = _phase_taps(dim)
         data = data.take(index, axis, mode="clip") * present.reshape(present.shape + (1,) * (data.ndim - axis - 1))
         step = None if step is None else step.take(index, axis, mode="clip")
     grouped = build.reshape(constant(data, step=step), (groups, -1, *data.shape[1:]))
     phase_axes, tap_axes = range(2, 2 + 2 * rank, 2), range(3, 3 + 2 * rank, 2)
-    ordered = build.transpose(grouped, (0, *phase_axes, 1, *tap_axes, -1))
-    return build.reshape(ordered, (-1, *ordered.shape[rank + 2 :]))
+    return build.transpose(grouped, (0, *phase_axes, 1, *tap_axes, -1))
 
 
 def transposed_length(dim: WindowDimension, length: int) -> int:

@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 
 from ...ir import build, ops
-from ...ir.graph import Node, apply, require
+from ...ir.graph import Node, apply, constant, require
 from .movement import align_to_axis
 from .windows import WindowDimension, average_pool
+
+LARGEST_MERGED_OFFSET = 256
+"""An offset of this size cancels with an error of about 2**-16."""
 
 
 def affine(x: Node, scale: Node | None, shift: Node | None, axis: int | None = None) -> Node:
@@ -19,8 +22,19 @@ def affine(x: Node, scale: Node | None, shift: Node | None, axis: int | None = N
 def batch_norm(
     x: Node, scale: Node | None, shift: Node | None, mean: Node, variance: Node, epsilon: float, axis: int = -1
 ) -> Node:
+    """Merges the mean into the shift, as ONNX Runtime and Caffe2 do."""
     factor = affine(build.unary("rsqrt", build.add(variance, epsilon)), scale, None)
     return affine(x, factor, affine(build.unary("neg", mean), factor, shift), axis)
+
+
+def centred_batch_norm(
+    x: Node, scale: Node | None, shift: Node | None, mean: Node, variance: Node, epsilon: float, axis: int = -1
+) -> Node:
+    """TensorFlow subtracts the mean first. That costs a pass, and matters only where the mean dwarfs the spread."""
+    offset = affine(build.mul(mean, build.unary("rsqrt", build.add(variance, epsilon))), scale, None)
+    if offset.data is None or (abs(offset.data) > LARGEST_MERGED_OFFSET).any():
+        x, mean = build.sub(x, align_to_axis(mean, axis, x)), constant(0, mean.dtype)
+    return batch_norm(x, scale, shift, mean, variance, epsilon, axis)
 
 
 def layer_norm(x: Node, first_axis: int, epsilon: float) -> Node:

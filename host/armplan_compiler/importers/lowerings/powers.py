@@ -5,10 +5,17 @@ from ...ir.graph import BOOL, FLOAT32, INT64, Node, constant
 
 
 def power(base: Node, exponent: Node) -> Node:
-    """The result has the base's type."""
-    if "f" in (base.dtype.kind, exponent.dtype.kind):
-        return build.cast(build.binary("pow", build.cast(base, FLOAT32), build.cast(exponent, FLOAT32)), base.dtype)
-    return _integer_power(base, build.cast(exponent, INT64))
+    """The result has the base's type. Whole powers of integers avoid float32, which is exact only up to 2**24."""
+    if "f" not in (base.dtype.kind, exponent.dtype.kind):
+        return _integer_power(base, build.cast(exponent, INT64))
+    exponent = build.cast(exponent, FLOAT32)
+    rounded = build.cast(build.binary("pow", build.cast(base, FLOAT32), exponent), base.dtype)
+    if base.dtype.kind == "f":
+        return rounded
+    is_whole = build.binary("equal", build.unary("floor", exponent), exponent)
+    if is_whole.data is not None and not is_whole.data.any():
+        return rounded
+    return build.where(is_whole, _integer_power(base, build.cast(exponent, INT64)), rounded)
 
 
 def _integer_power(base: Node, exponent: Node) -> Node:

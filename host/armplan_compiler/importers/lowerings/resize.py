@@ -108,4 +108,6 @@ def resample(
     totals = weights.sum(1, keepdims=True)
     weights = (weights / np.where(totals == 0, 1, totals)).reshape(taps.shape + (1,) * (x.rank - axis - 1))
     picked = build.gather(x, constant(np.clip(taps, 0, length - 1)), axis)
+    if kernel_scale > 1:  # The support is rounded up, and an infinity must not reach further than the kernel does.
+        picked = build.where(constant(weights != 0), picked, constant(0, x.dtype))
     return build.reduce("sum", build.mul(picked, weights), [axis + 1], keep_axes=False)

@@ -1,7 +1,8 @@
 """The Call that ONNX's lowerings receive. It supplies the specification's default attributes, and float32 inputs.
 
 Models in float16 or float64 compute in float32. Every tensor still has its own type, as a cast of the float32 result,
-but consumers look through that cast. So only the casts at the model's outputs remain in the graph.
+but consumers look through that cast, as ONNX Runtime's do on a CPU. So the only casts that remain in the graph are
+those at the model's outputs, and those that `rounded_input` keeps.
 """
 
 import itertools
@@ -12,7 +13,7 @@ from typing import Any
 from onnx import AttributeProto, SparseTensorProto, TensorProto, defs, helper
 
 from ...ir import build, ops
-from ...ir.graph import FLOAT32, DType, Node, require
+from ...ir.graph import FLOAT16, FLOAT32, DType, Node, require
 from ..core.checks import REQUIRED, decoding, text, typed
 from ..core.operations import Operation
 from ..core.registry import Call, OperatorRegistry
@@ -33,6 +34,23 @@ _CONTRIB_ATTRIBUTES: dict[str, Any] = {
     **dict.fromkeys(["approximate", "auto_pad"], str),
 }
 """The attribute types of ONNX Runtime's own operators, for which the onnx package has no schema."""
+
+_MOVES = frozenset(
+    [
+        "Identity",
+        "Reshape",
+        "Flatten",
+        "Squeeze",
+        "Unsqueeze",
+        "Transpose",
+        "Slice",
+        "Split",
+        "Gather",
+        "Expand",
+        "Tile",
+    ]
+)
+_WITHOUT_ARITHMETIC = frozenset(["Cast", "CastLike", "Concat", "Where", "If", "Loop", "Scan"])
 
 _AS_FLOATS = {AttributeProto.INT: AttributeProto.FLOAT, AttributeProto.INTS: AttributeProto.FLOATS}
 
@@ -81,6 +99,14 @@ class OnnxCall(Call[Record]):
         if x.dtype.name == "float64":
             self.notice("The model has float64 tensors, which are computed in float32.")
         return to_compute_type(x)
+
+    def rounded_input(self, index: int) -> Node:
+        """Like `to_compute_type`, but a value that was cast to float16, and at most moved since, stays rounded."""
+        x, producer = self.raw_input(index), self.producer(self.operation.inputs[index])
+        while producer and producer.kind in _MOVES:
+            producer = self.producer(producer.inputs[0])
+        is_computed = producer and producer.kind not in _WITHOUT_ARITHMETIC and defs.has(producer.kind)
+        return build.cast(x, FLOAT32) if x.dtype == FLOAT16 and not is_computed else to_compute_type(x)
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """Returns the node's value, or else the specification's default, or else the default given here."""

@@ -16,7 +16,7 @@ from .call import OPERATORS, OnnxCall, to_compute_type
 
 DEFINED_BY_BODY = """
     AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU
-    GroupedMatMul HammingWindow HannWindow LinearAttention LogCumSumExp MeanVarianceNormalization
+    GroupedMatMul HammingWindow HannWindow LinearAttention LogCumSumExp
     NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss SwiGLU ThresholdedRelu
     ai.onnx.preview.FlexAttention
 """
@@ -95,14 +95,20 @@ def loop(call: OnnxCall) -> list[Node]:
     count = call.integer(0, "trip count") if call.has(0) else None
     condition = call.raw_input(1) if call.has(1) else constant(True)
     state = [call.raw_input(index) for index in range(2, len(call.operation.inputs))]
+    declared = [value.type.tensor_type.shape.dim for value in call.attribute("body").input]
+    require(len(declared) >= 2, "its body must take the iteration number and a condition")
+    # As in ONNX Runtime, these two are vectors of one element if the body declares them so.
+    counter_shape, condition_shape = ((1,) if dims else () for dims in declared[:2])
+    condition = build.reshape(condition, condition_shape)
     if count is not None and not call.has(1):
         limits.require_iterations(count)
     rows = []
     for iteration in itertools.islice(itertools.count(), None if count is None else max(count, 0)):
-        if call.has(1) and not build.known_scalar(condition, "stopping condition"):
+        # ONNX Runtime obeys the body's condition even if the loop is given none to start with.
+        if not build.known_scalar(condition, "stopping condition"):
             break
         limits.require_iterations(iteration + 1)
-        outputs = body(constant(iteration, INT64), condition, *state)
+        outputs = body(build.reshape(constant(iteration, INT64), counter_shape), condition, *state)
         require(len(outputs) > len(state), "its body must return a condition and each loop-carried value")
         condition, *results = outputs
         state, row = results[: len(state)], results[len(state) :]

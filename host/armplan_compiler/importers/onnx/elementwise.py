@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from ...ir import build
-from ...ir.graph import INT64, Node, constant, require
+from ...ir.graph import FLOAT32, INT64, Node, constant, require
 from ..lowerings import activations, powers
-from .call import OPERATORS, OnnxCall, to_compute_type
+from .call import OPERATORS, OnnxCall
 from .tensors import dtype_of, require_numpy_dtype
 
 SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Not Round Sigmoid Sign Sin Sinh"
@@ -88,7 +88,7 @@ def is_nan(call: OnnxCall) -> Node:
 
 @OPERATORS.add("IsInf")
 def is_inf(call: OnnxCall) -> Node:
-    x = call.input(0)
+    x = call.rounded_input(0)
     above = build.binary("equal", x, math.inf if call.attribute("detect_positive") else math.nan)
     below = build.binary("equal", x, -math.inf if call.attribute("detect_negative") else math.nan)
     return build.binary("or", above, below)
@@ -105,16 +105,19 @@ def cast(call: OnnxCall) -> Node:
         call.raw_input(0),
         dtype_of(call.attribute("to")) if call.kind == "Cast" else require_numpy_dtype(call.raw_input(1).dtype),
     )
-    return build.cast(x if x.dtype.name == "float64" else to_compute_type(x), dtype)
+    return build.cast(x if x.dtype.name == "float64" else call.rounded_input(0), dtype)
 
 
 @OPERATORS.add("Clip")
 def clip(call: OnnxCall) -> Node:
+    """A bound that is left out is the type's largest finite number, so infinities do not pass."""
     x, bounds = call.input(0), (call.optional(1), call.optional(2))
+    largest = activations.LARGEST_FLOAT if call.raw_input(0).dtype == FLOAT32 else math.inf
     if all(bound is None or bound.data is not None for bound in bounds):
-        low = call.scalar(1, "minimum") if call.has(1) else call.attribute("min", -math.inf)
-        high = call.scalar(2, "maximum") if call.has(2) else call.attribute("max", math.inf)
+        low = call.scalar(1, "minimum") if call.has(1) else call.attribute("min", -largest)
+        high = call.scalar(2, "maximum") if call.has(2) else call.attribute("max", largest)
         return build.clip(x, min(low, high), high)
+    x = build.clip(x, -math.inf if bounds[0] else -largest, math.inf if bounds[1] else largest)
     for function, bound in zip(("max", "min"), bounds, strict=True):
         x = x if bound is None else build.binary(function, x, build.reshape(bound, ()))
     return x

@@ -68,16 +68,23 @@ def conv_transpose(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Col2Im")
 def col2im(call: OnnxCall) -> Node:
-    """Lowers to a transposed convolution of each channel, whose one-hot weights put each block element in its place."""
+    """Along each axis in turn, every position sums the block elements that lie on it."""
     x, sizes, block = with_rank(call.input(0), 3), call.integers(1, "image shape"), call.integers(2, "block shape")
-    taps = math.prod(block)
     window = _window(call, placeholder("image", (1, *sizes, 1)), block)
     counts = [dim.output_length(size) for dim, size in zip(window, sizes, strict=True)]
-    blocks = build.reshape(channels_last(build.reshape(x, (-1, taps, x.shape[2]))), (-1, *counts, taps))
-    limits.require_tensor((taps, taps))
-    weights = constant(np.eye(taps).reshape(1, *block, taps), x.dtype)
-    image = transposed_convolution(blocks, weights, None, window, sizes)
-    return build.reshape(image, (x.shape[0], x.shape[1] // taps, *sizes))
+    channels, rank = x.shape[1] // math.prod(block), len(window)
+    require(min(*counts, *sizes) > 0, f"blocks of {block} do not fit an image of {sizes}")
+    image = build.reshape(x, (x.shape[0], channels, *block, *counts))
+    image = build.transpose(image, (0, 1, *(axis + part for axis in range(2, 2 + rank) for part in (0, rank))))
+    for axis, (dim, size, count) in enumerate(zip(window, sizes, counts, strict=True), 2):
+        limits.require_tensor((size, dim.size), itemsize=8)
+        taps = np.arange(dim.size)
+        blocks, between = np.divmod(np.arange(size)[:, None] + dim.before - taps * dim.dilation, dim.stride)
+        sources = np.where((between == 0) & (blocks >= 0) & (blocks < count), taps * count + blocks, -1)
+        joined = build.reshape(image, (*image.shape[:axis], dim.size * count, *image.shape[axis + 2 :]))
+        with_zero = build.pad(joined, [(0, int(other == axis)) for other in range(joined.rank)])
+        image = build.reduce("sum", build.gather(with_zero, constant(sources), axis), [axis + 1], keep_axes=False)
+    return image
 
 
 def _pool_window(call: OnnxCall, image: Node) -> tuple[list[WindowDimension], bool]:
@@ -177,6 +184,16 @@ def rms_normalization(call: OnnxCall) -> Node:
     x = to_compute_type(call.raw_input(0))
     axes = range(build.axis_of(x, call.attribute("axis", -1)), x.rank)
     return build.mul(normalization.rms_norm(x, axes, call.attribute("epsilon", 1e-5)), call.input(1))
+
+
+@OPERATORS.add("MeanVarianceNormalization")
+def mean_variance_normalization(call: OnnxCall) -> Node:
+    """Older opsets define the variance as E[x^2] - E[x]^2, which cancels where the mean is large."""
+    x = call.input(0)
+    axes = call.attribute("axes") or range(x.rank)
+    centred = build.sub(x, build.reduce("mean", x, axes))
+    deviation = build.unary("sqrt", build.reduce("mean", build.mul(centred, centred), axes))
+    return build.div(centred, build.add(deviation, call.attribute("epsilon", 1e-9)))
 
 
 @OPERATORS.add("LpNormalization")

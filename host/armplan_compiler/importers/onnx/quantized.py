@@ -1,11 +1,14 @@
 """Quantized operators, each lowered to QDQ form: Dequantize, the float operator, Quantize. A pass then fuses them."""
 
+import functools
+import math
+
 import numpy as np
 
 from ...ir import build
 from ...ir.graph import FLOAT32, INT8, INT32, UINT8, DType, Node, Quantization, constant, require
 from ...ir.ops.elementwise import broadcast_shape
-from ..core.checks import REQUIRED
+from ..core.checks import REQUIRED, with_min_rank
 from ..lowerings import activations
 from ..lowerings.movement import align_to_axis
 from ..lowerings.quantization import dequantize, dequantized_constant, quantize
@@ -15,7 +18,10 @@ from .layers import average, convolve
 from .linear import general_product
 from .tensors import dtype_of, require_numpy_dtype
 
-IN_FLOAT = "summed in float32"
+EXACT_SUM = 2**24
+"""Whole numbers are exact in float32 up to this."""
+
+BYTE_RANGE = 255
 
 
 def _per_tensor(scale: Node, zero: Node, dtype: DType) -> Quantization | None:
@@ -103,14 +109,40 @@ def _centred(call: OnnxCall, index: int, axis: int) -> Node:
     return build.sub(x, _broadcastable(_zero_point(call, index + 2), x, axis))
 
 
-@OPERATORS.add("ConvInteger", note=f"constant weights; {IN_FLOAT}")
+def _exact_parts(weights: Node, axis: int, window_axes: tuple[int, ...] = ()) -> list[tuple[int, int]]:
+    """Divides the axis that is summed over, so that each part's products with bytes add up exactly in float32."""
+    length = build.size_of(weights, axis)
+    if weights.data is None:
+        largest = BYTE_RANGE * math.prod(weights.shape[other] for other in window_axes)
+    else:
+        magnitudes = np.abs(weights.data).sum(window_axes, np.float64, keepdims=True)
+        if BYTE_RANGE * magnitudes.sum(axis).max(initial=0) <= EXACT_SUM:
+            return [(0, length)]
+        largest = magnitudes.max()
+    require(BYTE_RANGE * largest <= EXACT_SUM, "its window is too large to be summed exactly; use QLinearConv")
+    step = int(EXACT_SUM // (BYTE_RANGE * max(largest, 1)))
+    return [(0, length)] if length <= step else [(start, start + step) for start in range(0, length, step)]
+
+
+@OPERATORS.add("ConvInteger", note="constant weights")
 def conv_integer(call: OnnxCall) -> Node:
-    return build.cast(build.unary("round", convolve(call, _centred(call, 0, 1), _centred(call, 1, 0), None)), INT32)
+    x, weights = with_min_rank(_centred(call, 0, 1), 3), with_min_rank(_centred(call, 1, 0), 3)
+    batch, _, *lengths = x.shape
+    groups, sums = build.reshape(x, (batch, call.attribute("group"), weights.shape[1], *lengths)), []
+    for part in _exact_parts(weights, 1, tuple(range(2, weights.rank))):
+        channels = build.reshape(build.narrow(groups, 2, *part), (batch, -1, *lengths))
+        total = convolve(call, channels, build.narrow(weights, 1, *part), None)
+        sums.append(build.cast(build.unary("round", total), INT32))
+    return functools.reduce(build.add, sums)
 
 
-@OPERATORS.add("MatMulInteger", note=IN_FLOAT)
+@OPERATORS.add("MatMulInteger")
 def matmul_integer(call: OnnxCall) -> Node:
-    return build.cast(build.matmul(_centred(call, 0, -2), _centred(call, 1, -1)), INT32)
+    a, b = _centred(call, 0, -2), _centred(call, 1, -1)
+    axis = -2 if b.rank > 1 else -1
+    require(build.size_of(a, -1) == build.size_of(b, axis), f"cannot multiply {list(a.shape)} by {list(b.shape)}")
+    sums = (build.matmul(build.narrow(a, -1, *part), build.narrow(b, axis, *part)) for part in _exact_parts(b, axis))
+    return functools.reduce(build.add, (build.cast(total, INT32) for total in sums))
 
 
 @OPERATORS.add("com.microsoft.QGemm")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...ir import build
-from ...ir.graph import BOOL, FLOAT32, INT32, DType, Node, constant, require
+from ...ir.graph import BOOL, FLOAT32, INT32, INT64, DType, Node, constant, require
 from ..lowerings import activations, indexing
 from ..lowerings.movement import reverse, squeeze
 from .call import OPERATORS, OnnxCall
@@ -33,7 +33,8 @@ def _reduced(kind: str, x: Node, axes: list[int]) -> Node:
     if kind == "Mean":
         if x.dtype.kind == "f" and x.size:
             return build.reduce("mean", x, axes)
-        return build.div(_reduced("Sum", x, axes), math.prod(x.shape[axis] for axis in axes))
+        total = _reduced("Sum", x if x.dtype.kind == "f" else build.cast(x, INT64), axes)
+        return build.cast(build.div(total, math.prod(x.shape[axis] for axis in axes)), x.dtype)
     real = build.cast(x, FLOAT32)
     if kind == "L2":
         return build.cast(build.unary("sqrt", _reduced("SumSquare", real, axes)), x.dtype)

@@ -143,8 +143,10 @@ def grid_sample(call: OnnxCall) -> Node:
             taps.append([_tap(before, build.sub(1, weight), length), _tap(build.add(before, 1), weight, length)])
     terms = []
     for corner in itertools.product(*taps):
-        indices, weights = zip(*corner, strict=True)
+        indices, weights, insides = zip(*corner, strict=True)
         pixels = gather_nd(image, stack(indices, -1), batch_axes=1)
+        inside = functools.reduce(functools.partial(build.binary, "and"), insides)
+        pixels = build.where(unsqueeze(inside, [-1]), pixels, constant(0, FLOAT32))
         terms.append(build.mul(pixels, unsqueeze(functools.reduce(build.mul, weights), [-1])))
     return channels_first(functools.reduce(build.add, terms))
 
@@ -158,7 +160,10 @@ def _unnormalize(coordinate: Node, length: int, align_corners: bool, padding: st
     return pixels if padding == "zeros" else build.clip(pixels, 0, length - 1)
 
 
-def _tap(index: Node, weight: Node, length: int) -> tuple[Node, Node]:
-    """Returns the index clamped to the image, and its weight, which is zero if it was outside."""
-    inside = build.clip(index, 0, length - 1)
-    return build.cast(inside, INT32), build.where(build.binary("equal", index, inside), weight, constant(0, FLOAT32))
+def _tap(index: Node, weight: Node, length: int) -> tuple[Node, Node, Node]:
+    """Returns the index clamped to the image, its weight, and whether it was inside.
+
+    A pixel outside is replaced by zero, since a weight of zero would turn an infinity at the edge into NaN.
+    """
+    clamped = build.clip(index, 0, length - 1)
+    return build.cast(clamped, INT32), weight, build.binary("equal", index, clamped)

@@ -16,6 +16,7 @@ NOTE = f"a matrix product; at most {LONGEST_TRANSFORM} points"
 
 def _transform(x: Node, points: int, inverse: bool, onesided: bool) -> Node:
     """Transforms along the last axis but one. The matrix holds NumPy's transform of each unit impulse."""
+    x = build.narrow(x, -2, 0, max(points, 0))
     *batch, length, parts = x.shape
     require(min(points, length) > 0, "it must have at least one point")
     require(max(points, length) <= LONGEST_TRANSFORM, f"it has more than {LONGEST_TRANSFORM} points")

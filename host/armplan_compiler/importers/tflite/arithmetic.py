@@ -146,25 +146,24 @@ def bucketize(call: TfliteCall) -> Node:
     return build.reduce("sum", build.cast(passed, INT32), [-1], keep_axes=False)
 
 
-def _reduce(call: TfliteCall, function: str) -> Node:
-    x = call.dequantized(0)
+def _reduce(call: TfliteCall, function: str, x: Node) -> Node:
     axes = call.integers(1, "axes") if x.rank else []
     return build.reduce(function, x, axes, call.options("Reducer").KeepDims())
 
 
 @OPERATORS.add(*REDUCTIONS)
 def reduce(call: TfliteCall) -> Node:
-    return _reduce(call, REDUCTIONS[call.operation.kind])
+    return _reduce(call, REDUCTIONS[call.operation.kind], call.dequantized(0))
 
 
 @OPERATORS.add("MEAN")
 def mean(call: TfliteCall) -> Node:
     x = call.dequantized(0)
     if x.dtype.kind == "f":
-        return _reduce(call, "mean")
+        return _reduce(call, "mean", x)
     require(x.dtype != BOOL and x.dtype.itemsize >= 4, f"a mean of unquantized {x.dtype} is not supported")
-    total = _reduce(call, "sum")
-    return build.div(total, x.size // max(total.size, 1))
+    total = _reduce(call, "sum", build.cast(x, np.int64))
+    return build.cast(build.div(total, x.size // max(total.size, 1)), x.dtype)
 
 
 @OPERATORS.add("CUMSUM")

@@ -65,10 +65,21 @@ def reverse_sequence(call: TfliteCall) -> Node:
 
 
 def _sum_into_rows(updates: Node, rows: Node, shape: tuple[int, ...]) -> Node:
-    """Each update is added to the row of `shape` that it names."""
+    """Each update is added to the row of `shape` that it names, by a product with a one-hot matrix.
+
+    The matrix's zeros would turn an infinity into NaN in every row, so such updates are counted separately.
+    """
     one, zero = constant(1, updates.dtype), constant(0, updates.dtype)
     ones = indexing.one_hot(build.reshape(rows, [-1]), shape[0], one, zero, axis=0)
-    return build.reshape(build.matmul(ones, build.reshape(updates, (rows.size, -1))), shape)
+    updates = build.reshape(updates, (rows.size, -1))
+    if updates.dtype.kind != "f":
+        return build.reshape(build.matmul(ones, updates), shape)
+    below, above = build.binary("less", updates, math.inf), build.binary("less", -math.inf, updates)
+    total = build.matmul(ones, build.where(build.binary("and", below, above), updates, zero))
+    for bounded, infinity in (below, math.inf), (above, -math.inf):  # NaN counts as both, and their sum is NaN.
+        counts = build.matmul(ones, build.where(bounded, zero, one))
+        total = build.add(total, build.where(build.binary("less", 0, counts), constant(infinity, total.dtype), zero))
+    return build.reshape(total, shape)
 
 
 @OPERATORS.add("SCATTER_ND")

@@ -122,6 +122,8 @@ def resize_nearest_neighbor(call: TfliteCall) -> Node:
 @OPERATORS.add("SOFTMAX")
 def softmax(call: TfliteCall) -> Node:
     x, beta = call.dequantized(0), call.options("Softmax").Beta()
+    if beta != 1 and call.input(0).dtype.kind == "f":  # Scaling large inputs would round their differences away.
+        x = build.sub(x, build.reduce("max", x, [-1]))
     return build.softmax(x if beta == 1 else build.mul(x, beta))
 
 

@@ -46,6 +46,7 @@ def _transform(x: Node, lengths: list[int]) -> tuple[Node, Node]:
     fits = x.rank >= 2 and len(lengths) == 2 and min(*lengths, x.size) > 0
     require(fits, f"cannot transform {list(x.shape)} with lengths {lengths}")
     rows, columns = lengths
+    x = build.narrow(build.narrow(x, -2, 0, rows), -1, 0, columns)
     for old, new in zip(x.shape[-2:], lengths, strict=True):
         limits.require_tensor((old, max(old, new)), itemsize=16)
     across = np.fft.rfft(np.eye(x.shape[-1]), columns)
