@@ -107,8 +107,11 @@ class IntAveragePool(Op):
         require(math.prod(self.window.size) * 255 < 2**31, "the window's sum does not fit in 32 bits")
         return self.window.output_shape(inputs[0].shape), INT8
 
+    def steps(self, node: Node) -> int:
+        return self.window.reduce_steps(node.inputs[0].shape)
+
     def evaluate(self, *arrays: Array) -> Array:
-        return self.rescale(np.asarray(sum(self.window.taps(arrays[0].astype(np.int32) - self.input_zero, 0))))
+        return self.rescale(self.window.reduce(arrays[0].astype(np.int32) - self.input_zero, np.add, 0))
 
 
 class IntResize(Resize):

@@ -1,5 +1,6 @@
 """Operators over the height and width of channels-last images."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ import numpy as np
 from ... import limits
 from ..graph import Array, Node, Op, Shape, TensorType, require
 from ..sizes import capacities, least, varies
+
+FEW_TAPS = 8
+"""Up to this window size, combining shifted copies is faster than two scans."""
 
 IM2COL_VALUES = 2**19
 
@@ -53,7 +57,46 @@ class Window:
 
     def counts(self, shape: Shape) -> Array:
         """How many of each output pixel's taps fall inside the image, as [1, height, width, 1]."""
-        return np.asarray(sum(self.taps(np.ones((1, *shape[1:3], 1), np.int32), 0)))
+        return self.reduce(np.ones((1, *shape[1:3], 1), np.int32), np.add, 0)
+
+    def reduce(self, x: Array, combine: np.ufunc, identity: float) -> Array:
+        """Combines the pixels under each window, one axis at a time. The cost does not grow with the window."""
+        for axis in (0, 1):
+            pads = [self.pads[axis] if other == 1 + axis else (0, 0) for other in range(4)]
+            lines = np.moveaxis(np.pad(x, pads, constant_values=identity), 1 + axis, 0)
+            pooled = _reduce_sliding(
+                lines, self.size[axis], self.strides[axis], self.dilations[axis], combine, identity
+            )
+            x = np.moveaxis(pooled, 0, 1 + axis)
+        return x
+
+    def reduce_steps(self, shape: Shape) -> int:
+        """Roughly what `reduce` costs: a few passes over the padded input along each axis."""
+        batch, height, width, channels = shape
+        rows = self.output_shape(shape)[1]
+        return 4 * batch * channels * ((height + sum(self.pads[0])) * width + rows * (width + sum(self.pads[1])))
+
+
+def _reduce_sliding(x: Array, size: int, stride: int, dilation: int, combine: np.ufunc, identity: float) -> Array:
+    """Slides along the first axis, by the method of van Herk, Gil and Werman.
+
+    The axis is cut into blocks of the window's size, so a window is the end of one block and the start of the next.
+    Unlike a difference of running sums, this lets no infinity, NaN or rounding error out of its own windows.
+    """
+    starts = len(x) - (size - 1) * dilation
+    if size <= FEW_TAPS:
+        return functools.reduce(combine, (x[tap * dilation :][:starts:stride] for tap in range(size)))
+    blocks = np.full(
+        ((len(x) + dilation - 1) // (size * dilation) + 1, size, dilation, *x.shape[1:]), identity, x.dtype
+    )
+    lines = (math.prod(blocks.shape[:3]), *x.shape[1:])
+    blocks.reshape(lines)[: len(x)] = x
+    before, onwards = np.full_like(blocks, identity), np.empty_like(blocks)
+    combine.accumulate(blocks[:, :-1], 1, x.dtype, out=before[:, 1:])
+    combine.accumulate(blocks[:, ::-1], 1, x.dtype, out=onwards[:, ::-1])
+    return np.asarray(
+        combine(onwards.reshape(lines)[:starts:stride], before.reshape(lines)[size * dilation :][:starts:stride])
+    )
 
 
 def convolve(x: Array, weights: Array, window: Window, groups: int) -> Array:
@@ -146,14 +189,11 @@ class MaxPool(Op):
         return self.window.output_shape(inputs[0].shape), inputs[0].dtype
 
     def steps(self, node: Node) -> int:
-        return node.size * math.prod(self.window.size)
+        return self.window.reduce_steps(node.inputs[0].shape)
 
     def evaluate(self, *arrays: Array) -> Array:
         (x,) = arrays
-        first, *others = self.window.taps(x, -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
-        for tap in others:
-            first = np.maximum(first, tap)
-        return first
+        return self.window.reduce(x, np.maximum, -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
 
 
 @dataclass(frozen=True)
@@ -168,12 +208,12 @@ class AveragePool(Op):
         return self.window.output_shape(inputs[0].shape), inputs[0].dtype
 
     def steps(self, node: Node) -> int:
-        return node.size * math.prod(self.window.size)
+        return self.window.reduce_steps(node.inputs[0].shape)
 
     def evaluate(self, *arrays: Array) -> Array:
         (x,) = arrays
         counts = math.prod(self.window.size) if self.count_pads else np.maximum(self.window.counts(x.shape), 1)
-        return np.asarray(sum(self.window.taps(x.astype(np.float64), 0)) / counts)
+        return np.asarray(self.window.reduce(x.astype(np.float64), np.add, 0) / counts)
 
 
 @dataclass(frozen=True, eq=False)
