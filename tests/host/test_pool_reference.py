@@ -28,7 +28,8 @@ def test_every_window_holds_its_own_taps_and_no_others(seed):
     real.flat[generator.integers(0, real.size, 4)] = np.inf, -np.inf, np.nan, 2.0**100
     with np.errstate(invalid="ignore"):
         for x, combine, identity in (
-            (whole, np.add, 0), (real, np.add, 0), (whole.astype(np.int8), np.maximum, -128), (real, np.maximum, -np.inf),
+            (whole, np.add, 0), (real, np.add, 0),
+            (whole.astype(np.int8), np.maximum, -128), (real, np.maximum, -np.inf),
         ):  # fmt: skip
             expected = functools.reduce(combine, window.taps(x, identity))
             np.testing.assert_array_equal(window.reduce(x, combine, identity), expected, strict=True)

@@ -12,15 +12,17 @@ from pathlib import Path
 import numpy as np
 
 from .. import limits
-from ..errors import LimitError, ModelError, UsageError
+from ..errors import ArmplanError, LimitError, ModelError, UsageError
 from ..ir.graph import Graph
 from ..ir.serialize import is_model_file, read_model
 from ..progress import Notify, silent
 from .core.boundary import build_graph
 from .core.checks import NameNotText
+from .core.cuts import suggest_cut
 from .core.diagnosis import Diagnosis
 from .core.formats import load, recognise
 from .core.operations import MALFORMED
+from .core.pins import suggest_pins
 from .core.source import ImportOptions, ModelFile, Source
 from .core.walker import PastLimit
 
@@ -34,12 +36,30 @@ def import_model(paths: Sequence[Path], options: ImportOptions | None = None, no
     try:
         with limits.budget(), np.errstate(all="ignore"):
             if len(files) != 1 or not is_model_file(files[0].content):
-                return build_graph(_described(files, label), options or ImportOptions(), label, notify)
+                return _built(_described(files, label), options or ImportOptions(), label, notify)
             if options and (any(vars(options).values())):
                 raise UsageError(f"{label} has fixed inputs and outputs. Give those options to `sdk quantize` instead.")
             return read_model(files[0].content, paths[0])
     except (LimitError, PastLimit) as error:
         raise ModelError(f"{label} cannot be compiled:\n  {error}") from None
+
+
+def _built(source: Source, options: ImportOptions, label: str, notify: Notify) -> Graph:
+    def attempt(changed: ImportOptions) -> Graph | ArmplanError:
+        try:
+            with limits.budget():
+                return build_graph(source, changed, label, silent)
+        except ArmplanError as error:
+            return error
+        except PastLimit as error:
+            return LimitError(str(error))
+
+    try:
+        return build_graph(source, options, label, notify)
+    except Diagnosis as diagnosis:
+        diagnosis.pins = suggest_pins(diagnosis, source, options, attempt)
+        diagnosis.cut = suggest_cut(diagnosis, source, options, attempt)
+        raise
 
 
 def _described(files: Sequence[ModelFile], label: str) -> Source:

@@ -1,26 +1,37 @@
-"""Reports everything that keeps a model from being imported, and suggests a cut that avoids it."""
+"""Reports everything that keeps a model from being imported, with the options that avoid it."""
 
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeAlias
 
-from ...errors import ModelError
-from ...ir.graph import Constant, Input, Node
-from .source import Declared, Source
+from ...errors import ArmplanError, ModelError
+from ...ir.graph import Graph, Node
+from .source import Declared, ImportOptions, Source
 from .values import Blocked, Obstacle
+
+Attempt: TypeAlias = Callable[[ImportOptions], Graph | ArmplanError]
+"""Imports the model again with other options, so that advice is tried before it is given."""
 
 
 class Diagnosis(ModelError):
     def __init__(self, label: str, source: Source, outputs: Mapping[str, Node | Blocked]) -> None:
-        blocked = _upstream(value for value in outputs.values() if isinstance(value, Blocked))
-        self.obstacles = list(dict.fromkeys(value.obstacle for value in blocked if value.obstacle))
+        self.built = outputs
+        self.blocked = upstream(value for value in outputs.values() if isinstance(value, Blocked))
+        self.obstacles = list(dict.fromkeys(value.obstacle for value in self.blocked if value.obstacle))
         self.inputs = {name: source.declared.get(source.tensor(name), Declared()) for name in source.inputs}
         self.outputs = list(outputs)
-        self.cut = _cut_before(blocked, outputs) or _cut_after(blocked, outputs, source)
-        """The command-line arguments that cut every obstacle out of the model. It is empty if no cut does."""
+        self.cut: list[str] = []
+        """The command-line arguments that cut every obstacle out and keep most of the model, if any do."""
 
-        super().__init__("\n".join([f"{label} cannot be compiled:", *self._findings(), *self._advice()]))
+        self.pins: list[str] = []
+        """The command-line arguments that remove obstacles by pinning inputs, if any do."""
+
+        super().__init__("\n".join([f"{label} cannot be compiled:", *self._findings()]))
+
+    def __str__(self) -> str:
+        return "\n".join([super().__str__(), *self._advice()])
 
     @property
     def unsupported(self) -> dict[str, list[str]]:
@@ -43,14 +54,16 @@ class Diagnosis(ModelError):
                 yield f"  {kind} {nodes[0]!r}{others}: {reason}"
 
     def _advice(self) -> Iterable[str]:
+        if self.pins:
+            yield f"To pin what decides that, add this, with the values that you run it with: {shlex.join(self.pins)}"
         if self.cut:
             side = "before" if self.cut[0] == "--output" else "after"
             yield f"To compile the part {side} that, and do the rest in your own code, add: {shlex.join(self.cut)}"
-        elif self.unsupported:
+        elif self.unsupported and not self.pins:
             yield "Export the model without these operators. docs/operators.md lists the supported ones."
 
 
-def _upstream(roots: Iterable[Blocked]) -> list[Blocked]:
+def upstream(roots: Iterable[Blocked]) -> list[Blocked]:
     """Returns the blocked values that these depend on, roughly in the order of the model."""
     seen: dict[Blocked, None] = {}
     pending = list(roots)
@@ -59,25 +72,3 @@ def _upstream(roots: Iterable[Blocked]) -> list[Blocked]:
             seen[value] = None
             pending += value.causes
     return list(reversed(seen))
-
-
-def _cut_before(blocked: Sequence[Blocked], outputs: Mapping[str, Node | Blocked]) -> list[str]:
-    imported = {name: node for value in blocked for name, node in value.imported_inputs.items()}
-    imported |= {name: value for name, value in outputs.items() if isinstance(value, Node)}
-    names = [name for name, node in imported.items() if not isinstance(node.op, Constant | Input)]
-    return [argument for name in names for argument in ("--output", name)]
-
-
-def _cut_after(blocked: Sequence[Blocked], outputs: Mapping[str, Node | Blocked], source: Source) -> list[str]:
-    """Suggests new inputs for a model that begins with something unsupported, such as image decoding."""
-    faulty = [value for value in blocked if value.obstacle]
-    earlier = set(_upstream(cause for value in faulty for cause in value.causes))
-    last = [value for value in faulty if value not in earlier]
-    if any(not value.outputs or value in outputs.values() for value in last):
-        return []
-    arguments = []
-    for name in (value.outputs[0] for value in last):
-        shape = source.declared.get(name, Declared()).shape
-        without_shape = f"{name}=" if "=" in name else name  # --input splits its value at the last "=".
-        arguments += ["--input", without_shape if shape is not None and None not in shape[1:] else f"{name}=SHAPE"]
-    return arguments

@@ -35,6 +35,9 @@ class Operation(Generic[Detail]):
     controls: Sequence[str] = ()
     """Control dependencies: if one of these tensors is dead, so is the operation."""
 
+    subgraphs: Callable[[], Sequence[Body]] = tuple
+    """The branches or the loop body, where the format stores them inside the operation."""
+
     def __post_init__(self) -> None:
         require_text([self.kind, self.name, *self.inputs, *self.outputs])
 

@@ -18,6 +18,10 @@ class Obstacle:
 
     UNSUPPORTED: ClassVar[str] = "the operator is not supported"
 
+    @property
+    def needs_constant(self) -> bool:
+        return "depends on the input data" in self.reason
+
 
 @dataclass(frozen=True, eq=False)
 class Blocked:
@@ -27,6 +31,8 @@ class Blocked:
     causes: Sequence[Blocked] = ()
     imported_inputs: Mapping[str, Node] = field(default_factory=dict)
     outputs: Sequence[str] = ()
+    operands: Sequence[Node] = ()
+    """The operation's imported inputs, if the fault lies in the operation itself or in its subgraphs."""
 
 
 class Dead(Enum):

@@ -181,11 +181,14 @@ class Scope:
     def _blocked(self, operation: Operation[Any], reason: str | None, read: Sequence[Value] = ()) -> Blocked:
         """Only the main graph's tensors can be named in a cut."""
         inputs = {} if self._outer else {name: self._values.get(name) for name in operation.inputs}
+        operands = [self._find(name) for name in operation.inputs if name]
+        is_source = reason is not None or not any(isinstance(value, Blocked) for value in operands)
         return Blocked(
             None if reason is None else Obstacle(operation.kind, operation.name, reason),
             causes=[value for value in read if isinstance(value, Blocked)],
             imported_inputs={name: value for name, value in inputs.items() if isinstance(value, Node)},
             outputs=() if self._outer else operation.outputs,
+            operands=[value for value in operands if is_source and isinstance(value, Node)],
         )
 
 

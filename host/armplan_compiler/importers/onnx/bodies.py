@@ -96,4 +96,8 @@ def _operation(node: NodeProto, context: Context) -> Operation[Record]:
         own_name = f"{context.caller}/{node.name}" if node.name else context.caller
     inputs = ["" if name in context.left_out else name for name in node.input]
     kind = kind_of(node.domain, node.op_type, node.overload)
-    return Operation(kind, own_name, inputs, list(node.output), Record(node, attributes, context))
+
+    def subgraphs() -> list[Body]:
+        return [graph_body(attribute.g, context) for attribute in attributes.values() if attribute.HasField("g")]
+
+    return Operation(kind, own_name, inputs, list(node.output), Record(node, attributes, context), subgraphs=subgraphs)
