@@ -18,9 +18,10 @@ from ..board.folder import display_path
 from ..board.python import python_use
 from ..board.select import board_of, board_to_reach
 from ..data.inputs import Data, describe, write_arrays
+from ..data.sequences import SequenceData, join_steps
 from ..deploy.check_inputs import RunInputs, stored_check
 from ..deploy.fleet import Fleet, on_each
-from ..deploy.runner import MAX_SECONDS
+from ..deploy.runner import MAX_SECONDS, LengthsRefused
 from ..listener import SILENT, Listener
 from ..output_files import check_destination
 from ..reports.types import NS_PER_MS, BackendBenchmarks, Benchmark, Deployment, Placement, Profile, Run, Tuning
@@ -83,20 +84,29 @@ class Job:
 
         return on_each(targets, deploy, self._listener)
 
-    def run(self, data: Data = None, save: Path | str | None = None) -> Run:
+    def run(self, data: SequenceData = None, save: Path | str | None = None, sequence: bool = False) -> Run:
+        """With `sequence`, the data holds a step for each run, and the state carries from one to the next."""
         if data is None and self.inputs:
             wanted = ", ".join(f"{tensor.name!r} ({describe(tensor)})" for tensor in self.inputs)
             raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
         if save is not None:
             check_destination("--save", Path(save))
-        inputs = self._inputs(data)
+        inputs = RunInputs(data, self.inputs, self.preprocessing, self._listener, sequence)
         with open_session(self._spec, inputs) as session:
             self._listener.step("Running")
-            outputs, first_ns = session.runner.run()
-        warn_of_non_finite(outputs, inputs.arrays, self._spec.source, self._listener)
+            if sequence:
+                try:
+                    results, first_ns = session.runner.run_sequence(inputs.steps)
+                except LengthsRefused as refusal:
+                    raise UsageError(f"step {refusal.runs}: {refusal}") from None
+                outputs = join_steps(results)
+            else:
+                outputs, first_ns = session.runner.run()
+                results = [outputs]
+        warn_of_non_finite(results, inputs.steps, self._spec.source, self._listener)
         if save is not None:
             write_arrays(save, outputs)
-        return Run(session.conditions, outputs, first_ns / NS_PER_MS)
+        return Run(session.conditions, outputs, first_ns / NS_PER_MS, len(results) if sequence else None)
 
     def load(self) -> RemoteModel:
         """Compiles and uploads once, for any number of runs."""

@@ -1,6 +1,6 @@
 """Warns of NaN and infinity in a run's outputs, unless the model itself gives them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,23 +14,29 @@ from ..text import counted
 
 
 def warn_of_non_finite(
-    outputs: Mapping[str, Array], inputs: Mapping[str, Array], source: SourceModel | Bundle, listener: Listener
+    results: Sequence[Mapping[str, Array]],
+    steps: Sequence[Mapping[str, Array]],
+    source: SourceModel | Bundle,
+    listener: Listener,
 ) -> None:
-    found = {name: ~np.isfinite(array) for name, array in outputs.items()}
-    if not any(places.any() for places in found.values()):
+    """`results` holds the outputs of each of the steps."""
+    found = [{name: ~np.isfinite(array) for name, array in outputs.items()} for outputs in results]
+    if not any(places.any() for step in found for places in step.values()):
         return
     if isinstance(source, Bundle):
         advice = "Run the model's file on this data to learn whether the model itself gives them."
     else:
         listener.step("Running the reference on the host")
-        for name, expected in reference.run(source.optimized.source, inputs).items():
-            found[name] &= (outputs[name] != expected) & ~(np.isnan(outputs[name]) & np.isnan(expected))
+        references = reference.run_sequence(source.optimized.source, steps)
+        for places, outputs, wanted in zip(found, results, references, strict=True):
+            for name, expected in wanted.items():
+                if expected.shape == outputs[name].shape:
+                    places[name] &= (outputs[name] != expected) & ~(np.isnan(outputs[name]) & np.isnan(expected))
         advice = "The host's reference does not give them. " + (
             "Leave out --precision fp16."
             if source.options.half_precision
             else "Give this data to `sdk deploy`, whose check says where the fault lies."
         )
-    if counts := [
-        f"{counted(int(places.sum()), 'value')} of {name!r}" for name, places in found.items() if places.any()
-    ]:
+    totals = {name: sum(int(step[name].sum()) for step in found) for name in found[0]}
+    if counts := [f"{counted(total, 'value')} of {name!r}" for name, total in totals.items() if total]:
         listener.warn(f"the results hold NaN or infinity, in {' and '.join(counts)}. {advice}")

@@ -169,7 +169,7 @@ def deploy(handlers: Handlers) -> object:
 
 @command
 def run(handlers: Handlers) -> object:
-    """Run a model or bundle once on your data."""
+    """Run a model or bundle on your data: once, or for each step of a --sequence."""
     return handlers.run()
 
 

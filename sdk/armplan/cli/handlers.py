@@ -62,7 +62,7 @@ class Handlers:
 
     def run(self) -> api.Run:
         self._check_destinations({"--save": self.args["save"]})
-        return self._job().run(self.args.sample(), self.args["save"])
+        return self._job().run(self.args.sample(), self.args["save"], bool(self.args["sequence"]))
 
     def bench(self) -> api.Benchmark | api.BackendBenchmarks:
         args = self.args

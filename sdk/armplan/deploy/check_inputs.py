@@ -1,6 +1,8 @@
 """The inputs that one command gives a model: the user's, seeded noise, or those of a bundle's stored check."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 
 from armplan_compiler.bundle.check import FILE_NAME, Check, read_check
 from armplan_compiler.bundle.manifest import Bundle
@@ -9,7 +11,8 @@ from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.ir.signature import Tensor
 
-from ..data.inputs import Data, describe, fit_inputs, read_arrays
+from ..data.inputs import describe, fit_inputs, read_arrays
+from ..data.sequences import SequenceData, fit_steps
 from ..listener import Listener
 
 
@@ -17,16 +20,29 @@ class RunInputs:
     """Wrong data is refused at once. Noise is made only when needed, since the planner may yet refuse the model."""
 
     def __init__(
-        self, data: Data, tensors: tuple[Tensor, ...], preprocessing: Preprocessing | None, listener: Listener
+        self,
+        data: SequenceData,
+        tensors: tuple[Tensor, ...],
+        preprocessing: Preprocessing | None,
+        listener: Listener,
+        sequence: bool = False,
     ) -> None:
         self._tensors, self._listener = tensors, listener
         self.is_noise = data is None and bool(tensors)
-        if data is not None:
-            self.arrays = fit_inputs(data, tensors, listener, preprocessing)
+        if sequence:
+            self.steps = fit_steps(data, tensors, listener)
+        elif isinstance(data, str | Path | Mapping):
+            self.steps = [fit_inputs(data, tensors, listener, preprocessing)]
+        elif data is not None:
+            raise UsageError("give the arrays of one run by name, or a list of steps with sequence=True")
 
     @cached_property
+    def steps(self) -> list[dict[str, Array]]:
+        return [fit_inputs(None, self._tensors, self._listener)]
+
+    @property
     def arrays(self) -> dict[str, Array]:
-        return fit_inputs(None, self._tensors, self._listener)
+        return self.steps[0]
 
 
 def stored_check(bundle: Bundle) -> Check:

@@ -12,7 +12,7 @@ from shlex import join
 from typing import Any, Self
 
 from armplan_compiler.bundle.manifest import Bundle
-from armplan_compiler.errors import BoardError, CheckError
+from armplan_compiler.errors import BoardError, CheckError, UsageError
 from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.signature import pack_tensors, read_record
 from armplan_runtime.manifest import RUNNER, WEIGHTS
@@ -28,6 +28,7 @@ CANNOT_EXECUTE = 126
 NOT_FOUND = 127
 SIGNALLED = 128
 ANSWER = re.compile(r'\{"open_ns".*\}$', re.MULTILINE)
+REFUSAL = re.compile(r'\{"refused".*\}$', re.MULTILINE)
 WITH_WARM_UP = 1.25
 MAX_SECONDS = 1_000_000
 MAX_BATCH_BYTES = 128 << 20
@@ -35,6 +36,15 @@ BATCH_SHARE = 4
 """A batch takes at most a quarter of the board's spare room. A console transfer briefly needs two copies."""
 
 OTHER_BOARDS = "Choose the --board that matches it; `sdk boards` lists them. zynq is ARMv7 and zynqmp is AArch64."
+
+
+class LengthsRefused(UsageError):
+    """The plan would not run a record, because of its lengths or because the state is full."""
+
+    def __init__(self, cause: str, is_state_full: bool, runs: int) -> None:
+        """`runs` counts the records that ran before it."""
+        super().__init__(cause)
+        self.is_state_full, self.runs = is_state_full, runs
 
 
 class Runner:
@@ -71,24 +81,28 @@ class Runner:
         first_ns = self._call("run", [self._outputs_file], self._seconds)["first_ns"]
         return self._outputs(), first_ns
 
-    def run_sequence(self, records: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
-        """Runs the records in order, in one start of the runner, which holds each inference to the time limit."""
-        self._transport.send(self._inputs_file, b"".join(pack_tensors(self._bundle.inputs, x) for x in records))
-        total_seconds = min(self._seconds * (len(records) + 1), MAX_SECONDS)
-        self._call("sequence", [self._outputs_file, str(math.ceil(self._seconds))], total_seconds)
-        return self._output_records(len(records))
-
-    def run_batch(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
-        self._listener.step(f"Running {counted(len(samples), 'sample')}")
+    def run_sequence(self, records: Sequence[Mapping[str, Array]]) -> tuple[list[dict[str, Array]], int]:
+        """Each record's outputs, and the nanoseconds that the first took. The state carries from one to the next."""
         if "sequence" not in self._bundle.runner_modes:
             self._listener.notice("this bundle's runner must start once for each sample. Compile it again for speed.")
         elif self._input_bytes:  # Empty records cannot be counted in a file.
-            return self.run_sequence(samples)
-        outputs = []
-        for sample in samples:
-            self.send_inputs(sample)
-            outputs.append(self.run()[0])
-        return outputs
+            return self._run_in_one_start(records)
+        results = []
+        for record in records:
+            self.send_inputs(record)
+            results.append(self.run())
+        return [outputs for outputs, _ in results], results[0][1]
+
+    def _run_in_one_start(self, records: Sequence[Mapping[str, Array]]) -> tuple[list[dict[str, Array]], int]:
+        """The runner holds each inference to the time limit."""
+        self._transport.send(self._inputs_file, b"".join(pack_tensors(self._bundle.inputs, x) for x in records))
+        total_seconds = min(self._seconds * (len(records) + 1), MAX_SECONDS)
+        times = self._call("sequence", [self._outputs_file, str(math.ceil(self._seconds))], total_seconds)
+        return self._output_records(len(records)), times["first_ns"]
+
+    def run_batch(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
+        self._listener.step(f"Running {counted(len(samples), 'sample')}")
+        return self.run_sequence(samples)[0]
 
     def tune(self, seconds: float, accept: Callable[[dict[str, Array]], object]) -> dict[str, Any]:
         """Stores the fastest settings, unless `accept` raises on their outputs. Returns the device's description."""
@@ -134,6 +148,9 @@ class Runner:
         done = self._transport.execute(join(words), seconds)
         if mode == "sequence" and done.status == SIGNALLED + signal.SIGALRM:
             raise self._transport.timeout_error(self._seconds)
+        if done.status and (found := REFUSAL.search(done.output)):
+            refusal, said = json.loads(found[0]), done.errors.strip().splitlines()[-1]
+            raise LengthsRefused(f"{said}.", refusal["refused"] == "state_full", refusal["runs"])
         if done.status:
             cause = self._bundle.backend == "opencl" and _explain_opencl(done, bool(self._transport.emulator))
             raise BoardError(f"the plan failed on {self._transport.name}: {cause or _explain(done)}")

@@ -157,7 +157,11 @@ class Latency:
 class Run:
     conditions: Conditions
     outputs: dict[str, Array]
+    """For a sequence, stacked by step. An output whose shape differs between steps is NAME[0], NAME[1] and so on."""
+
     first_ms: float
+    steps: int | None = None
+    """The number of runs, for a sequence."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@
  * layers_ns is the mean over the runs, for each of plan.json's layers.
  * peak_bytes is the most memory that the process had resident, or 0 where /proc does not say.
  * A failure is a message on stderr, with exit status 2 for wrong arguments or inputs, and 4 for all else.
+ * Where the plan refuses a record's lengths, stdout also has {"refused": "bad_shape" or "state_full", "runs": N},
+ * with the number of records that ran before it.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -48,6 +50,7 @@ typedef struct {
     uint8_t *inputs;
     int32_t (*shapes)[AP_MAX_RANK]; /* of the inputs that vary */
     uint64_t open_ns, first_ns;
+    uint64_t records; /* that a sequence has finished */
 } session;
 
 __attribute__((noreturn, format(printf, 2, 3))) static void fail(int status, const char *format, ...) {
@@ -60,8 +63,16 @@ __attribute__((noreturn, format(printf, 2, 3))) static void fail(int status, con
 }
 
 static void require(ap_status status) {
-    int is_callers = status == AP_BAD_SHAPE || status == AP_STATE_FULL;
-    if (status != AP_OK) fail(is_callers ? WRONG_USAGE : FAILED, "%s", ap_status_text(status));
+    if (status != AP_OK) fail(FAILED, "%s", ap_status_text(status));
+}
+
+static void require_accepted(const session *s, ap_status status) {
+    if (status == AP_BAD_SHAPE || status == AP_STATE_FULL) {
+        printf("{\"refused\": \"%s\", \"runs\": %" PRIu64 "}\n", status == AP_BAD_SHAPE ? "bad_shape" : "state_full",
+               s->records);
+        fail(WRONG_USAGE, "%s", ap_status_text(status));
+    }
+    require(status);
 }
 
 static void *allocate(size_t count, size_t size) {
@@ -130,7 +141,7 @@ static void read_record(FILE *file, const char *path, const session *s) {
     for (int32_t i = 0; i < armplan_plan.input_count; data += bytes_of_input(s, i++)) {
         if (armplan_plan.inputs[i].varies) {
             read_exactly(file, path, s->shapes[i], (size_t)armplan_plan.inputs[i].rank * sizeof(int32_t));
-            require(ap_set_input_shape(s->model, i, s->shapes[i]));
+            require_accepted(s, ap_set_input_shape(s->model, i, s->shapes[i]));
         }
         read_exactly(file, path, data, bytes_of_input(s, i));
     }
@@ -150,7 +161,7 @@ static uint64_t timed_run(const session *s, uint64_t *layers_ns) {
     for (int32_t i = 0; i < armplan_plan.input_count; data += bytes_of_input(s, i++))
         memcpy(ap_input(s->model, i), data, bytes_of_input(s, i));
     uint64_t start = ap_nanoseconds();
-    require(layers_ns ? ap_profile(s->model, layers_ns) : ap_run(s->model));
+    require_accepted(s, layers_ns ? ap_profile(s->model, layers_ns) : ap_run(s->model));
     return ap_nanoseconds() - start;
 }
 
@@ -177,25 +188,23 @@ static void save_outputs(const session *s, const char *path) {
     close_outputs(outputs, path);
 }
 
-/* Returns the number of records. A timeout of 0 sets no alarm. */
-static uint64_t run_sequence(session *s, const char *weights_path, int32_t threads, const char *inputs_path,
-                             const char *outputs_path, unsigned timeout) {
+/* A timeout of 0 sets no alarm. */
+static void run_sequence(session *s, const char *weights_path, int32_t threads, const char *inputs_path,
+                         const char *outputs_path, unsigned timeout) {
     if (!input_bytes()) fail(WRONG_USAGE, "this plan has no input bytes, so a file cannot say how many runs to make");
     FILE *inputs = open_inputs(inputs_path), *outputs = open_outputs(outputs_path);
     signal(SIGALRM, SIG_DFL); /* The shell may have left it ignored. */
     alarm(timeout);
     open_model(s, weights_path, threads);
-    uint64_t runs = 0;
     for (alarm(timeout); !at_end(inputs); alarm(timeout)) {
         read_record(inputs, inputs_path, s);
         uint64_t run_ns = timed_run(s, NULL);
-        if (!runs++) s->first_ns = run_ns;
+        if (!s->records++) s->first_ns = run_ns;
         write_record(outputs, outputs_path, s->model);
     }
     alarm(0);
     fclose(inputs);
     close_outputs(outputs, outputs_path);
-    return runs;
 }
 
 static void tune(const session *s, uint64_t duration) {
@@ -285,13 +294,12 @@ int main(int count, char **words) {
 
     session s = {.inputs = allocate(input_bytes(), 1),
                  .shapes = allocate((size_t)armplan_plan.input_count, sizeof *s.shapes)};
-    uint64_t records = 0;
-    if (sequencing) records = run_sequence(&s, words[2], threads, words[4], words[5], (unsigned)timeout);
+    if (sequencing) run_sequence(&s, words[2], threads, words[4], words[5], (unsigned)timeout);
     else run_once(&s, words[2], threads, words[4]);
     if (tuning) tune(&s, duration);
     if (running) save_outputs(&s, words[5]);
     printf("{\"open_ns\": %" PRIu64 ", \"first_ns\": %" PRIu64, s.open_ns, s.first_ns);
-    if (sequencing) printf(", \"runs\": %" PRIu64, records);
+    if (sequencing) printf(", \"runs\": %" PRIu64, s.records);
     if (ap_device_of(s.model)) print_device(ap_device_of(s.model));
     if (repeating) {
         printf(", \"warmups\": %d", warm_up(&s, most_warmups, duration / 4));

@@ -69,7 +69,8 @@ def _evaluation(report: Evaluation) -> Iterable[str]:
 @as_text.register
 def _run(report: Run) -> Iterable[str]:
     yield from table("<<<", [(name, describe(array), _summary(array)) for name, array in report.outputs.items()])
-    yield f"One cold run {where(report.conditions)}: {report.first_ms:.3f} ms."
+    runs = "One cold run" if report.steps is None else f"The first of {counted(report.steps, 'step')}"
+    yield f"{runs} {where(report.conditions)}: {report.first_ms:.3f} ms."
     yield from caveat_lines(report.conditions)
 
 
