@@ -178,7 +178,7 @@ def _expect(graph: Graph, outputs: Arrays, limits: Mapping[Rule, float]) -> Expe
 
 
 def _grouped(graph: Graph, name: str, values: Array, rule: Rule, limit: float) -> Expectation:
-    if rule in (Rule.EXACT, Rule.LABELS):
+    if rule in (Rule.EXACT, Rule.LABELS) or graph.lengths:
         return Expectation.whole(values, rule, limit)
     real = ops.Dequantize(graph.quantization[name]).evaluate(values) if name in graph.quantization else values
     return Expectation.grouped(values, rule, limit, find_groups(graph.outputs[name], [real]))
