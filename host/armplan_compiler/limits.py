@@ -21,9 +21,11 @@ WINDOW = 2**24
 BATCH = 4096
 NODES = 100_000
 ITERATIONS = 10_000
+NESTED_ITERATIONS = 100_000
 NESTING = 50
 CONSTANT_BYTES = 2 * GIB
 FOLDING_STEPS = 10**10
+STEPS_PER_OPERATOR = 20_000
 PLAN_BYTES = 2 * GIB
 """The limit for the arena and for the weights, since offsets are 32-bit. On a 32-bit board it limits their sum."""
 
@@ -66,6 +68,13 @@ def require_batch(images: int) -> None:
 def require_iterations(count: int) -> None:
     if count > ITERATIONS:
         raise LimitError(f"the loop runs past the limit of {ITERATIONS:,} iterations. Export a shorter one")
+
+
+def require_nested_iterations(count: int) -> None:
+    if count > NESTED_ITERATIONS:
+        raise LimitError(
+            f"its nested loops run past the limit of {NESTED_ITERATIONS:,} iterations. Export shorter ones"
+        )
 
 
 def require_nesting(depth: int) -> None:
@@ -114,7 +123,7 @@ def budget() -> Iterator[None]:
 
 def spend_on_folding(size: int, steps: int) -> None:
     """However small its tensors, an operator takes about as long to fold as 20,000 arithmetic steps."""
-    spend(constant_bytes=size, folding_steps=max(steps, 20_000))
+    spend(constant_bytes=size, folding_steps=max(steps, STEPS_PER_OPERATOR))
 
 
 def spend(operations: int = 0, nodes: int = 0, constant_bytes: int = 0, folding_steps: int = 0) -> None:

@@ -72,11 +72,13 @@ def test_padded_convolutions_over_a_varying_height(core, shrink_cache):
 @pytest.mark.parametrize("core", CORE_NAMES)
 def test_a_length_that_the_data_decides_may_be_zero(core):
     x, count = placeholder("x", (9, 6)), placeholder("count", (1,), INT32)
-    kept = build.narrow(x, 0, 0, size := measure(count, 9))
+    early = build.mul(count, 1)
+    kept = build.narrow(x, 0, 0, size := measure(build.add(early, 0), 9))
     outputs = {
         "kept": build.softmax(build.dense(kept, constant(noise(5, 6))), 0),
         "sum": build.reduce("sum", kept, [0]),
         "gram": build.matmul(build.transpose(kept, (1, 0)), kept),
+        "late place": build.concat([build.broadcast(count, (size,)), early], 0),
         "ones": build.broadcast(constant(1, FLOAT32), (2, size)),
         "joined": build.concat([build.transpose(kept, (1, 0)), constant(noise(6, 1))], 1),
     }

@@ -7,6 +7,7 @@ from .. import limits
 from ..errors import LimitError
 from ..ir import build, ops
 from ..ir.graph import Graph, Node, apply
+from ..ir.loops import with_bodies
 from ..ir.ops.spatial import Filter, Resize
 from ..ir.rewrite import Uses, rewrite
 
@@ -19,7 +20,7 @@ def split_batches(graph: Graph) -> Graph:
             limits.require_nodes(nodes := nodes + 2 * (node.shape[0] - 1))
         except LimitError as error:
             raise LimitError(f"node {node.name!r}, with a batch of {node.shape[0]:,}: {error}.") from None
-    return rewrite(graph, _split)
+    return rewrite(with_bodies(graph, split_batches), _split)
 
 
 def _split(node: Node, uses: Uses) -> Node | None:

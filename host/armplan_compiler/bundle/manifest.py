@@ -92,7 +92,7 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         return [{key: value for key, value in entry.items() if key != "axes" or value} for entry in entries]
 
     core = board.core
-    lengths = {length.name: [length.low, length.high] for length in graph.lengths if length not in graph.measured}
+    lengths = {length.name: [length.low, length.high] for length in graph.named_lengths}
     state = describe({name: state.value for name, state in graph.state.items()})
     # A plan that uses nothing newer keeps version 1, which older bindings can open too.
     since_version_2 = {"version": VERSION, "state": state, "lengths": lengths} if graph.state or graph.lengths else {}

@@ -1,24 +1,36 @@
 """From a schedule to a plan."""
 
+import math
 from pathlib import PurePath
 
-from ..ir.sizes import capacities
+from ..ir.sizes import capacities, capacity
 from ..limits import require_addressable
 from ..schedule.arena import OVERREAD
 from ..schedule.calls import StageCalls
 from ..schedule.planner import Schedule
+from ..schedule.stages import loop_stages
 from .plan import Layer, Plan
 from .plan_c import PlanWriter
 
 
 def generate_plan(schedule: Schedule) -> Plan:
     arenas = [arena for arena in (schedule.arena, schedule.gpu_arena) if arena]
-    writer = PlanWriter(schedule)
+    writer, loops = PlanWriter(schedule), loop_stages(schedule.program, schedule.stages)
     layers: list[Layer] = []
     scratch_bytes = OVERREAD
     for index, lowered in enumerate(schedule.calls()):
+        around = [loop for loop, stages in loops.items() if index in stages]
+        for loop in reversed(around):
+            if index == loops[loop].start:
+                writer.begin_loop(loop)
         writer.add_stage(lowered)
-        layers += _layers(lowered, index, sum(arena.live_bytes[index] for arena in arenas), schedule.backend.name)
+        for loop in around:
+            if index == loops[loop][-1]:
+                writer.end_loop(loop)
+        repeats = math.prod(capacity(loop.count) for loop in around)
+        layers += _layers(
+            lowered, index, sum(arena.live_bytes[index] for arena in arenas), schedule.backend.name, repeats
+        )
         scratch_bytes = max(scratch_bytes, lowered.scratch_bytes + OVERREAD)
     arena_bytes = require_addressable(sum(arena.size for arena in arenas) + scratch_bytes, "activations")
     sources, weights = writer.finish(scratch_bytes)
@@ -28,7 +40,7 @@ def generate_plan(schedule: Schedule) -> Plan:
     return Plan(sources, kernels, weights, tuple(layers), arena_bytes, scratch_bytes, schedule.backend.name)
 
 
-def _layers(lowered: StageCalls, stage_index: int, shared_bytes: int, backend: str) -> list[Layer]:
+def _layers(lowered: StageCalls, stage_index: int, shared_bytes: int, backend: str, repeats: int) -> list[Layer]:
     return [
         Layer(
             name=step.node.name,
@@ -36,7 +48,7 @@ def _layers(lowered: StageCalls, stage_index: int, shared_bytes: int, backend: s
             kernel=call.variant or call.function.removeprefix("ap_"),
             shape=capacities(step.node.shape),
             dtype=step.node.dtype.name,
-            macs=step.node.macs,
+            macs=step.node.macs * repeats,
             stage=stage_index,
             live_bytes=shared_bytes + lowered.scratch_bytes,
             backend=backend if step.kernel.reads_gpu and step.kernel.writes_gpu else "cpu",

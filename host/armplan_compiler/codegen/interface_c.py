@@ -71,8 +71,7 @@ def _add_lengths(parts: PlanParts, schedule: Schedule, initializers: Initializer
     places = {length: (list(graph.inputs).index(name), axis) for length, (name, axis) in graph.input_lengths.items()}
     rows = [
         initializers.of([c_text.string(length.name), length.low, length.high, *places.get(length, (-1, 0))])
-        for length in graph.lengths
-        if length not in graph.measured
+        for length in graph.named_lengths
     ]
     parts.add_table("ap_length", "length", rows)
     shapes = [

@@ -5,6 +5,7 @@ from ..schedule.calls import StageCalls, units_of_work
 from ..schedule.costs import Reach
 from ..schedule.kernel import Field
 from ..schedule.planner import Schedule
+from ..schedule.program import Repeat
 from . import c_text
 from .initializers import Initializers
 from .interface_c import PlanParts, add_interface
@@ -45,6 +46,7 @@ class PlanWriter:
         self._definitions: list[str] = []
         self._steps: list[str] = []
         self._stages: list[str] = []
+        self._loop_starts: dict[Repeat, int] = {}
 
     def add_stage(self, lowered: StageCalls) -> None:
         stage, first, symbolic_before = lowered.stage, len(self._steps), self._initializers.symbolic_sizes
@@ -71,6 +73,21 @@ class PlanWriter:
             self._definitions.append(c_text.function(f"static void {name}({STAGE_PARAMETERS})", statements))
             self._steps += [self._initializers.of({"kernel": call.function}) for call in lowered.calls]
         self._stages.append(self._initializers.of(members))
+
+    def begin_loop(self, loop: Repeat) -> None:
+        self._loop_starts[loop] = len(self._stages)
+        self._stages.append(self._initializers.of({"jump": f"begin_loop_{len(self._stages)}"}))
+
+    def end_loop(self, loop: Repeat) -> None:
+        start = self._loop_starts.pop(loop)
+        counter, count = self._initializers.of(loop.counter.size), self._initializers.of(loop.count)
+        body = len(self._stages) - start - 1
+        for name, statements in (
+            (f"begin_loop_{start}", [f"{counter} = 0;", f"return {count} > 0 ? 1 : {body + 2};"]),
+            (f"end_loop_{start}", [f"return ++{counter} < {count} ? -{body} : 1;"]),
+        ):
+            self._definitions.append(c_text.function(f"static int32_t {name}(int32_t *length)", statements))
+        self._stages.append(self._initializers.of({"jump": f"end_loop_{start}"}))
 
     def finish(self, scratch_bytes: int) -> tuple[dict[str, str], bytes]:
         """The source files by name, and the weights file."""

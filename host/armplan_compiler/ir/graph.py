@@ -57,6 +57,11 @@ class Op(ABC):
         """The operator with each attribute that may be a symbolic size passed through `change`."""
         return self
 
+    @property
+    def counters(self) -> tuple[Length, ...]:
+        """The lengths that count the iterations of the loops inside it."""
+        return ()
+
     def macs(self, node: Node) -> int:
         return 0
 
@@ -242,8 +247,17 @@ class Graph:
         return places
 
     @property
+    def named_lengths(self) -> list[Length]:
+        """Those that are known before a run starts."""
+        return [*self.input_lengths, *self.next_lengths]
+
+    @cached_property
+    def counters(self) -> list[Length]:
+        return [counter for node in self.nodes for counter in node.op.counters]
+
+    @property
     def lengths(self) -> list[Length]:
-        return [*self.input_lengths, *self.next_lengths, *self.measured]
+        return [*self.named_lengths, *self.measured, *self.counters]
 
     @cached_property
     def consumers(self) -> dict[Node, list[Node]]:

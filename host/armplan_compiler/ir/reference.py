@@ -8,14 +8,17 @@ import numpy as np
 
 from ..errors import UsageError
 from .graph import Array, Graph, Node
-from .sizes import Length, least, length_of, substitute
+from .sizes import Length, LengthValues, least, length_of, substitute
 
 
-def trace(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[tuple[Node, Array]]:
-    """Every node's value, producers first. State that `inputs` does not give has its initial value."""
-    given = initial_state(graph) | dict(inputs)
+def trace(graph: Graph, inputs: Mapping[str, Array], outer: LengthValues | None = None) -> Iterator[tuple[Node, Array]]:
+    """Every node's value, producers first. State that `inputs` does not give has its initial value.
+
+    `outer` has the lengths that a loop gives its body.
+    """
+    given = inputs if graph.state.keys() <= inputs.keys() else initial_state(graph) | dict(inputs)
     live = {node: np.asarray(given[name], node.dtype) for name, node in graph.sources.items()}
-    lengths, has_lengths = _lengths_of(live), bool(graph.lengths)
+    lengths, has_lengths = _lengths_of(live) | dict(outer or {}), bool(outer or graph.lengths)
     size_now = partial(substitute, values=lengths)
     uses = Counter(source for node in graph.nodes for source in node.inputs)
     for node in graph.nodes:
@@ -38,10 +41,12 @@ def run(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
     return step(graph, inputs)[0]
 
 
-def step(graph: Graph, inputs: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+def step(
+    graph: Graph, inputs: Mapping[str, Array], outer: LengthValues | None = None
+) -> tuple[dict[str, Array], dict[str, Array]]:
     """The outputs, and the state for the next run."""
     wanted = set(graph.results)
-    values = {node: value for node, value in trace(graph, inputs) if node in wanted}
+    values = {node: value for node, value in trace(graph, inputs, outer) if node in wanted}
     outputs = {name: values[node] for name, node in graph.outputs.items()}
     state = {name: values[state.next] for name, state in graph.state.items()}
     return outputs, state

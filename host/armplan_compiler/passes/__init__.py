@@ -4,6 +4,7 @@ Each file states the condition under which it keeps values. docs/architecture.md
 """
 
 from ..ir.graph import Graph
+from ..ir.loops import with_bodies
 from ..ir.rewrite import run_passes, run_to_fixed_point
 from .cancel_transposes import cancel_transposes
 from .canonicalize import canonicalize
@@ -51,6 +52,7 @@ def simplify_float(graph: Graph) -> Graph:
 
 def lower_to_integers(graph: Graph) -> Graph:
     """Replaces each Dequantize, operator, Quantize (QDQ) group by an integer operator, where there is one."""
+    graph = with_bodies(graph, simplify)
     graph = run_passes(
         graph,
         eliminate_common_subexpressions,

@@ -8,7 +8,7 @@ with an earlier constraint, the buffer is copied and the copy takes it.
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from ..ir import ops
 from ..ir.graph import INT32, Constant, Graph, Input, Node, placeholder
@@ -18,7 +18,7 @@ from .backend import KernelSelection
 from .buffers import Buffer, Halo
 from .copy import Copy
 from .kernel import ImageAccess, Kernel, image_shape
-from .program import Program, Step
+from .program import Program, Repeat, Step
 from .state import overwrite_in_place
 
 NARROWEST_VIEW_BYTES = 8
@@ -35,8 +35,11 @@ def assign_buffers(selection: KernelSelection) -> Program:
     inputs = {name: assigner.buffers[node] for name, node in graph.inputs.items()}
     state = {name: assigner.buffers[state.value] for name, state in graph.state.items()}
     outputs = {name: assigner.output(node) for name, node in graph.outputs.items()}
-    unfused = assigner.update_state()
-    return Program(assigner.steps, inputs, outputs, state, assigner.lengths, frozenset(unfused))
+    assigner.update_state(graph, first_step=0)
+    following = dict(pairwise(assigner.steps))
+    borders = [step for loop in assigner.loops for step in (loop.first, following.get(loop.last)) if step]
+    unfused = frozenset([*assigner.overwriting, *borders])
+    return Program(assigner.steps, inputs, outputs, state, assigner.lengths, unfused, assigner.loops)
 
 
 class _BufferAssigner:
@@ -45,10 +48,17 @@ class _BufferAssigner:
         self.steps: list[Step] = []
         self.buffers: dict[Node, Buffer] = {}
         self.copies: dict[Buffer, deque[Buffer]] = defaultdict(lambda: deque(maxlen=COPIES_TRIED))
+        self.overwriting: list[Step] = []
+        self.loops: list[Repeat] = []
+        self.loop_results: dict[Node, list[Buffer]] = {}
+        self.set_while_running = {*graph.measured, *graph.counters}
         count = len(graph.lengths)
         self.lengths = Buffer(placeholder("lengths", (count,), INT32), dense=True) if count else None
 
     def add(self, node: Node) -> None:
+        if isinstance(node.op, ops.Loop):
+            self.loop_results[node] = self._loop(node, node.op)
+            return
         self.buffers[node] = self._without_step(node) or self._computed(node)
         for length, count in self.graph.measured.items():
             if count is node and self.lengths:
@@ -57,40 +67,65 @@ class _BufferAssigner:
     def output(self, node: Node) -> Buffer:
         return self._constrained(node, lambda buffer: self._can_be_output(buffer) and buffer.make_dense())
 
-    def update_state(self) -> list[Step]:
-        """Brings each next value into its state's buffer. Returns the steps that write there in place."""
+    def update_state(self, graph: Graph, first_step: int) -> None:
+        """Brings each next value into its state's buffer, once the graph's steps have been added from `first_step`."""
         pending = {}
-        for state in self.graph.state.values():
+        for state in graph.state.values():
             old, new = self.buffers[state.value], self.buffers[state.next]
             if (new.root, new.start) != (old.root, 0):
                 # A value that lies in some state's buffer is copied out before any of those is overwritten.
-                pending[old] = self._constrained(state.next, lambda x: not self._is_state(x) and x.make_dense())
-        in_place = {old: overwrite_in_place(old, new, self.steps) for old, new in pending.items()}
+                pending[old] = self._constrained(state.next, lambda x: not self._is_state(x, graph) and x.make_dense())
+        in_place = {old: overwrite_in_place(old, new, self.steps[first_step:]) for old, new in pending.items()}
         for old, step in in_place.items():
-            if step is None and old.node.size:
+            if step:
+                self.overwriting.append(step)
+            else:
                 self._copy_into(pending[old], old, 0)
-        return [step for step in in_place.values() if step]
 
-    def _is_state(self, buffer: Buffer) -> bool:
-        return any(buffer.root is self.buffers[state.value].root for state in self.graph.state.values())
+    def _loop(self, node: Node, loop: ops.Loop) -> list[Buffer]:
+        """Adds the steps of one iteration, and returns the buffers of the loop's results."""
+        body, carried = loop.body, len(loop.body.state)
+        results = [Buffer(placeholder(node.name, *tensor), dense=True, pinned=True) for tensor in loop.result_types]
+        for state, first, buffer in zip(body.state.values(), node.inputs, results, strict=False):
+            self.buffers[state.value] = buffer
+            self._copy_into(self.buffers[first], buffer, 0)
+        for inner, outer in zip(body.inputs.values(), node.inputs[carried:], strict=True):
+            self.buffers[inner] = self._constrained(outer, Buffer.make_dense)
+            self.buffers[inner].root.pinned = True
+        first_step, sources = len(self.steps), set(body.sources.values())
+        for inner in body.nodes:
+            if inner not in sources:
+                self.add(inner)
+        for output, stacked in zip(body.outputs.values(), results[carried:], strict=True):
+            self._copy_into(self.buffers[output], stacked, loop.counter.size * output.nbytes)
+        self.update_state(body, first_step)
+        if len(self.steps) > first_step:
+            self.loops.append(Repeat(self.steps[first_step], self.steps[-1], loop.counter, loop.count))
+        return results
+
+    def _is_state(self, buffer: Buffer, graph: Graph) -> bool:
+        return any(buffer.root is self.buffers[state.value].root for state in graph.state.values())
 
     def _can_be_output(self, buffer: Buffer) -> bool:
         """Whether it is in the arena at a fixed address, and stays as it is when the state moves on."""
-        return buffer.root.node.data is None and not varies(buffer.start) and not self._is_state(buffer)
+        return buffer.root.node.data is None and not varies(buffer.start) and not self._is_state(buffer, self.graph)
 
     def _copy(self, source: Buffer, node: Node) -> Buffer:
         copy = Node(Copy(), (node,), node.shape, node.dtype, node.name)
         return self._step(copy, self.kernel_for(copy), [source])
 
     def _copy_into(self, source: Buffer, destination: Buffer, offset: int) -> None:
-        copy = self._copy(source, source.node)
-        copy.make_dense()
-        copy.put_inside(destination, offset)
+        if source.node.size:
+            copy = self._copy(source, source.node)
+            copy.make_dense()
+            copy.put_inside(destination, offset)
 
     def _without_step(self, node: Node) -> Buffer | None:
         match node.op:
             case Input() | Constant():
                 return Buffer(node, dense=True, pinned=True)
+            case ops.LoopResult(index):
+                return self.loop_results[node.inputs[0]][index]
             case ops.Reshape():
                 return self._reshaped(node)
             case ops.Slice(ranges):
@@ -147,6 +182,8 @@ class _BufferAssigner:
         return None
 
     def _concatenated(self, node: Node, axis: int) -> Buffer | None:
+        if not self.set_while_running.isdisjoint(node.lengths):
+            return None  # A part may be computed before the length that decides its place is known.
         parts = [part for part in node.inputs if part.size]
         sizes = [_bytes_after(part, axis - 1) for part in parts]
         end_to_end = math.prod(node.shape[:axis]) == 1

@@ -9,7 +9,7 @@ from ..ir.graph import Array
 from ..limits import require_addressable
 from .buffers import Buffer
 from .program import Program
-from .stages import Stage
+from .stages import Stage, loop_stages
 
 ALIGNMENT = 64
 OVERREAD = 64
@@ -65,6 +65,11 @@ def _live_ranges(program: Program, stages: Sequence[Stage]) -> dict[Buffer, tupl
                 extend(buffer, time)
     for buffer in program.outputs.values():
         extend(buffer.root, len(stages))
+    for loop in loop_stages(program, stages).values():
+        # A buffer that is live on the way into or out of a loop must last through all of every iteration.
+        for buffer, (start, end) in live_ranges.items():
+            if start < loop.start <= end or start < loop.stop <= end:
+                live_ranges[buffer] = min(start, loop.start), max(end, loop[-1])
     return live_ranges
 
 

@@ -1,10 +1,11 @@
 """A graph as kernel calls over buffers, before they are grouped into stages or given addresses."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from ..ir.graph import Node
+from ..ir.sizes import Length
 from .buffers import Buffer
 from .kernel import ImageAccess, Kernel
 
@@ -21,6 +22,16 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Repeat:
+    """A range of steps that runs `count` times."""
+
+    first: Step
+    last: Step
+    counter: Length
+    count: int
+
+
+@dataclass(frozen=True)
 class Program:
     steps: list[Step]
     inputs: Mapping[str, Buffer]
@@ -30,7 +41,10 @@ class Program:
     """An int32 for each of the graph's lengths, in their order."""
 
     unfused: frozenset[Step]
-    """Steps that overwrite state, and so must not start until the steps before them have finished."""
+    """Steps that must not start until those before them have finished, as they overwrite state or border on a loop."""
+
+    loops: Sequence[Repeat]
+    """Inner loops come before those around them."""
 
     @cached_property
     def gpu_buffers(self) -> set[Buffer]:

@@ -12,7 +12,7 @@ from ..ir.ops import Window
 from ..ir.sizes import capacity, varies
 from .buffers import Buffer
 from .costs import USUAL_THREADS, Chain, Reach
-from .program import Program, Step
+from .program import Program, Repeat, Step
 
 MAX_CHAIN_LENGTH = 16
 
@@ -37,6 +37,12 @@ class Fusion(Enum):
     NONE = auto()
     WINDOW = auto()
     IN_PLACE = auto()
+
+
+def loop_stages(program: Program, stages: Sequence[Stage]) -> dict[Repeat, range]:
+    """The indices of the stages that each loop repeats."""
+    index_of = {step: index for index, stage in enumerate(stages) for step in stage.steps}
+    return {loop: range(index_of[loop.first], index_of[loop.last] + 1) for loop in program.loops}
 
 
 def form_stages(program: Program, core: Core) -> list[Stage]:

@@ -199,11 +199,13 @@ void ap_close(ap_model *model) {
 
 static void run_stages(ap_model *model) {
     const ap_plan *plan = model->plan;
+    const ap_stage *end = plan->stages + plan->stage_count;
     ap_cpus callers_cpus = ap_pin(model->big_cpus);
     if (model->pool && ap_pool_is_alive(model->pool))
         ap_pool_run(model->pool);
     else
-        for (int32_t i = 0; i < plan->stage_count; i++) ap_run_stage(&plan->stages[i], model->workers, 0, 1);
+        for (const ap_stage *stage = plan->stages; (stage = ap_follow_jumps(stage, model->workers)) < end; stage++)
+            ap_run_stage(stage, model->workers, 0, 1);
     ap_pin(callers_cpus);
 }
 
@@ -247,7 +249,8 @@ ap_status ap_profile(ap_model *model, uint64_t *layer_nanoseconds) {
     memset(model->step_nanoseconds, 0, workers * steps * sizeof(uint64_t));
     for (size_t i = 0; i < workers; i++) model->workers[i].step_nanoseconds = model->step_nanoseconds + i * steps;
     run_stages(model);
-    for (int32_t i = 0; i < plan->stage_count; i++) report_slowest(model, &plan->stages[i], layer_nanoseconds);
+    for (int32_t i = 0; i < plan->stage_count; i++)
+        if (plan->stages[i].steps) report_slowest(model, &plan->stages[i], layer_nanoseconds);
     for (size_t i = 0; i < workers; i++) model->workers[i].step_nanoseconds = NULL;
     return end_run(model, layer_nanoseconds);
 }

@@ -102,7 +102,8 @@ static void *help(void *argument) {
 void ap_pool_run(ap_pool *pool) {
     const ap_plan *plan = pool->plan;
     wake_to(pool, RUNNING);
-    for (const ap_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++) {
+    const ap_stage *end = plan->stages + plan->stage_count;
+    for (const ap_stage *stage = plan->stages; (stage = ap_follow_jumps(stage, pool->workers)) < end; stage++) {
         int32_t parts = parts_of(pool, stage);
         if (!stage->steps->kernel) pool->state = IDLE; /* A GPU stage takes too long to spin through. */
         if (parts > 1 && pool->state == IDLE) wake_to(pool, RUNNING);

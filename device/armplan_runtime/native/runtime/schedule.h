@@ -57,6 +57,8 @@ struct ap_stage {
     int32_t band;        /* rows of the last step in one band; a lone step has no bands */
     int32_t max_threads; /* More threads would cost more than they gain. */
     ap_stage_function *run; /* NULL where `steps` is complete; otherwise those name only their kernels */
+    /* A stage at either end of a loop has only this. It counts, and returns how many stages to move by. */
+    int32_t (*jump)(int32_t *length);
 };
 
 /* The start of an accelerator's state. */
@@ -126,6 +128,13 @@ void ap_run_stage(const ap_stage *stage, const ap_worker *worker, int32_t part, 
 
 /* Likewise, with these steps in place of the stage's own. */
 void ap_run_steps(const ap_stage *stage, const ap_step *steps, const ap_worker *worker, int32_t part, int32_t parts);
+
+/* The first stage from this one on that has steps to run, or the end of the plan's stages. */
+static inline const ap_stage *ap_follow_jumps(const ap_stage *stage, const ap_worker *worker) {
+    const ap_stage *end = worker->plan->stages + worker->plan->stage_count;
+    while (stage < end && stage->jump) stage += stage->jump(worker->lengths);
+    return stage;
+}
 
 /* For the sizes that plans compute from lengths. The divisor is positive. */
 static inline int32_t ap_floor_div(int32_t a, int32_t b) { return a / b - (a % b < 0); }

@@ -98,6 +98,16 @@ class Call(Generic[Detail]):
             scope.build(name)
         return scope.nodes(body.outputs)
 
+    def try_run(self, body: Body, arguments: Mapping[str, Node]) -> list[Node] | None:
+        """As `run`, but gives None if the body cannot be built from these arguments.
+
+        Nothing of it is remembered, so the arguments may be new each time that the lowering is called again.
+        """
+        scope = self._scope.inner(object(), body, arguments)
+        values = [scope.build(name) for name in body.outputs]
+        nodes = [value for value in values if isinstance(value, Node)]
+        return nodes if len(nodes) == len(values) else None
+
     def notice(self, text: str) -> None:
         """Tells the user of a choice made for them."""
         self._scope.notices[text] = None

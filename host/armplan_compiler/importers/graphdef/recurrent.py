@@ -8,14 +8,14 @@ from ...ir import build
 from ...ir.graph import Node, require
 from ..core.checks import with_rank
 from ..core.values import Results
-from ..lowerings.movement import split, stack, unstack
-from ..lowerings.recurrent import LstmCell, sigmoid, tanh
+from ..lowerings.movement import split, squeeze, stack
+from ..lowerings.recurrent import LstmCell, State, scan_time, sigmoid, tanh
 from .call import OPERATORS, GraphDefCall
 
 STATES_ONLY = "Only the outputs cs and h."
 
 
-def _lstm(call: GraphDefCall, steps: Node, first: int) -> tuple[list[Node], list[Node]]:
+def _lstm(call: GraphDefCall, steps: Node, first: int) -> tuple[Node, Node]:
     """Returns each step's cell state and output, from [time, batch, inputs]. The initial state is input `first`."""
     cell, hidden, weights, *peepholes, bias = call.exact_inputs(first + 7)[first:]
     is_second_version = call.kind == "BlockLSTMV2"
@@ -30,11 +30,12 @@ def _lstm(call: GraphDefCall, steps: Node, first: int) -> tuple[list[Node], list
         peepholes if call.attribute("use_peephole", bool, False) else [None] * 3,
         cell_clip=limit if limit > 0 else math.inf,
     )
-    cells, outputs = [], []
-    for gates in unstack(build.dense(steps, forward, bias), 0):
-        hidden, cell = step(gates, (hidden, cell))
-        cells.append(cell)
-        outputs.append(hidden)
+
+    def advance(time: int, gates: Node, previous: State) -> tuple[State, State]:
+        state = step(gates, previous)
+        return state, state
+
+    _, (outputs, cells) = scan_time(advance, build.dense(steps, forward, bias), (hidden, cell))
     return cells, outputs
 
 
@@ -44,8 +45,8 @@ def _lstm_results(cell: Node, output: Node) -> Results:
 
 @OPERATORS.add("LSTMBlockCell", note=STATES_ONLY)
 def lstm_block_cell(call: GraphDefCall) -> Results:
-    (cell,), (output,) = _lstm(call, stack([call.input(0)], 0), 1)
-    return _lstm_results(cell, output)
+    cell, output = _lstm(call, stack([call.input(0)], 0), 1)
+    return _lstm_results(squeeze(cell, [0]), squeeze(output, [0]))
 
 
 @OPERATORS.add("BlockLSTM", "BlockLSTMV2", note=STATES_ONLY)
@@ -55,7 +56,7 @@ def block_lstm(call: GraphDefCall) -> Results:
     require(0 < length <= steps.shape[0], f"it cannot run {length} steps of {list(steps.shape)}")
     cells, outputs = _lstm(call, build.narrow(steps, 0, 0, length), 2)
     rest = [(0, steps.shape[0] - length), (0, 0), (0, 0)]
-    return _lstm_results(build.pad(stack(cells, 0), rest), build.pad(stack(outputs, 0), rest))
+    return _lstm_results(build.pad(cells, rest), build.pad(outputs, rest))
 
 
 @OPERATORS.add("GRUBlockCell")

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ... import limits
-from ...ir import build
-from ...ir.graph import Node, constant, require
+from ...ir import build, ops
+from ...ir.graph import Node, apply, constant, require
+from ...ir.ops.movement import indices_from
 from ..core.checks import require_same_length
 
 
@@ -53,6 +54,15 @@ def align_to_axis(vector: Node, axis: int, x: Node) -> Node:
 
 def stack(parts: Sequence[Node], axis: int) -> Node:
     return build.concat([unsqueeze(part, [axis]) for part in parts], axis)
+
+
+def item_of(x: Node, axis: int, position: int) -> Node:
+    """One index of an axis, which is dropped. The position may be a loop's counter, and must lie within the axis."""
+    axis = build.axis_of(x, axis)
+    ranges = tuple(
+        indices_from(position, 1) if at == axis else indices_from(0, size) for at, size in enumerate(x.shape)
+    )
+    return squeeze(x if x.shape[axis] == 1 else apply(ops.Slice(ranges), x), [axis])
 
 
 def unstack(x: Node, axis: int) -> list[Node]:

@@ -1,4 +1,4 @@
-"""Recurrent layers, unrolled over a fixed length.
+"""Recurrent layers, as loops over time.
 
 The input's contribution to every gate is one matrix product for all time steps, and a cell adds the state's. Weights
 are constants of [gates * hidden size, inputs].
@@ -11,7 +11,9 @@ from typing import TypeAlias
 
 from ...ir import build
 from ...ir.graph import Node, constant, require
-from .movement import split, stack, unstack
+from ...ir.loops import rolled_loop
+from ...ir.sizes import always_at_most
+from .movement import item_of, split, stack
 
 Activation: TypeAlias = Callable[[Node], Node]
 State: TypeAlias = tuple[Node, ...]
@@ -38,16 +40,40 @@ def unroll(
     """
     require(x.rank == 3 and x.size, f"expected a sequence of [time, batch, inputs], not {list(x.shape)}")
     require(all(part.rank == 2 for part in initial), "its initial state must be [batch, hidden size]")
-    steps = list(enumerate(unstack(build.dense(x, weights, bias), 0)))
-    state, outputs = tuple(initial), {}
-    for time, gates in reversed(steps) if backwards else steps:
-        previous, state = state, cell(gates, state)
-        outputs[time] = state[0]
-        if lengths is not None and (lengths.data is None or (lengths.data <= time).any()):
-            running = build.binary("less", time, build.reshape(lengths, (-1, 1)))
-            outputs[time] = build.where(running, state[0], constant(0, x.dtype))
-            state = tuple(build.where(running, new, old) for new, old in zip(state, previous, strict=True))
-    return stack([outputs[time] for time, _ in steps], 0), state
+    limits = None if lengths is None else build.reshape(lengths, (-1, 1))
+    if limits is not None and limits.data is not None and always_at_most(x.shape[0], int(limits.data.min())):
+        limits = None
+
+    def advance(time: int, gates: Node, previous: State) -> tuple[State, State]:
+        state = cell(gates, previous)
+        if limits is None:
+            return state, state[:1]
+        running = build.binary("less", time, limits)
+        kept = tuple(build.where(running, new, old) for new, old in zip(state, previous, strict=True))
+        return kept, (build.where(running, state[0], constant(0, x.dtype)),)
+
+    state, (outputs,) = scan_time(advance, build.dense(x, weights, bias), tuple(initial), backwards)
+    return outputs, state
+
+
+def scan_time(
+    advance: Callable[[int, Node, State], tuple[State, State]], steps: Node, state: State, backwards: bool = False
+) -> tuple[State, State]:
+    """Takes a state through the first axis of `steps`. Returns the last state, and each output stacked by time."""
+    count = steps.shape[0]
+
+    def iterate(iteration: int, carried: Sequence[Node]) -> tuple[State, State]:
+        time = count - 1 - iteration if backwards else iteration
+        return advance(time, item_of(steps, 0, time), tuple(carried))
+
+    if rolled := rolled_loop(count, state, iterate):
+        last, outputs = rolled
+        return tuple(last), tuple(build.narrow(x, 0, None, None, -1) if backwards else x for x in outputs)
+    rows = []
+    for iteration in range(count):
+        state, row = iterate(iteration, state)
+        rows.append(row)
+    return state, tuple(stack(column, 0) for column in zip(*(rows[::-1] if backwards else rows), strict=True))
 
 
 @dataclass(frozen=True)

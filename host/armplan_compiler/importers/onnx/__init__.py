@@ -6,6 +6,7 @@ from . import (  # noqa: F401
     indexing,
     layers,
     linear,
+    loops,
     movement,
     quantized,
     recurrent,

@@ -29,7 +29,7 @@ ACTIVATIONS: dict[str, tuple[Callable[..., Node], tuple[float, ...]]] = {
 """Each activation, with the defaults of the alpha and beta that it takes."""
 
 
-@OPERATORS.add("RNN", "GRU", "LSTM", note="unrolled; constant weights")
+@OPERATORS.add("RNN", "GRU", "LSTM", note="constant weights")
 def recurrent(call: OnnxCall) -> list[Node]:
     batch_first, direction = (
         call.attribute("layout"),
@@ -50,7 +50,7 @@ def recurrent(call: OnnxCall) -> list[Node]:
     peepholes = by_direction(call.input(7), 2) if call.has(7) else [None] * len(backwards)
     gates, hidden = recurrences[0].shape
     biases = by_direction(call.optional(3) or constant(np.zeros((len(backwards), 2 * gates), FLOAT32)), 2)
-    zeros = constant(np.zeros((len(backwards), x.shape[1], hidden), FLOAT32))
+    zeros = build.broadcast(constant(0, FLOAT32), (len(backwards), x.shape[1], hidden))
     state_inputs = (5, 6) if call.kind == "LSTM" else (5,)
     initial = [by_direction(time_first(call.input(index)) if call.has(index) else zeros, 3) for index in state_inputs]
     functions = _activations(call, len(backwards))

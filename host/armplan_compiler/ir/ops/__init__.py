@@ -2,6 +2,7 @@
 
 from .elementwise import Binary, Cast, Clip, Unary, Where
 from .integer import IntAdd, IntAveragePool, IntConv, IntMul, IntResize, IntSoftmax, Lookup
+from .loop import Loop, LoopResult
 from .movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from .quantize import Dequantize, Quantize
 from .reduction import ArgMax, CumSum, MatMul, Normalize, Reduce, Softmax, TopK
@@ -10,7 +11,8 @@ from .suppression import SelectDetections
 
 __all__ = [
     "ArgMax", "AveragePool", "Binary", "Broadcast", "Cast", "Clip", "Concat", "Conv", "CumSum", "Dequantize",
-    "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul", "IntResize", "IntSoftmax", "Lookup", "MatMul",
+    "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul", "IntResize", "IntSoftmax", "Lookup", "Loop",
+    "LoopResult", "MatMul",
     "MaxPool", "Normalize", "Pad", "Quantize", "Reduce", "Reshape", "ResizeLinear", "ResizeNearest",
     "SelectDetections", "Slice", "Softmax", "TopK", "Transpose", "Unary", "Where", "Window",
 ]  # fmt: skip
