@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from ...errors import CheckError
 from ...ir import ops, reference
 from ...ir.graph import FLOAT16, FLOAT32, Array, Constant, DType, Graph, Input, Node
-from ...ir.output_error import find_groups, near_tie_slack
+from ...ir.output_error import ONE_GROUP, GroupFinder, near_tie_slack
 from ...ir.preprocessing import ImageLayout
 from ...ir.rewrite import Pass
 from ...progress import Notify, silent
@@ -113,7 +113,7 @@ def _expect_as_float(stages: Stages, original: Graph, qdq: Graph, inputs: Arrays
             # Where a near tie fell the other way, the board must follow the quantized model.
             values = np.where(np.abs(results[name].astype(float) - values) <= slack[name], results[name], values)
         limit = max(LIMITS[rule], REPORTED_ERROR_MARGIN * stages.reported_errors[name])
-        expected[name] = _grouped(qdq, name, values, rule, limit)
+        expected[name] = Expectation.grouped(values, rule, limit, _groups(qdq, {name: values})[name])
     covered = _cover_rounding(expected, qdq, inputs, results, results)
     if wrong := failures(compare(results, covered)):
         raise CheckError(
@@ -174,14 +174,22 @@ def _for_board(
 
 
 def _expect(graph: Graph, outputs: Arrays, limits: Mapping[Rule, float]) -> Expected:
-    return {name: _grouped(graph, name, outputs[name], rule, limits[rule]) for name, rule in _rules(graph).items()}
+    rules = _rules(graph)
+    groups = _groups(graph, {name: outputs[name] for name, rule in rules.items() if rule is not Rule.EXACT})
+    return {
+        name: Expectation.grouped(outputs[name], rule, limits[rule], groups.get(name, ONE_GROUP))
+        for name, rule in rules.items()
+    }
 
 
-def _grouped(graph: Graph, name: str, values: Array, rule: Rule, limit: float) -> Expectation:
-    if rule in (Rule.EXACT, Rule.LABELS) or graph.lengths:
-        return Expectation.whole(values, rule, limit)
-    real = ops.Dequantize(graph.quantization[name]).evaluate(values) if name in graph.quantization else values
-    return Expectation.grouped(values, rule, limit, find_groups(graph.outputs[name], [real]))
+def _groups(graph: Graph, outputs: Arrays) -> dict[str, Array]:
+    if graph.lengths:
+        return dict.fromkeys(outputs, ONE_GROUP)
+    finder = GroupFinder(graph.outputs[name] for name in outputs)
+    for name, values in outputs.items():
+        real = ops.Dequantize(graph.quantization[name]).evaluate(values) if name in graph.quantization else values
+        finder.add(graph.outputs[name], real)
+    return {name: finder.groups(graph.outputs[name]) for name in outputs}
 
 
 def _rules(graph: Graph) -> dict[str, Rule]:
