@@ -7,12 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from .. import limits
 from ..errors import LengthError, ModelError
 from . import ops
 from .graph import BOOL, FLOAT32, INT32, INT64, Array, Constant, DType, Node, Sizes, apply, constant, require
 from .ops.elementwise import BITWISE, COMPARISONS, broadcast_shapes
 from .ops.movement import Indices, indices_from
-from .sizes import SymbolicSize, as_size, least, maximum, minimum, varies
+from .sizes import SymbolicSize, as_size, capacity, least, maximum, minimum, varies
 
 Operand: TypeAlias = Node | ArrayLike
 
@@ -142,11 +143,11 @@ def select(x: Node, *slices: slice) -> Node:
     require(len(slices) <= x.rank, f"{len(slices)} slices are too many for {list(x.shape)}")
     require(all(part.step != 0 for part in slices), "a slice's step cannot be 0")
     padded = [*slices, *[slice(None)] * (x.rank - len(slices))]
-    ranges = tuple(map(_sliced, x.shape, padded))
+    ranges = tuple(map(sliced, x.shape, padded))
     return x if ranges == tuple(indices_from(0, size) for size in x.shape) else apply(ops.Slice(ranges), x)
 
 
-def _sliced(size: int, part: slice) -> Indices:
+def sliced(size: int, part: slice) -> Indices:
     if not varies(size, part.start, part.stop):
         return range(size)[part]
     step = int(part.step or 1)
@@ -165,6 +166,11 @@ def _sliced(size: int, part: slice) -> Indices:
 
 def narrow(x: Node, axis: int, start: int | None, stop: int | None, step: int = 1) -> Node:
     return select(x, *[slice(None)] * axis_of(x, axis), slice(start, stop, step))
+
+
+def arange(count: int, dtype: DTypeLike = INT32) -> Node:
+    limits.require_tensor([capacity(count)], itemsize=8)
+    return narrow(constant(np.arange(capacity(count)), dtype), 0, 0, count)
 
 
 def broadcast(x: Node, shape: Iterable[int]) -> Node:

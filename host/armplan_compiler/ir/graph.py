@@ -154,6 +154,11 @@ class Node:
         return None if self.data is None else self.data.astype(object)
 
     @property
+    def is_known(self) -> bool:
+        """Whether `sizes` has its value."""
+        return isinstance(self.op, Constant | Sizes)
+
+    @property
     def macs(self) -> int:
         """With bounded axes at their capacity."""
         return capacity(self.op.macs(self))
@@ -366,7 +371,7 @@ def apply(op: Op, *inputs: Node) -> Node:
     known = [source.op for source in inputs if isinstance(source.op, Constant)]
     if len(known) < len(inputs) or node.lengths:
         limits.spend(nodes=1)
-        is_arithmetic_on_sizes = all(isinstance(x.op, Constant | Sizes) for x in inputs) and not node.lengths
+        is_arithmetic_on_sizes = all(x.is_known for x in inputs) and not node.lengths
         return (_folded_sizes(node) if is_arithmetic_on_sizes else None) or node
     first, *others = known
     is_view = op.moves_data and not others and node.size <= first.data.size

@@ -137,7 +137,8 @@ class OperatorRegistry(Generic[CallType]):
     ) -> Callable[[Function], Function]:
         """Registers a function for these operators.
 
-        With `shape_from_data` the output's shape depends on the inputs' values, so only constants can be taken.
+        With `shape_from_data` the output's shape depends on the inputs' values, so only constants and lengths can be
+        taken.
         The `note` states limits, for docs/operators.md.
         """
 

@@ -156,7 +156,7 @@ class Scope:
             return DEAD
         if operator is None:
             return self._blocked(operation, Obstacle.UNSUPPORTED, inputs)
-        if operator.shape_from_data and not all(isinstance(x, Node) and x.data is not None for x in inputs):
+        if operator.shape_from_data and not all(isinstance(x, Node) and x.is_known for x in inputs):
             return self._blocked(operation, "the shape of its output depends on the input data", inputs)
         if any(isinstance(value, Blocked) for value in inputs):
             return self._blocked(operation, None, inputs)
@@ -171,12 +171,20 @@ class Scope:
         except (_NotBuilt, LimitError, PastLimit, InternalError):
             raise
         except ModelError as error:
-            return self._blocked(operation, str(error))
+            return self._blocked(operation, self._with_length_advice(operation, str(error)))
         except MemoryError as error:
             return self._blocked(operation, _no_memory(error))
         except Exception as error:
             raise InternalError(f"importing {operation.kind} {operation.name!r} of {self._label}", error) from error
         return [results] if isinstance(results, Node) else list(results)
+
+    def _with_length_advice(self, operation: Operation[Any], reason: str) -> str:
+        inputs = [self._find(name) for name in operation.inputs if name]
+        lengths = {length for x in inputs if isinstance(x, Node) for length in x.lengths}
+        if not lengths or "--dim" in reason:
+            return reason
+        ranges = sorted(f"{length.name} is {length.low}..{length.high}" for length in lengths)
+        return f"{reason}. Here {' and '.join(ranges)}; if that is the cause, fix or narrow it with --dim"
 
     def _blocked(self, operation: Operation[Any], reason: str | None, read: Sequence[Value] = ()) -> Blocked:
         """Only the main graph's tensors can be named in a cut."""

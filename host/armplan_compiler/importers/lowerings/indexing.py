@@ -7,7 +7,8 @@ from numpy.typing import DTypeLike
 
 from ... import limits
 from ...ir import build, ops
-from ...ir.graph import INT32, Array, Node, apply, constant, require
+from ...ir.graph import FLOAT32, INT32, INT64, Array, Node, apply, constant, require
+from ...ir.sizes import always_at_most, as_size, capacities, least, maximum, varies
 from .movement import align_to_axis, reverse, squeeze, unsqueeze, unstack
 
 
@@ -26,11 +27,31 @@ def arithmetic_range(start: Array, limit: Array, step: Array, dtype: DTypeLike) 
     return constant(start.item() + np.arange(count) * step.item(), dtype)
 
 
+def varying_range(start: Node, limit: Node, step: Node, dtype: DTypeLike) -> Node:
+    """A range of whole numbers whose start or limit depends on a length."""
+    first, last, stride = map(_whole_number, (start, limit, step))
+    require(stride, "its step cannot be 0")
+    steps = build.arange(maximum(-((first - last) // int(stride)), 0), INT64 if dtype == INT64 else INT32)
+    scaled = steps if stride == 1 else build.mul(steps, stride)
+    return build.cast(scaled if first == 0 else build.add(scaled, first), dtype)
+
+
+def _whole_number(bound: Node) -> int:
+    """Exporters cast a length to float to count in floats."""
+    require(bound.size == 1, "its start, limit and step must each be one number")
+    is_cast_length = isinstance(bound.op, ops.Cast) and bound.dtype == FLOAT32 and bound.inputs[0].is_known
+    source = bound.inputs[0] if is_cast_length else bound
+    require(source.is_known, "the shape of its output depends on the input data")
+    (value,) = build.known_sizes(source, "bounds")
+    require(varies(value) or value % 1 == 0, f"it counts to a length that varies, and {value} is not a whole number")
+    return as_size(value)
+
+
 def normalize_indices(indices: Node, length: int) -> Node:
     """Returns int32 indices, with the negative ones counted from the end."""
     require(indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}")
     if indices.data is not None:
-        inside = ((-length <= indices.data) & (indices.data < length)).all()
+        inside = ((-least(length) <= indices.data) & (indices.data < least(length))).all()
         require(inside, f"an index is outside an axis of size {length}")
     return build.binary("mod", build.cast(indices, INT32), length)
 
@@ -40,7 +61,7 @@ def nd_offsets(x: Node, indices: Node, batch_axes: int = 0) -> Node:
     fits = 0 <= batch_axes < indices.rank and batch_axes + indices.shape[-1] <= x.rank
     require(fits and x.shape[:batch_axes] == indices.shape[:batch_axes], f"{list(indices.shape)} cannot index {x}")
     batches = x.shape[:batch_axes] + (1,) * (indices.rank - 1 - batch_axes)
-    offsets = constant(np.arange(math.prod(batches)).reshape(batches), INT32)
+    offsets = build.reshape(build.arange(math.prod(batches)), batches)
     for length, column in zip(x.shape[batch_axes:], unstack(indices, -1), strict=False):
         offsets = build.add(build.mul(offsets, length), normalize_indices(column, length))
     return build.broadcast(offsets, indices.shape[:-1])
@@ -54,10 +75,15 @@ def gather_nd(x: Node, indices: Node, batch_axes: int = 0) -> Node:
 def element_offsets(x: Node, indices: Node, axis: int) -> Node:
     """Returns offsets into the flattened x: each index's position, with its value as the coordinate along `axis`."""
     axis = build.axis_of(x, axis)
-    fits = x.rank == indices.rank and all(indices.shape[i] <= x.shape[i] for i in range(x.rank) if i != axis)
+    fits = x.rank == indices.rank and all(
+        always_at_most(indices.shape[i], x.shape[i]) for i in range(x.rank) if i != axis
+    )
     require(fits, f"indices {list(indices.shape)} do not fit {list(x.shape)}")
     strides = [math.prod(x.shape[i + 1 :]) for i in range(x.rank)]
-    starts = sum(grid * strides[i] for i, grid in enumerate(np.indices(indices.shape, sparse=True)) if i != axis)
+    starts = constant(0, INT32)
+    for i, size in enumerate(indices.shape):
+        if i != axis and size != 1:
+            starts = build.add(starts, align_to_axis(build.mul(build.arange(size), strides[i]), i, indices))
     return build.add(build.mul(normalize_indices(indices, x.shape[axis]), strides[axis]), starts)
 
 
@@ -81,19 +107,17 @@ def batched_gather(x: Node, indices: Node, axis: int, batch_axes: int = 0) -> No
 def reverse_sequence(x: Node, lengths: Node, time_axis: int, batch_axis: int) -> Node:
     """Reverses each sequence up to its own length."""
     ends = align_to_axis(build.cast(lengths, INT32), batch_axis, x)
-    times = align_to_axis(constant(np.arange(build.size_of(x, time_axis), dtype=INT32)), time_axis, x)
+    times = align_to_axis(build.arange(build.size_of(x, time_axis)), time_axis, x)
     sources = build.where(build.binary("less", times, ends), build.sub(build.sub(ends, 1), times), times)
     return gather_elements(x, build.broadcast(sources, x.shape), time_axis)
 
 
 def one_hot(indices: Node, depth: int, on: Node, off: Node, axis: int = -1) -> Node:
     """An index outside 0 to depth - 1 gives a row that is all `off`."""
-    limits.require_tensor((*indices.shape, depth))
+    limits.require_tensor(capacities((*indices.shape, depth)))
     expanded = unsqueeze(indices, [axis])
     wide = build.widened(expanded)
-    return build.where(
-        build.binary("equal", wide, align_to_axis(constant(np.arange(depth), wide.dtype), axis, wide)), on, off
-    )
+    return build.where(build.binary("equal", wide, align_to_axis(build.arange(depth, wide.dtype), axis, wide)), on, off)
 
 
 def arg_max(
@@ -110,7 +134,7 @@ def arg_max(
 def top_k(x: Node, count: int, axis: int = -1, smallest: bool = False) -> tuple[Node, Node]:
     """Returns the sorted values and their int32 indices."""
     rows = build.move_axis(x, axis, -1)
-    indices = apply(ops.TopK(int(count), smallest), build.widened(rows))
+    indices = apply(ops.TopK(as_size(count), smallest), build.widened(rows))
     return build.move_axis(gather_elements(rows, indices, -1), -1, axis), build.move_axis(indices, -1, axis)
 
 

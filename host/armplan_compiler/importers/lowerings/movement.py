@@ -2,16 +2,18 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ... import limits
+from ...errors import LengthError
 from ...ir import build, ops
 from ...ir.graph import Node, apply, constant, require
-from ...ir.ops.movement import indices_from
+from ...ir.ops.movement import count_of, indices_from
+from ...ir.sizes import as_size, capacities, capacity, least, maximum, minimum, varies
 from ..core.checks import require_same_length
 
 
@@ -26,13 +28,18 @@ def as_matrix(x: Node, axis: int) -> Node:
 
 
 def reshape_copying_zeros(x: Node, sizes: Sequence[int]) -> Node:
-    """A size of 0 stands for the input's size along the same axis."""
+    """A size of 0 stands for the input's size along the same axis. A length that a run makes 0 stays 0."""
     return build.reshape(x, [size or build.size_of(x, axis) for axis, size in enumerate(sizes)])
 
 
 def squeeze(x: Node, axes: Iterable[int] | None = None) -> Node:
     """Drops these axes of size 1, or all of them."""
     ones = {axis for axis, size in enumerate(x.shape) if size == 1}
+    if axes is None and (maybe := [size for size in x.shape if varies(size) and least(size) <= 1 <= capacity(size)]):
+        raise LengthError(
+            f"it drops every axis of size 1, so its rank would change in a run where {maybe[0]} is 1. "
+            "Start that range above 1 with --dim, or export the model with the axes to squeeze named"
+        )
     dropped = ones if axes is None else {build.axis_of(x, axis) for axis in axes}
     require(dropped <= ones, f"axes {sorted(dropped)} of {list(x.shape)} are not all of size 1")
     return build.reshape(x, (size for axis, size in enumerate(x.shape) if axis not in dropped))
@@ -75,10 +82,12 @@ def split(x: Node, axis: int, parts: int | Iterable[int]) -> list[Node]:
     if not isinstance(parts, Iterable):
         limits.require_nodes(parts)
         parts = [length // max(parts, 1)] * parts
-    given = [int(size) for size in parts]
+    given = [as_size(size) for size in parts]
     rest = length - sum(given) - 1
     sizes = [rest if size == -1 else size for size in given]
-    require(sum(sizes) == length and min(sizes, default=0) >= 0, f"cannot split {length} elements into {sizes}")
+    require(
+        sum(sizes) == length and all(least(size) >= 0 for size in sizes), f"cannot split {length} elements into {sizes}"
+    )
     return [build.narrow(x, axis, *bounds) for bounds in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
@@ -88,8 +97,10 @@ def reverse(x: Node, axes: Iterable[int]) -> Node:
 
 
 def tile(x: Node, repeats: Iterable[int]) -> Node:
-    counts = [int(count) for count in repeats]
-    require(len(counts) == x.rank and min(counts, default=0) >= 0, f"cannot tile {list(x.shape)} by {counts}")
+    counts = [as_size(count) for count in repeats]
+    require(
+        len(counts) == x.rank and all(least(count) >= 0 for count in counts), f"cannot tile {list(x.shape)} by {counts}"
+    )
     pairs = list(zip(counts, x.shape, strict=True))
     spaced = build.reshape(x, (size for length in x.shape for size in (1, length)))
     return build.reshape(build.broadcast(spaced, itertools.chain(*pairs)), (count * size for count, size in pairs))
@@ -118,7 +129,7 @@ def strided_slice(
     shrink_axis_mask: int = 0,
 ) -> Node:
     """TensorFlow's encoding of a NumPy subscript: bit i of each mask describes entry i."""
-    columns = [[int(number) for number in column] for column in (begin, end, strides)]
+    columns = [[as_size(number) for number in column] for column in (begin, end, strides)]
     require(len(set(map(len, columns))) == 1, "a slice's begin, end and strides must be equally long")
     require(ellipsis_mask >= 0 and ellipsis_mask.bit_count() <= 1, "a slice can have only one ellipsis")
     spare = x.rank - sum(not (ellipsis_mask | new_axis_mask) >> i & 1 for i in range(len(columns[0])))
@@ -139,7 +150,7 @@ def strided_slice(
         else:
             require(step, "a slice's step cannot be 0")
             slices.append(slice(None if begin_mask >> i & 1 else start, None if end_mask >> i & 1 else stop, step))
-            shape.append(len(range(sizes[0])[slices[-1]]))
+            shape.append(count_of(build.sliced(sizes[0], slices[-1])))
     return build.reshape(build.select(x, *slices), (*shape, *x.shape[len(slices) :]))
 
 
@@ -154,16 +165,28 @@ def pad_with_mode(
     x: Node, pads: Iterable[Sequence[int]], mode: Literal["reflect", "symmetric", "edge", "wrap"]
 ) -> Node:
     """Pads with the tensor's own elements, as these modes of `numpy.pad` do. Negative pads crop first."""
-    pairs = [(int(before), int(after)) for before, after in pads]
+    pairs = [(as_size(before), as_size(after)) for before, after in pads]
     require(len(pairs) == x.rank, f"cannot pad {list(x.shape)} by {pairs}")
-    x = build.pad(x, [(min(before, 0), min(after, 0)) for before, after in pairs])
+    x = build.pad(x, [(minimum(before, 0), minimum(after, 0)) for before, after in pairs])
     for axis, (before, after) in enumerate(pairs):
-        if max(before, after) > 0:
-            require(x.shape[axis], "cannot pad an empty axis with its own elements")
-            limits.require_tensor((*x.shape[:axis], x.shape[axis] + max(before, 0) + max(after, 0)))
-            indices = np.pad(np.arange(x.shape[axis], dtype=np.int32), (max(before, 0), max(after, 0)), mode)
-            x = build.gather(x, constant(indices), axis)
+        if max(capacity(before), capacity(after)) > 0:
+            require(least(length := x.shape[axis]), "cannot pad an empty axis with its own elements")
+            padded = length + maximum(before, 0) + maximum(after, 0)
+            limits.require_tensor(capacities((*x.shape[:axis], padded)))
+            positions = build.sub(build.arange(padded), maximum(before, 0))
+            x = build.gather(x, _folded_into(positions, length, mode), axis)
     return x
+
+
+def _folded_into(positions: Node, length: int, mode: str) -> Node:
+    """The element that each position, inside an axis or beyond its ends, repeats."""
+    if mode == "edge":
+        return build.binary("min", build.binary("max", positions, 0), length - 1)
+    if mode == "wrap":
+        return build.binary("mod", positions, length)
+    period = 2 * length if mode == "symmetric" else maximum(2 * length - 2, 1)
+    phases = build.binary("mod", positions, period)
+    return build.binary("min", phases, build.sub(period - (mode == "symmetric"), phases))
 
 
 def depth_to_space(x: Node, block: int, channel_major: bool = False) -> Node:
@@ -192,7 +215,7 @@ def space_to_batch(x: Node, blocks: Sequence[int], pads: Sequence[Sequence[int]]
         len(pads) == rank < x.rank and min(blocks, default=0) > 0, f"blocks {list(blocks)} do not fit {list(x.shape)}"
     )
     x = build.pad(x, [(0, 0), *pads, *[(0, 0)] * (x.rank - rank - 1)])
-    counts, rest = np.floor_divide(x.shape[1 : rank + 1], blocks), x.shape[rank + 1 :]
+    counts, rest = list(map(operator.floordiv, x.shape[1:], blocks)), x.shape[rank + 1 :]
     divided = build.reshape(x, (x.shape[0], *itertools.chain(*zip(counts, blocks, strict=True)), -1))
     ordered = build.transpose(divided, (*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), -1))
     return build.reshape(ordered, (-1, *counts, *rest))
@@ -207,5 +230,5 @@ def batch_to_space(x: Node, blocks: Sequence[int], crops: Sequence[Sequence[int]
     divided = build.reshape(x, (*blocks, -1, *x.shape[1:]))
     interleaved = [axis for i in range(rank) for axis in (rank + 1 + i, i)]
     ordered = build.transpose(divided, (rank, *interleaved, *range(2 * rank + 1, divided.rank)))
-    joined = build.reshape(ordered, (-1, *np.multiply(x.shape[1 : rank + 1], blocks), *x.shape[rank + 1 :]))
+    joined = build.reshape(ordered, (-1, *map(operator.mul, x.shape[1:], blocks), *x.shape[rank + 1 :]))
     return build.pad(joined, [(0, 0), *((-a, -b) for a, b in crops), *[(0, 0)] * (x.rank - rank - 1)])

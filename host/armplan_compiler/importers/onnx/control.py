@@ -6,6 +6,7 @@ from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, helper
 from ... import limits
 from ...ir import build
 from ...ir.graph import Node, require
+from ...ir.sizes import varies
 from ..core.checks import require_same_length
 from .bodies import function_body
 from .call import OPERATORS, OnnxCall, to_compute_type
@@ -53,7 +54,8 @@ def _input_type(call: OnnxCall, index: int) -> TypeProto:
     if not call.has(index):
         return TypeProto()
     x = call.raw_input(index)
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+    shape = [str(size) if varies(size) else size for size in x.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), shape)
 
 
 def _resolved(call: OnnxCall) -> NodeProto:

@@ -75,10 +75,10 @@ def tensor_scatter(call: OnnxCall) -> Node:
     cache, update = call.input(0), call.input(1)
     axis = build.axis_of(cache, call.attribute("axis"))
     starts = align_to_axis(call.input(2), 0, cache) if call.has(2) else constant(0, INT64)
-    positions = build.sub(align_to_axis(constant(np.arange(cache.shape[axis]), INT64), axis, cache), starts)
+    positions = build.sub(align_to_axis(build.arange(cache.shape[axis], INT64), axis, cache), starts)
     if call.enum_attribute("mode", "linear", "circular") == "circular":
         positions = build.binary("mod", positions, cache.shape[axis])
-    nearest = build.clip(positions, 0, build.size_of(update, axis) - 1)
+    nearest = build.binary("min", build.clip(positions, 0), build.size_of(update, axis) - 1)
     updated = indexing.gather_elements(update, build.broadcast(nearest, cache.shape), axis)
     return build.where(build.binary("equal", positions, nearest), updated, cache)
 

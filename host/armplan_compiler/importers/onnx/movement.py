@@ -1,13 +1,12 @@
 """Constants, shapes, and operators that only rearrange."""
 
-import math
-
 import numpy as np
 
 from ... import limits
 from ...ir import build
 from ...ir.graph import BOOL, FLOAT32, INT64, Node, constant, require
 from ...ir.ops.elementwise import broadcast_shapes
+from ...ir.sizes import maximum, minimum
 from ..core.checks import positive, require_same_length, with_min_rank, with_rank
 from ..lowerings import indexing, movement
 from ..lowerings.windows import channels_first, channels_last, split_pads
@@ -23,15 +22,18 @@ def constant_(call: OnnxCall) -> Node:
     return constant(call.attribute(name), FLOAT32 if "float" in name else INT64 if "int" in name else None)
 
 
-@OPERATORS.add("ConstantOfShape", shape_from_data=True)
+@OPERATORS.add("ConstantOfShape", shape_from_data=True, note="a shape of constants or lengths")
 def constant_of_shape(call: OnnxCall) -> Node:
     value = call.attribute("value", np.zeros(1, FLOAT32))
     require(value.size == 1, f"its value must be one number, not {value.size}")
     return movement.filled(call.integers(0, "shape"), value.reshape(()), require_numpy_dtype(value.dtype))
 
 
-@OPERATORS.add("Range", shape_from_data=True)
+@OPERATORS.add("Range", note="bounds that are constants or lengths")
 def range_(call: OnnxCall) -> Node:
+    bounds = [call.raw_input(index) for index in range(3)]
+    if any(bound.data is None for bound in bounds):
+        return indexing.varying_range(bounds[0], bounds[1], bounds[2], require_numpy_dtype(bounds[0].dtype))
     start, limit, step = (call.constant(index, "bounds") for index in range(3))
     dtype = require_numpy_dtype(start.dtype)
     if dtype.kind == "f":  # ONNX Runtime computes the length in float64.
@@ -42,10 +44,13 @@ def range_(call: OnnxCall) -> Node:
 @OPERATORS.add("EyeLike")
 def eye_like(call: OnnxCall) -> Node:
     x, code = call.raw_input(0), call.attribute("dtype")
-    rows, columns = with_rank(x, 2).shape
-    return build.cast(
-        constant(np.eye(rows, columns, max(call.attribute("k"), -rows), bool)), dtype_of(code) if code else x.dtype
-    )
+    ones = build.binary("equal", _diagonals(*with_rank(x, 2).shape), call.attribute("k"))
+    return build.cast(ones, dtype_of(code) if code else x.dtype)
+
+
+def _diagonals(rows: int, columns: int) -> Node:
+    """For each element of a matrix, how far above the main diagonal it lies."""
+    return build.sub(build.arange(columns, INT64), build.reshape(build.arange(rows, INT64), (rows, 1)))
 
 
 @OPERATORS.add("Shape")
@@ -121,8 +126,10 @@ def split(call: OnnxCall) -> list[Node]:
     x, axis, count = call.input(0), call.attribute("axis"), call.attribute("num_outputs", len(call.operation.outputs))
     length = build.size_of(x, axis)
     limits.require_nodes(positive(count, "number of outputs"))
-    ends = np.minimum(np.arange(count + 1) * math.ceil(length / count), length)
-    return movement.split(x, axis, call.input_or_attribute(1, "split") or np.diff(ends))
+    if sizes := call.input_or_attribute(1, "split"):
+        return movement.split(x, axis, sizes)
+    longest = (length + count - 1) // count
+    return [build.narrow(x, axis, part * longest, (part + 1) * longest) for part in range(count)]
 
 
 @OPERATORS.add("Slice")
@@ -141,7 +148,7 @@ def slice_(call: OnnxCall) -> Node:
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         axis = build.axis_of(x, axis)
         # With a negative step, ONNX clamps the start to the first element, where Python would give an empty slice.
-        slices[axis] = slice(max(start, -x.shape[axis]), end, step)
+        slices[axis] = slice(maximum(start, -x.shape[axis]) if step < 0 else start, end, step)
     return build.select(x, *slices)
 
 
@@ -154,13 +161,13 @@ def pad(call: OnnxCall) -> Node:
         pairs[build.axis_of(x, axis)] = pair
     if (mode := call.enum_attribute("mode", "constant", "reflect", "edge", "wrap")) != "constant":
         return movement.pad_with_mode(x, pairs, mode)
-    value, grown = call.optional(2), np.maximum(pairs, 0)
+    value, grown = call.optional(2), [(maximum(before, 0), maximum(after, 0)) for before, after in pairs]
     if value is None or not value.size:
         padded = build.pad(x, grown, call.attribute("value", 0))
     else:
-        padded = movement.pad_with(x, grown.tolist(), value)
+        padded = movement.pad_with(x, grown, value)
     # Cropping comes last, since it may reach into the other side's padding.
-    return build.pad(padded, np.minimum(pairs, 0))
+    return build.pad(padded, [(minimum(before, 0), minimum(after, 0)) for before, after in pairs])
 
 
 @OPERATORS.add("DepthToSpace", "SpaceToDepth")
@@ -173,6 +180,6 @@ def rearrange_blocks(call: OnnxCall) -> Node:
 @OPERATORS.add("Trilu")
 def trilu(call: OnnxCall) -> Node:
     x, diagonal = call.input(0), build.reshape(call.input(1), ()) if call.has(1) else constant(0, INT64)
-    rows, columns = np.indices(with_min_rank(x, 2).shape[-2:], INT64, sparse=True)
-    bounds = (diagonal, columns - rows) if call.attribute("upper") else (columns - rows, diagonal)
+    diagonals = _diagonals(*with_min_rank(x, 2).shape[-2:])
+    bounds = (diagonal, diagonals) if call.attribute("upper") else (diagonals, diagonal)
     return build.where(build.binary("less_equal", *bounds), x, constant(0, x.dtype))

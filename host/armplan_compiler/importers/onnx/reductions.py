@@ -6,6 +6,7 @@ import numpy as np
 
 from ...ir import build
 from ...ir.graph import BOOL, FLOAT32, INT32, INT64, DType, Node, constant, require
+from ...ir.sizes import capacity
 from ..lowerings import activations, indexing
 from ..lowerings.movement import reverse, squeeze
 from .call import OPERATORS, OnnxCall
@@ -69,7 +70,7 @@ def cumulative_product(call: OnnxCall) -> Node:
         return build.pad(part, [(steps, -steps) if i == axis else (0, 0) for i in range(x.rank)], 1)
 
     products = shifted(reverse(x, flipped), call.attribute("exclusive"))
-    for power in range((x.shape[axis] - 1).bit_length()):
+    for power in range((capacity(x.shape[axis]) - 1).bit_length()):
         products = build.mul(products, shifted(products, 1 << power))
     return reverse(products, flipped)
 
@@ -81,7 +82,7 @@ def softmax(call: OnnxCall) -> Node:
     if not x.size:
         return x
     axis = build.axis_of(x, call.attribute("axis"))
-    joined = call.opset < 13 and math.prod(x.shape[axis + 1 :]) > 1
+    joined = call.opset < 13 and math.prod(x.shape[axis + 1 :]) != 1
     rows = build.reshape(x, (*x.shape[:axis], -1)) if joined else x
     function = {"Softmax": build.softmax, "LogSoftmax": activations.log_softmax, "Hardmax": _hardmax}[call.kind]
     return build.reshape(function(rows, axis), x.shape)
