@@ -7,15 +7,20 @@ from difflib import get_close_matches
 from armplan_compiler.errors import UsageError
 
 SHAPE = re.compile(r"0*[1-9][0-9]*(\s*[xX,]\s*0*[1-9][0-9]*)*")
+SIZE_OR_NAME = re.compile(r"0*[1-9][0-9]*|[^\W\d][\w +]*")
 
 
-def parse_shape(name: str, text: str) -> tuple[int, ...] | None:
-    """None for empty text, which keeps the model's own shape."""
+def parse_shape(name: str, text: str) -> tuple[int | str, ...] | None:
+    """None for empty text, which keeps the model's own shape. Commas between the sizes let a name hold an x."""
     if not text.strip():
         return None
-    if not SHAPE.fullmatch(text.strip()):
-        raise UsageError(f"the shape of {name!r} must be positive sizes such as 1x224x224x3, not {text!r}")
-    return tuple(map(int, re.findall("[0-9]+", text)))
+    separator = "," if "," in text and not SHAPE.fullmatch(text.strip()) else "[xX,]"
+    words = [word.strip() for word in re.split(separator, text)]
+    if not all(map(SIZE_OR_NAME.fullmatch, words)):
+        raise UsageError(
+            f"the shape of {name!r} must be positive sizes such as 1x224x224x3, or names from --dim, not {text!r}"
+        )
+    return tuple(int(word) if word.isdecimal() else word for word in words)
 
 
 def check_range(flag: str, value: float, least: int, most: int) -> None:

@@ -21,6 +21,7 @@ from .core.checks import NameNotText
 from .core.cuts import suggest_cut
 from .core.diagnosis import Diagnosis
 from .core.formats import load, recognise
+from .core.open_axes import named_axes, suggest_dims
 from .core.operations import MALFORMED
 from .core.pins import suggest_pins
 from .core.source import ImportOptions, ModelFile, Source
@@ -57,6 +58,8 @@ def _built(source: Source, options: ImportOptions, label: str, notify: Notify) -
     try:
         return build_graph(source, options, label, notify)
     except Diagnosis as diagnosis:
+        diagnosis.axes = named_axes(diagnosis, options)
+        diagnosis.dims = suggest_dims(diagnosis, options, attempt)
         diagnosis.pins = suggest_pins(diagnosis, source, options, attempt)
         diagnosis.cut = suggest_cut(diagnosis, source, options, attempt)
         raise

@@ -220,6 +220,9 @@ class Graph:
     measured: Mapping[Length, Node] = field(default_factory=dict)
     """The lengths that the data decides, each with the int32 scalar that gives it, in the order they were made."""
 
+    axis_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """What the file calls each axis of its inputs and outputs, where it names any. Only reports read this."""
+
     @property
     def sources(self) -> dict[str, Node]:
         """All that a run reads: the inputs and the state."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import ModelError
 from .graph import INT32, Array, DType, Graph, Node, Quantization, Shape
-from .sizes import capacities, varies
+from .sizes import capacities, capacity, least, varies
 
 MAX_NAME_BYTES = 65_000
 """A member of a ZIP archive, and so of an .npz file, has a name of less than 64 KiB."""
@@ -31,6 +31,29 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class AxisRange:
+    """An axis as reports show it. One that nothing gives a size has no bounds."""
+
+    name: str
+    least: int | None
+    most: int | None
+
+    def __str__(self) -> str:
+        bounds = "" if self.least is None else str(self.least) + f"..{self.most}" * (self.most != self.least)
+        return "=".join(filter(None, (self.name, bounds))) or "?"
+
+
+def axis_ranges(shape: Sequence[int | None], names: Sequence[str]) -> tuple[AxisRange, ...]:
+    """A varying axis that the file does not name is called by its size, such as `past + 1`."""
+    return tuple(
+        AxisRange(name, None, None)
+        if size is None
+        else AxisRange(name or (repr(size) if varies(size) else ""), least(size), capacity(size))
+        for size, name in zip(shape, [*names, *[""] * len(shape)], strict=False)
+    )
 
 
 def pack_tensors(tensors: Sequence[Tensor], arrays: Mapping[str, Array]) -> bytes:

@@ -7,9 +7,11 @@ from pathlib import Path
 from armplan_boards import Board, known_boards
 from armplan_compiler.backends.opencl.support import require_opencl
 from armplan_compiler.codegen.generate import generate_plan
+from armplan_compiler.importers import Diagnosis
 from armplan_compiler.ir.graph import Constant, Input
 from armplan_compiler.ir.serialize import write_model
-from armplan_compiler.ir.signature import tensors_of
+from armplan_compiler.ir.signature import axis_ranges, tensors_of
+from armplan_compiler.ir.sizes import varies
 from armplan_compiler.pipeline import backend_for, compile_model
 from armplan_compiler.schedule.planner import make_schedule
 
@@ -28,7 +30,11 @@ def boards() -> list[Board]:
 
 def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
     """Raises a ModelError that lists all that blocks the model, if anything does."""
-    source = prepare(model, listener)
+    try:
+        source = prepare(model, listener)
+    except Diagnosis as diagnosis:
+        diagnosis.shows_axes = True
+        raise
     graph = source.optimized.graph
     # Planning fails on a node that can be imported but has no kernel.
     backend = backend_for(find_board("local"), replace(source.options, half_precision=False))
@@ -39,9 +45,20 @@ def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
             macs_by_kind[node.op.kind].append(node.macs)
     operators = [Operators(kind, len(macs), sum(macs)) for kind, macs in macs_by_kind.items()]
     operators.sort(key=lambda group: (-group.macs, -group.count))
-    inputs, outputs = tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)
+    names = source.imported.axis_names
     return Inspection(
-        inputs, outputs, tuple(operators), graph.macs, tuple(source.notices), Placement.of(plan.backend, plan.layers)
+        tensors_of(graph, graph.inputs),
+        tensors_of(graph, graph.outputs),
+        tuple(operators),
+        graph.macs,
+        tuple(source.notices),
+        Placement.of(plan.backend, plan.layers),
+        state=tensors_of(graph, {name: state.value for name, state in graph.state.items()}),
+        axes={
+            name: axis_ranges(node.shape, names.get(name, ()))
+            for name, node in {**graph.sources, **graph.outputs}.items()
+            if name in names or varies(*node.shape)
+        },
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from armplan_compiler.errors import UsageError
 from armplan_compiler.importers import ImportOptions
-from armplan_compiler.ir.graph import Graph, Shape
+from armplan_compiler.ir.graph import Graph
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.pipeline import CompileOptions, SourceModel
 from armplan_compiler.quantizer import Recipe, Report
@@ -18,8 +18,8 @@ from ..listener import SILENT, Listener
 
 @dataclass(frozen=True)
 class ModelOptions:
-    inputs: Mapping[str, Shape | None] = field(default_factory=dict)
-    """Fixes an input's shape, or cuts the graph at an inner tensor."""
+    inputs: Mapping[str, Sequence[int | str] | None] = field(default_factory=dict)
+    """Fixes an input's shape, or cuts the graph at an inner tensor. A size may be a name from `dims`."""
 
     outputs: Sequence[str] = ()
     constants: Mapping[str, str] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from armplan_compiler.backends.opencl.transfers import TRANSFER_KERNEL
 from armplan_compiler.bundle.check import Agreement
 from armplan_compiler.codegen.plan import Layer
 from armplan_compiler.ir.graph import Array
-from armplan_compiler.ir.signature import Tensor
+from armplan_compiler.ir.signature import AxisRange, Tensor
 from armplan_compiler.quantizer import Report
 
 from ..board.gpu import OpenclDevice
@@ -68,6 +68,9 @@ class Inspection:
     macs: int
     notices: tuple[str, ...]
     placement: Placement | None = None
+    state: tuple[Tensor, ...] = ()
+    axes: dict[str, tuple[AxisRange, ...]] = field(default_factory=dict)
+    """The names and ranges of a tensor's axes, for each tensor that has a named or a bounded one."""
 
 
 @dataclass(frozen=True)

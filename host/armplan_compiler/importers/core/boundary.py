@@ -6,18 +6,21 @@ import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
 from ... import limits
 from ...errors import ModelError, UsageError
+from ...ir.build import broadcast
 from ...ir.graph import FLOAT32, Array, Graph, Node, Shape, constant, named, placeholder
 from ...ir.lengths import require_sound_lengths, with_measured_lengths
+from ...ir.sizes import Length, length_of, varies
 from ...progress import Notify
 from .diagnosis import Diagnosis
 from .dims import Dims
 from .source import Declared, ImportOptions, Source
-from .state_ports import state_pairs, with_state
+from .state_ports import state_pairs, wildcard, with_state
 from .values import DEAD, Blocked, Obstacle
 from .walker import PastLimit, Scope
 
@@ -25,6 +28,7 @@ LISTED_NAMES = 20
 
 
 def build_graph(source: Source, options: ImportOptions, label: str, notify: Notify) -> Graph:
+    options = replace(options, outputs=[name for given in options.outputs for name in _matching_outputs(source, given)])
     _check_names(source, options)
     notices = list(source.notices)
     inputs, pinned = _given_tensors(source, options, label)
@@ -33,9 +37,10 @@ def build_graph(source: Source, options: ImportOptions, label: str, notify: Noti
     if not names:
         names = [_infer_output(source, scope, label)]
         notices.append(f"The file declares no outputs, so {names[0]!r} is taken. Choose others with --output.")
-    pairs = state_pairs(options.state, list(inputs))
-    _check_tensors(source, "--state", pairs.values())
-    built = {name: _output(scope, name, source.tensor(name)) for name in [*names, *pairs.values()]}
+    pairs = state_pairs(options.state, list(inputs), _tensors(source))
+    following = list(filter(None, pairs.values()))
+    _check_tensors(source, "--state", following)
+    built = {name: _output(scope, name, source.tensor(name)) for name in [*names, *following]}
     outputs = {name: value for name, value in built.items() if isinstance(value, Node)}
     built |= {name: value for name, value in inputs.items() if name in pairs and isinstance(value, Blocked)}
     if len(outputs) < len(built):
@@ -44,20 +49,38 @@ def build_graph(source: Source, options: ImportOptions, label: str, notify: Noti
     is_whole = names == list(source.body.outputs) and inputs.keys() <= set(source.inputs)
     graph = with_measured_lengths(Graph({}, outputs))
     used = set(graph.nodes)
-    lengths = {length for node in used for length in node.lengths}
-    kept = {
-        name: node
-        for name, node in inputs.items()
-        if isinstance(node, Node)
-        and (is_whole or node in used or node.lengths & lengths or name in options.inputs or name in pairs)
-    }
+    given = {name: node for name, node in inputs.items() if isinstance(node, Node)}
+    used |= {node for name, node in given.items() if is_whole or name in options.inputs or name in pairs}
+    used |= _length_setters(given, used)
+    kept = {name: node for name, node in given.items() if node in used}
     quantization = {name: found for name in kept | outputs if (found := _declared(source, name).quantization)}
-    graph = replace(graph, inputs=kept, quantization=quantization)
-    graph = with_state(graph, pairs) if pairs else graph
+    axis_names = {name: axes for name in kept | outputs if any(axes := _declared(source, name).axis_names)}
+    graph = replace(graph, inputs=kept, quantization=quantization, axis_names=axis_names)
+    graph = with_state(graph, pairs, notices.append) if pairs else graph
     require_sound_lengths(graph)
     for notice in *notices, *scope.notices:
         notify(notice)
     return graph
+
+
+def _length_setters(inputs: dict[str, Node], used: set[Node]) -> set[Node]:
+    """An input that only a Shape reads still gives its lengths."""
+    setters: dict[Length | None, Node] = {}
+    for node in sorted(inputs.values(), key=lambda node: node not in used):
+        for size in node.shape:
+            setters.setdefault(length_of(size), node)
+    return {setters[length] for node in used for length in node.lengths if length in setters}
+
+
+def _matching_outputs(source: Source, name: str) -> list[str]:
+    """A * stands for any text, unless a tensor has that very name."""
+    if "*" not in name or name in _tensors(source):
+        return [name]
+    return list(filter(wildcard(name).fullmatch, source.body.outputs)) or [name]
+
+
+def _tensors(source: Source) -> set[str]:
+    return {*source.inputs, *source.body.producers, *source.body.constants, *source.aliases}
 
 
 def _declared(source: Source, name: str) -> Declared:
@@ -69,7 +92,7 @@ def _by_tensor(source: Source, values: dict[str, Node | Blocked]) -> dict[str, N
 
 
 def _check_tensors(source: Source, flag: str, names: Iterable[str]) -> None:
-    tensors = {*source.inputs, *source.body.producers, *source.body.constants, *source.aliases}
+    tensors = _tensors(source)
     for name in names:
         if name not in tensors:
             close = difflib.get_close_matches(name, tensors)
@@ -98,13 +121,20 @@ def _given_tensors(
     user_names = {source.tensor(name): name for name in [*options.inputs, *options.constants]}
     model_inputs = [user_names.get(source.tensor(name), name) for name in source.inputs]
     dims = Dims(options.dims)
+    shapes = {name: None if shape is None else dims.shape_of(name, shape) for name, shape in options.inputs.items()}
+    dims.require_used(
+        [
+            *(axis for name in [*model_inputs, *options.inputs] for axis in _declared(source, name).axis_names),
+            *(size for shape in options.inputs.values() for size in shape or () if isinstance(size, str)),
+        ]
+    )
     inputs = {
-        name: _input(name, _with_dims(_declared(source, name), dims), options.inputs.get(name))
+        name: _input(name, dims.applied_to(_declared(source, name)), shapes.get(name))
         for name in model_inputs
         if name not in options.constants
     }
     pinned: dict[str, Node | Blocked] = {
-        name: _pinned(name, _declared(source, name), value)
+        name: _pinned(name, dims.applied_to(_declared(source, name)), value)
         for name, value in options.constants.items()
         if name in model_inputs
     }
@@ -116,23 +146,16 @@ def _given_tensors(
             scope = Scope(label, source.body, source.operators.table, given)
             if isinstance(value := scope.build(source.tensor(name)), Node):
                 return Declared(value.dtype, value.shape)
-        return _declared(source, name)
+        return dims.applied_to(_declared(source, name))
 
     for name, value in options.constants.items():
         if name not in model_inputs:
             pinned[name] = _pinned(name, describe(name), value)
-    for name, shape in options.inputs.items():
+    for name, shape in shapes.items():
         if name not in model_inputs:
             found = describe(name)
             inputs[name] = _input(name, found if shape is None else Declared(found.dtype), shape)
     return inputs, pinned
-
-
-def _with_dims(declared: Declared, dims: Dims) -> Declared:
-    if declared.shape is None or not declared.axis_names:
-        return declared
-    axes = zip(declared.shape, declared.axis_names, strict=True)
-    return replace(declared, shape=tuple(dims.size_of(name) if size is None else size for size, name in axes))
 
 
 def _input(name: str, declared: Declared, given: Shape | None) -> Node | Blocked:
@@ -144,9 +167,11 @@ def _input(name: str, declared: Declared, given: Shape | None) -> Node | Blocked
             raise UsageError(f"--input {name}: the shape needs {len(sizes)} sizes, as in {_shape_template(sizes)}.")
         sizes = given
     if sizes is None or None in sizes[1:]:
+        if sizes and all(size is not None or axis for size, axis in zip_longest(sizes[1:], declared.axis_names[1:])):
+            return Blocked(Obstacle("input", name, Obstacle.OPEN_AXES))
         flag = shlex.join(["--input", f"{name}={'1x224x224x3' if sizes is None else _shape_template(sizes)}"])
-        advice = f"as in {flag}" if sizes is None else f"with a number for each N: {flag}"
-        return Blocked(Obstacle("input", name, f"the file leaves its shape open. Give it, {advice}"))
+        advice = f"as in {flag}" if sizes is None else f"with a number or a name from --dim for each N: {flag}"
+        return Blocked(Obstacle("input", name, f"{Obstacle.OPEN_AXES}. Give it, {advice}"))
     try:
         return placeholder(name, [1 if size is None else size for size in sizes], dtype)
     except ModelError as error:
@@ -162,7 +187,7 @@ def _pinned(name: str, declared: Declared, given: str | Array) -> Node:
     try:
         values = _parse(given) if isinstance(given, str) else np.asarray(given)
         converted = values.astype(dtype)
-        if isinstance(given, str) and declared.shape is not None:
+        if isinstance(given, str) and declared.shape is not None and values.size != 1:
             converted = _reshaped(converted, declared.shape)
         exact = values.dtype.kind in "biuf" and (dtype.kind == "f" or np.array_equal(values.astype(dtype), values))
     except (ValueError, TypeError, OverflowError):
@@ -172,6 +197,8 @@ def _pinned(name: str, declared: Declared, given: str | Array) -> Node:
         advice = "Write it as false, 0.5 or 1,2,3."
         raise UsageError(f"--set {name}={given}: that is not a valid {dtype} value{shape}. {advice}")
     with named(name):
+        if isinstance(given, str) and declared.shape is not None and values.size == 1:
+            return broadcast(constant(converted.reshape(())), [1 if size is None else size for size in declared.shape])
         return constant(converted)
 
 
@@ -181,9 +208,7 @@ def _parse(text: str) -> Array:
 
 
 def _reshaped(values: Array, sizes: tuple[int | None, ...]) -> Array:
-    """A single value is broadcast to the whole tensor."""
-    if values.size == 1:
-        return np.broadcast_to(values.reshape(()), [1 if size is None else size for size in sizes])
+    sizes = tuple(None if size is None or varies(size) else size for size in sizes)
     if values.ndim == len(sizes) and all(size in (None, n) for size, n in zip(sizes, values.shape, strict=True)):
         return values
     return values.reshape([-1 if size is None else size for size in sizes])

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from ...errors import ArmplanError, ModelError
 from ...ir.graph import Graph, Node
+from ...ir.signature import AxisRange
 from .source import Declared, ImportOptions, Source
 from .values import Blocked, Obstacle
 
@@ -28,15 +29,26 @@ class Diagnosis(ModelError):
         self.pins: list[str] = []
         """The command-line arguments that remove obstacles by pinning inputs, if any do."""
 
+        self.dims: list[str] = []
+        """The command-line arguments that give sizes to the axes that the file names and leaves open."""
+
+        self.axes: dict[str, tuple[AxisRange, ...]] = {}
+        """For each input with named axes, their names and the sizes that the options give them."""
+
+        self.shows_axes = False
         super().__init__("\n".join([f"{label} cannot be compiled:", *self._findings()]))
 
     def __str__(self) -> str:
-        return "\n".join([super().__str__(), *self._advice()])
+        return "\n".join([super().__str__(), *self._axes(), *self._advice()])
 
     @property
     def unsupported(self) -> dict[str, list[str]]:
         """The names of the nodes that use each unsupported operator."""
         return {kind: nodes for (kind, reason), nodes in self._groups().items() if reason == Obstacle.UNSUPPORTED}
+
+    @property
+    def _lacks_sizes(self) -> bool:
+        return any(argument.endswith("=N") for argument in self.dims)
 
     def _groups(self) -> dict[tuple[str, str], list[str]]:
         groups: dict[tuple[str, str], list[str]] = {}
@@ -53,7 +65,15 @@ class Diagnosis(ModelError):
                 others = f" and {len(nodes) - 1} more" if len(nodes) > 1 else ""
                 yield f"  {kind} {nodes[0]!r}{others}: {reason}"
 
+    def _axes(self) -> Iterable[str]:
+        if self.axes and (self.shows_axes or self.dims):
+            yield "The axes of its inputs are:"
+            yield from (f"  {name} [{', '.join(map(str, axes))}]" for name, axes in self.axes.items())
+
     def _advice(self) -> Iterable[str]:
+        if self.dims:
+            sizes = "a size, or a range such as 1..128, for each N" if self._lacks_sizes else "the sizes that you need"
+            yield f"To fix or bound the open axes, add this, with {sizes}: {shlex.join(self.dims)}"
         if self.pins:
             yield f"To pin what decides that, add this, with the values that you run it with: {shlex.join(self.pins)}"
         if self.cut:

@@ -6,18 +6,21 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ...errors import ArmplanError, InternalError
-from ...ir.graph import Array, DType, Quantization, Shape
+from ...ir.graph import Array, DType, Quantization
 from .checks import require_text
 from .operations import MALFORMED, Body
 from .registry import OperatorRegistry
 
+GivenShape: TypeAlias = Sequence[int | str]
+"""Sizes, and names from `dims`."""
+
 
 @dataclass(frozen=True)
 class ImportOptions:
-    inputs: Mapping[str, Shape | None] = field(default_factory=dict)
+    inputs: Mapping[str, GivenShape | None] = field(default_factory=dict)
     """Fixes the shape of an input, or makes an inner tensor an input."""
 
     outputs: Sequence[str] = ()

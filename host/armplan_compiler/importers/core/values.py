@@ -17,6 +17,7 @@ class Obstacle:
     reason: str
 
     UNSUPPORTED: ClassVar[str] = "the operator is not supported"
+    OPEN_AXES: ClassVar[str] = "the file leaves its shape open"
 
     @property
     def needs_constant(self) -> bool:

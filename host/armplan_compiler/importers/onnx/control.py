@@ -1,6 +1,5 @@
 """Branches and functions, which are expanded in place."""
 
-
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, helper
 
 from ... import limits

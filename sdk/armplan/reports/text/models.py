@@ -1,11 +1,11 @@
 """Reports about a model, as text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from armplan_compiler.ir.graph import Array
-from armplan_compiler.ir.signature import Tensor
+from armplan_compiler.ir.signature import AxisRange, Tensor
 
 from ...data.inputs import describe
 from ...text import counted, format_size
@@ -17,13 +17,14 @@ SHOWN_VALUES = 12
 
 @as_text.register
 def _inspection(report: Inspection) -> Iterable[str]:
-    inputs = [_tensor_row("input", tensor) for tensor in report.inputs]
-    yield from table("<<<<", inputs + [_tensor_row("output", tensor) for tensor in report.outputs])
+    roles = {"input": report.inputs, "state": report.state, "output": report.outputs}
+    yield from table("<<<<", [_tensor_row(role, x, report.axes.get(x.name)) for role in roles for x in roles[role]])
     yield ""
     rows = [(group.kind, str(group.count), f"{group.macs:,}" if group.macs else "") for group in report.operators]
     yield from table("<>>", [("operator", "count", "MACs"), *rows])
     yield ""
-    yield f"{report.macs:,} MACs in all. Every operator is supported."
+    is_bounded = any(axis.least != axis.most for axes in report.axes.values() for axis in axes)
+    yield f"{report.macs:,} MACs in all{', at the greatest lengths' * is_bounded}. Every operator is supported."
     yield from placement_lines(report.placement)
 
 
@@ -74,10 +75,11 @@ def _run(report: Run) -> Iterable[str]:
     yield from caveat_lines(report.conditions)
 
 
-def _tensor_row(role: str, tensor: Tensor) -> tuple[str, ...]:
+def _tensor_row(role: str, tensor: Tensor, axes: Sequence[AxisRange] | None) -> tuple[str, ...]:
     steps = tensor.quantization
     meaning = f"scale {steps.scale:.9g}, zero point {steps.zero_point}" if steps else ""
-    return role, tensor.name, describe(tensor), meaning
+    shape = f"{tensor.dtype.name} [{', '.join(map(str, axes))}]" if axes else describe(tensor)
+    return role, tensor.name, shape, meaning
 
 
 def _summary(array: Array) -> str:
