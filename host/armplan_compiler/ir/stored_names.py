@@ -1,52 +1,70 @@
 """The names that an `.armplan` file gives to operators and to their fields.
 
 Users keep these files, so a stored name never changes. After renaming a class or an attribute, change only the right
-side of its entry. A new field needs a default that gives older files their old meaning.
+side of its entry. What version 1 of the format lacks is marked with `since`. A new field needs a default that gives
+older files their old meaning, and is written only where it has another value.
 
 The `function` of Unary, Binary and Reduce, and the `resize` and `channels` of Preprocessing, are stored as they are,
 so those words are part of the format too. tests/released holds files that use every name and every such word.
 """
 
+from __future__ import annotations
+
 from . import ops
-from .graph import Constant, Input, Quantization
+from .graph import Constant, Input, Quantization, Sizes
+from .ops.movement import SymbolicRange
 from .ops.rounding import Rescale
 from .preprocessing import Preprocessing
 
 
 class StoredClass:
-    """A class, and its fields in the order in which they are written, as `stored_name="attribute"`."""
+    """A class, its number of inputs, and its fields in the order in which they are written, as `stored="attribute"`.
 
-    def __init__(self, python_class: type, /, **attributes: str) -> None:
+    The reader checks each field against its annotation. A field may hold a Length, a symbolic size or a whole Graph.
+    """
+
+    def __init__(self, python_class: type, inputs: int | range = 1, /, **attributes: str) -> None:
         self.python_class = python_class
+        self.inputs = range(inputs, inputs + 1) if isinstance(inputs, int) else inputs
         self.attributes = attributes
+        self.version = 1
+        self.field_versions: dict[str, int] = {}
+
+    def since(self, version: int, /, **attributes: str) -> StoredClass:
+        """Adds the fields that this version of the format brought. With none, it brought the class."""
+        self.attributes |= attributes
+        self.field_versions |= dict.fromkeys(attributes, version)
+        self.version = self.version if attributes else version
+        return self
 
 
+ONE_OR_MORE = range(1, 2**32)
 _FILTER = {"weights": "weights", "bias": "bias", "window": "window", "groups": "groups"}
 
 OPERATORS = {
-    "Input": StoredClass(Input, shape="shape", dtype="dtype"),
-    "Constant": StoredClass(Constant, data="data", step="step"),
+    "Input": StoredClass(Input, 0, shape="shape", dtype="dtype"),
+    "Constant": StoredClass(Constant, 0, data="data", step="step"),
     "ArgMax": StoredClass(ops.ArgMax, axis="axis", smallest="smallest"),
     "AveragePool": StoredClass(ops.AveragePool, window="window", count_pads="count_pads"),
-    "Binary": StoredClass(ops.Binary, function="function"),
+    "Binary": StoredClass(ops.Binary, 2, function="function"),
     "Broadcast": StoredClass(ops.Broadcast, shape="shape"),
     "Cast": StoredClass(ops.Cast, dtype="dtype"),
     "Clip": StoredClass(ops.Clip, low="low", high="high"),
-    "Concat": StoredClass(ops.Concat, axis="axis"),
+    "Concat": StoredClass(ops.Concat, ONE_OR_MORE, axis="axis"),
     "Conv": StoredClass(ops.Conv, **_FILTER, low="low", high="high", weight_scales="weight_scales"),
     "CumSum": StoredClass(ops.CumSum, axis="axis"),
     "Dequantize": StoredClass(ops.Dequantize, quantization="quantization"),
-    "Gather": StoredClass(ops.Gather, axis="axis"),
+    "Gather": StoredClass(ops.Gather, 2, axis="axis"),
     "IntAdd": StoredClass(
-        ops.IntAdd, zeros="zeros", factors="factors", shift="shift", zero_point="zero_point", low="low", high="high"
+        ops.IntAdd, 2, zeros="zeros", factors="factors", shift="shift", zero_point="zero_point", low="low", high="high"
     ),
     "IntAveragePool": StoredClass(ops.IntAveragePool, window="window", input_zero="input_zero", rescale="rescale"),
     "IntConv": StoredClass(ops.IntConv, **_FILTER, input_zero="input_zero", rescale="rescale"),
-    "IntMul": StoredClass(ops.IntMul, zeros="zeros", rescale="rescale"),
+    "IntMul": StoredClass(ops.IntMul, 2, zeros="zeros", rescale="rescale"),
     "IntResize": StoredClass(ops.IntResize, rows="rows", columns="columns"),
     "IntSoftmax": StoredClass(ops.IntSoftmax, powers="powers", levels="levels", zero_point="zero_point"),
     "Lookup": StoredClass(ops.Lookup, table="table"),
-    "MatMul": StoredClass(ops.MatMul),
+    "MatMul": StoredClass(ops.MatMul, 2),
     "MaxPool": StoredClass(ops.MaxPool, window="window"),
     "Normalize": StoredClass(ops.Normalize, epsilon="epsilon"),
     "Pad": StoredClass(ops.Pad, pads="pads", value="value"),
@@ -56,14 +74,15 @@ OPERATORS = {
     "ResizeLinear": StoredClass(ops.ResizeLinear, rows="rows", columns="columns"),
     "ResizeNearest": StoredClass(ops.ResizeNearest, rows="rows", columns="columns"),
     "SelectDetections": StoredClass(
-        ops.SelectDetections, limit="limit", min_score="min_score", max_overlap="max_overlap"
+        ops.SelectDetections, 2, limit="limit", min_score="min_score", max_overlap="max_overlap"
     ),
+    "Sizes": StoredClass(Sizes, 0, values="values", shape="shape", dtype="dtype").since(2),
     "Slice": StoredClass(ops.Slice, ranges="ranges"),
     "Softmax": StoredClass(ops.Softmax, axis="axis"),
     "TopK": StoredClass(ops.TopK, count="count", smallest="smallest"),
     "Transpose": StoredClass(ops.Transpose, order="order"),
     "Unary": StoredClass(ops.Unary, function="function"),
-    "Where": StoredClass(ops.Where),
+    "Where": StoredClass(ops.Where, 3),
 }
 
 RECORDS = {
@@ -86,6 +105,7 @@ RECORDS = {
         high="high",
         leaks="leaks",
     ),
+    "SymbolicRange": StoredClass(SymbolicRange, start="start", count="count", step="step").since(2),
     "Window": StoredClass(ops.Window, size="size", strides="strides", dilations="dilations", pads="pads"),
 }
 """The values with fields of their own that an operator, or the model's interface, holds."""

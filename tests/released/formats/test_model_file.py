@@ -1,6 +1,7 @@
 """The `.armplan` files of the release open, and give the results that the release gave on `local`."""
 
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from armplan import Preprocessing
 from armplan_compiler.errors import ModelError, UsageError
 from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.ir import reference, serialize
+from armplan_compiler.ir.serialize.container import pack, unpack, version_of
 from armplan_compiler.passes import simplify
 from support.float_networks import Noise, every_integer_operator, quantized
 
@@ -24,8 +26,8 @@ def recorded(file, role):
         return {key.removeprefix(role): arrays[key] for key in arrays if key.startswith(role)}
 
 
-def assert_as_released(outputs, file):
-    expected = recorded(file, "output/")
+def assert_as_released(outputs, file, role="output/"):
+    expected = recorded(file, role)
     assert list(outputs) == list(expected)
     for name, wanted in expected.items():
         if wanted.dtype.kind == "f":
@@ -95,10 +97,21 @@ def test_an_unknown_operator_is_refused(tmp_path):
         import_model([tmp_path / "model"])
 
 
-def test_another_version_is_named(monkeypatch):
-    monkeypatch.setattr(serialize, "VERSION", 2)
-    with pytest.raises(ModelError, match="has format version 1, and this armplan reads version 2"):
-        import_model([STORED])
+def test_another_version_is_named(tmp_path):
+    (tmp_path / "model").write_bytes(pack(replace(unpack(STORED.read_bytes()), version=3)))
+    with pytest.raises(ModelError, match="has format version 3, and this armplan reads versions 1 to 2"):
+        import_model([tmp_path / "model"])
+
+
+@each_model
+def test_a_model_has_the_version_of_its_folder(file):
+    assert file.parents[1].name == f"version_{version_of(file.read_bytes())}"
+
+
+@pytest.mark.parametrize("file", [file for file in MODELS if recorded(file, "second/")], ids=lambda file: file.stem)
+def test_stored_state_carries_to_the_second_run(file):
+    _, second = reference.run_sequence(import_model([file]), [recorded(file, "input/")] * 2)
+    assert_as_released(second, file, "second/")
 
 
 def test_cuts_are_refused():

@@ -9,10 +9,11 @@ import pytest
 
 from armplan_compiler.importers import import_model
 from armplan_compiler.ir import ops
-from armplan_compiler.ir.graph import Op
+from armplan_compiler.ir.graph import Graph, Op
 from armplan_compiler.ir.ops.elementwise import BINARY, UNARY
 from armplan_compiler.ir.ops.reduction import REDUCTIONS
 from armplan_compiler.ir.preprocessing import CHANNEL_ORDERS, RESIZES
+from armplan_compiler.ir.serialize.container import unpack
 from armplan_compiler.ir.stored_names import OPERATORS, STORED_CLASSES
 
 
@@ -21,7 +22,12 @@ def subclasses(base):
 
 
 def with_nested_records(value):
-    if is_dataclass(value):
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from with_nested_records(item)
+    elif isinstance(value, Graph):
+        yield from with_nested_records([node.op for node in value.nodes] + [value.preprocessing])
+    elif is_dataclass(value):
         yield value
         for field in fields(value):
             yield from with_nested_records(getattr(value, field.name))
@@ -30,9 +36,31 @@ def with_nested_records(value):
 @pytest.fixture(scope="module")
 def stored_values():
     """Every operator and record in the stored models."""
-    graphs = [import_model([file]) for file in Path(__file__).parent.glob("version_*/models/*.armplan")]
-    roots = [node.op for graph in graphs for node in graph.nodes] + [graph.preprocessing for graph in graphs]
-    return [value for root in roots for value in with_nested_records(root)]
+    files = Path(__file__).parent.glob("version_*/models/*.armplan")
+    return list(with_nested_records([import_model([file]) for file in files]))
+
+
+def test_all_that_version_1_lacks_is_marked(version_1):
+    """Or else a file that the release cannot open would claim to be of its version."""
+    written = set()
+
+    def collect(class_name, items):
+        written.update((class_name, name) for name in [None, *items])
+        for item in items.values():
+            if isinstance(item, dict) and (name := next(iter(item))) in STORED_CLASSES:
+                collect(name, item[name])
+
+    for model in (unpack(file.read_bytes()) for file in version_1.glob("models/*.armplan")):
+        collect("Preprocessing", model.interface["preprocessing"] or {})
+        for node in model.nodes:
+            collect(node.operator, node.attributes)
+    unmarked = {
+        (class_name, name)
+        for class_name, stored in STORED_CLASSES.items()
+        for name in [None, *stored.attributes]
+        if stored.version == 1 and name not in stored.field_versions
+    }
+    assert unmarked == written
 
 
 def test_every_operator_has_a_stored_name():

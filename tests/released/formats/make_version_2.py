@@ -1,0 +1,65 @@
+"""Writes the models of version_2/ that are not there yet. Those that are stand for what users hold, and never change.
+
+    python make_version_2.py
+
+A model's .npz holds its inputs and their results. For a model with state, "second/" holds the outputs of a
+second run on the same inputs.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from armplan_compiler.ir import build, reference
+from armplan_compiler.ir.graph import INT32, INT64, Graph, State, constant, placeholder
+from armplan_compiler.ir.lengths import measure, with_measured_lengths
+from armplan_compiler.ir.serialize import write_model
+from armplan_compiler.ir.sizes import Length
+
+FOLDER = Path(__file__).resolve().with_name("version_2") / "models"
+random = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return random.uniform(-3, 3, shape).astype(np.float32)
+
+
+def state():
+    x, total, count = placeholder("x", (2, 3)), placeholder("total", (2, 3)), placeholder("count", (), INT32)
+    past = placeholder("past", (Length("past", 0, 6).size, 3))
+    present, next_total, next_count = build.concat([past, x], 0), build.add(total, x), build.add(count, 1)
+    remembered = {
+        "total": State(total, next_total, floats(2, 3)),
+        "count": State(count, next_count),
+        "past": State(past, present),
+    }
+    outputs = {"y": build.unary("tanh", next_total), "runs": next_count, "sums": build.reduce("sum", present, [0])}
+    return Graph({"x": x}, outputs, state=remembered), {"x": floats(2, 3)}
+
+
+def lengths():
+    rows, columns = Length("rows", 1, 9).size, Length("columns", 2, 4).size
+    x, count = placeholder("x", (rows, columns)), placeholder("count", (1,), INT32)
+    outputs = {
+        "shape": constant([rows, rows * columns + 1], INT64),
+        "flat": build.reshape(x, (-1,)),
+        "every_other": build.narrow(x, 0, None, None, 2),
+        "last_three": build.narrow(x, 0, -3, None),
+        "reversed": build.narrow(x, 1, None, None, -1),
+        "padded": build.pad(x, [(0, 9 - rows), (0, 0)], 1.5),
+        "measured": build.narrow(constant(floats(5, 2)), 0, 0, measure(count, 5)),
+    }
+    return with_measured_lengths(Graph({"x": x, "count": count}, outputs)), {"x": floats(5, 3), "count": np.int32([3])}
+
+
+MODELS = [state, lengths]
+
+if __name__ == "__main__":
+    for model in MODELS:
+        if not (file := FOLDER / f"{model.__name__}.armplan").exists():
+            graph, inputs = model()
+            first, second = reference.run_sequence(graph, [inputs] * 2)
+            roles = {"input": inputs, "output": first, "second": second if graph.state else {}}
+            arrays = {f"{role}/{name}": x for role, named in roles.items() for name, x in named.items()}
+            write_model(graph, file)
+            np.savez_compressed(file.with_suffix(".npz"), **arrays)
