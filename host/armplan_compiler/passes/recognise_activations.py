@@ -9,7 +9,7 @@ Exporters order and group these terms in dozens of ways, so a small formula in o
 - It must have no way to differ between those samples. A PReLU must be positively homogeneous by its form, so that
   its values at 1 and -1 fix all others. Any other activation must be arithmetic around one nonlinear function.
 - It must agree at NaN and the infinities. So where(x > 0, x, 0), which turns NaN into 0, is no ReLU. The activation
-  may only give an infinity where the formula subtracts two and gets NaN.
+  may differ only where x - |x| makes NaN of an infinity, which it keeps.
 """
 
 import math
@@ -49,7 +49,10 @@ def recognise_activations(node: Node, uses: Uses) -> Node | None:
             if _agree(values, ops.Unary(function).evaluate(probes), probes):
                 return build.unary(function, x)
         slopes = -_evaluate(terms, x, np.full((), -1, FLOAT32))
-        if _is_homogeneous(terms, x) and _agree(values, ops.Binary("prelu").evaluate(probes, slopes), probes):
+        prelu = ops.Binary("prelu").evaluate(probes, slopes)
+        if any(term.op.kind == "abs" for term in terms):
+            values = np.where(np.isinf(probes) & np.isnan(values) & np.isinf(prelu), prelu, values)
+        if _is_homogeneous(terms, x) and _agree(values, prelu, probes):
             return build.binary("prelu", x, slopes)
     return None
 
@@ -117,5 +120,5 @@ def _evaluate(terms: list[Node], variable: Node, probes: Array) -> Array:
 
 def _agree(formula: Array, activation: Array, probes: Array) -> bool:
     close = np.abs(formula - activation) <= TOLERANCE * np.abs(probes)
-    same = (formula == activation) | (np.isnan(formula) & ~np.isfinite(activation))
+    same = (formula == activation) | (np.isnan(formula) & np.isnan(activation))
     return bool(np.where(np.isfinite(probes), close, same).all())

@@ -148,6 +148,7 @@ class TestRecogniseActivations:
             ("c = Less(x, zero); s = Where(c, a, one); y = Mul(s, x)", True),
             ("c = Greater(x, zero); y = Where(c, x, zero)", False),
             ("c = Less(x, zero); y = Where(c, zero, x)", False),
+            ("s = Mul(x, zero); y = Max(s, x)", False),
             ("s = Relu(x); y = Max(s, x)", False),
         ],
     )
