@@ -122,6 +122,10 @@ OPTIONS = (
     _model("--state", assignments(TEXT, example="state=next_state"), "INPUT=OUTPUT",
            "Keep this output on the board, as the next run's input; * matches any text.",
            field="ModelOptions.state", repeats=True, merge=Merge.BY_NAME),
+    _model("--carry-state", BOOLEAN, None, "TFLite layers that take a whole sequence keep their state between runs.",
+           field="ModelOptions.carry_state"),
+    _model("--signature", TEXT, "NAME", "Which signature of a TFLite file to take. [its first subgraph]",
+           field="ModelOptions.signature"),
     _model("--backend", TEXT, "cpu|opencl", "Where to run it; `sdk bench` also takes all. [cpu]",
            field="ModelOptions.backend", toml=Place.TOP | Place.BOARD, merge=Merge.REPLACE_UNLESS_EMPTY),
 

@@ -31,7 +31,16 @@ from armplan_compiler.importers.caffe2.schema import SCHEMA as CAFFE2
 from armplan_compiler.importers.graphdef.schema import SCHEMA as GRAPHDEF
 from armplan_compiler.ir import reference
 from armplan_compiler.passes import simplify
-from support import caffe2_rows, graphdef_rows, looping_models, mutations, onnx_node_cases, onnx_rows, tflite_rows
+from support import (
+    caffe2_rows,
+    graphdef_rows,
+    looping_models,
+    mutations,
+    onnx_node_cases,
+    onnx_rows,
+    tflite_rows,
+    tflite_streams,
+)
 from support.planning import make_plan
 from support.shared_data import SHARED
 from support.tflite_models import Model
@@ -64,6 +73,7 @@ def seeds(everything):
     onnx_models = [onnx_rows.float_model(*row) for row in onnx_rows.ROWS] + [looping_models.onnx_loop(3)]
     onnx_models += [onnx_rows.quantized_model(nodes) for nodes, _ in onnx_rows.QUANTIZED_ROWS]
     tflites = [*map(Model, tflite_rows.FLOAT_ROWS + tflite_rows.QUANTIZED_ROWS + tflite_rows.HYBRID_ROWS)]
+    tflites += [make() for make in tflite_streams.MODELS.values()]
     found = {
         "tflite": [Seed(m.outputs[0].producer.kind, [m.content]) for m in [*tflites, looping_models.tflite_while(3)]],
         "onnx": [Seed(model.graph.node[-1].op_type, [model.SerializeToString()]) for model in onnx_models],

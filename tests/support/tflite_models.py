@@ -27,6 +27,9 @@ class Tensor:
     fields: dict = field(default_factory=dict)
     """Overrides for the tensor's record in the file."""
 
+    is_step: bool = False
+    """Among a subgraph's outputs, it only gives its producer a place in the order of operators."""
+
 
 @dataclass(eq=False)
 class Operator:
@@ -92,6 +95,26 @@ def op(kind, *operands, to=None, using=None, like=0, intermediates=()):
     return outputs if isinstance(to, int | list) else outputs[0]
 
 
+def step(kind, *operands, using=None):
+    """An operator without outputs."""
+    return Tensor(np.zeros(0), producer=Operator(kind, list(map(_tensor, operands)), [], using), is_step=True)
+
+
+def now(tensor):
+    """Computes the tensor at this place among a subgraph's outputs, without making it one."""
+    return Tensor(np.zeros(0), producer=tensor.producer, is_step=True)
+
+
+def resource():
+    return out("int32", fields={"type": schema.TensorType.RESOURCE})
+
+
+def handle(name, container=""):
+    result = resource()
+    result.producer = Operator("VAR_HANDLE", [], [result], options("VarHandle", container=container, sharedName=name))
+    return result
+
+
 class Model:
     """Further subgraphs are pairs of inputs and outputs."""
 
@@ -125,11 +148,25 @@ class Model:
         interpreter.invoke()
         return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
 
+    def litert_sequence(self, steps, resolver=OpResolverType.BUILTIN_REF):
+        """The outputs of each run. A step is a list of the inputs, which may have any shapes."""
+        interpreter = Interpreter(model_content=self.content, experimental_op_resolver_type=resolver)
+        indices, results = [details["index"] for details in interpreter.get_input_details()], []
+        for arrays in steps:
+            for index, array in zip(indices, arrays, strict=True):
+                interpreter.resize_tensor_input(index, array.shape)
+            interpreter.allocate_tensors()
+            for index, array in zip(indices, arrays, strict=True):
+                interpreter.set_tensor(index, array)
+            interpreter.invoke()
+            results.append([interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()])
+        return results
+
     def _add_subgraph(self, inputs, outputs):
-        operators = _in_order(outputs)
+        operators, outputs = _in_order(outputs), [tensor for tensor in outputs if not tensor.is_step]
         used = [tensor for o in operators for tensor in (*o.inputs, *o.outputs, *o.intermediates) if tensor]
         tensors = {tensor: index for index, tensor in enumerate(dict.fromkeys([*(inputs or []), *used, *outputs]))}
-        inputs = inputs or [tensor for tensor in tensors if tensor.is_input]
+        inputs = inputs if inputs is not None else [tensor for tensor in tensors if tensor.is_input]
         graph = schema.SubGraphT()
         graph.tensors = [self._tensor_record(tensor) for tensor in tensors]
         graph.inputs, graph.outputs = ([tensors[tensor] for tensor in ends] for ends in (inputs, outputs))

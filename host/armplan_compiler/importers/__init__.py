@@ -25,22 +25,32 @@ from .core.open_axes import named_axes, suggest_dims
 from .core.operations import MALFORMED
 from .core.pins import suggest_pins
 from .core.source import ImportOptions, ModelFile, Source
+from .core.variables import state_notice
 from .core.walker import PastLimit
 
 __all__ = ["Diagnosis", "ImportOptions", "import_model"]
 
+FORMAT_OPTIONS = {
+    "signature": "--signature is for TFLite files, and {}. Choose its outputs with --output.",
+    "carry_state": "--carry-state is for TFLite's recurrent layers, and {}. Name its state with --state INPUT=OUTPUT.",
+}
+"""The options that only some formats' readers take, which they list as OPTIONS, each with the others' refusal."""
+
 
 def import_model(paths: Sequence[Path], options: ImportOptions | None = None, notify: Notify = silent) -> Graph:
     """Raises a Diagnosis, which is a ModelError, with all that blocks a model that could be read."""
-    files = [load(path) for path in paths]
+    files, options = [load(path) for path in paths], options or ImportOptions()
     label = " and ".join(str(path) for path in paths)
     try:
         with limits.budget(), np.errstate(all="ignore"):
             if len(files) != 1 or not is_model_file(files[0].content):
-                return _built(_described(files, label), options or ImportOptions(), label, notify)
-            if options and (any(vars(options).values())):
+                return _built(_described(files, options, label), options, label, notify)
+            if any(vars(options).values()):
                 raise UsageError(f"{label} has fixed inputs and outputs. Give those options to `sdk quantize` instead.")
-            return read_model(files[0].content, paths[0])
+            graph = read_model(files[0].content, paths[0])
+            if graph.state:
+                notify(state_notice(graph.state))
+            return graph
     except (LimitError, PastLimit) as error:
         raise ModelError(f"{label} cannot be compiled:\n  {error}") from None
 
@@ -65,10 +75,14 @@ def _built(source: Source, options: ImportOptions, label: str, notify: Notify) -
         raise
 
 
-def _described(files: Sequence[ModelFile], label: str) -> Source:
+def _described(files: Sequence[ModelFile], options: ImportOptions, label: str) -> Source:
     package = import_module(f"{__name__}.{recognise(files)}")
+    taken = {name: getattr(options, name) for name in getattr(package, "OPTIONS", ())}
+    for name, refusal in FORMAT_OPTIONS.items():
+        if getattr(options, name) and name not in taken:
+            raise UsageError(refusal.format(f"{label} is {package.OPERATORS.format_name}"))
     try:
-        source: Source = package.read(files)
+        source: Source = package.read(files, **taken)
     except NameNotText as error:
         raise ModelError(
             f"{label} has a name that is not UTF-8: {error.args[0]!r:.80}. Copy the file again if it is damaged, "

@@ -21,6 +21,7 @@ from .lower_arithmetic import lower_arithmetic
 from .lower_convolutions import lower_convolutions
 from .merge_movements import merge_movements
 from .merge_scales import merge_scales
+from .narrow_state import narrow_state
 from .recognise_activations import recognise_activations
 from .recognise_layer_norm import recognise_layer_norm
 from .reshape_transposes import reshape_transposes
@@ -52,15 +53,28 @@ def simplify_float(graph: Graph) -> Graph:
 
 def lower_to_integers(graph: Graph) -> Graph:
     """Replaces each Dequantize, operator, Quantize (QDQ) group by an integer operator, where there is one."""
-    graph = with_bodies(graph, simplify)
-    graph = run_passes(
-        graph,
+    graph = _prepare_qdq_groups(graph)
+    narrowed = narrow_state(graph)
+    return _lower_qdq_groups(graph if narrowed is graph else sink_dequantize(narrowed))
+
+
+def _simplify_body(body: Graph) -> Graph:
+    """A loop's state must keep the type of the loop's operands."""
+    return _lower_qdq_groups(_prepare_qdq_groups(simplify_float(body)))
+
+
+def _prepare_qdq_groups(graph: Graph) -> Graph:
+    return run_passes(
+        with_bodies(graph, _simplify_body),
         eliminate_common_subexpressions,
         convert_uint8_to_int8,
         hoist_quantize,
         sink_dequantize,
         eliminate_common_subexpressions,
     )
+
+
+def _lower_qdq_groups(graph: Graph) -> Graph:
     graph = run_passes(graph, fuse_lookup_tables, lower_convolutions, lower_arithmetic, fuse_lookup_tables)
     return run_to_fixed_point(
         graph,

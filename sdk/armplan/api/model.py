@@ -42,6 +42,12 @@ class ModelOptions:
     state: Mapping[str, str] = field(default_factory=dict)
     """Inputs, each with the output that becomes its next value."""
 
+    carry_state: bool = False
+    """TFLite's recurrent layers that take a whole sequence start where the run before ended, not from zero."""
+
+    signature: str | None = None
+    """Which of a TFLite file's signatures to take. By default, its first subgraph."""
+
     def check(self) -> None:
         if self.precision not in (None, "float32", "fp16"):
             raise UsageError(f"the precision is float32 or fp16, not {self.precision!r}")
@@ -87,7 +93,15 @@ def _source(files: Sequence[Path], options: ModelOptions, listener: Listener) ->
         name: "..".join(map(str, size)) if isinstance(size, tuple) else str(size) for name, size in options.dims.items()
     }
     compile_options = CompileOptions(
-        importing=ImportOptions(options.inputs, options.outputs, options.constants, dims, options.state),
+        importing=ImportOptions(
+            options.inputs,
+            options.outputs,
+            options.constants,
+            dims,
+            options.state,
+            options.signature,
+            options.carry_state,
+        ),
         preprocessing=options.preprocessing,
         quantize=options.quantize,
         has_calibration=options.calibration is not None,

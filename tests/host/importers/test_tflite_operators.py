@@ -160,4 +160,5 @@ def test_every_operator_is_tested():
     in_rows = set().union(*map(kinds_in, FLOAT_ROWS + QUANTIZED_ROWS))
     mediapipe = {kind for kind, operator in OPERATORS.table.items() if "MediaPipe" in operator.note}
     above = {"IF", "WHILE", "STABLEHLO_COMPOSITE", "LOCAL_RESPONSE_NORMALIZATION"}
-    assert in_rows | mediapipe | above == set(OPERATORS.table)
+    in_test_tflite_state = {"CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "SVDF", "LSTM", "RNN"}
+    assert in_rows | mediapipe | above | in_test_tflite_state == set(OPERATORS.table)

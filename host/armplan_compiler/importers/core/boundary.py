@@ -22,6 +22,7 @@ from .dims import Dims
 from .source import Declared, ImportOptions, Source
 from .state_ports import state_pairs, wildcard, with_state
 from .values import DEAD, Blocked, Obstacle
+from .variables import Variables, state_notice
 from .walker import PastLimit, Scope
 
 LISTED_NAMES = 20
@@ -31,8 +32,11 @@ def build_graph(source: Source, options: ImportOptions, label: str, notify: Noti
     options = replace(options, outputs=[name for given in options.outputs for name in _matching_outputs(source, given)])
     _check_names(source, options)
     notices = list(source.notices)
-    inputs, pinned = _given_tensors(source, options, label)
-    scope = Scope(label, source.body, source.operators.table, _by_tensor(source, inputs | pinned))
+    variables = Variables(source, label)
+    inputs, pinned = _given_tensors(source, options, label, variables.starting_values)
+    scope = Scope(
+        label, source.body, source.operators.table, variables.starting_values | _by_tensor(source, inputs | pinned)
+    )
     names = list(options.outputs or source.body.outputs)
     if not names:
         names = [_infer_output(source, scope, label)]
@@ -43,11 +47,13 @@ def build_graph(source: Source, options: ImportOptions, label: str, notify: Noti
     built = {name: _output(scope, name, source.tensor(name)) for name in [*names, *following]}
     outputs = {name: value for name, value in built.items() if isinstance(value, Node)}
     built |= {name: value for name, value in inputs.items() if name in pairs and isinstance(value, Blocked)}
+    state, blocked = variables.state_for(outputs, scope)
+    built |= blocked
     if len(outputs) < len(built):
         raise Diagnosis(label, source, built)
 
     is_whole = names == list(source.body.outputs) and inputs.keys() <= set(source.inputs)
-    graph = with_measured_lengths(Graph({}, outputs))
+    graph = with_measured_lengths(Graph({}, outputs, state=state))
     used = set(graph.nodes)
     given = {name: node for name, node in inputs.items() if isinstance(node, Node)}
     used |= {node for name, node in given.items() if is_whole or name in options.inputs or name in pairs}
@@ -58,6 +64,8 @@ def build_graph(source: Source, options: ImportOptions, label: str, notify: Noti
     graph = replace(graph, inputs=kept, quantization=quantization, axis_names=axis_names)
     graph = with_state(graph, pairs, notices.append) if pairs else graph
     require_sound_lengths(graph)
+    if state:
+        notices.append(state_notice(state))
     for notice in *notices, *scope.notices:
         notify(notice)
     return graph
@@ -115,7 +123,7 @@ def _quoted_list(names: list[str]) -> str:
 
 
 def _given_tensors(
-    source: Source, options: ImportOptions, label: str
+    source: Source, options: ImportOptions, label: str, variables: dict[str, Node | Blocked]
 ) -> tuple[dict[str, Node | Blocked], dict[str, Node | Blocked]]:
     """Returns the graph's inputs, and the tensors that the user pinned to constants."""
     user_names = {source.tensor(name): name for name in [*options.inputs, *options.constants]}
@@ -138,7 +146,7 @@ def _given_tensors(
         for name, value in options.constants.items()
         if name in model_inputs
     }
-    given = _by_tensor(source, inputs | pinned)
+    given = variables | _by_tensor(source, inputs | pinned)
 
     def describe(name: str) -> Declared:
         """Finds an inner tensor's type. The part that is cut away does not count towards the model's limits."""

@@ -36,6 +36,7 @@ class Diagnosis(ModelError):
         """For each input with named axes, their names and the sizes that the options give them."""
 
         self.shows_axes = False
+        self.signatures = source.signatures
         super().__init__("\n".join([f"{label} cannot be compiled:", *self._findings()]))
 
     def __str__(self) -> str:
@@ -71,6 +72,8 @@ class Diagnosis(ModelError):
             yield from (f"  {name} [{', '.join(map(str, axes))}]" for name, axes in self.axes.items())
 
     def _advice(self) -> Iterable[str]:
+        if len(self.signatures) > 1:
+            yield f"The file has several signatures. Choose with --signature: {', '.join(map(repr, self.signatures))}."
         if self.dims:
             sizes = "a size, or a range such as 1..128, for each N" if self._lacks_sizes else "the sizes that you need"
             yield f"To fix or bound the open axes, add this, with {sizes}: {shlex.join(self.dims)}"

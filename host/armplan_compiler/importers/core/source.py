@@ -33,6 +33,12 @@ class ImportOptions:
     state: Mapping[str, str] = field(default_factory=dict)
     """Inputs, each with the output that becomes its next value. A * in both stands for the same text."""
 
+    signature: str | None = None
+    """Which of the file's entry points to import."""
+
+    carry_state: bool = False
+    """Recurrent layers that take a whole sequence start from the state that the run before left, not from zero."""
+
 
 @dataclass(frozen=True)
 class ModelFile:
@@ -51,6 +57,20 @@ class Declared:
     """For each axis, the file's name for it, or an empty one."""
 
 
+@dataclass(frozen=True)
+class Variable:
+    """A value that the file keeps from one run to the next, as the names of three tensors of the main body."""
+
+    initial: str
+    """A constant, or what is computed from constants. It gives the variable's shape and dtype too."""
+
+    value: str
+    """What a run starts with. Nothing in the body defines it."""
+
+    next: str
+    """What a run leaves. It is `value` itself if no run writes to the variable."""
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     operators: OperatorRegistry[Any]
@@ -66,6 +86,11 @@ class Source:
     """Kinds of operation that are left out when outputs are inferred, such as assignments and savers."""
 
     notices: Sequence[str] = ()
+    variables: Mapping[str, Variable] = field(default_factory=dict)
+    """Their names become those of the graph's state, so they differ from those of the inputs."""
+
+    signatures: Sequence[str] = ()
+    """The entry points that --signature chooses from."""
 
     def __post_init__(self) -> None:
         require_text([*self.inputs, *self.body.outputs, *self.body.constants])
@@ -74,13 +99,13 @@ class Source:
         return self.aliases.get(name, name)
 
 
-def reader(read: Callable[[Sequence[ModelFile]], Source]) -> Callable[[Sequence[ModelFile]], Source]:
+def reader(read: Callable[..., Source]) -> Callable[..., Source]:
     """Marks a format's `read` function. An exception that is not a refusal of the file becomes an InternalError."""
 
     @functools.wraps(read)
-    def guarded(files: Sequence[ModelFile]) -> Source:
+    def guarded(files: Sequence[ModelFile], **options: Any) -> Source:
         try:
-            return read(files)
+            return read(files, **options)
         except (ArmplanError, MemoryError, *MALFORMED):
             raise
         except Exception as error:

@@ -5,8 +5,8 @@ read `call.dequantized(i)` and return floats, which are then quantized as the ou
 """
 
 import struct
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -18,9 +18,10 @@ from flatbuffers import flexbuffers
 from ...ir import build
 from ...ir.graph import FLOAT32, INT8, UINT8, Constant, DType, Node, Quantization, constant, require
 from ..core.checks import REQUIRED, decoding, item_at, require_intact, typed
-from ..core.operations import Body
+from ..core.operations import Body, Operation
 from ..core.registry import Call, OperatorRegistry
 from ..core.values import Results
+from ..core.walker import Scope
 from ..lowerings.quantization import dequantize, dequantized_constant, quantize
 from .flatbuffer import union_table
 from .tensors import Tensor, vector
@@ -45,23 +46,54 @@ class Subgraph:
 
 
 @dataclass(frozen=True)
+class Callee:
+    """A subgraph as an operator runs it. Its inputs and outputs leave out the handles of variables."""
+
+    body: Body
+    inputs: Sequence[str]
+    written: Sequence[str]
+    """The variables whose new values are the last of the body's outputs."""
+
+    handles: Sequence[str | None]
+    """For each of the file's outputs, the variable that it is the handle of."""
+
+
+@dataclass(frozen=True)
 class Record:
     operator: Any
     inputs: Sequence[Tensor | None]
     outputs: Sequence[Tensor]
-    subgraphs: Sequence[Subgraph]
+    carries_sequences: bool = False
+    """Whether a layer that takes a whole sequence starts from the state that the run before left."""
+
+    updated_inputs: Sequence[int] = ()
+    """The inputs that are variables. Their new values follow the operation's own outputs."""
+
+    callees: Sequence[Callee] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """For the callees: the tensor that holds each variable that this subgraph has written so far."""
+
+    written: Sequence[str] = ()
+    """The variables that the callees write. Their new values follow the operation's own outputs."""
+
+
+def builtin_options(operator: Any, name: str) -> Any:
+    """The schema's table `<name>Options`."""
+    table_name, table = f"{name}Options", None
+    if operator.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, table_name, None):
+        table = operator.BuiltinOptions()
+    elif operator.BuiltinOptions2Type() == getattr(tflite.BuiltinOptions2, table_name, None):
+        table = operator.BuiltinOptions2()
+    return union_table(getattr(tflite, table_name), table or EMPTY_TABLE)
 
 
 class TfliteCall(Call[Record]):
+    def __init__(self, operation: Operation[Record], scope: Scope) -> None:
+        super().__init__(operation, scope)
+        self._updates: dict[int, Node] = {}
+
     def options(self, name: str) -> Any:
-        """The schema's table `<name>Options`."""
-        operator, table_name = self.detail.operator, f"{name}Options"
-        table = None
-        if operator.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, table_name, None):
-            table = operator.BuiltinOptions()
-        elif operator.BuiltinOptions2Type() == getattr(tflite.BuiltinOptions2, table_name, None):
-            table = operator.BuiltinOptions2()
-        return union_table(getattr(tflite, table_name), table or EMPTY_TABLE)
+        return builtin_options(self.detail.operator, name)
 
     @property
     def _custom_bytes(self) -> bytes:
@@ -100,7 +132,11 @@ class TfliteCall(Call[Record]):
         return self.detail.outputs[0].dtype
 
     def dequantized(self, index: int) -> Node:
-        x, quantization = self.input(index), self.tensor(index).quantization
+        return self.real_values(index, self.input(index))
+
+    def real_values(self, index: int, x: Node) -> Node:
+        """Dequantizes a tensor that is stored as that input is."""
+        quantization = self.tensor(index).quantization
         if quantization is None or x.dtype.kind == "f":
             return x
         if x.dtype in (INT8, UINT8) or x.data is not None:
@@ -131,11 +167,25 @@ class TfliteCall(Call[Record]):
             return self.input(index)
         return _to_output_type(self.dequantized(index), output)
 
+    def stored_like(self, index: int, x: Node) -> Node:
+        return _to_output_type(x, self.tensor(index))
+
+    def update(self, index: int, value: Node) -> None:
+        """Writes to an input, if it is a variable tensor."""
+        self._updates[index] = build.reshape(self.stored_like(index, value), self.input(index).shape)
+
+    def variable(self, name: str) -> Node:
+        """Its value before this operator runs its subgraphs."""
+        return self._scope.nodes([self.detail.variables.get(name, name)])[0]
+
     def lower(self, function: Callable[[Any], Results]) -> Results:
         results = function(self)
         listed = [results] if isinstance(results, Node) else results
-        pairs = zip(listed, self.detail.outputs, strict=False)
-        return [_to_output_type(result, tensor) if isinstance(result, Node) else result for result, tensor in pairs]
+        count = len(self.detail.outputs)
+        pairs = zip([*listed, *[None] * count], self.detail.outputs, strict=False)
+        outputs = [_to_output_type(result, tensor) if isinstance(result, Node) else result for result, tensor in pairs]
+        updates = [self._updates.get(index) or self.input(index) for index in self.detail.updated_inputs]
+        return [*outputs, *(updates or listed[count:])]
 
 
 def activation(code: int) -> Callable[[Node], Node]:

@@ -1,46 +1,72 @@
-"""Operators that run other subgraphs. All are unrolled, since a plan is a straight list of calls."""
+"""Operators that run other subgraphs, and variables. single_assignment.py has put their reads and writes in order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ... import limits
+from ...errors import ModelError
 from ...ir import build
 from ...ir.graph import Node, require
 from ..core.checks import item_at, require_same_length
-from .call import OPERATORS, TfliteCall
+from .call import OPERATORS, Callee, TfliteCall
+
+Written = Mapping[str, Node]
+"""The values that the subgraphs of this operator have given to variables so far."""
 
 
-def _run(call: TfliteCall, index: int, arguments: Sequence[Node]) -> list[Node]:
-    require(index > 0, f"it cannot run subgraph {index}")
-    subgraph = item_at(call.detail.subgraphs, index, "subgraph")
-    require_same_length("arguments and its subgraph's inputs", arguments, subgraph.inputs)
-    return call.run(subgraph.body, dict(zip(subgraph.inputs, arguments, strict=True)))
+def _run(call: TfliteCall, callee: Callee, arguments: Sequence[Node], written: Written) -> tuple[list[Node], Written]:
+    require_same_length("arguments and its subgraph's inputs", arguments, callee.inputs)
+    given: dict[str, Node | str] = {**call.detail.variables, **written}
+    results = call.run(callee.body, given | dict(zip(callee.inputs, arguments, strict=True)))
+    count = len(results) - len(callee.written)
+    return results[:count], {**written, **dict(zip(callee.written, results[count:], strict=True))}
+
+
+def _results(call: TfliteCall, outputs: Sequence[Node], written: Written) -> list[Node]:
+    require_same_length("outputs and its subgraph's", call.detail.outputs, outputs)
+    return [*outputs, *(written.get(name) or call.variable(name) for name in call.detail.written)]
+
+
+def _arguments(call: TfliteCall) -> list[Node]:
+    return call.inputs if call.operation.inputs else []
 
 
 @OPERATORS.add("IF", note="if the condition depends on the data, both branches run")
 def if_(call: TfliteCall) -> list[Node]:
-    options, (condition, *arguments) = call.options("If"), call.inputs
-    branches = options.ThenSubgraphIndex(), options.ElseSubgraphIndex()
+    (condition, *arguments), branches = call.inputs, call.detail.callees
     if condition.data is not None:
-        return _run(call, branches[0 if build.known_scalar(condition, "condition") else 1], arguments)
-    outputs = [_run(call, branch, arguments) for branch in branches]
-    require_same_length("branches' outputs", *outputs)
-    pairs = list(zip(*outputs, strict=True))
+        taken = branches[0 if build.known_scalar(condition, "condition") else 1]
+        return _results(call, *_run(call, taken, arguments, {}))
+    pairs = list(zip(*(_results(call, *_run(call, branch, arguments, {})) for branch in branches), strict=True))
     require(all(a.shape == b.shape for a, b in pairs), "the shape of its output depends on the input data")
     return [build.where(build.reshape(condition, ()), *pair) for pair in pairs]
 
 
 @OPERATORS.add("WHILE", note="unrolled; a fixed count of iterations")
 def while_(call: TfliteCall) -> list[Node]:
-    options, state = call.options("While"), call.inputs
-    condition, body = options.CondSubgraphIndex(), options.BodySubgraphIndex()
+    (condition, body), carried = call.detail.callees, _arguments(call)
+    written: Written = {}
     iterations = 0
-    while build.known_scalar(item_at(_run(call, condition, state), 0, "output"), "number of iterations"):
+    while True:
+        verdict, written = _run(call, condition, carried, written)
+        if not build.known_scalar(item_at(verdict, 0, "output"), "number of iterations"):
+            return _results(call, carried, written)
         limits.require_iterations(iterations := iterations + 1)
-        state = _run(call, body, state)
-    return state
+        carried, written = _run(call, body, carried, written)
 
 
 @OPERATORS.add("STABLEHLO_COMPOSITE", note="through its decomposition")
-def stablehlo_composite(call: TfliteCall) -> list[Node]:
-    arguments = call.inputs if call.operation.inputs else []
-    return _run(call, call.options("StableHLOComposite").DecompositionSubgraphIndex(), arguments)
+@OPERATORS.add("CALL_ONCE", note="gives variables their initial values")
+def run_subgraph(call: TfliteCall) -> list[Node]:
+    return _results(call, *_run(call, call.detail.callees[0], _arguments(call), {}))
+
+
+@OPERATORS.add("READ_VARIABLE", "ASSIGN_VARIABLE")
+def pass_value(call: TfliteCall) -> Node:
+    """The bytes are copied as they are, whatever the quantization on either side."""
+    return call.input(0)
+
+
+@OPERATORS.add("VAR_HANDLE")
+def var_handle(call: TfliteCall) -> Node:
+    """Reads, writes and subgraphs have the variable in place of its handle, so only other operators come here."""
+    raise ModelError("its variable goes to an operator other than READ_VARIABLE and ASSIGN_VARIABLE")

@@ -1,5 +1,7 @@
 """Describes a flatbuffer's subgraphs for the walker."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,12 +9,14 @@ import numpy as np
 import tflite
 
 from ... import limits
+from ...errors import UsageError
 from ...ir.graph import Array
 from ..core.checks import item_at, require_intact
 from ..core.operations import Body, Operation
 from ..core.source import ModelFile, Source, reader
 from .call import OPERATORS, Record, Subgraph
 from .flatbuffer import root_table
+from .single_assignment import with_variables
 from .tensors import Tensor, vector
 
 BUILTIN_NAMES: dict[int, str] = {code: name for name, code in vars(tflite.BuiltinOperator).items() if name.isupper()}
@@ -20,7 +24,7 @@ LEFT_OUT = -1
 
 
 @reader
-def read(files: Sequence[ModelFile]) -> Source:
+def read(files: Sequence[ModelFile], signature: str | None = None, carry_state: bool = False) -> Source:
     content = files[0].content
     model = root_table(tflite.Model, content)
     kinds = [_kind(model.OperatorCodes(index)) for index in range(model.OperatorCodesLength())]
@@ -30,13 +34,49 @@ def read(files: Sequence[ModelFile]) -> Source:
     for record in map(model.Subgraphs, range(model.SubgraphsLength())):
         require_intact(record.OperatorsLength() <= len(content))
         limits.require_nodes(operators := operators + record.OperatorsLength())
-        subgraphs.append(_subgraph(record, kinds, buffers, subgraphs))
-    main = item_at(subgraphs, 0, "subgraph")
+        subgraphs.append(_subgraph(record, kinds, buffers, carry_state))
+    signatures = _signatures(model, len(content))
+    chosen = _chosen(signatures, signature, files[0])
+    index = chosen.SubgraphIndex() if chosen else 0
+    main = item_at(subgraphs, index, "subgraph")
+    body, variables = with_variables(subgraphs, index)
     declared = {tensor.name: tensor.declared() for tensor in main.tensors}
     notices = []
-    if (count := model.SignatureDefsLength()) > 1:
-        notices.append(f"The file has {count} signatures. Only its first subgraph is compiled.")
-    return Source(OPERATORS, main.body, main.inputs, declared, notices=notices)
+    if len(signatures) > 1 and not chosen:
+        first = [f", {name!r}," for name, record in signatures.items() if record.SubgraphIndex() == 0]
+        notices.append(
+            f"The file has {len(signatures)} signatures. Only its first subgraph{first[0] if first else ''} is "
+            f"compiled. Choose another with --signature: {', '.join(map(repr, signatures))}."
+        )
+    aliases = _aliases(chosen, main) if chosen else {}
+    return Source(
+        OPERATORS, body, main.inputs, declared, aliases, notices=notices, variables=variables, signatures=[*signatures]
+    )
+
+
+def _signatures(model: Any, file_size: int) -> dict[str, Any]:
+    require_intact(model.SignatureDefsLength() <= file_size)
+    records = map(model.SignatureDefs, range(model.SignatureDefsLength()))
+    return {str(record.SignatureKey() or b"", "utf-8", "replace"): record for record in records}
+
+
+def _chosen(signatures: dict[str, Any], name: str | None, file: ModelFile) -> Any:
+    if name is not None and name not in signatures:
+        choices = f"It has {', '.join(map(repr, signatures))}." if signatures else "It has none, so leave that out."
+        raise UsageError(f"--signature {name}: {file.path} has no signature of that name. {choices}")
+    return None if name is None else signatures[name]
+
+
+def _aliases(signature: Any, subgraph: Subgraph) -> dict[str, str]:
+    """The signature's own names for its inputs and outputs, where each stands for one tensor."""
+    inputs = map(signature.Inputs, range(signature.InputsLength()))
+    outputs = map(signature.Outputs, range(signature.OutputsLength()))
+    named = defaultdict(set)
+    for port in itertools.chain(inputs, outputs):
+        tensor = item_at(subgraph.tensors, port.TensorIndex(), "tensor")
+        named[str(port.Name() or b"", "utf-8", "replace")].add(tensor.name)
+    taken = {tensor.name for tensor in subgraph.tensors}
+    return {name: tensors.pop() for name, tensors in named.items() if len(tensors) == 1 and name not in taken}
 
 
 def _kind(code: Any) -> str:
@@ -54,7 +94,7 @@ def _bytes(buffer: Any, content: bytes) -> Array:
     return vector(buffer.DataAsNumpy())
 
 
-def _subgraph(record: Any, kinds: list[str], buffers: list[Array], subgraphs: list[Subgraph]) -> Subgraph:
+def _subgraph(record: Any, kinds: list[str], buffers: list[Array], carry_state: bool) -> Subgraph:
     inputs, outputs = vector(record.InputsAsNumpy()).tolist(), vector(record.OutputsAsNumpy()).tolist()
     records = [record.Tensors(index) for index in range(record.TensorsLength())]
     names = _unique_names(records, first=[*inputs, *outputs])
@@ -74,9 +114,9 @@ def _subgraph(record: Any, kinds: list[str], buffers: list[Array], subgraphs: li
             Operation(
                 kind,
                 results[0].name if results else kind,
-                [tensor.name if tensor and not tensor.record.IsVariable() else "" for tensor in sources],
+                [tensor.name if tensor else "" for tensor in sources],
                 [tensor.name for tensor in results],
-                Record(operator, sources, results, subgraphs),
+                Record(operator, sources, results, carry_state),
             )
         )
     constants = {tensor.name: tensor.decode for tensor in tensors if tensor.is_constant}

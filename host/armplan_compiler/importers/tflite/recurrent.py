@@ -1,40 +1,59 @@
-"""Fused recurrent layers over whole sequences. They run in float, whatever their weights are stored as."""
+"""Fused recurrent layers. They run in float, whatever their weights are stored as, and keep their state as stored.
+
+A layer that takes one step a run is being streamed, so it carries its state. One that takes a whole sequence is
+usually meant to start afresh, which LiteRT's users arrange by resetting its variables before each run.
+"""
 
 import math
 from typing import Any
 
-import numpy as np
+import tflite
 
-from ... import limits
 from ...ir import build
-from ...ir.graph import FLOAT32, Node, constant, require
+from ...ir.graph import FLOAT32, Input, Node, constant, require
+from ..core.checks import with_rank
+from ..lowerings.movement import unsqueeze
 from ..lowerings.quantization import dequantized_constant
 from ..lowerings.recurrent import Cell, LstmCell, SimpleCell, unroll
 from .call import OPERATORS, TfliteCall, activation
 
-NOTE = "the state starts at zero on every run"
+NOTE = "over several steps, it starts from zero unless `--carry-state` is given"
 
 # An LSTM's inputs, counted from its first weight. The first three groups hold the gates in this order.
 GATES = "ifco"
 INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES, PEEPHOLES, PROJECTION, PROJECTION_BIAS = 0, 4, 11, 8, 15, 16
 
 
-def _initial_state(call: TfliteCall, index: int, batch: int) -> Node:
-    if call.has(index):
-        return build.reshape(call.dequantized(index), (batch, -1))
-    call.notice("Recurrent layers start from a zero state on every run. LiteRT would carry the state between runs.")
-    require(call.tensor(index).shape, "its state has no shape")
-    limits.require_tensor(shape := (batch, call.tensor(index).shape[-1]))
-    return constant(np.zeros(shape, FLOAT32))
+def _initial_state(call: TfliteCall, index: int, steps: int, batch: int) -> Node:
+    stored, tensor = call.input(index), call.tensor(index)
+    is_from_last_run = index in call.detail.updated_inputs and isinstance(stored.op, Input)
+    if is_from_last_run and steps != 1 and not call.detail.carries_sequences:
+        call.notice(
+            "Recurrent layers start from a zero state on every run. LiteRT would carry the state between runs; "
+            "add --carry-state for that."
+        )
+        require(tensor.shape, "its state has no shape")
+        return build.broadcast(constant(0, FLOAT32), (batch, tensor.shape[-1]))
+    require(
+        not is_from_last_run or stored.shape[:-1] == (batch,),
+        f"its state of {list(stored.shape)} does not fit a batch of {batch}; give the input the file's own batch size",
+    )
+    return build.reshape(call.dequantized(index), (batch, -1))
 
 
 def _scan(
     call: TfliteCall, options: Any, cell: Cell, weights: Node, bias: Node, states: range, backwards: bool = False
 ) -> Node:
-    order = (0, 1, 2) if options.TimeMajor() else (1, 0, 2)
-    x = build.transpose(call.dequantized(0), order)
-    initial = [_initial_state(call, index, x.shape[1]) for index in states]
-    return build.transpose(unroll(cell, x, weights, bias, initial, backwards)[0], order)
+    x = call.dequantized(0)
+    is_step = call.kind in ("LSTM", "RNN")
+    order = (0, 1, 2) if is_step or options.TimeMajor() else (1, 0, 2)
+    x = build.transpose(unsqueeze(with_rank(x, 2), [0]) if is_step else x, order)
+    initial = [_initial_state(call, index, *x.shape[:2]) for index in states]
+    outputs, last = unroll(cell, x, weights, bias, initial, backwards)
+    for index, value in zip(states, last, strict=True):
+        if value.size == call.input(index).size:  # A layer that starts from zero may be given another batch size.
+            call.update(index, value)
+    return last[0] if is_step else build.transpose(outputs, order)
 
 
 def _bias(call: TfliteCall, index: int) -> Node:
@@ -90,12 +109,29 @@ def _bidirectional(call: TfliteCall, options: Any, directions: list[Node], auxil
     return [build.concat(directions, -1)] if options.MergeOutputs() else directions
 
 
+def _one_way_lstm(call: TfliteCall, options: Any) -> Node:
+    require(not any(map(call.has, range(20, 24))), "layer normalization inside an LSTM is not supported")
+    return _lstm(call, options, 1, range(18, 20))
+
+
+@OPERATORS.add("LSTM", note="the full kernel; no layer norm")
+def lstm(call: TfliteCall) -> Node:
+    options = call.options("LSTM")
+    require(options.KernelType() == tflite.LSTMKernelType.FULL, "its basic kernel is not supported")
+    require(len(call.detail.outputs) == 1, "a layer that gives its state as outputs is not supported")
+    return _one_way_lstm(call, options)
+
+
+@OPERATORS.add("RNN")
+def rnn(call: TfliteCall) -> Node:
+    return _rnn(call, call.options("RNN"), 1)
+
+
 @OPERATORS.add("UNIDIRECTIONAL_SEQUENCE_LSTM", note=f"{NOTE}; no layer norm")
 def unidirectional_sequence_lstm(call: TfliteCall) -> Node:
     options = call.options("UnidirectionalSequenceLSTM")
-    require(not any(map(call.has, range(20, 24))), "layer normalization inside an LSTM is not supported")
     require(not options.DiagonalRecurrentTensors(), "diagonal recurrent weights are not supported")
-    return _lstm(call, options, 1, range(18, 20))
+    return _one_way_lstm(call, options)
 
 
 @OPERATORS.add("BIDIRECTIONAL_SEQUENCE_LSTM", note=NOTE)

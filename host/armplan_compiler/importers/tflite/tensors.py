@@ -66,9 +66,13 @@ class Tensor:
     def is_per_channel(self) -> bool:
         return self.dtype.name in ("int8", "uint8", "int16") and self.scales.size > 1
 
+    @cached_property
+    def is_variable(self) -> bool:
+        return bool(self.record.IsVariable())
+
     @property
     def is_constant(self) -> bool:
-        return bool(self.content.size) or 0 in self.shape
+        return (bool(self.content.size) or 0 in self.shape) and not self.is_variable
 
     def declared(self) -> Declared:
         sizes = vector(self.record.ShapeSignatureAsNumpy()).tolist() or self.shape
