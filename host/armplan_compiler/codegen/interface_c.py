@@ -45,6 +45,7 @@ def add_interface(parts: PlanParts, schedule: Schedule, initializers: Initialize
             "offset": arena.address(program.state[name]),
             "bytes": value.nbytes,
             "initial": value if any(value.tobytes()) else 0,
+            "capacity_bytes": program.state[name].buffer_bytes,
         }
         for name, value in initial_state(graph).items()
     ]

@@ -42,6 +42,7 @@ typedef enum {
     AP_GPU_FAILED,
     AP_BAD_SHAPE,
     AP_STATE_FULL,
+    AP_WRONG_STATE,
 } ap_status;
 
 /* The OpenCL device that a model runs on. */
@@ -93,6 +94,15 @@ AP_API ap_status ap_run(ap_model *model);
 
 /* Restores the state that the model had when it was opened. */
 AP_API void ap_reset(ap_model *model);
+
+/* The size of a saved state, with its bounded axes at their capacity. */
+AP_API size_t ap_saved_state_bytes(const ap_plan *plan);
+
+/* Copies the state to `saved`, which has ap_saved_state_bytes bytes and needs no alignment. */
+AP_API void ap_save_state(const ap_model *model, void *saved);
+
+/* Continues from a state that any model of the same plan saved. AP_WRONG_STATE leaves the state as it was. */
+AP_API ap_status ap_load_state(ap_model *model, const void *saved, size_t bytes);
 
 /* Runs, and stores the time of each of plan.json's layers in an array of ap_layer_count elements. */
 AP_API ap_status ap_profile(ap_model *model, uint64_t *layer_nanoseconds);

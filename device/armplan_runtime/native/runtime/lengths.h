@@ -21,6 +21,9 @@ void ap_lengths_close(ap_lengths *lengths);
 void ap_lengths_reset(ap_lengths *lengths);
 ap_status ap_lengths_set_shape(ap_lengths *lengths, int32_t input, const int32_t *shape);
 
+/* For the runner, which times every run at the same lengths. */
+ap_lengths *ap_lengths_of(ap_model *model);
+
 /* Checks all that could make a run fail, and only then stores the run's lengths. */
 ap_status ap_lengths_begin_run(ap_lengths *lengths, int32_t *of_run);
 void ap_lengths_end_run(ap_lengths *lengths);

@@ -47,6 +47,7 @@ const char *ap_status_text(ap_status status) {
     case AP_GPU_FAILED: return *gpu_failure ? gpu_failure : "the GPU cannot be used";
     case AP_BAD_SHAPE:
     case AP_STATE_FULL: return ap_lengths_failure();
+    case AP_WRONG_STATE: return "the saved state is cut short or belongs to another plan; start again without it";
     }
     return "unknown status";
 }
@@ -112,6 +113,42 @@ void ap_reset(ap_model *model) {
         else memset(model->arena + state->offset, 0, state->bytes);
     }
     ap_lengths_reset(&model->lengths);
+}
+
+ap_lengths *ap_lengths_of(ap_model *model) { return &model->lengths; }
+
+static size_t lengths_bytes(const ap_plan *plan) { return (size_t)plan->length_count * sizeof(int32_t); }
+
+/* A saved state is the weights' digest, the lengths, and then each part of the state. */
+size_t ap_saved_state_bytes(const ap_plan *plan) {
+    size_t bytes = sizeof plan->weights_id + lengths_bytes(plan);
+    for (int32_t i = 0; i < plan->state_count; i++) bytes += plan->states[i].capacity_bytes;
+    return bytes;
+}
+
+void ap_save_state(const ap_model *model, void *saved) {
+    const ap_plan *plan = model->plan;
+    uint8_t *next = mempcpy(saved, plan->weights_id, sizeof plan->weights_id);
+    next = mempcpy(next, model->lengths.values, lengths_bytes(plan));
+    for (int32_t i = 0; i < plan->state_count; i++)
+        next = mempcpy(next, model->arena + plan->states[i].offset, plan->states[i].capacity_bytes);
+}
+
+ap_status ap_load_state(ap_model *model, const void *saved, size_t bytes) {
+    const ap_plan *plan = model->plan;
+    if (bytes != ap_saved_state_bytes(plan) || memcmp(saved, plan->weights_id, sizeof plan->weights_id))
+        return AP_WRONG_STATE;
+    const uint8_t *next = (const uint8_t *)saved + sizeof plan->weights_id;
+    for (int32_t i = 0, value; i < plan->length_count; i++) {
+        const ap_length *length = &plan->lengths[i];
+        memcpy(&value, next + i * sizeof value, sizeof value);
+        if (length->input < 0 && (value < length->low || value > length->high)) return AP_WRONG_STATE;
+    }
+    memcpy(model->lengths.values, next, lengths_bytes(plan));
+    next += lengths_bytes(plan);
+    for (int32_t i = 0; i < plan->state_count; next += plan->states[i++].capacity_bytes)
+        memcpy(model->arena + plan->states[i].offset, next, plan->states[i].capacity_bytes);
+    return AP_OK;
 }
 
 static ap_status map_weights(ap_model *model, int file) {

@@ -6,12 +6,20 @@
  *   runner bench    WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
  *   runner profile  WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]
  *
+ * These options may come before the mode:
+ *
+ *   --load-state FILE     starts from the state that an earlier --save-state wrote
+ *   --save-state FILE     writes the state once every run has succeeded
+ *   --reset               restores the first state before each record of a sequence
+ *   --length NAME=VALUE   sets a length of the state, to time a cache without filling it
+ *
  * A record is the raw tensors of one run: dense, little-endian, back to back, in plan.json's order.
  * A tensor with a bounded axis comes after its shape, an int32 for each axis, and has only the bytes of that shape.
  * INPUTS and OUTPUTS are files of one record each. For sequence, INPUTS holds any number end to end, and OUTPUTS gets
  * one for each, with the model kept open. SIGALRM ends it if opening, or one record, takes more than TIMEOUT seconds.
  * bench and profile make a first run, then RUNS more, or as many as start within SECONDS, and at least one.
  * Between the two come up to WARMUPS untimed runs, or as many as start within a further quarter of SECONDS.
+ * Every one of those runs has the same lengths, so a cache never fills.
  * tune is a run with the GPU kernels that win within SECONDS. It stores them as the device's tuning_path with ".new"
  * added, for the caller to rename once it has checked the outputs.
  * The result is one line of JSON on stdout, with times in nanoseconds. Copying the inputs is not timed.
@@ -21,6 +29,7 @@
  *   bench     {"open_ns": N, "first_ns": N, "warmups": N, "runs_ns": [N, ...], "peak_bytes": N}
  *   profile   the same, and "layers_ns": [N, ...]
  *
+ * A plan with bounded axes adds "lengths": {NAME: N, ...}. The state's are those of the next run.
  * An OpenCL plan adds "device", with the members of ap_device, and its driver may print lines of its own.
  * layers_ns is the mean over the runs, for each of plan.json's layers.
  * peak_bytes is the most memory that the process had resident, or 0 where /proc does not say.
@@ -29,6 +38,7 @@
  * with the number of records that ran before it.
  */
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -51,6 +61,10 @@ typedef struct {
     int32_t (*shapes)[AP_MAX_RANK]; /* of the inputs that vary */
     uint64_t open_ns, first_ns;
     uint64_t records; /* that a sequence has finished */
+    const char *load_path, *save_path;
+    bool resets;
+    int32_t *set_lengths;  /* -1 for those that no option sets */
+    int32_t *held_lengths; /* what each run of bench or profile starts with; otherwise NULL */
 } session;
 
 __attribute__((noreturn, format(printf, 2, 3))) static void fail(int status, const char *format, ...) {
@@ -162,7 +176,32 @@ static uint64_t timed_run(const session *s, uint64_t *layers_ns) {
         memcpy(ap_input(s->model, i), data, bytes_of_input(s, i));
     uint64_t start = ap_nanoseconds();
     require_accepted(s, layers_ns ? ap_profile(s->model, layers_ns) : ap_run(s->model));
-    return ap_nanoseconds() - start;
+    uint64_t run_ns = ap_nanoseconds() - start;
+    for (int32_t i = 0; s->held_lengths && i < armplan_plan.length_count; i++)
+        if (armplan_plan.lengths[i].input < 0) ap_lengths_of(s->model)->values[i] = s->held_lengths[i];
+    return run_ns;
+}
+
+static void load_state(const session *s) {
+    size_t room = ap_saved_state_bytes(&armplan_plan) + 1; /* so that a longer file is noticed */
+    void *saved = allocate(room, 1);
+    FILE *file = open_inputs(s->load_path);
+    size_t bytes = fread(saved, 1, room, file);
+    if (ferror(file)) fail(WRONG_USAGE, "cannot read %s: %s", s->load_path, strerror(errno));
+    ap_status status = ap_load_state(s->model, saved, bytes);
+    if (status != AP_OK) fail(WRONG_USAGE, "%s: %s", s->load_path, ap_status_text(status));
+    fclose(file);
+    free(saved);
+}
+
+static void save_state(const session *s) {
+    size_t bytes = ap_saved_state_bytes(&armplan_plan);
+    void *saved = allocate(bytes, 1);
+    ap_save_state(s->model, saved);
+    FILE *file = open_outputs(s->save_path);
+    if (fwrite(saved, 1, bytes, file) != bytes) fail(FAILED, "cannot write %s: %s", s->save_path, strerror(errno));
+    close_outputs(file, s->save_path);
+    free(saved);
 }
 
 static void open_model(session *s, const char *weights_path, int32_t threads) {
@@ -171,6 +210,12 @@ static void open_model(session *s, const char *weights_path, int32_t threads) {
     if (status == AP_UNREADABLE_WEIGHTS) fail(FAILED, "cannot read %s: %s", weights_path, strerror(errno));
     require(status);
     s->open_ns = ap_nanoseconds() - start;
+    if (s->load_path) load_state(s);
+    int32_t *lengths = ap_lengths_of(s->model)->values;
+    for (int32_t i = 0; i < armplan_plan.length_count; i++) {
+        if (s->set_lengths[i] >= 0) lengths[i] = s->set_lengths[i];
+        if (s->held_lengths) s->held_lengths[i] = lengths[i];
+    }
 }
 
 static void run_once(session *s, const char *weights_path, int32_t threads, const char *inputs_path) {
@@ -197,6 +242,7 @@ static void run_sequence(session *s, const char *weights_path, int32_t threads, 
     alarm(timeout);
     open_model(s, weights_path, threads);
     for (alarm(timeout); !at_end(inputs); alarm(timeout)) {
+        if (s->resets) ap_reset(s->model);
         read_record(inputs, inputs_path, s);
         uint64_t run_ns = timed_run(s, NULL);
         if (!s->records++) s->first_ns = run_ns;
@@ -214,6 +260,7 @@ static void tune(const session *s, uint64_t duration) {
     char *path = allocate(strlen(device->tuning_path) + sizeof ".new", 1);
     require(ap_tune(s->model, (double)duration / 1e9, strcat(strcpy(path, device->tuning_path), ".new")));
     free(path);
+    ap_reset(s->model);
     timed_run(s, NULL);
 }
 
@@ -242,10 +289,26 @@ static void print_times(const char *key, const uint64_t *times, int32_t count, i
     printf("]");
 }
 
-static void print_text(const char *key, const char *text) {
-    printf("\"%s\": \"", key);
+static void print_string(const char *text) {
+    putchar('"');
     for (; *text; text++) printf((unsigned char)*text < ' ' || strchr("\"\\", *text) ? "\\u%04x" : "%c", *text);
-    printf("\", ");
+    putchar('"');
+}
+
+static void print_text(const char *key, const char *text) {
+    printf("\"%s\": ", key);
+    print_string(text);
+    printf(", ");
+}
+
+static void print_lengths(const session *s) {
+    printf(", \"lengths\": {");
+    for (int32_t i = 0; i < armplan_plan.length_count; i++) {
+        if (i) printf(", ");
+        print_string(armplan_plan.lengths[i].name);
+        printf(": %d", ap_lengths_of(s->model)->values[i]);
+    }
+    putchar('}');
 }
 
 static void print_device(const ap_device *device) {
@@ -275,31 +338,73 @@ static void repeat_and_print(const session *s, int32_t most_runs, uint64_t durat
     free(runs_ns), free(layers_ns), free(totals_ns);
 }
 
+__attribute__((noreturn)) static void fail_on_usage(void) {
+    fail(WRONG_USAGE, "usage: runner run WEIGHTS THREADS INPUTS OUTPUTS"
+                      " | runner sequence WEIGHTS THREADS INPUTS OUTPUTS [TIMEOUT]"
+                      " | runner tune WEIGHTS THREADS INPUTS OUTPUTS SECONDS"
+                      " | runner bench|profile WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]."
+                      " Before the mode: --load-state FILE, --save-state FILE, --reset, --length NAME=VALUE");
+}
+
+static void parse_length(const session *s, const char *text) {
+    const char *equals = strrchr(text, '=');
+    for (int32_t i = 0; equals && i < armplan_plan.length_count; i++) {
+        const ap_length *length = &armplan_plan.lengths[i];
+        size_t name_bytes = (size_t)(equals - text);
+        if (length->input < 0 && strlen(length->name) == name_bytes && !memcmp(length->name, text, name_bytes)) {
+            s->set_lengths[i] = parse_count(length->name, equals + 1, length->low, length->high);
+            return;
+        }
+    }
+    fail(WRONG_USAGE, "--length takes NAME=VALUE for a length of the state, not '%s'", text);
+}
+
+/* Returns how many words the options take. */
+static int parse_options(session *s, int count, char **words) {
+    static const struct option options[] = {{"load-state", required_argument, NULL, 'l'},
+                                            {"save-state", required_argument, NULL, 's'},
+                                            {"reset", no_argument, NULL, 'r'},
+                                            {"length", required_argument, NULL, 'n'},
+                                            {0}};
+    for (int32_t i = 0; i < armplan_plan.length_count; i++) s->set_lengths[i] = -1;
+    opterr = 0;
+    for (int option; (option = getopt_long(count, words, "+", options, NULL)) != -1;) {
+        if (option == 'l') s->load_path = optarg;
+        else if (option == 's') s->save_path = optarg;
+        else if (option == 'r') s->resets = true;
+        else if (option == 'n') parse_length(s, optarg);
+        else fail_on_usage();
+    }
+    return optind - 1;
+}
+
 int main(int count, char **words) {
+    session s = {.inputs = allocate(input_bytes(), 1),
+                 .shapes = allocate((size_t)armplan_plan.input_count, sizeof *s.shapes),
+                 .set_lengths = allocate((size_t)armplan_plan.length_count, sizeof(int32_t))};
+    int skipped = parse_options(&s, count, words);
+    count -= skipped, words += skipped;
     int tuning = count == 7 && !strcmp(words[1], "tune");
     int running = tuning || (count == 6 && !strcmp(words[1], "run"));
     int sequencing = (count == 6 || count == 7) && !strcmp(words[1], "sequence");
     int profiling = (count == 7 || count == 8) && !strcmp(words[1], "profile");
     int repeating = profiling || ((count == 7 || count == 8) && !strcmp(words[1], "bench"));
-    if (!running && !sequencing && !repeating)
-        fail(WRONG_USAGE, "usage: runner run WEIGHTS THREADS INPUTS OUTPUTS"
-                          " | runner sequence WEIGHTS THREADS INPUTS OUTPUTS [TIMEOUT]"
-                          " | runner tune WEIGHTS THREADS INPUTS OUTPUTS SECONDS"
-                          " | runner bench|profile WEIGHTS THREADS INPUTS RUNS SECONDS [WARMUPS]");
+    if (!running && !sequencing && !repeating) fail_on_usage();
     int32_t threads = parse_count("THREADS", words[3], 1, AP_MAX_THREADS);
     int32_t most_runs = repeating ? parse_count("RUNS", words[5], 1, MAX_RUNS) : 0;
     uint64_t duration = tuning || repeating ? parse_duration(words[6]) : 0;
     int32_t most_warmups = count == 8 ? parse_count("WARMUPS", words[7], 0, MAX_RUNS) : 0;
     int32_t timeout = sequencing && count == 7 ? parse_count("TIMEOUT", words[6], 1, MAX_SECONDS) : 0;
 
-    session s = {.inputs = allocate(input_bytes(), 1),
-                 .shapes = allocate((size_t)armplan_plan.input_count, sizeof *s.shapes)};
+    if (repeating) s.held_lengths = allocate((size_t)armplan_plan.length_count, sizeof(int32_t));
     if (sequencing) run_sequence(&s, words[2], threads, words[4], words[5], (unsigned)timeout);
     else run_once(&s, words[2], threads, words[4]);
     if (tuning) tune(&s, duration);
     if (running) save_outputs(&s, words[5]);
+    if (s.save_path) save_state(&s);
     printf("{\"open_ns\": %" PRIu64 ", \"first_ns\": %" PRIu64, s.open_ns, s.first_ns);
     if (sequencing) printf(", \"runs\": %" PRIu64, s.records);
+    if (armplan_plan.length_count) print_lengths(&s);
     if (ap_device_of(s.model)) print_device(ap_device_of(s.model));
     if (repeating) {
         printf(", \"warmups\": %d", warm_up(&s, most_warmups, duration / 4));
@@ -307,6 +412,6 @@ int main(int count, char **words) {
     }
     printf("}\n");
     ap_close(s.model);
-    free(s.inputs), free(s.shapes);
+    free(s.inputs), free(s.shapes), free(s.set_lengths), free(s.held_lengths);
     return 0;
 }

@@ -85,8 +85,9 @@ typedef struct {
 
 /* A part of the arena that outlasts a run. */
 typedef struct {
-    uint32_t offset, bytes;
-    ap_constant initial; /* 0 for zeros */
+    uint32_t offset, bytes; /* the bytes of its initial value */
+    ap_constant initial;    /* 0 for zeros */
+    uint32_t capacity_bytes;
 } ap_state;
 
 /* An accelerator is linked only into plans that use it. A step that fails makes end_run fail. */
