@@ -8,6 +8,7 @@ import numpy as np
 
 from ..ir import ops, reference
 from ..ir.graph import FLOAT16, FLOAT32, Array, Graph, Node
+from ..ir.sizes import capacity
 
 LARGEST = float(np.finfo(FLOAT16).max)
 
@@ -96,9 +97,9 @@ def _widens(node: Node) -> bool:
             exponent = node.inputs[1].data
             return exponent is None or bool(np.abs(exponent).max() > 1)
         case ops.Reduce("sum"):
-            return node.inputs[0].size > LONG_SUM * node.size
+            return capacity(node.inputs[0].size) > LONG_SUM * capacity(node.size)
         case ops.CumSum(axis):
-            return node.shape[axis] > LONG_SUM
+            return capacity(node.shape[axis]) > LONG_SUM
     return False
 
 

@@ -18,7 +18,7 @@ def trace(graph: Graph, inputs: Mapping[str, Array], outer: LengthValues | None 
     """
     given = inputs if graph.state.keys() <= inputs.keys() else initial_state(graph) | dict(inputs)
     live = {node: np.asarray(given[name], node.dtype) for name, node in graph.sources.items()}
-    lengths, has_lengths = _lengths_of(live) | dict(outer or {}), bool(outer or graph.lengths)
+    lengths, has_lengths = lengths_of(live) | dict(outer or {}), bool(outer or graph.lengths)
     size_now = partial(substitute, values=lengths)
     uses = Counter(source for node in graph.nodes for source in node.inputs)
     for node in graph.nodes:
@@ -69,7 +69,7 @@ def initial_state(graph: Graph) -> dict[str, Array]:
     }
 
 
-def _lengths_of(sources: Mapping[Node, Array]) -> dict[Length, int]:
+def lengths_of(sources: Mapping[Node, Array]) -> dict[Length, int]:
     axes = (pair for node, array in sources.items() for pair in zip(node.shape, array.shape, strict=True))
     lengths = {length: actual for size, actual in axes if (length := length_of(size))}
     for length, value in lengths.items():

@@ -1,9 +1,9 @@
 """The check of a board's results.
 
 A bundle holds no graph, so the check is prepared when compiling and stored beside the plan. expect.py makes the
-expected outputs from the graphs and the inputs, with limits from tolerance.py and rounding_noise.py, and holds the
-passes to them (layers.py, for quantized graphs). judge.py compares a board's outputs with them, and storage.py keeps
-them in check.npz.
+expected outputs from the graphs and the inputs, with limits from rules.py, tolerance.py and rounding_noise.py, and
+holds the passes to them (layers.py, for quantized graphs). judge.py compares a board's outputs with them, and
+storage.py keeps them in check.npz.
 """
 
 from .expect import Stages, prepare_check, require_same_results

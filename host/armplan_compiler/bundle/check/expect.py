@@ -1,6 +1,6 @@
-"""Makes the expected outputs for a set of inputs, and holds the optimizer to them before any board is asked."""
+"""Makes the expected outputs for a sequence of inputs, and holds the optimizer to them before any board is asked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,17 +8,22 @@ from threadpoolctl import threadpool_limits
 
 from ...errors import CheckError
 from ...ir import ops, reference
-from ...ir.graph import FLOAT16, FLOAT32, Array, Constant, DType, Graph, Input, Node
+from ...ir.graph import FLOAT32, Array, Graph
 from ...ir.output_error import ONE_GROUP, GroupFinder, near_tie_slack
 from ...ir.preprocessing import ImageLayout
 from ...ir.rewrite import Pass
+from ...ir.runs import Run, run_steps
 from ...progress import Notify, silent
-from .judge import ADVICE, PASS_ADVICE, Check, Expected, Reference, compare, describe, failures
+from .judge import ADVICE, PASS_ADVICE, Check, Expected, Output, Reference, by_step, compare, describe, failures
 from .layers import cut_at_quantize, require_same_layers
+from .near_ties import find_near_ties
 from .rounding_noise import with_all_noise, with_float_noise
+from .rules import after_measured_lengths, row_axis, rules_of
 from .tolerance import LIMITS, Expectation, Rule
 
 Arrays = Mapping[str, Array]
+Steps = Sequence[Arrays]
+Results = Mapping[Output, Array]
 
 PASS_LIMITS = LIMITS | {Rule.QUANTIZED: 0.01}
 """Between two graphs on the host. Rounding noise raises them where it must."""
@@ -51,73 +56,109 @@ class Stages:
 
 
 def prepare_check(
-    stages: Stages, inputs: Arrays, on_noise: bool = False, half_limit: float | None = None, notify: Notify = silent
+    stages: Stages,
+    inputs: Arrays | Steps,
+    on_noise: bool = False,
+    half_limit: float | None = None,
+    notify: Notify = silent,
 ) -> Check:
     """Raises CheckError if the stages disagree. `half_limit` is given for a plan that runs in half precision."""
+    steps = [inputs] if isinstance(inputs, Mapping) else inputs
     with threadpool_limits(1):  # BLAS rounds differently for each count, which would change the bundle's bytes
-        results = reference.run(stages.optimized, inputs)
-        expected = {Reference.OPTIMIZED: _expect(stages.optimized, results, LIMITS)}
+        runs = list(run_steps(stages.optimized, steps))
+        results, expected = _outputs(runs), {Reference.OPTIMIZED: _expect(runs, LIMITS)}
         if stages.imported:
-            if stages.passes:
-                _require_same_pieces(stages.imported, stages.passes, inputs)
-            expected[Reference.IMPORTED] = _expect_as_before(stages.imported, inputs, results)
-            # The quantizer's ranges and errors say nothing about noise.
-            if stages.original and not on_noise:
-                expected[Reference.FLOAT] = _expect_as_float(stages, stages.original, stages.imported, inputs, results)
-        expected = _for_board(expected, stages.optimized, inputs, half_limit)
+            expected[Reference.IMPORTED] = _expect_as_before(stages.imported, steps, results, stages.passes)
+            # The quantizer's ranges and errors say nothing about noise, nor about which rows a selection keeps.
+            if stages.original and not on_noise and not after_measured_lengths(stages.original):
+                expected[Reference.FLOAT] = _expect_as_float(stages, stages.original, stages.imported, steps, results)
+        expected = _for_board(expected, runs, steps, half_limit)
     # A quantized graph's limit against the imported one may be wide, since its layers were compared one by one.
     decisive = Reference.IMPORTED if stages.imported and not _is_quantized(stages.imported) else Reference.OPTIMIZED
-    for name, one in expected[decisive].items():
-        if (limit := one.limits.max()) >= max(WEAK_LIMIT, 2 * (half_limit or 0)):
-            notify(f"the check shows little of {name!r}: on this input, rounding alone raises its limit to {limit:.2g}")
-    return Check(inputs, expected, on_noise)
+    _notify_if_weak(expected[decisive], max(WEAK_LIMIT, 2 * (half_limit or 0)), notify)
+
+    def of_step(outputs: Expected, index: int) -> dict[str, Expectation]:
+        return {key.name: one for key, one in outputs.items() if (key.step or 0) == index}
+
+    first, *later = (
+        Check(step, {source: of_step(outputs, index) for source, outputs in expected.items()}, on_noise)
+        for index, step in enumerate(steps)
+    )
+    return replace(first, later_steps=tuple(later))
 
 
-def require_same_results(before: Graph, after: Graph, passes: Pass, inputs: Arrays) -> None:
+def require_same_results(before: Graph, after: Graph, passes: Pass, inputs: Arrays | Steps) -> None:
     """Raises CheckError if the passes that led from one graph to the other changed more than rounding explains."""
+    steps = [inputs] if isinstance(inputs, Mapping) else inputs
     with threadpool_limits(1):
-        _require_same_pieces(before, passes, inputs)
-        _expect_as_before(before, inputs, reference.run(after, inputs))
+        _expect_as_before(before, steps, _run(after, steps), passes)
+
+
+def _notify_if_weak(expected: Expected, weak_limit: float, notify: Notify) -> None:
+    causes = {}
+    for key, one in expected.items():
+        if (limit := one.limits.max()) >= weak_limit:
+            causes[key.name] = f"rounding alone raises its limit to {limit:.2g}"
+        elif one.row_axis is not None and one.spare_rows > WEAK_LIMIT * (rows := one.values.shape[one.row_axis]):
+            causes[key.name] = f"near ties may change {one.spare_rows} rows, and it has {rows}"
+    for name, cause in causes.items():
+        notify(f"the check shows little of {name!r}: on this input, {cause}")
+
+
+def _outputs(runs: Iterable[Run]) -> Results:
+    return by_step([run.outputs for run in runs])
+
+
+def _run(graph: Graph, steps: Steps) -> Results:
+    return by_step(list(reference.run_sequence(graph, steps)))
 
 
 def _is_quantized(graph: Graph) -> bool:
     return any(isinstance(node.op, ops.Quantize) for node in graph.nodes)
 
 
-def _require_same_pieces(graph: Graph, passes: Pass, inputs: Arrays) -> None:
-    if _is_quantized(graph):
-        pieces = cut_at_quantize(graph, inputs)
-        require_same_layers(pieces, passes)
-        _expect_as_before(pieces.tail, pieces.inputs, reference.run(passes(pieces.tail), pieces.inputs))
+def _require_same_pieces(run: Run, passes: Pass) -> None:
+    graph = run.fixed_graph
+    updates = [run.fixed_nodes[state.next] for state in run.graph.state.values()]
+    pieces = cut_at_quantize(graph, run.sources, updates)
+    require_same_layers(pieces, passes)
+    _expect_as_before(pieces.tail, [pieces.inputs], _run(passes(pieces.tail), [pieces.inputs]))
 
 
-def _expect_as_before(before: Graph, inputs: Arrays, results: Arrays) -> Expected:
-    plain = reference.run(before, inputs)
-    expected = _cover_rounding(_expect(before, plain, PASS_LIMITS), before, inputs, plain, results)
+def _expect_as_before(before: Graph, steps: Steps, results: Results, passes: Pass | None = None) -> Expected:
+    runs = list(run_steps(before, steps))
+    if passes and _is_quantized(before):
+        for index in sorted({0, len(runs) - 1}):
+            _require_same_pieces(runs[index], passes)
+    expected = _cover_rounding(_expect(runs, PASS_LIMITS), before, steps, _outputs(runs), results)
     if wrong := failures(compare(results, expected)):
         raise CheckError(
-            f"on the host, the optimized graph differs from the model as imported: {describe(wrong)}. "
-            f"Nothing was written or deployed.\n{PASS_ADVICE}"
+            f"on the host, the optimized graph differs from the model as imported: "
+            f"{describe(wrong, results, expected)}. Nothing was written or deployed.\n{PASS_ADVICE}"
         )
     return expected
 
 
-def _expect_as_float(stages: Stages, original: Graph, qdq: Graph, inputs: Arrays, results: Arrays) -> Expected:
-    expected, real = {}, _real_inputs(inputs, original, qdq)
-    slack = near_tie_slack(original, real, NEAR_TIE)
-    for name, values in reference.run(original, real).items():
-        rule = Rule.QUANTIZED if values.dtype.kind == "f" else Rule.LABELS
-        if (dtype := qdq.outputs[name].dtype) != values.dtype:
-            values = ops.Quantize(qdq.quantization[name], dtype).evaluate(values.astype(FLOAT32))
-        elif name in slack:
-            # Where a near tie fell the other way, the board must follow the quantized model.
-            values = np.where(np.abs(results[name].astype(float) - values) <= slack[name], results[name], values)
-        limit = max(LIMITS[rule], REPORTED_ERROR_MARGIN * stages.reported_errors[name])
-        expected[name] = Expectation.grouped(values, rule, limit, _groups(qdq, {name: values})[name])
-    covered = _cover_rounding(expected, qdq, inputs, results, results)
+def _expect_as_float(stages: Stages, original: Graph, qdq: Graph, steps: Steps, results: Results) -> Expected:
+    by_run = []
+    for index, run in enumerate(run_steps(original, [_real_inputs(step, original, qdq) for step in steps])):
+        found = {key.name: values for key, values in results.items() if (key.step or 0) == index}
+        slack, of_run = near_tie_slack(run.fixed_graph, run.sources, NEAR_TIE), {}
+        quantized = replace(run, graph=qdq)
+        for name, values in run.outputs.items():
+            rule = Rule.QUANTIZED if values.dtype.kind == "f" else Rule.LABELS
+            if (dtype := qdq.outputs[name].dtype) != values.dtype:
+                values = ops.Quantize(qdq.quantization[name], dtype).evaluate(values.astype(FLOAT32))
+            elif name in slack:
+                # Where a near tie fell the other way, the board must follow the quantized model.
+                values = np.where(np.abs(found[name].astype(float) - values) <= slack[name], found[name], values)
+            limit = max(LIMITS[rule], REPORTED_ERROR_MARGIN * stages.reported_errors[name])
+            of_run[name] = Expectation.grouped(values, rule, limit, _groups(quantized, {name: values})[name])
+        by_run.append(of_run)
+    covered = _cover_rounding(_on_common_scales(by_run), qdq, steps, results, results)
     if wrong := failures(compare(results, covered)):
         raise CheckError(
-            f"on the host, the quantized model differs from its float original: {describe(wrong)}. "
+            f"on the host, the quantized model differs from its float original: {describe(wrong, results, covered)}. "
             f"Nothing was written or deployed.\n{ADVICE[Reference.FLOAT]}"
         )
     return covered
@@ -135,82 +176,76 @@ def _real_inputs(inputs: Arrays, original: Graph, quantized: Graph) -> Arrays:
     return real
 
 
-def _cover_rounding(expected: Expected, graph: Graph, inputs: Arrays, plain: Arrays, results: Arrays) -> Expected:
+def _cover_rounding(expected: Expected, graph: Graph, steps: Steps, plain: Results, results: Results) -> Expected:
     """Tries other roundings of the graph only until the results hold, so the limits stay as low as they can."""
     for seed in range(MOST_NOISE_RUNS):
-        wrong = {one.output for one in failures(compare(results, expected))}
+        wrong = {one.output for one in failures(compare(results, expected)).values() if one.rule is not Rule.EXACT}
         if not wrong:
             break
-        noisy = reference.run(with_all_noise(graph, seed), inputs)
+        noisy = _run(with_all_noise(graph, seed), steps)
         expected = {
-            name: one.allowing_noise(plain[name], noisy[name]) if name in wrong and one.rule is not Rule.EXACT else one
-            for name, one in expected.items()
+            key: one.allowing_noise(plain[key], noisy[key]) if key.name in wrong else one
+            for key, one in expected.items()
         }
     return expected
 
 
 def _for_board(
-    expected: Mapping[Reference, Expected], optimized: Graph, inputs: Arrays, half_limit: float | None
+    expected: Mapping[Reference, Expected], runs: Sequence[Run], steps: Steps, half_limit: float | None
 ) -> dict[Reference, Expected]:
     """Adds the room that a board's own float arithmetic needs. Integer outputs need none."""
-    plain = expected[Reference.OPTIMIZED]
-    inexact = {name: optimized.outputs[name] for name, one in plain.items() if one.rule is not Rule.EXACT}
-    seeds = range(BOARD_NOISE_RUNS if inexact else 0)
-    runs = [reference.run(with_float_noise(replace(optimized, outputs=inexact), seed), inputs) for seed in seeds]
+    plain, optimized = expected[Reference.OPTIMIZED], runs[0].graph
+    inexact = {key.name: optimized.outputs[key.name] for key, one in plain.items() if one.rule is not Rule.EXACT}
+    graph = replace(optimized, outputs=inexact)
+    noisy_runs = [_run(with_float_noise(graph, seed), steps) for seed in range(BOARD_NOISE_RUNS if inexact else 0)]
 
-    def loosened(name: str, host: Expectation) -> Expectation:
+    def at_board_limit(host: Expectation) -> Expectation:
         if half_limit is not None and host.rule in (Rule.FLOAT32, Rule.FLOAT16):
-            board = host.in_half_precision(half_limit)
-        else:
-            board = replace(host, limits=np.full_like(host.limits, LIMITS[host.rule]))
-        for noisy in runs:
-            board = board.allowing_noise(plain[name].values, noisy[name])
-        return board if host is plain[name] else replace(board, limits=board.limits + host.limits)
+            return host.in_half_precision(half_limit)
+        return replace(host, limits=np.full_like(host.limits, LIMITS[host.rule]))
+
+    ties = find_near_ties(graph, runs, steps, {key: at_board_limit(one) for key, one in plain.items()}, half_limit)
+
+    def loosened(key: Output, host: Expectation) -> Expectation:
+        board = replace(at_board_limit(host), spare_rows=0 if host.row_axis is None else ties.spare_rows[key.step])
+        for noisy in (*noisy_runs, *ties.other_results):
+            if key in noisy:
+                board = board.allowing_noise(plain[key].values, noisy[key])
+        if host is plain[key]:
+            return board
+        return replace(board, limits=board.limits + host.limits, spare_rows=board.spare_rows + host.spare_rows)
 
     return {
-        source: {name: loosened(name, one) if name in inexact else one for name, one in outputs.items()}
+        source: {key: loosened(key, one) if key.name in inexact else one for key, one in outputs.items()}
         for source, outputs in expected.items()
     }
 
 
-def _expect(graph: Graph, outputs: Arrays, limits: Mapping[Rule, float]) -> Expected:
-    rules = _rules(graph)
-    groups = _groups(graph, {name: outputs[name] for name, rule in rules.items() if rule is not Rule.EXACT})
-    return {
-        name: Expectation.grouped(outputs[name], rule, limits[rule], groups.get(name, ONE_GROUP))
-        for name, rule in rules.items()
-    }
+def _expect(runs: Sequence[Run], limits: Mapping[Rule, float]) -> Expected:
+    rules = rules_of(runs[0].graph)
+
+    def of_run(run: Run) -> Iterator[tuple[str, Expectation]]:
+        groups = _groups(run, {name: run.outputs[name] for name, rule in rules.items() if rule is not Rule.EXACT})
+        for name, rule in rules.items():
+            parts, axis = (
+                (run.outputs[name], rule, limits[rule], groups.get(name, ONE_GROUP)),
+                row_axis(run.graph, name),
+            )
+            yield name, Expectation.grouped(*parts) if axis is None else Expectation.of_rows(*parts, axis)
+
+    return _on_common_scales([dict(of_run(run)) for run in runs])
 
 
-def _groups(graph: Graph, outputs: Arrays) -> dict[str, Array]:
-    if graph.lengths:
-        return dict.fromkeys(outputs, ONE_GROUP)
+def _on_common_scales(steps: Sequence[Mapping[str, Expectation]]) -> Expected:
+    """A step at which an output happens to be near zero is measured against that output's usual scale."""
+    usual = {name: np.median([step[name].scales.min() for step in steps]) for name in steps[0]}
+    return {key: replace(one, scales=np.maximum(one.scales, usual[key.name])) for key, one in by_step(steps).items()}
+
+
+def _groups(run: Run, outputs: Arrays) -> dict[str, Array]:
+    graph = run.fixed_graph
     finder = GroupFinder(graph.outputs[name] for name in outputs)
     for name, values in outputs.items():
         real = ops.Dequantize(graph.quantization[name]).evaluate(values) if name in graph.quantization else values
         finder.add(graph.outputs[name], real)
     return {name: finder.groups(graph.outputs[name]) for name in outputs}
-
-
-def _rules(graph: Graph) -> dict[str, Rule]:
-    inexact_dtypes: dict[Node, set[DType]] = {}  # of the node and all before it, from the first float arithmetic on
-    for node in graph.nodes:
-        before = {dtype for source in node.inputs for dtype in inexact_dtypes[source]}
-        inexact_dtypes[node] = before | {node.dtype} if before or _computes_in_float(node) else before
-    return {name: _rule(node.dtype, inexact_dtypes[node]) for name, node in graph.outputs.items()}
-
-
-def _rule(output: DType, inexact: set[DType]) -> Rule:
-    if not inexact:
-        return Rule.EXACT
-    if output.kind == "b" or (output.kind != "f" and output.itemsize > 1):
-        return Rule.LABELS
-    if any(dtype.kind in "iu" and dtype.itemsize == 1 for dtype in inexact):
-        return Rule.QUANTIZED
-    return Rule.FLOAT16 if FLOAT16 in inexact else Rule.FLOAT32
-
-
-def _computes_in_float(node: Node) -> bool:
-    if isinstance(node.op, Input | Constant | ops.Quantize | ops.Dequantize) or node.op.moves_data:
-        return False
-    return node.dtype.kind == "f"

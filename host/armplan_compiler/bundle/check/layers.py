@@ -4,8 +4,8 @@ End to end, a deep int8 network drifts so far between two rounding rules that a 
 the graph is cut at every Quantize before the passes run, and each piece is fed the uncut graph's values.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,7 +39,10 @@ class Pieces:
     """Each output of `layers`, as the uncut graph has it before rounding."""
 
 
-def cut_at_quantize(graph: Graph, inputs: Mapping[str, Array]) -> Pieces:
+def cut_at_quantize(graph: Graph, inputs: Mapping[str, Array], updates: Sequence[Node] = ()) -> Pieces:
+    """The graph has fixed sizes and no state. `updates` are nodes that only the next state needs."""
+    outputs = graph.outputs
+    graph = replace(graph, outputs={str(index): node for index, node in enumerate([*outputs.values(), *updates])})
     keys = {node: str(index) for index, node in enumerate(graph.nodes)}
     made: dict[Node, Node] = {}
     layers, values, unrounded, fed = {}, {}, {}, {}
@@ -58,7 +61,7 @@ def cut_at_quantize(graph: Graph, inputs: Mapping[str, Array]) -> Pieces:
     def piece(outputs: Mapping[str, Node]) -> Graph:
         return Graph({fed[node]: node for node in in_order(outputs.values()) if node in fed}, outputs)
 
-    tail = {name: made[node] for name, node in graph.outputs.items() if made[node] not in fed}
+    tail = {name: made[node] for name, node in outputs.items() if made[node] not in fed}
     return Pieces(piece(layers), piece(tail), values, unrounded)
 
 
@@ -67,7 +70,7 @@ def require_same_layers(pieces: Pieces, passes: Pass) -> None:
         wanted = pieces.unrounded[key]
         off = (np.abs(result.astype(np.int16) * SUBSTEPS - wanted) > MOST_STEPS_OFF * SUBSTEPS) & (wanted != UNDEFINED)
         # A piece may hold a selection, in which a near tie falls the other way.
-        if (share := float(np.mean(off))) > LIMITS[Rule.LABELS]:
+        if off.size and (share := float(np.mean(off))) > LIMITS[Rule.LABELS]:
             layer = pieces.layers.outputs[key].name
             raise CheckError(
                 f"on the host, the optimized layer {layer!r} differs from the model as imported: "

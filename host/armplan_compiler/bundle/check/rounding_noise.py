@@ -4,7 +4,7 @@ How far that moves an output shows how much of a difference rounding can explain
 equal values stay equal: ties, and rows that a mask has made uniform, survive as they would on a board.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,9 +23,9 @@ EXACT_FUNCTIONS = {"abs", "neg", "sign", "floor", "ceil", "round", "max", "min"}
 SUMS = ops.Conv | ops.MatMul | ops.Reduce | ops.CumSum | ops.AveragePool | ops.Normalize | ops.ResizeLinear
 
 
-def with_float_noise(graph: Graph, seed: int) -> Graph:
+def with_float_noise(graph: Graph, seed: int, size: float = FLOAT32_NOISE) -> Graph:
     """As a board may run it: sums in another order, and functions by other approximations."""
-    return rewrite(graph, lambda node, _: _noisy_arithmetic(node, seed))
+    return rewrite(graph, lambda node, _: _noisy_arithmetic(node, seed, size))
 
 
 def with_all_noise(graph: Graph, seed: int) -> Graph:
@@ -41,22 +41,24 @@ def with_all_noise(graph: Graph, seed: int) -> Graph:
             return apply(node.op, apply(noise, *node.inputs))
         if node.op == ops.Cast(FLOAT16) and node.inputs[0].dtype == FLOAT32:
             return apply(node.op, apply(_Noise(seed, relative=FLOAT16_NOISE), *node.inputs))
-        return _noisy_arithmetic(node, seed)
+        return _noisy_arithmetic(node, seed, FLOAT32_NOISE)
 
     return rewrite(graph, rule)
 
 
-def _noisy_arithmetic(node: Node, seed: int) -> Node | None:
+def _noisy_arithmetic(node: Node, seed: int, size: float) -> Node | None:
     op = node.op
+    if isinstance(op, ops.Loop):
+        return apply(replace(op, body=with_float_noise(op.body, seed, size)), *node.inputs)
     if node.dtype != FLOAT32 or getattr(op, "function", None) in EXACT_FUNCTIONS:
         return None
     if isinstance(op, SUMS):
         # A sum's error follows the size of its terms, which may cancel. Weights make even whole numbers inexact.
-        noise = _Noise(seed, FLOAT32_NOISE, spares_short=not isinstance(op, ops.Conv))
+        noise = _Noise(seed, size, spares_short=not isinstance(op, ops.Conv))
         node = apply(op, *(x if x.data is not None else apply(noise, x) for x in node.inputs))
     elif not isinstance(op, ops.Unary | ops.Binary | ops.Softmax):
         return None
-    return apply(_Noise(seed, FLOAT32_NOISE, spares_short=True), node)
+    return apply(_Noise(seed, size, spares_short=True), node)
 
 
 @dataclass(frozen=True)

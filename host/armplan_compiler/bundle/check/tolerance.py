@@ -8,6 +8,7 @@ from enum import StrEnum
 import numpy as np
 
 from ...ir.graph import Array
+from .rows import nearest_rows, row_distances
 
 
 class Rule(StrEnum):
@@ -31,6 +32,9 @@ LIMITS = {Rule.EXACT: 0.0, Rule.LABELS: 0.005, Rule.QUANTIZED: 0.08, Rule.FLOAT3
 
 NOISE_MARGIN = 3
 """An error may be this many times what rounding noise was seen to cause."""
+
+OTHER_ROW = 10
+"""A row that is this many times its limit from the expected one is another row, not a rounding of it."""
 
 LEAST_MASK, MASK_GAP = 1000, 100
 """Values of this size, and this many times all those below them, are masks or sentinels, and set no scale for those."""
@@ -61,6 +65,11 @@ class Expectation:
     """For each group, what its differences are divided by."""
 
     limits: Array
+    row_axis: int | None = None
+    """An axis whose length the data decides. The groups are the same all along it."""
+
+    spare_rows: int = 0
+    """How many rows near ties may add, drop or replace. If any, the others may come in another order."""
 
     @staticmethod
     def whole(values: Array, rule: Rule, limit: float) -> Expectation:
@@ -81,17 +90,35 @@ class Expectation:
         scales = np.array([_scale(rule, _members(values, groups, group)) for group in range(len(used))])
         return Expectation(values, rule, groups, _floored(scales, rule, values), np.full(len(used), limit))
 
+    @staticmethod
+    def of_rows(values: Array, rule: Rule, limit: float, labels: Array, axis: int) -> Expectation:
+        """As `grouped`, for an output whose length along that axis the data decides."""
+        one = Expectation.grouped(values, rule, limit, labels)
+        if one.groups.ndim and not (one.groups == (first := one.groups.take([0], axis))).all():
+            one = Expectation.whole(values, rule, limit)
+        elif one.groups.ndim:
+            one = replace(one, groups=first)
+        return replace(one, row_axis=axis)
+
     def in_half_precision(self, limit: float) -> Expectation:
         scales = _floored(self.scales, Rule.FLOAT16, self.values)
-        return Expectation(self.values, Rule.FLOAT16, self.groups, scales, np.full_like(self.limits, limit))
+        return replace(self, rule=Rule.FLOAT16, scales=scales, limits=np.full_like(self.limits, limit))
 
     def errors(self, actual: Array) -> Array:
-        """For each group. It is infinite where only one side has a NaN or an infinity."""
+        """For each group. It is infinite where only one side has a NaN or an infinity, or the shapes differ."""
+        if not self.allows_shape(actual.shape):
+            return np.full(len(self.scales), np.inf)
+        if self.spare_rows:
+            actual = self._paired(actual)
         errors = []
         for group, scale in enumerate(self.scales):
             found, wanted = (_members(x, self.groups, group) for x in (actual, self.values))
             errors.append(_error(self.rule, found, wanted, scale))
         return np.array(errors)
+
+    def allows_shape(self, shape: tuple[int, ...]) -> bool:
+        sizes = enumerate(zip(shape, self.values.shape, strict=True))
+        return all(abs(found - wanted) <= self.spare_rows * (axis == self.row_axis) for axis, (found, wanted) in sizes)
 
     def agreement(self, output: str, actual: Array) -> Agreement:
         errors = self.errors(actual)
@@ -100,8 +127,35 @@ class Expectation:
 
     def allowing_noise(self, plain: Array, noisy: Array) -> Expectation:
         """Raises the limits to cover the difference between two runs that differ only in their rounding."""
-        noise = replace(self, values=plain).errors(noisy)
-        return replace(self, limits=np.maximum(self.limits, NOISE_MARGIN * np.where(np.isfinite(noise), noise, 0)))
+        one = replace(self, spare_rows=max(self.spare_rows, NOISE_MARGIN * self.changed_rows(plain, noisy)))
+        noise = replace(one, values=plain).errors(noisy)
+        return replace(one, limits=np.maximum(self.limits, NOISE_MARGIN * np.where(np.isfinite(noise), noise, 0)))
+
+    def changed_rows(self, plain: Array, noisy: Array) -> int:
+        """How many rows one run has in place of the other's. It is 1 if they differ only in order."""
+        if (axis := self.row_axis) is None:
+            return 0
+        added, units = abs(int(noisy.shape[axis] - plain.shape[axis])), self._row_units
+        if not replace(self, values=plain, spare_rows=added).allows_shape(noisy.shape):
+            return added
+        if not added and (row_distances(plain, noisy, axis, units) <= 1).all():
+            return 0
+        return max(1, added, int((nearest_rows(plain, noisy, axis, units, 0)[1] > 1).sum()))
+
+    @property
+    def _row_units(self) -> Array:
+        """The difference at which each value belongs to another row."""
+        if self.rule not in LEAST_SCALE:
+            return np.array(0.5)
+        return np.asarray((OTHER_ROW * self.limits * self.scales)[self.groups])
+
+    def _paired(self, actual: Array) -> Array:
+        """The actual row for each expected one. Those with no counterpart, up to the spare ones, count as right."""
+        assert self.row_axis is not None
+        paired, distances = nearest_rows(self.values, actual, self.row_axis, self._row_units, self.spare_rows)
+        farthest = np.argsort(-distances, kind="stable")[: self.spare_rows]
+        np.moveaxis(paired, self.row_axis, 0)[farthest] = np.moveaxis(self.values, self.row_axis, 0)[farthest]
+        return paired
 
 
 def _members(values: Array, groups: Array, group: int) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from ... import limits
 from .. import reference
 from ..graph import Array, DType, Graph, Node, Op, Shape, TensorType, require
-from ..sizes import Length, capacity, least, lengths_in
+from ..sizes import Length, capacity, least, lengths_in, substitute
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +30,8 @@ class Loop(Op):
     def infer(self, *inputs: Node) -> TensorType:
         states = self.body.state.values()
         wanted = [*(state.value for state in states), *self.body.inputs.values(), *(state.value for state in states)]
-        given = [*inputs, *(state.next for state in states)]
-        require([(x.shape, x.dtype) for x in given] == [(x.shape, x.dtype) for x in wanted], "it does not fit its body")
+        given = [*((x.shape, x.dtype) for x in inputs), *((self._outside(x.next.shape), x.next.dtype) for x in states)]
+        require(given == [(self._outside(x.shape), x.dtype) for x in wanted], "it does not fit its body")
         require(self.counter.low == 0 <= least(self.count), "a loop counts from 0")
         require(capacity(self.count) <= self.counter.high + 1, "its count is past the range of its counter")
         results = (*(state.value for state in states), *self.body.outputs.values())
@@ -40,8 +40,11 @@ class Loop(Op):
 
     @property
     def result_types(self) -> list[TensorType]:
-        last = [(state.value.shape, state.value.dtype) for state in self.body.state.values()]
-        return last + [((self.count, *node.shape), node.dtype) for node in self.body.outputs.values()]
+        last = [(self._outside(state.value.shape), state.value.dtype) for state in self.body.state.values()]
+        return last + [((self.count, *self._outside(node.shape)), node.dtype) for node in self.body.outputs.values()]
+
+    def _outside(self, shape: Shape) -> Shape:
+        return tuple(substitute(size, dict(self.outer_lengths)) for size in shape)
 
     def evaluate(self, *arrays: Array) -> Array:
         state = dict(zip(self.body.state, arrays, strict=False))
