@@ -26,6 +26,7 @@ from .errors import UsageError
 from .importers import ImportOptions, import_model
 from .ir.graph import Array, Graph, Node
 from .ir.preprocessing import Preprocessing
+from .ir.runs import with_state
 from .ir.signature import require_storable_names
 from .passes import lower_to_integers, simplify, simplify_float
 from .progress import Reporter
@@ -53,13 +54,16 @@ class CompileOptions:
 
 
 class Inputs(Protocol):
-    """One set of a model's inputs: the user's, or noise that is made when it is first read."""
+    """A model's inputs, for runs from the first state on: the user's, or noise that is made when it is first read."""
 
     @property
     def is_noise(self) -> bool: ...
 
     @property
-    def arrays(self) -> Mapping[str, Array]: ...
+    def real_steps(self) -> Sequence[Mapping[str, Array]]: ...
+
+    @property
+    def check_steps(self) -> Sequence[Mapping[str, Array]]: ...
 
 
 def compile_model(
@@ -93,7 +97,7 @@ def _within_half_range(
     if not candidates:
         reporter.notice("--precision fp16 changes nothing: every convolution needs the range or precision of float32")
     reporter.step("Finding the layers that do not fit float16")
-    samples = [inputs.arrays] if inputs and not inputs.is_noise else []
+    samples = with_state(graph, inputs.real_steps if inputs else [])
     kept = candidates & (model.out_of_half_range | out_of_range(graph, samples))
     if kept:
         names = ", ".join(map(repr, dict.fromkeys(node.name for node in graph.nodes if node in kept)))
@@ -109,7 +113,7 @@ def make_check(model: SourceModel, inputs: Inputs, reporter: Reporter) -> Check:
     if optimized.accuracy:
         errors = {output.name: output.error for output in optimized.accuracy.outputs}
         stages = replace(stages, passes=lower_to_integers, original=model.imported, reported_errors=errors)
-    return prepare_check(stages, inputs.arrays, inputs.is_noise, half_limit, reporter.notice)
+    return prepare_check(stages, inputs.check_steps, inputs.is_noise, half_limit, reporter.notice)
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,8 @@ class SourceModel:
         if not self.options.quantize:
             return Optimized(simplify(self.imported), self.imported)
         quantizer.check_quantizable(self.imported)
+        if self.imported.state or self.imported.named_lengths or self.imported.measured:
+            raise UsageError("calibration cannot follow state or varying lengths. Leave the model in float.")
         samples, preprocessing = self._calibration
         graph, recipe = replace(self.imported, preprocessing=preprocessing), self.options.recipe
         quantized = quantizer.quantize(graph, samples, recipe, self.reporter.step, self._notify)

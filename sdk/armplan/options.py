@@ -166,7 +166,7 @@ OPTIONS = (
     Option("--board", TEXT, "NAME", "Use this board's table in armplan.toml.", commands=DEVICE_COMMANDS),
     _model("--data", PATH, "FILE", "An .npz of the inputs, or an image.", commands=("compile", *JOB_COMMANDS)),
     Option("--sequence", BOOLEAN, None, "Each array of --data has one more axis in front: a step per run.",
-           commands=("run",)),
+           commands=("compile", "deploy", "run", *TIMING_COMMANDS)),
 
     _target("--host", TEXT, "[USER@]HOST[:PORT]", "Reach the board over SSH.",
             field="Target.host", repeats=True, merge=Merge.EXCLUSIVE),

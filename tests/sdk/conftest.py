@@ -4,6 +4,7 @@ import pytest
 
 from armplan_compiler.bundle.toolchain import cache_folder
 from support.sdk_command import DIGITS, SEVEN, sdk
+from support.stateful_models import CACHE, CACHE_FLAGS, save_model
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +27,12 @@ def bundle_for(tmp_path_factory):
         return folder
 
     return build
+
+
+@pytest.fixture(scope="session")
+def model_with_cache(tmp_path_factory):
+    """The file of a model whose state grows, and its bundle for this machine."""
+    folder = tmp_path_factory.mktemp("cache")
+    file = save_model(CACHE, folder / "cache.onnx")
+    sdk("compile", file, *CACHE_FLAGS, "--board", "local", "-o", folder / "bundle")
+    return file, folder / "bundle"

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 
+from armplan import ModelOptions
 from support.onnx_models import model_of, run_onnx_runtime
 
 WEIGHTS = (np.random.default_rng(0).normal(size=(8, 8)) / 2).astype(np.float32)
@@ -21,6 +22,15 @@ CACHE = """(float[new,8] x, float[past,8] h) => (float[new,8] y, float[1,8] sum,
     sum = ReduceSum(next_h, axes)
 }"""
 CACHE_FLAGS = "--state", "h=next_h", "--dim", "new=1..3", "--dim", "past=0..10"
+CACHE_OPTIONS = ModelOptions(state={"h": "next_h"}, dims={"new": (1, 3), "past": (0, 10)})
+
+MASKED_CACHE = """(float[new,8] x, float[total,1] mask, float[past,8] h) => (float[1,8] sum, float[total,8] next_h) {
+    y = MatMul(x, w)
+    next_h = Concat <axis = 0> (h, y)
+    masked = Mul(next_h, mask)
+    sum = ReduceSum(masked, axes)
+}"""
+MASKED_CACHE_FLAGS = *CACHE_FLAGS, "--dim", "total=past+new"
 
 
 def save_model(text, file):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,14 @@ from armplan_runtime.manifest import (
     require_whole,
 )
 
-from ..codegen.plan import Layer, Plan
+from ..codegen.plan import Layer, LayerSizes, Plan
 from ..errors import UsageError
 from ..ir.graph import Graph, Node, Quantization
+from ..ir.length_rules import LengthRules
 from ..ir.preprocessing import Preprocessing
 from ..ir.signature import Tensor, tensors_of
+from ..ir.sizes import substitute
+from .sizes_json import sizes_from_json, sizes_to_json
 
 BASIC_RUNNER_MODES = ("run", "tune", "bench", "profile")
 """The modes of a runner whose plan.json lists none."""
@@ -58,6 +61,9 @@ class Bundle:
     lengths: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     """The range of each named length."""
 
+    rules: LengthRules = field(default_factory=LengthRules)
+    varying_layers: Mapping[int, LayerSizes] = field(default_factory=dict)
+
     @staticmethod
     def open(folder: str | Path) -> Bundle:
         try:
@@ -77,6 +83,15 @@ class Bundle:
     def macs(self) -> int:
         return sum(layer.macs for layer in self.layers)
 
+    def layers_at(self, lengths: Mapping[str, int]) -> tuple[Layer, ...]:
+        """With the shapes and MACs of a run that has these lengths. Any that the data decides is at its capacity."""
+        values = {length: lengths[length.name] for length in (*self.rules.given, *self.rules.carried)}
+        layers = list(self.layers)
+        for index, sizes in self.varying_layers.items():
+            shape = tuple(substitute(size, values) for size in sizes.shape)
+            layers[index] = replace(layers[index], shape=shape, macs=substitute(sizes.macs, values))
+        return tuple(layers)
+
     @property
     def runner(self) -> Path:
         return self.folder / RUNNER
@@ -94,6 +109,7 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
     core = board.core
     lengths = {length.name: [length.low, length.high] for length in graph.named_lengths}
     state = describe({name: state.value for name, state in graph.state.items()})
+    sizes = sizes_to_json(LengthRules.of(graph), plan.varying_layers)
     # A plan that uses nothing newer keeps version 1, which older bindings can open too.
     since_version_2 = {"version": VERSION, "state": state, "lengths": lengths} if graph.state or graph.lengths else {}
     return {
@@ -110,6 +126,7 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         "weights_bytes": len(plan.weights),
         "layers": [asdict(layer) for layer in plan.layers],
         **since_version_2,
+        **({"sizes": sizes} if lengths else {}),
     }
 
 
@@ -120,6 +137,8 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
             entry["name"], tuple(entry["shape"]), np.dtype(entry["dtype"]), quantization, tuple(entry.get("axes", ()))
         )
 
+    lengths = {name: (low, high) for name, (low, high) in manifest.get("lengths", {}).items()}
+    rules, varying_layers = sizes_from_json(manifest["sizes"], lengths) if lengths else (LengthRules(), {})
     return Bundle(
         folder,
         manifest["target"]["board"],
@@ -136,5 +155,7 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
         manifest.get("backend", "cpu"),
         tuple(manifest.get("runner_modes", BASIC_RUNNER_MODES)),
         state=tuple(map(tensor, manifest.get("state", ()))),
-        lengths={name: (low, high) for name, (low, high) in manifest.get("lengths", {}).items()},
+        lengths=lengths,
+        rules=rules,
+        varying_layers=varying_layers,
     )

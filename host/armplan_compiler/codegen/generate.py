@@ -1,15 +1,16 @@
 """From a schedule to a plan."""
 
 import math
+from dataclasses import replace
 from pathlib import PurePath
 
-from ..ir.sizes import capacities, capacity
+from ..ir.sizes import capacities, capacity, varies
 from ..limits import require_addressable
 from ..schedule.arena import OVERREAD
 from ..schedule.calls import StageCalls
 from ..schedule.planner import Schedule
 from ..schedule.stages import loop_stages
-from .plan import Layer, Plan
+from .plan import Layer, LayerSizes, Plan
 from .plan_c import PlanWriter
 
 
@@ -27,7 +28,7 @@ def generate_plan(schedule: Schedule) -> Plan:
         for loop in around:
             if index == loops[loop][-1]:
                 writer.end_loop(loop)
-        repeats = math.prod(capacity(loop.count) for loop in around)
+        repeats = math.prod(loop.count for loop in around)
         layers += _layers(
             lowered, index, sum(arena.live_bytes[index] for arena in arenas), schedule.backend.name, repeats
         )
@@ -37,7 +38,9 @@ def generate_plan(schedule: Schedule) -> Plan:
     if schedule.backend.core.architecture == "armv7":
         require_addressable(arena_bytes + len(weights), "activations and weights together, on a 32-bit board,")
     kernels = tuple(sorted(PurePath(header).with_suffix(".c").name for header in writer.headers))
-    return Plan(sources, kernels, weights, tuple(layers), arena_bytes, scratch_bytes, schedule.backend.name)
+    varying = {index: LayerSizes(x.shape, x.macs) for index, x in enumerate(layers) if varies(*x.shape, x.macs)}
+    at_capacity = tuple(replace(x, shape=capacities(x.shape), macs=capacity(x.macs)) for x in layers)
+    return Plan(sources, kernels, weights, at_capacity, arena_bytes, scratch_bytes, schedule.backend.name, varying)
 
 
 def _layers(lowered: StageCalls, stage_index: int, shared_bytes: int, backend: str, repeats: int) -> list[Layer]:
@@ -46,9 +49,9 @@ def _layers(lowered: StageCalls, stage_index: int, shared_bytes: int, backend: s
             name=step.node.name,
             kind=step.node.op.kind,
             kernel=call.variant or call.function.removeprefix("ap_"),
-            shape=capacities(step.node.shape),
+            shape=step.node.shape,
             dtype=step.node.dtype.name,
-            macs=step.node.macs * repeats,
+            macs=step.node.op.macs(step.node) * repeats,
             stage=stage_index,
             live_bytes=shared_bytes + lowered.scratch_bytes,
             backend=backend if step.kernel.reads_gpu and step.kernel.writes_gpu else "cpu",

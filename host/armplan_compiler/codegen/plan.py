@@ -27,6 +27,14 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class LayerSizes:
+    """A layer's shape and MACs as they follow from the lengths. The Layer has them at their capacity."""
+
+    shape: Shape
+    macs: int
+
+
+@dataclass(frozen=True)
 class Plan:
     sources: Mapping[str, str]
     """Generated files by name: plan.h, plan.c, on ARM tiles.S, and for OpenCL programs.h."""
@@ -43,3 +51,5 @@ class Plan:
     """The memory that each further thread adds."""
 
     backend: str = "cpu"
+    varying_layers: Mapping[int, LayerSizes] = field(default_factory=dict)
+    """By their index in `layers`."""

@@ -16,8 +16,8 @@ from armplan_compiler.pipeline import backend_for, compile_model
 from armplan_compiler.schedule.planner import make_schedule
 
 from ..board.select import find_board
-from ..data.inputs import Data
-from ..deploy.check_inputs import RunInputs
+from ..data.sequences import SequenceData
+from ..deploy.check_inputs import Interface, RunInputs
 from ..listener import SILENT, Listener
 from ..output_files import check_destination
 from ..reports.types import NOISE_CAVEAT, Compilation, Inspection, Operators, Placement, QuantizedModel
@@ -63,15 +63,19 @@ def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
 
 
 def compile(
-    model: Model, board: Board | str | None, folder: Path | str, data: Data = None, listener: Listener = SILENT
+    model: Model,
+    board: Board | str | None,
+    folder: Path | str,
+    data: SequenceData = None,
+    listener: Listener = SILENT,
+    sequence: bool = False,
 ) -> Compilation:
     """Writes a bundle, with the host's results for `data` (or for noise) so that a deployment can be checked."""
     board = find_board(board)
     if model.options.backend == "opencl":
         require_opencl(board)
     source = prepare(model, listener)
-    graph = source.optimized.graph
-    inputs = RunInputs(data, tensors_of(graph, graph.inputs), graph.preprocessing, listener)
+    inputs = RunInputs(data, Interface.of(source.optimized.graph), listener, sequence)
     bundle, _ = compile_model(source, board, folder, inputs, listener, checked=True)
     if inputs.is_noise:
         listener.notice(NOISE_CAVEAT)

@@ -71,7 +71,7 @@ def _rank(
     indices = evenly_spaced(range(len(samples)), data.limit or len(samples))
     ranked, with_nan = [], 0
     with job.load() as model:
-        for outputs in model.run_many(read_with_progress(samples, indices, task, listener.step)):
+        for outputs in model.run_many(read_with_progress(samples, indices, task, listener.step), independent=True):
             scores = outputs[job.outputs[0].name].astype(float).ravel()
             ranked.append(np.argsort(-scores, kind="stable")[:5].tolist())
             with_nan += bool(np.isnan(scores).any())

@@ -19,9 +19,9 @@ from ..board.python import python_use
 from ..board.select import board_of, board_to_reach
 from ..data.inputs import Data, describe, write_arrays
 from ..data.sequences import SequenceData, join_steps
-from ..deploy.check_inputs import RunInputs, stored_check
+from ..deploy.check_inputs import Interface, RunInputs, stored_check
 from ..deploy.fleet import Fleet, on_each
-from ..deploy.runner import MAX_SECONDS, LengthsRefused
+from ..deploy.runner import MAX_SECONDS
 from ..listener import SILENT, Listener
 from ..output_files import check_destination
 from ..reports.types import NS_PER_MS, BackendBenchmarks, Benchmark, Deployment, Placement, Profile, Run, Tuning
@@ -62,21 +62,25 @@ class Job:
             spec, graph = JobSpec(source.name, model, board, target, threads, listener), model.optimized.graph
             self.inputs, self.outputs = tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)
             self.preprocessing, self._backend = graph.preprocessing, model.options.backend
+            self._interface = Interface.of(graph)
         else:
             bundle = Bundle.open(source)
             spec = JobSpec(Path(source).resolve().name, bundle, board_of(bundle, board), target, threads, listener)
             target.check(spec.board.name, spec.board.core)
             self.inputs, self.outputs = bundle.inputs, bundle.outputs
             self.preprocessing, self._backend = bundle.preprocessing, bundle.backend
+            self._interface = Interface.of(bundle)
         self._spec, self._listener = spec, listener
 
-    def deploy(self, data: Data = None) -> Deployment:
+    def deploy(self, data: SequenceData = None, sequence: bool = False) -> Deployment:
         """Raises CheckError, and leaves the board as it was, unless its results match the host's."""
-        return _deploy(self._spec, *self._check_inputs(data))
+        return _deploy(self._spec, *self._check_inputs(data, sequence))
 
-    def deploy_to(self, targets: Sequence[Target], data: Data = None) -> Fleet[Deployment]:
+    def deploy_to(
+        self, targets: Sequence[Target], data: SequenceData = None, sequence: bool = False
+    ) -> Fleet[Deployment]:
         """Deploys to all of these at once, in place of the job's own target."""
-        inputs, stored = self._check_inputs(data)
+        inputs, stored = self._check_inputs(data, sequence)
 
         def deploy(target: Target, listener: Listener) -> Deployment:
             target.check(self._spec.board.name, self._spec.board.core)
@@ -91,44 +95,51 @@ class Job:
             raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
         if save is not None:
             check_destination("--save", Path(save))
-        inputs = RunInputs(data, self.inputs, self.preprocessing, self._listener, sequence)
+        inputs = self._inputs(data, sequence)
+        steps = inputs.steps
         with open_session(self._spec, inputs) as session:
             self._listener.step("Running")
-            if sequence:
-                try:
-                    results, first_ns = session.runner.run_sequence(inputs.steps)
-                except LengthsRefused as refusal:
-                    raise UsageError(f"step {refusal.runs}: {refusal}") from None
-                outputs = join_steps(results)
-            else:
-                outputs, first_ns = session.runner.run()
-                results = [outputs]
-        warn_of_non_finite(results, inputs.steps, self._spec.source, self._listener)
+            done = session.runner.run_sequence(steps)
+        outputs = join_steps(done.outputs) if sequence else done.outputs[0]
+        warn_of_non_finite(done.outputs, steps, self._spec.source, self._listener)
         if save is not None:
             write_arrays(save, outputs)
-        return Run(session.conditions, outputs, first_ns / NS_PER_MS, len(results) if sequence else None)
+        return Run(session.conditions, outputs, done.first_ns / NS_PER_MS, len(steps) if sequence else None)
 
     def load(self) -> RemoteModel:
         """Compiles and uploads once, for any number of runs."""
         stack = ExitStack()
         session = stack.enter_context(open_session(self._spec, None))
-        return RemoteModel(session.bundle, session.runner, session.conditions.threads, stack.close)
+        return RemoteModel(session.bundle, session.runner, session.conditions.threads, stack.close, self._listener)
 
     def bench(
-        self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
+        self,
+        data: SequenceData = None,
+        runs: int = 200,
+        seconds: float = 10,
+        warmups: int = WARMUPS,
+        sweep: bool = False,
+        sequence: bool = False,
     ) -> Benchmark:
-        """With `sweep`, also times every smaller count of threads."""
+        """With `sweep`, also times every smaller count of threads. Of a sequence, the last step is timed."""
         repeats = Repeats(runs, seconds, warmups)
-        with open_session(self._spec, self._inputs(data)) as session:
+        with open_session(self._spec, self._inputs(data, sequence)) as session:
             return session.timer.bench(repeats, sweep)
 
     def bench_backends(
-        self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, sweep: bool = False
+        self,
+        data: SequenceData = None,
+        runs: int = 200,
+        seconds: float = 10,
+        warmups: int = WARMUPS,
+        sweep: bool = False,
+        sequence: bool = False,
     ) -> BackendBenchmarks:
         """Times the CPU's plan and the GPU's. A CPU without fp16 runs float32 in its place."""
         if not isinstance(model := self._spec.source, SourceModel):
             raise UsageError("a bundle has only the back end that it was compiled for; give the model's file instead")
-        repeats, inputs, half = Repeats(runs, seconds, warmups), self._inputs(data), model.options.half_precision
+        repeats, inputs = Repeats(runs, seconds, warmups), self._inputs(data, sequence)
+        half = model.options.half_precision
         with open_session(replace(self._spec, source=model.on_backend("opencl", half)), inputs) as session:
             on_gpu = session.timer.bench(repeats, sweep)
         if half and not session.board.core.fp16:
@@ -154,6 +165,7 @@ class Job:
             assert check
             before = session.timer.latency(DEPLOY_REPEATS)
             self._listener.step(f"Tuning, for up to {seconds:g} seconds")
+            session.runner.send_inputs(check.inputs)
             found = session.runner.tune(
                 seconds, lambda outputs: agreements.extend(check.judge(outputs, board, "stored")[Reference.OPTIMIZED])
             )
@@ -162,41 +174,48 @@ class Job:
         return Tuning(session.conditions, found["tuning_path"], *counts, tuple(agreements), before, after)
 
     def profile(
-        self, data: Data = None, runs: int = 200, seconds: float = 10, warmups: int = WARMUPS, mhz: float | None = None
+        self,
+        data: SequenceData = None,
+        runs: int = 200,
+        seconds: float = 10,
+        warmups: int = WARMUPS,
+        mhz: float | None = None,
+        sequence: bool = False,
     ) -> Profile:
         """`mhz` is the clock that the peak rate is worked out from, for a board that does not report its own."""
         repeats = Repeats(runs, seconds, warmups)
         if mhz is not None:
             check_range("--mhz", mhz, 1, MAX_MHZ)
-        with open_session(self._spec, self._inputs(data)) as session:
+        with open_session(self._spec, self._inputs(data, sequence)) as session:
             profile = session.timer.profile(repeats, mhz)
         if mhz is not None and profile.peak is None:
             self._listener.notice("--mhz has no effect: no peak rate is known for this core, the emulator or a GPU")
         return profile
 
-    def _inputs(self, data: Data) -> RunInputs:
-        return RunInputs(data, self.inputs, self.preprocessing, self._listener)
+    def _inputs(self, data: SequenceData, sequence: bool = False) -> RunInputs:
+        return RunInputs(data, self._interface, self._listener, sequence)
 
-    def _check_inputs(self, data: Data) -> tuple[RunInputs, Check | None]:
+    def _check_inputs(self, data: SequenceData, sequence: bool = False) -> tuple[RunInputs, Check | None]:
         """A bundle brings its own check. A model's is made when it is compiled."""
         if not isinstance(self._spec.source, Bundle):
-            return self._inputs(data), None
-        if data is not None:
+            return self._inputs(data, sequence), None
+        if data is not None or sequence:
             raise UsageError("a bundle is checked with the sample stored in it; give --data to `sdk compile` instead")
         check = stored_check(self._spec.source)
-        return self._inputs(check.inputs), check
+        # The check starts with an empty cache, so its sample could allow no other to be timed.
+        return self._inputs(None if self._interface.rules.carried else check.inputs), check
 
 
 def _deploy(spec: JobSpec, inputs: RunInputs, stored: Check | None) -> Deployment:
     with open_session(spec, inputs, checked=True, deploying=True) as session:
         bundle, system, installation = session.bundle, session.system, session.installation
         spec.listener.step("Checking the results")
-        outputs, _ = session.runner.run()
         check = stored or session.check
         assert check
-        verdict = check.judge(outputs, session.conditions.target)
+        results = session.runner.run_sequence([step.inputs for step in check.steps]).outputs
+        verdict = check.judge_steps(results, session.conditions.target)
         latency = session.timer.latency(DEPLOY_REPEATS)
-        python = python_use(system, installation.absolute_current(), bundle.inputs) if system else None
+        python = python_use(system, installation.absolute_current(), bundle.inputs, bundle.rules) if system else None
         installation.activate()
     if system and system.storage.volatile:
         spec.listener.notice(f"{display_path(system.storage.folder)} is in RAM: deploy again after each boot")
@@ -212,4 +231,5 @@ def _deploy(spec: JobSpec, inputs: RunInputs, stored: Check | None) -> Deploymen
         imported_checks=verdict.get(Reference.IMPORTED, ()),
         float_checks=verdict.get(Reference.FLOAT, ()),
         checked_on_noise=check.on_noise,
+        checked_steps=len(check.steps),
     )

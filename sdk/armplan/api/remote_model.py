@@ -4,50 +4,92 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.ir.graph import Array
 from armplan_runtime.manifest import read_manifest
-from armplan_runtime.tensors import check_inputs, tensors_from
+from armplan_runtime.tensors import InputError, StateFullError, bounded_axes_from, check_inputs, tensors_from
 
-from ..deploy.runner import Runner
+from ..deploy.runner import LengthsRefused, Runner
+from ..listener import SILENT, Listener
+from ..text import counted
 
 
 class RemoteModel:
-    """Made by `Job.load`. It keeps the connection, and its files on the board, until it is closed.
+    """Made by `Job.load`. It keeps the connection, and its files and its state on the board, until it is closed.
 
     Threads may share one; their calls take turns.
     """
 
-    def __init__(self, bundle: Bundle, runner: Runner, threads: int, release: Callable[[], None]) -> None:
+    def __init__(
+        self, bundle: Bundle, runner: Runner, threads: int, release: Callable[[], None], listener: Listener = SILENT
+    ) -> None:
         manifest = read_manifest(bundle.folder)
         self.inputs, self.outputs = tensors_from(manifest["inputs"]), tensors_from(manifest["outputs"])
+        self.input_axes, self.output_axes = (bounded_axes_from(manifest[key]) for key in ("inputs", "outputs"))
+        self.state = tensors_from(manifest.get("state", []))
         self.layers: list[dict[str, Any]] = manifest["layers"]
         self.threads = threads
         self._runner: Runner | None = runner
+        self._board_state = runner.first_state
+        self._listener = listener
         self._release = weakref.finalize(self, release)
         self._lock = threading.Lock()
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         with self._lock:
-            return self._runner_with(inputs).run()[0]
+            try:
+                return self._advance([self._checked(inputs)])[0]
+            except LengthsRefused as refusal:
+                raise _as_on_the_board(refusal) from None
 
-    def run_many(self, samples: Iterable[Mapping[str, Array]]) -> Iterator[dict[str, Array]]:
-        """Yields each sample's outputs. The samples go in batches, and the runner starts once for each batch."""
-        checked = (self._copied(sample) for sample in samples)
-        while batch := list(islice(checked, self._open_runner().batch_size)):
+    def run_many(self, samples: Iterable[Mapping[str, Array]], independent: bool = False) -> Iterator[dict[str, Array]]:
+        """Yields each sample's outputs. The samples go in batches, and the runner starts once for each batch.
+
+        The state moves on as with `run`. With `independent`, it stays as it is, and each sample sees the first state.
+        """
+        # A generator of samples may fill the same buffer for each.
+        copies = ({name: array.copy() for name, array in self._checked(sample).items()} for sample in samples)
+        while batch := list(islice(copies, self._open_runner().batch_size)):
+            self._listener.step(f"Running {counted(len(batch), 'sample')}")
             with self._lock:
-                outputs = self._open_runner().run_batch(batch)
+                run, refusal = self._open_runner().run_each if independent else self._advance, None
+                try:
+                    outputs = run(batch)
+                except LengthsRefused as caught:
+                    outputs, refusal = run(batch[: caught.runs]) if caught.runs else [], caught
             yield from outputs
+            if refusal:
+                raise _as_on_the_board(refusal)
 
     def profile(self, inputs: Mapping[str, Array]) -> list[dict[str, Any]]:
         """One inference: `layers`, each with its `seconds`."""
         with self._lock:
-            times = self._runner_with(inputs).repeat("profile", 1, 0)["layers_ns"]
+            runner, arrays = self._open_runner(), self._checked(inputs)
+            runner.send_inputs(arrays)
+            try:
+                times = runner.repeat("profile", self._board_state, 1, 0)["layers_ns"]
+            except LengthsRefused as refusal:
+                raise _as_on_the_board(refusal) from None
+            if self.state:
+                self._advance([arrays])
         return [layer | {"seconds": ns / 1e9} for layer, ns in zip(self.layers, times, strict=True)]
+
+    def state_length(self, name: str) -> int:
+        """The value that a length of the state, such as the tokens in a cache, has for the next run."""
+        with self._lock:
+            self._open_runner()
+            if name not in self._board_state.lengths:
+                raise KeyError(f"the state has no length called {name!r}")
+            return self._board_state.lengths[name]
+
+    def reset(self) -> None:
+        """Restores the state that the model started with."""
+        with self._lock:
+            self._board_state = self._open_runner().first_state
 
     def close(self) -> None:
         with self._lock:
@@ -60,16 +102,20 @@ class RemoteModel:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _copied(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """A generator of samples may fill the same buffer for each."""
-        return {name: array.copy() for name, array in check_inputs(self.inputs, inputs).items()}
+    def _advance(self, records: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
+        done = self._open_runner().run_sequence(records, self._board_state)
+        self._board_state = done.state
+        return done.outputs
 
-    def _runner_with(self, inputs: Mapping[str, Array]) -> Runner:
-        runner = self._open_runner()
-        runner.send_inputs(check_inputs(self.inputs, inputs))
-        return runner
+    def _checked(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        self._open_runner()
+        return check_inputs(self.inputs, inputs, self.input_axes)
 
     def _open_runner(self) -> Runner:
         if self._runner is None:
             raise ValueError("the model is closed")
         return self._runner
+
+
+def _as_on_the_board(refusal: LengthsRefused) -> InputError:
+    return (StateFullError if refusal.is_state_full else InputError)(str(refusal))

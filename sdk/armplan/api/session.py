@@ -85,10 +85,8 @@ def open_session(
         stack.enter_context(installation.staged(listener, check_upload))
         spare = spare_bytes(bundle, threads, system, installation.sent) if system else None
         runner = Runner(transport, bundle, installation, threads, target.timeout, listener, spare)
-        if inputs:
-            runner.send_inputs(inputs.arrays)
         initial_conditions = Conditions(board.name, transport.name, threads, target.emulate, bundle.backend)
-        timer = Timer(spec.name, bundle, runner, initial_conditions, listener)
+        timer = Timer(spec.name, bundle, runner, inputs, initial_conditions, listener)
         yield Session(board, system, bundle, check, installation, runner, timer)
 
 

@@ -1,11 +1,13 @@
 """Times a plan that is on a board, between two readings of the board's health."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from armplan_compiler.bundle.manifest import Bundle
 
 from ..board.health import Health, timing_warnings
-from ..deploy.runner import MAX_SECONDS, Runner
+from ..deploy.check_inputs import RunInputs
+from ..deploy.runner import MAX_SECONDS, BoardState, Runner
 from ..listener import Listener
 from ..reports.peak import peak_rate
 from ..reports.types import NS_PER_MS, Benchmark, Conditions, Latency, LayerTime, Measurement, Placement, Profile
@@ -33,6 +35,7 @@ class Timer:
     model: str
     bundle: Bundle
     runner: Runner
+    inputs: RunInputs | None
     initial_conditions: Conditions
     listener: Listener
 
@@ -44,19 +47,20 @@ class Timer:
     def latency(self, repeats: Repeats, threads: int | None = None) -> Latency:
         threads = threads or self.initial_conditions.threads
         self.listener.step(f"Timing {counted(threads, 'thread')}")
-        return Latency.of(threads, self.runner.with_threads(threads).repeat("bench", **vars(repeats)))
+        return Latency.of(threads, self._repeat("bench", repeats, threads))
 
     def bench(self, repeats: Repeats, sweep: bool) -> Benchmark:
         most, before = self.conditions.threads, self.runner.health()
         latencies = tuple(self.latency(repeats, threads) for threads in range(1 if sweep else most, most + 1))
-        return Benchmark(**vars(self._since(before)), latency=latencies[-1], sweep=latencies if sweep else ())
+        measured = self._since(before, latencies[-1].lengths)
+        return Benchmark(**vars(measured), latency=latencies[-1], sweep=latencies if sweep else ())
 
     def profile(self, repeats: Repeats, mhz: float | None) -> Profile:
         self.listener.step("Profiling")
         before = self.runner.health()
-        times = self.runner.repeat("profile", **vars(repeats))
-        measured, total_ns = self._since(before), sum(times["layers_ns"])
-        layers = zip(self.bundle.layers, times["layers_ns"], strict=True)
+        times = self._repeat("profile", repeats, self.conditions.threads)
+        measured, total_ns = self._since(before, times.get("lengths", {})), sum(times["layers_ns"])
+        layers = zip(self.bundle.layers_at(measured.lengths), times["layers_ns"], strict=True)
         cores = min(self.conditions.threads, len(before.clocks) or self.bundle.threads)
         has_peak = not self.conditions.emulated and self.bundle.backend == "cpu"
         return Profile(
@@ -69,7 +73,14 @@ class Timer:
             placement=Placement.of(self.bundle.backend, self.bundle.layers),
         )
 
-    def _since(self, before: Health) -> Measurement:
+    def _repeat(self, mode: str, repeats: Repeats, threads: int) -> dict[str, Any]:
+        assert self.inputs
+        run = self.inputs.timed
+        self.runner.send_inputs(run.inputs)
+        return self.runner.with_threads(threads).repeat(mode, BoardState(None, run.state_lengths), **vars(repeats))
+
+    def _since(self, before: Health, lengths: dict[str, int]) -> Measurement:
         after = self.runner.health()
         warnings = tuple(timing_warnings(before, after, self.conditions.threads))
-        return Measurement(self.model, self.bundle.macs, self.conditions, before, after, warnings)
+        macs = sum(layer.macs for layer in self.bundle.layers_at(lengths))
+        return Measurement(self.model, macs, self.conditions, before, after, warnings, lengths=lengths)

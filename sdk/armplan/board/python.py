@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from armplan_compiler.ir.length_rules import LengthRules
 from armplan_compiler.ir.signature import Tensor
 from armplan_runtime.requirements import OLDEST_PYTHON, how_to_install
 
@@ -15,15 +16,17 @@ OTHER_WAYS = "The runner needs no Python."
 class PythonUse:
     interpreter: str | None
     program: str
-    """Runs the model once, on zeros."""
+    """Runs the model once, on zeros of the least lengths."""
 
     obstacle: str | None
     """What stops that program on this board, and the remedy."""
 
 
-def python_use(system: System, folder: str, inputs: Sequence[Tensor]) -> PythonUse:
+def python_use(system: System, folder: str, inputs: Sequence[Tensor], rules: LengthRules | None = None) -> PythonUse:
     """`folder` is absolute. Python's own quoting keeps any name intact."""
-    arrays = ", ".join(f"{tensor.name!a}: np.zeros({tensor.shape}, {tensor.dtype.name!a})" for tensor in inputs)
+    rules = rules or LengthRules()
+    shapes = rules.shapes_at(rules.next_run(rules.first_state, 0, 0) or rules.longest())
+    arrays = ", ".join(f"{x.name!a}: np.zeros({shapes.get(x.name, x.shape)}, {x.dtype.name!a})" for x in inputs)
     lines = [
         "import sys",
         f"sys.path.insert(0, {folder!a})",

@@ -34,7 +34,9 @@ class Handlers:
 
     def compile(self) -> api.Compilation:
         args = self.args
-        return api.compile(args.model(), args.chosen_board(), args["bundle"], args.sample(), self.listener)
+        return api.compile(
+            args.model(), args.chosen_board(), args["bundle"], args.sample(), self.listener, self._sequence
+        )
 
     def quantize(self) -> api.QuantizedModel:
         args = self.args
@@ -58,17 +60,21 @@ class Handlers:
 
     def deploy(self) -> api.Deployment | Fleet[api.Deployment]:
         job, sample = self._job(host=self.args.hosts[:1]), self.args.sample()
-        return job.deploy_to(self.args.targets(), sample) if len(self.args.hosts) > 1 else job.deploy(sample)
+        if len(self.args.hosts) > 1:
+            return job.deploy_to(self.args.targets(), sample, self._sequence)
+        return job.deploy(sample, self._sequence)
 
     def run(self) -> api.Run:
         self._check_destinations({"--save": self.args["save"]})
-        return self._job().run(self.args.sample(), self.args["save"], bool(self.args["sequence"]))
+        return self._job().run(self.args.sample(), self.args["save"], self._sequence)
 
     def bench(self) -> api.Benchmark | api.BackendBenchmarks:
         args = self.args
         self._check_destinations({"--save": args["save"]})
         bench = self._job(backend="opencl").bench_backends if args.chosen_backend() == "all" else self._job().bench
-        report = bench(args.sample(), args["runs"], args["seconds"], args["warmups"], bool(args["sweep"]))
+        report = bench(
+            args.sample(), args["runs"], args["seconds"], args["warmups"], bool(args["sweep"]), self._sequence
+        )
         if args["save"]:
             api.save_json(report, args["save"])
         return report
@@ -76,7 +82,8 @@ class Handlers:
     def profile(self) -> api.Profile:
         args = self.args
         self._check_destinations({"--save": args["save"], "--html": args["html"], "--trace": args["trace"]})
-        report = self._job().profile(args.sample(), args["runs"], args["seconds"], args["warmups"], args["mhz"])
+        repeats = args["runs"], args["seconds"], args["warmups"]
+        report = self._job().profile(args.sample(), *repeats, args["mhz"], self._sequence)
         for save, file in (api.save_json, args["save"]), (api.save_html, args["html"]), (api.save_trace, args["trace"]):
             if file:
                 save(report, file)
@@ -104,6 +111,10 @@ class Handlers:
         if name is None:
             raise UsageError("name the model to remove; `sdk status` lists them")
         return self._on_boards(lambda board: board.remove(name))
+
+    @property
+    def _sequence(self) -> bool:
+        return bool(self.args["sequence"])
 
     def _job(self, **overrides: Any) -> Job:
         args = self.args.overriding(**overrides)

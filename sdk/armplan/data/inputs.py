@@ -51,7 +51,7 @@ def fit_inputs(
 ) -> dict[str, Array]:
     """The model's inputs, in its order. Nothing is converted or reshaped: either could hide a wrong scale or layout."""
     if data is None:
-        return _random_inputs(inputs)
+        return random_inputs(inputs, np.random.default_rng(0))
     if isinstance(data, str | Path) and is_image(Path(data)):
         return {inputs[0].name: ImageInput.of(inputs, preprocessing, listener).read(Path(data))}
     arrays = open_arrays(Path(data) if isinstance(data, str) else data)  # a wrong array, however large, is never read
@@ -60,7 +60,7 @@ def fit_inputs(
         if name not in arrays:
             held = ", ".join(map(repr, arrays)) or "nothing"
             problems.append(f"{name!r} ({describe(wanted)}) is missing; the data holds {held}")
-        elif not _fits(given := arrays[name], wanted):
+        elif not fits(given := arrays[name], wanted):
             problems.append(f"{name!r} must be {describe(wanted)}, not {describe(given)}")
     if problems:
         raise UsageError(
@@ -72,17 +72,16 @@ def fit_inputs(
     return {name: np.asarray(load_array(arrays[name]), wanted.dtype) for name, wanted in by_name.items()}
 
 
-def _fits(array: LazyArray, tensor: Tensor) -> bool:
-    """The plan itself checks the lengths of bounded axes, since it knows how they must agree."""
+def fits(array: LazyArray, tensor: Tensor) -> bool:
+    """The lengths of bounded axes are left to `LengthRules`, which knows how they must agree."""
     axes = tensor.axes or (None,) * len(tensor.shape)
     sizes = zip(axes, array.shape, tensor.shape, strict=True)
     same_type = array.dtype.name == tensor.dtype.name and len(array.shape) == len(axes)
     return same_type and all(axis is not None or given == wanted for axis, given, wanted in sizes)
 
 
-def _random_inputs(inputs: Sequence[Tensor]) -> dict[str, Array]:
-    """Seeded noise, for when the user gives no data. Wide integers are often indices, so they stay 0 or 1."""
-    random = np.random.default_rng(0)
+def random_inputs(inputs: Sequence[Tensor], random: np.random.Generator) -> dict[str, Array]:
+    """Noise, for when the user gives no data. Wide integers are often indices, so they stay 0 or 1."""
 
     def noise(tensor: Tensor) -> Array:
         if tensor.dtype.kind == "f":

@@ -1,5 +1,6 @@
 """Drives a bundle's runner on a board. Its protocol is at the top of runner.c."""
 
+import hashlib
 import io
 import json
 import math
@@ -8,19 +9,20 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import dataclass
 from shlex import join
 from typing import Any, Self
 
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import BoardError, CheckError, UsageError
 from armplan_compiler.ir.graph import Array
+from armplan_compiler.ir.length_rules import by_name
 from armplan_compiler.ir.signature import pack_tensors, read_record
 from armplan_runtime.manifest import RUNNER, WEIGHTS
 
 from ..board.gpu import DeviceReporter
 from ..board.health import Health
 from ..listener import SILENT, Listener
-from ..text import counted
 from ..transports.base import Completed, Transport
 from .upload import Installation
 
@@ -47,6 +49,29 @@ class LengthsRefused(UsageError):
         self.is_state_full, self.runs = is_state_full, runs
 
 
+@dataclass(frozen=True)
+class BoardState:
+    """A model's state between two starts of the runner."""
+
+    file: str | None
+    """On the board. Without one, the state has its first values, at these lengths."""
+
+    lengths: Mapping[str, int]
+
+    @property
+    def options(self) -> list[str]:
+        if self.file:
+            return ["--load-state", self.file]
+        return [f"--length={name}={value}" for name, value in self.lengths.items()]
+
+
+@dataclass(frozen=True)
+class Steps:
+    outputs: list[dict[str, Array]]
+    first_ns: int
+    state: BoardState
+
+
 class Runner:
     def __init__(
         self,
@@ -65,44 +90,62 @@ class Runner:
         self._threads = threads
         self._seconds = seconds
         self._inputs_file, self._outputs_file = f"{installation.work}/inputs", f"{installation.work}/outputs"
+        self._state_files = f"{installation.work}/state", f"{installation.work}/other-state"
+        self._sent: bytes | None = None
+        self.first_state = BoardState(None, by_name(bundle.rules.first_state))
         self._listener = listener
         self._input_bytes = sum(tensor.nbytes for tensor in bundle.inputs)
         self._output_bytes = sum(tensor.nbytes for tensor in bundle.outputs)
         self.device_reporter = DeviceReporter(bundle, listener)
         batch_bytes = MAX_BATCH_BYTES if spare_bytes is None else min(MAX_BATCH_BYTES, spare_bytes // BATCH_SHARE)
         self.batch_size = max(batch_bytes // max(self._input_bytes + self._output_bytes, 1), 1)
-        """The most samples to give `run_batch` at once."""
+        """The most samples to give `run_sequence` or `run_each` at once."""
 
-    def send_inputs(self, inputs: Mapping[str, Array]) -> None:
-        self._transport.send(self._inputs_file, pack_tensors(self._bundle.inputs, inputs))
+    def send_inputs(self, *records: Mapping[str, Array]) -> None:
+        data = b"".join(pack_tensors(self._bundle.inputs, record) for record in records)
+        if (digest := hashlib.sha256(data).digest()) != self._sent:
+            self._sent = None
+            self._transport.send(self._inputs_file, data)
+            self._sent = digest
 
-    def run(self) -> tuple[dict[str, Array], int]:
-        """The outputs, and the nanoseconds that the run took."""
-        first_ns = self._call("run", [self._outputs_file], self._seconds)["first_ns"]
-        return self._outputs(), first_ns
+    def run_sequence(self, records: Sequence[Mapping[str, Array]], start: BoardState | None = None) -> Steps:
+        """Carries the state from each record to the next. It is kept on the board only if there is a `start`."""
+        if len(records) == 1 or self._can_run_sequences():
+            return self._run_in_one_start(records, start)
+        parts: list[Steps] = []
+        for record in records:
+            parts.append(self._run_in_one_start([record], parts[-1].state if parts else start or self.first_state))
+        return Steps([part.outputs[0] for part in parts], parts[0].first_ns, parts[-1].state)
 
-    def run_sequence(self, records: Sequence[Mapping[str, Array]]) -> tuple[list[dict[str, Array]], int]:
-        """Each record's outputs, and the nanoseconds that the first took. The state carries from one to the next."""
+    def run_each(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
+        """Runs every sample from the first state."""
+        if self._can_run_sequences():
+            return self._run_in_one_start(samples, None, ["--reset"] * bool(self._bundle.state)).outputs
+        return [self.run_sequence([sample]).outputs[0] for sample in samples]
+
+    def _can_run_sequences(self) -> bool:
         if "sequence" not in self._bundle.runner_modes:
             self._listener.notice("this bundle's runner must start once for each sample. Compile it again for speed.")
-        elif self._input_bytes:  # Empty records cannot be counted in a file.
-            return self._run_in_one_start(records)
-        results = []
-        for record in records:
-            self.send_inputs(record)
-            results.append(self.run())
-        return [outputs for outputs, _ in results], results[0][1]
+            return False
+        return bool(self._input_bytes)  # Empty records cannot be counted in a file.
 
-    def _run_in_one_start(self, records: Sequence[Mapping[str, Array]]) -> tuple[list[dict[str, Array]], int]:
+    def _run_in_one_start(
+        self, records: Sequence[Mapping[str, Array]], start: BoardState | None, options: Sequence[str] = ()
+    ) -> Steps:
         """The runner holds each inference to the time limit."""
-        self._transport.send(self._inputs_file, b"".join(pack_tensors(self._bundle.inputs, x) for x in records))
-        total_seconds = min(self._seconds * (len(records) + 1), MAX_SECONDS)
-        times = self._call("sequence", [self._outputs_file, str(math.ceil(self._seconds))], total_seconds)
-        return self._output_records(len(records)), times["first_ns"]
-
-    def run_batch(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
-        self._listener.step(f"Running {counted(len(samples), 'sample')}")
-        return self.run_sequence(samples)[0]
+        self.send_inputs(*records)
+        saved = None
+        if start and self._bundle.state:
+            # The state goes to the other of two files, so that a call that fails at any point changes nothing.
+            saved = next(file for file in self._state_files if file != start.file)
+            options = [*options, *start.options, "--save-state", saved]
+        if len(records) == 1:
+            times = self._call("run", [self._outputs_file], self._seconds, options)
+        else:
+            total_seconds = min(self._seconds * (len(records) + 1), MAX_SECONDS)
+            times = self._call("sequence", [self._outputs_file, str(math.ceil(self._seconds))], total_seconds, options)
+        state = BoardState(saved, {name: times["lengths"][name] for name in self.first_state.lengths})
+        return Steps(self._output_records(len(records)), times["first_ns"], state)
 
     def tune(self, seconds: float, accept: Callable[[dict[str, Array]], object]) -> dict[str, Any]:
         """Stores the fastest settings, unless `accept` raises on their outputs. Returns the device's description."""
@@ -116,8 +159,9 @@ class Runner:
         self._transport.check_output("store the tuning", join(["mv", "-f", "--", pending, stored]))
         return device
 
-    def repeat(self, mode: str, runs: int, seconds: float, warmups: int = 0) -> dict[str, Any]:
-        times = self._call(mode, [str(runs), str(seconds), str(warmups)], self._seconds + seconds * WITH_WARM_UP)
+    def repeat(self, mode: str, state: BoardState, runs: int, seconds: float, warmups: int = 0) -> dict[str, Any]:
+        arguments = [str(runs), str(seconds), str(warmups)]
+        times = self._call(mode, arguments, self._seconds + seconds * WITH_WARM_UP, state.options)
         return times | {"peak_bytes": 0} if self._transport.emulator else times  # that would be QEMU's memory
 
     def with_threads(self, threads: int) -> Self:
@@ -141,9 +185,9 @@ class Runner:
         size = count * self._output_bytes
         raise BoardError(f"{self._transport.name} gave {len(data)} bytes of outputs, not {size}. Try again.")
 
-    def _call(self, mode: str, arguments: Sequence[str], seconds: float) -> dict[str, Any]:
+    def _call(self, mode: str, arguments: Sequence[str], seconds: float, options: Sequence[str] = ()) -> dict[str, Any]:
         folder = self._installation.folder
-        program = [*self._transport.emulator, f"{folder}/{RUNNER}"]
+        program = [*self._transport.emulator, f"{folder}/{RUNNER}", *options]
         words = [*program, mode, f"{folder}/{WEIGHTS}", str(self._threads), self._inputs_file, *arguments]
         done = self._transport.execute(join(words), seconds)
         if mode == "sequence" and done.status == SIGNALLED + signal.SIGALRM:

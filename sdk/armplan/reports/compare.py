@@ -3,11 +3,12 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from armplan_compiler.errors import UsageError
+from armplan_compiler.ir.length_rules import spell_lengths
 
 from ..board.gpu import OpenclDevice
 from .types import MEASUREMENT_VERSION, Conditions
@@ -38,6 +39,7 @@ class Result:
 
     peak_bytes: int | None
     warnings: tuple[str, ...]
+    lengths: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ def _result(file: str, saved: Mapping[str, Any]) -> Result:
         details |= {label: float(latency[key]) for key, label in TIMES.items()}
         details |= {f"median, --threads {one['threads']}": float(one["median_ms"]) for one in saved["sweep"]}
     model, conditions, warnings = str(saved["model"]), _conditions(saved["conditions"]), tuple(saved["warnings"])
-    return Result(file, kind, model, int(saved["macs"]), conditions, ms, dict(details), peak_bytes, warnings)
+    lengths = {str(name): int(value) for name, value in dict(saved.get("lengths", {})).items()}
+    return Result(file, kind, model, int(saved["macs"]), conditions, ms, dict(details), peak_bytes, warnings, lengths)
 
 
 def _conditions(saved: Mapping[str, Any]) -> Conditions:
@@ -107,7 +110,12 @@ def _conditions(saved: Mapping[str, Any]) -> Conditions:
 def _warnings(results: Sequence[Result]) -> Iterator[str]:
     first = results[0]
     for result in results:
-        if result.macs != first.macs:
+        if result.lengths != first.lengths and result.lengths and first.lengths:
+            yield (
+                f"{result.file} was timed at other lengths: {spell_lengths(result.lengths)}, "
+                f"where {first.file} has {spell_lengths(first.lengths)}."
+            )
+        elif result.macs != first.macs:
             yield f"{result.file} is of another model: {result.macs:,} MACs, where {first.file} has {first.macs:,}."
         if result.conditions.emulated:
             yield f"{result.file} has emulated times: they say nothing about a real {result.conditions.board}."

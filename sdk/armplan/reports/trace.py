@@ -24,7 +24,7 @@ def _events(profile: Profile) -> Iterator[dict[str, Any]]:
 
     yield event("M", "process_name", name=f"{profile.model} on {where.target}")
     yield event("M", "thread_name", name=f"mean of {profile.runs} runs")
-    yield event("B", profile.model, **asdict(where), warnings=profile.warnings)
+    yield event("B", profile.model, **asdict(where), lengths=profile.lengths, warnings=profile.warnings)
     for stage, layers in groupby(profile.layers, lambda layer: layer.stage):
         yield event("B", f"stage {stage}")
         for layer in layers:

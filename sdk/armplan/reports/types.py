@@ -136,6 +136,9 @@ class Latency:
     peak_bytes: int | None
     """Resident in the whole process: code, weights, arena and stacks."""
 
+    lengths: dict[str, int] = field(default_factory=dict, hash=False)
+    """Those of the bounded axes, which every run had."""
+
     @staticmethod
     def of(threads: int, times: Mapping[str, Any]) -> Latency:
         """`times` is the runner's answer."""
@@ -153,6 +156,7 @@ class Latency:
             p99_ms=p99,
             max_ms=runs[-1],
             peak_bytes=times["peak_bytes"] or None,
+            lengths=times.get("lengths", {}),
         )
 
 
@@ -179,6 +183,9 @@ class Measurement:
     after: Health
     warnings: tuple[str, ...]
     """Why the times may not be the board's best."""
+
+    lengths: dict[str, int] = field(default_factory=dict, kw_only=True, hash=False)
+    """Those of the bounded axes, which every run had. The MACs, and the layers' shapes, are at these lengths."""
 
 
 @dataclass(frozen=True)
@@ -237,6 +244,8 @@ class Deployment:
     """Against the float original, for a model that was quantized on the way and checked on real data."""
 
     checked_on_noise: bool = False
+    checked_steps: int = 1
+    """The runs that were checked. Each agreement is that of the run which came nearest to its limit."""
 
 
 @dataclass(frozen=True)

@@ -100,8 +100,8 @@ def test_run_many_takes_a_generator_that_reuses_its_buffer(scores):
 
 
 def test_batches_fit_the_memory_of_a_board(home, monkeypatch):
-    sizes, run_sequence = [], runner.Runner.run_sequence
-    monkeypatch.setattr(runner.Runner, "run_sequence", lambda self, x: sizes.append(len(x)) or run_sequence(self, x))
+    sizes, run_each = [], runner.Runner.run_each
+    monkeypatch.setattr(runner.Runner, "run_each", lambda self, x: sizes.append(len(x)) or run_each(self, x))
     with ssh_board(home / "board", ZYNQ) as board:
         (board.root / "proc/meminfo").write_text("MemTotal: 64 kB\nMemAvailable: 8 kB\n")
         assert_scored("double.onnx", "--board", "zynq", *board.login)

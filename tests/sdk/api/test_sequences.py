@@ -7,20 +7,11 @@ import armplan
 from armplan.data.inputs import read_arrays, write_arrays
 from armplan.data.sequences import join_steps
 from support.sdk_command import refusal, sdk
-from support.stateful_models import CACHE, CACHE_FLAGS, onnx_runtime_steps, rows, save_model
+from support.stateful_models import onnx_runtime_steps, rows
 
 
-@pytest.fixture(scope="module")
-def cache(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cache")
-    file = save_model(CACHE, folder / "cache.onnx")
-    write_arrays(folder / "in.npz", rows(1)[0])
-    sdk("compile", file, *CACHE_FLAGS, "--board", "local", "--data", folder / "in.npz", "-o", folder / "bundle")
-    return file, folder / "bundle"
-
-
-def test_steps_of_one_length_are_stacked(cache):
-    file, bundle = cache
+def test_steps_of_one_length_are_stacked(model_with_cache):
+    file, bundle = model_with_cache
     write_arrays("in.npz", {"x": np.stack([step["x"] for step in rows(2, 2, 2)])})
     assert "first of 3 steps" in sdk("run", bundle, "--sequence", "--data", "in.npz", "--save", "out.npz").stdout
     expected = onnx_runtime_steps(file, rows(2, 2, 2), 0)
@@ -28,8 +19,8 @@ def test_steps_of_one_length_are_stacked(cache):
         np.testing.assert_allclose(np.load("out.npz")[name], [step[name] for step in expected], atol=1e-5)
 
 
-def test_steps_of_different_lengths_have_an_array_each(cache, home):
-    file, bundle = cache
+def test_steps_of_different_lengths_have_an_array_each(model_with_cache, home):
+    file, bundle = model_with_cache
     write_arrays("in.npz", {f"x[{index}]": step["x"] for index, step in enumerate(rows(3, 1))})
     sdk("run", bundle, "--sequence", "--data", "in.npz", "--save", "out.npz")
     saved, expected = read_arrays(home / "out.npz"), onnx_runtime_steps(file, rows(3, 1), 0)
@@ -54,6 +45,6 @@ def test_a_steps_key_never_replaces_another_output():
         ({"x[0]": rows(1)[0]["x"], "x[1]": np.zeros((1, 8))}, "step 1: the data does not fit"),
     ],
 )
-def test_a_sequence_that_does_not_fit_is_a_usage_error(cache, arrays, words):
+def test_a_sequence_that_does_not_fit_is_a_usage_error(model_with_cache, arrays, words):
     write_arrays("in.npz", arrays)
-    assert words in refusal(2, "run", cache[1], "--sequence", "--data", "in.npz")
+    assert words in refusal(2, "run", model_with_cache[1], "--sequence", "--data", "in.npz")

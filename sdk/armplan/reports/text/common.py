@@ -1,9 +1,11 @@
 """What every report's text is made with. The other modules here register a function for each kind of report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import singledispatch
 
 from rich.cells import cell_len
+
+from armplan_compiler.ir.length_rules import spell_lengths
 
 from ...text import counted, printable
 from ..types import Conditions, Placement
@@ -26,6 +28,10 @@ def table(alignments: str, rows: Sequence[Sequence[str]]) -> Iterable[str]:
 
 def where(conditions: Conditions) -> str:
     return f"on {place(conditions)} with {counted(conditions.threads, 'thread')}"
+
+
+def at_lengths(lengths: Mapping[str, int]) -> str:
+    return f" at {spell_lengths(lengths)}" if lengths else ""
 
 
 def place(conditions: Conditions) -> str:

@@ -19,7 +19,7 @@ from ..types import (
     Profile,
     Tuning,
 )
-from .common import as_text, caveat_lines, place, placement_lines, table, where
+from .common import as_text, at_lengths, caveat_lines, place, placement_lines, table, where
 
 
 @as_text.register
@@ -33,7 +33,7 @@ def _benchmark(report: Benchmark) -> Iterable[str]:
         speedup = _times(timings[0].median_ms / one.median_ms if one.median_ms else None)
         rows.append((str(one.threads), *map(_ms, times), str(one.runs), _memory(one.peak_bytes), speedup))
     columns = len(rows[0]) if report.sweep else len(rows[0]) - 1
-    yield f"Latency of {report.model} on {place(report.conditions)}, in ms:"
+    yield f"Latency of {report.model} on {place(report.conditions)}{at_lengths(report.lengths)}, in ms:"
     yield from table(">" * columns, [row[:columns] for row in rows])
     yield from _health_and_warnings(report)
 
@@ -49,7 +49,7 @@ def _backend_benchmarks(report: BackendBenchmarks) -> Iterable[str]:
             threads = counted(latency.threads, "thread")
             worker = threads if device is None else f"{device.name} and {threads}" if one.sweep else device.name
             rows.append((one.conditions.backend, *times, str(latency.runs), _memory(latency.peak_bytes), worker))
-    yield f"Latency of {report.cpu.model} on {report.cpu.conditions.target}, in ms:"
+    yield f"Latency of {report.cpu.model} on {report.cpu.conditions.target}{at_lengths(report.cpu.lengths)}, in ms:"
     yield from table("<>>>>>>><", rows)
     if report.faster:
         least, most = sorted(one.latency.median_ms for one in both)
@@ -62,7 +62,8 @@ def _tuning(report: Tuning) -> Iterable[str]:
     yield f"Tuned {report.programs_tuned} of {counted(report.programs, 'program')} on {place(report.conditions)}."
     if report.programs_tuned < report.programs:
         yield "The slowest came first. Give more --seconds to reach the rest."
-    yield f"The median went from {report.before.median_ms:.3f} to {report.after.median_ms:.3f} ms."
+    lengths = at_lengths(report.after.lengths)
+    yield f"The median{lengths} went from {report.before.median_ms:.3f} to {report.after.median_ms:.3f} ms."
     yield f"The outputs match the host's reference, and the fastest settings are in {report.file}."
     yield from caveat_lines(report.conditions)
 
@@ -70,6 +71,7 @@ def _tuning(report: Tuning) -> Iterable[str]:
 @as_text.register
 def _comparison(report: Comparison) -> Iterable[str]:
     results = report.results
+    lengths = dict.fromkeys(name for result in results for name in result.lengths)
     labels = dict.fromkeys(label for result in results for label in result.details_ms)
     rows = {
         "": [result.file for result in results],
@@ -78,6 +80,7 @@ def _comparison(report: Comparison) -> Iterable[str]:
         "target": [result.conditions.target for result in results],
         "backend": [result.conditions.backend for result in results],
         "threads": [str(result.conditions.threads) for result in results],
+        **{f"length: {name}": [str(result.lengths.get(name, "-")) for result in results] for name in lengths},
         **{f"ms: {label}": [_ms(result.details_ms.get(label)) for result in results] for label in labels},
     }
     if results[0].kind == "profile":
@@ -97,7 +100,8 @@ def _deployment(report: Deployment) -> Iterable[str]:
     if report.folder:
         sent = f"Sent {counted(len(report.sent), 'file')}, {format_size(sum(report.sent.values()))}."
         yield sent if report.sent else "The board already had every file."
-    yield "The outputs match the host's reference:"
+    steps = f" in each of {report.checked_steps} steps" if report.checked_steps > 1 else ""
+    yield f"The outputs match the host's reference{steps}:"
     yield from _checks(report)
     yield from placement_lines(report.placement)
     yield from _latency(report.conditions, report.latency)
@@ -120,7 +124,8 @@ def _profile(report: Profile) -> Iterable[str]:
         times = (f"{layer.mean_ms:.3f}", f"{layer.share:.1%}", rate)
         rows.append((*times, *[layer.backend] * mixed, layer.kind, layer.kernel, format_shape(layer.shape), layer.name))
     yield from table(">>><<<<" + "<" * mixed, rows)
-    yield f"{report.total_ms:.3f} ms in all, the mean of {counted(report.runs, 'run')} {where(report.conditions)}."
+    runs = counted(report.runs, "run") + at_lengths(report.lengths)
+    yield f"{report.total_ms:.3f} ms in all, the mean of {runs} {where(report.conditions)}."
     if mixed:
         yield "OpenCL layers have the device's own event times, which leave out the gaps between kernels."
         yield from placement_lines(report.placement)
@@ -136,7 +141,7 @@ def _health_and_warnings(report: Measurement) -> Iterable[str]:
 
 
 def _latency(conditions: Conditions, latency: Latency) -> Iterable[str]:
-    yield f"Latency {where(conditions)}, over {counted(latency.runs, 'run')}:"
+    yield f"Latency {where(conditions)}, over {counted(latency.runs, 'run')}{at_lengths(latency.lengths)}:"
     yield f"  median {latency.median_ms:.3f} ms, p99 {latency.p99_ms:.3f} ms, first run {latency.first_ms:.3f} ms"
     yield from caveat_lines(conditions)
 
