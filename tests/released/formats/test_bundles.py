@@ -99,5 +99,5 @@ def test_a_manifest_without_the_optional_keys(version_1, home):
 
 
 def test_a_newer_bundle(home):
-    (home / "plan.json").write_text('{"format": "armplan-bundle", "version": 2}')
-    assert "has format version 2, and this armplan reads version 1" in refusal(2, "deploy", home)
+    (home / "plan.json").write_text('{"format": "armplan-bundle", "version": 99}')
+    assert "has format version 99, and this armplan reads version" in refusal(2, "deploy", home)
