@@ -43,5 +43,7 @@ def test_run_warns_only_of_what_the_reference_does_not_give(home, monkeypatch):
     np.savez("x.npz", x=np.float32([-1, 0, 1]))
     run = ("run", model, "--board", "local", "--data", "x.npz")
     assert "NaN" not in sdk(*run).stderr
-    monkeypatch.setattr("armplan.deploy.runner.Runner._output_records", lambda *_: [{"y": np.float32([np.nan, -np.inf, np.nan])}])
+    monkeypatch.setattr(
+        "armplan.deploy.runner.Runner._output_records", lambda *_: [{"y": np.float32([np.nan, -np.inf, np.nan])}]
+    )
     assert "NaN or infinity, in 1 value of 'y'. The host's reference does not give them" in sdk(*run).stderr
