@@ -2,14 +2,6 @@
 
 #include "fold.h"
 
-static inline ptrdiff_t place_at(const ap_places *places, int32_t index) {
-    const int32_t *axis = places->axes;
-    ptrdiff_t offset = 0;
-    for (int32_t rank = places->rank; rank > 1; rank--, index /= axis[0], axis += 2)
-        offset += index % axis[0] * axis[1];
-    return offset + index * axis[1];
-}
-
 /* Long sums are made of parts of this many rows, to keep their precision. */
 enum { PART_ROWS = 128 };
 

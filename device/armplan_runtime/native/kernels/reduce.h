@@ -2,13 +2,7 @@
 #ifndef ARMPLAN_REDUCE_H
 #define ARMPLAN_REDUCE_H
 
-#include "kernel.h"
-
-/* All the combinations of indices of some axes. */
-typedef struct {
-    int32_t count, rank;
-    const int32_t *axes; /* pairs of size and stride in elements, innermost first */
-} ap_places;
+#include "places.h"
 
 /* A unit of work is one index of the kept axes.
  * For each reduced index, it combines `length` rows of `inner` elements. */

@@ -1,24 +1,15 @@
-"""Reductions, cumulative sums, argmax, top-k, non-maximum suppression and matrix products."""
+"""Reductions, cumulative sums, argmax, top-k and non-maximum suppression."""
 
 import math
-from collections.abc import Sequence
 
 from ....ir import ops
 from ....ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8
-from ....schedule.kernel import Call, CallSite, Field, InlineArray
+from ....schedule.kernel import Call, CallSite, Field
 from ...strides import Axis, axes_of, dense_strides, merged
-from .rows import any_axis, row, split_at_axis, suffix, to_float32
+from .rows import any_axis, places, row, split_at_axis, suffix, to_float32
 
 ARITHMETIC = (FLOAT32, INT32, INT64)
 ORDERED = (*ARITHMETIC, INT8, UINT8, BOOL)
-MATMUL_TILE_ROWS = 4
-
-
-def _places(axes: Sequence[Axis]) -> dict[str, Field]:
-    """Returns the fields of an `ap_places`, which lists the sizes and input strides of a nest of loops."""
-    table = [number for axis in reversed(axes) for number in (axis.size, axis.strides[1])] or [1, 0]
-    count = math.prod(axis.size for axis in axes)
-    return {"count": count, "rank": len(table) // 2, "axes": InlineArray("int32_t", table)}
 
 
 def _reduce(op: ops.Reduce, site: CallSite) -> Call:
@@ -27,8 +18,8 @@ def _reduce(op: ops.Reduce, site: CallSite) -> Call:
     inner = axes.pop().size if axes and axes[-1].strides[0] else 1
     last = axes.pop() if axes else Axis(1, (0, 0))
     fields: dict[str, Field] = {
-        "kept": _places([axis for axis in axes if axis.strides[0]]),
-        "reduced": _places([axis for axis in axes if not axis.strides[0]]),
+        "kept": places([axis for axis in axes if axis.strides[0]], operand=1),
+        "reduced": places([axis for axis in axes if not axis.strides[0]], operand=1),
         "length": last.size,
         "inner": inner,
     }
@@ -66,18 +57,10 @@ def _select_detections(op: ops.SelectDetections, site: CallSite) -> Call:
     return Call("ap_select_detections", "ranking.h", "ap_select_detections_layer", fields, classes, 16 * boxes)
 
 
-def _matmul(op: ops.MatMul, site: CallSite) -> Call:
-    *batch, rows, columns = site.node.shape
-    tiles = (rows + MATMUL_TILE_ROWS - 1) // MATMUL_TILE_ROWS
-    fields = {"rows": rows, "columns": columns, "depth": site.node.inputs[0].shape[-1], "tiles": tiles}
-    return Call(f"ap_matmul_{suffix(site.node.dtype)}", "matmul.h", "ap_matmul_layer", fields, math.prod(batch) * tiles)
-
-
 KERNELS = [
     row(ops.Reduce, _reduce, dtypes=ARITHMETIC, honours_lengths=any_axis),
     row(ops.CumSum, _cumulative_sum, dtypes=ARITHMETIC, honours_lengths=any_axis),
     row(ops.ArgMax, _arg_max, dtypes=ORDERED, honours_lengths=any_axis),
     row(ops.TopK, _top_k, dtypes=ORDERED, honours_lengths=any_axis),
     row(ops.SelectDetections, _select_detections, honours_lengths=any_axis),
-    row(ops.MatMul, _matmul, dtypes=ARITHMETIC, honours_lengths=any_axis),
 ]

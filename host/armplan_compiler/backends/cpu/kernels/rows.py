@@ -1,7 +1,7 @@
 """Helpers for writing rows of the kernel table."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from ....ir.graph import DType, Node, Op, Shape
 from ....ir.ops.rounding import Rescale
 from ....ir.sizes import varies
-from ....schedule.kernel import Call, CallSite, Field, ImageAccess, Kernel, image_shape
+from ....schedule.kernel import Call, CallSite, Field, ImageAccess, InlineArray, Kernel, image_shape
+from ...strides import Axis
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -56,6 +57,13 @@ def suffix(dtype: DType) -> str:
 def split_at_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
     """The number of elements before an axis, along it, and after it."""
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def places(axes: Sequence[Axis], operand: int) -> dict[str, Field]:
+    """Returns the fields of an `ap_places`, which lists the sizes and one operand's strides for a nest of loops."""
+    table = [number for axis in reversed(axes) for number in (axis.size, axis.strides[operand])] or [1, 0]
+    count = math.prod(axis.size for axis in axes)
+    return {"count": count, "rank": len(table) // 2, "axes": InlineArray("int32_t", table)}
 
 
 def int_output(rescale: Rescale) -> dict[str, Field]:
