@@ -1,6 +1,5 @@
 """Shapes, and operators that rearrange stored values without reading them."""
 
-import numpy as np
 import tflite
 
 from ...ir import build
@@ -29,6 +28,8 @@ def broadcast_args(call: TfliteCall) -> Node:
 
 @OPERATORS.add("RANGE", shape_from_data=True)
 def range_(call: TfliteCall) -> Node:
+    if any(call.input(index).data is None for index in range(3)):
+        return indexing.varying_range(call.input(0), call.input(1), call.input(2), call.output_dtype)
     start, limit, step = (call.constant(index, "bounds") for index in range(3))
     return indexing.arithmetic_range(start, limit, step, call.output_dtype)
 
@@ -41,7 +42,7 @@ def fill(call: TfliteCall) -> Node:
 @OPERATORS.add("ZEROS_LIKE")
 def zeros_like(call: TfliteCall) -> Node:
     x = call.dequantized(0)
-    return constant(np.zeros(x.shape, x.dtype))
+    return build.broadcast(constant(0, x.dtype), x.shape)
 
 
 @OPERATORS.add("DENSIFY")

@@ -10,6 +10,7 @@ from ... import limits
 from ...errors import ModelError
 from ...ir import build
 from ...ir.graph import FLOAT32, Node, constant, require
+from ...ir.sizes import varies
 from ..core.checks import item_at
 from ..core.operations import Body, Operation
 from .call import OPERATORS, Record, TfliteCall
@@ -47,6 +48,7 @@ def _transform(x: Node, lengths: list[int]) -> tuple[Node, Node]:
     require(fits, f"cannot transform {list(x.shape)} with lengths {lengths}")
     rows, columns = lengths
     x = build.narrow(build.narrow(x, -2, 0, rows), -1, 0, columns)
+    require(not varies(*x.shape[-2:]), f"the last two axes of {list(x.shape)} must be fixed. Fix them with --dim")
     for old, new in zip(x.shape[-2:], lengths, strict=True):
         limits.require_tensor((old, max(old, new)), itemsize=16)
     across = np.fft.rfft(np.eye(x.shape[-1]), columns)
