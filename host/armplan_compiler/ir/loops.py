@@ -42,7 +42,7 @@ def rolled_loop(count: int, initial: Sequence[Node], iterate: Iteration) -> tupl
     if not (is_uniform and (initial or captured)):
         return None
     op = ops.Loop(body, count, counter, tuple((length, length.size) for length in outer))
-    limits.require_nested_iterations(_total_iterations(op))
+    limits.require_nested_iterations(total_iterations(op))
     loop = apply(op, *initial, *captured)
     nodes = [apply(ops.LoopResult(index, *tensor), loop) for index, tensor in enumerate(op.result_types)]
     return nodes[: len(initial)], nodes[len(initial) :]
@@ -80,6 +80,6 @@ def _body(
     return Graph(inputs, named_outputs, state=state), list(captured)
 
 
-def _total_iterations(loop: ops.Loop) -> int:
-    inner = [_total_iterations(node.op) for node in loop.body.nodes if isinstance(node.op, ops.Loop)]
+def total_iterations(loop: ops.Loop) -> int:
+    inner = [total_iterations(node.op) for node in loop.body.nodes if isinstance(node.op, ops.Loop)]
     return capacity(loop.count) * max(sum(inner), 1)

@@ -64,6 +64,10 @@ OPERATORS = {
     "IntResize": StoredClass(ops.IntResize, rows="rows", columns="columns"),
     "IntSoftmax": StoredClass(ops.IntSoftmax, powers="powers", levels="levels", zero_point="zero_point"),
     "Lookup": StoredClass(ops.Lookup, table="table"),
+    "Loop": StoredClass(
+        ops.Loop, ONE_OR_MORE, body="body", count="count", counter="counter", outer_lengths="outer_lengths"
+    ).since(2),
+    "LoopResult": StoredClass(ops.LoopResult, index="index", shape="shape", dtype="dtype").since(2),
     "MatMul": StoredClass(ops.MatMul, 2),
     "MaxPool": StoredClass(ops.MaxPool, window="window"),
     "Normalize": StoredClass(ops.Normalize, epsilon="epsilon"),

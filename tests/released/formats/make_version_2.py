@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from armplan_compiler.importers.lowerings.movement import item_of
 from armplan_compiler.ir import build, reference
 from armplan_compiler.ir.graph import INT32, INT64, Graph, State, constant, placeholder
 from armplan_compiler.ir.lengths import measure, with_measured_lengths
+from armplan_compiler.ir.loops import rolled_loop
 from armplan_compiler.ir.serialize import write_model
 from armplan_compiler.ir.sizes import Length
 
@@ -52,7 +54,20 @@ def lengths():
     return with_measured_lengths(Graph({"x": x, "count": count}, outputs)), {"x": floats(5, 3), "count": np.int32([3])}
 
 
-MODELS = [state, lengths]
+def loop():
+    """Its count and the size of its state are lengths."""
+    steps, width = Length("steps", 1, 6).size, Length("width", 1, 4).size
+    x = placeholder("x", (steps, width))
+
+    def iterate(step, carried):
+        total = build.add(build.mul(carried[0], 0.5), item_of(x, 0, step))
+        return [total], [build.unary("tanh", total)]
+
+    (last,), (stacked,) = rolled_loop(steps, [build.broadcast(constant(1, np.float32), (width,))], iterate)
+    return Graph({"x": x}, {"last": last, "stacked": stacked}), {"x": floats(5, 3)}
+
+
+MODELS = [state, lengths, loop]
 
 if __name__ == "__main__":
     for model in MODELS:

@@ -13,11 +13,10 @@ import numpy as np
 from ... import limits
 from ...errors import LimitError, ModelError
 from ..graph import Array, Graph, Input, Node, State, apply, named, placeholder, require
-from ..lengths import require_sound_lengths
 from ..sizes import Length, SymbolicSize, capacity, least, maximum, minimum, varies
 from ..stored_names import OPERATORS, RECORDS, STORED_CLASSES
 from .container import StoredModel, StoredNode, dtype_named
-from .validate import require_valid_graph, require_valid_operator, within_bounds
+from .validate import require_valid_graph, require_valid_model, require_valid_operator, within_bounds
 
 Item = TypeVar("Item")
 
@@ -39,7 +38,7 @@ def decode(model: StoredModel) -> Graph:
         except ModelError as error:
             raise ModelError(f"{stored.operator!r:.80} node {stored.name!r:.80}: {error}") from None
     graph = decoder.graph({key: value for key, value in interface.items() if key != "lengths"})
-    require_sound_lengths(graph)
+    require_valid_model(graph)
     return graph
 
 

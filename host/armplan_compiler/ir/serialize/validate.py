@@ -11,31 +11,59 @@ from typing import Any
 
 import numpy as np
 
+from ... import limits
 from .. import build, ops
 from ..graph import FLOAT32, INT8, INT32, Array, Constant, Graph, Input, Node, Op, Shape, named, require
+from ..lengths import require_sound_lengths
+from ..loops import total_iterations
 from ..ops.elementwise import BINARY, UNARY
-from ..ops.movement import SymbolicRange
 from ..ops.reduction import REDUCTIONS
 from ..ops.rounding import INT32_LIMITS, Rescale
 from ..ops.spatial import Resize
-from ..sizes import Length, SymbolicSize, capacity, least, length_of, lengths_in, substitute, varies
+from ..sizes import Length, SymbolicSize, capacity, least, length_of, varies
+from .slice_bounds import stays_inside
 
-MOST_LENGTH_VALUES = 2**14
-"""How many combinations of lengths are tried, where bounds alone cannot show that a slice stays in its buffer."""
+
+def require_valid_model(graph: Graph) -> None:
+    """The rules for the outermost graph, besides those of `require_valid_graph`."""
+    for name, state in graph.state.items():
+        is_plain = all(length_of(size) or not varies(size) for size in state.value.shape)
+        require(is_plain, f"the state {name!r:.80} cannot have the shape {list(state.value.shape)}")
+    require(len(set(graph.lengths)) == len(graph.lengths), "a length is set in two ways")
+    require(all(node.lengths.isdisjoint(graph.counters) for node in graph.nodes), "a counter is used outside its loop")
+    require_sound_lengths(graph)
+    seen: set[Node] = set()
+    for node, loops in _nodes_in_loops(graph):
+        require(node.data is not None or node not in seen, f"{node} is both inside and outside a loop")
+        seen.add(node)
+        if isinstance(node.op, ops.Slice):
+            inside = (stays_inside(*axis, loops) for axis in zip(node.op.ranges, node.inputs[0].shape, strict=True))
+            require(all(inside), f"'Slice' node {node.name!r:.80}: its range is not valid")
+
+
+def _nodes_in_loops(graph: Graph, loops: tuple[ops.Loop, ...] = ()) -> Iterator[tuple[Node, tuple[ops.Loop, ...]]]:
+    """Every node, with the loops around it from the innermost."""
+    for node in graph.nodes:
+        yield node, loops
+        if isinstance(node.op, ops.Loop):
+            yield from _nodes_in_loops(node.op.body, (node.op, *loops))
 
 
 def require_valid_graph(graph: Graph) -> None:
+    """For a loop's body too."""
     sources = [*graph.inputs.values(), *(state.value for state in graph.state.values())]
     placeholders = {node for node in graph.nodes if isinstance(node.op, Input)}
     is_one_to_one = len(graph.sources) == len(sources) == len(placeholders) and placeholders == set(sources)
     require(is_one_to_one, "its inputs and state are not its Input nodes, each once")
+    require(not any(isinstance(node.op, ops.Loop) for node in graph.results), "a whole loop is one of its results")
+    require(len(set(graph.counters)) == len(graph.counters), "two loops share a counter")
     require(graph.outputs or graph.state, "it has no outputs")
     for name, steps in graph.quantization.items():
         require(name in graph.inputs or name in graph.outputs, f"it has no input or output {name!r:.80} to quantize")
         require(math.isfinite(steps.scale) and not varies(steps.zero_point), f"{name!r:.80} cannot have {steps}")
     for name, state in graph.state.items():
         value, initial = state.value, state.initial
-        fits = value.rank == state.next.rank and all(length_of(size) or not varies(size) for size in value.shape)
+        fits = value.rank == state.next.rank
         if initial is not None:
             fits = fits and (initial.dtype, initial.shape) == (value.dtype, tuple(map(least, value.shape)))
         require(fits, f"the state {name!r:.80} does not fit its initial or its next value")
@@ -78,8 +106,10 @@ def _value_range(x: Node, depth: int = 6) -> tuple[float, float]:
 def require_valid_operator(op: Op, inputs: Sequence[Node]) -> None:
     if isinstance(op, ops.Slice):
         require(all(not varies(kept.step) and kept.step for kept in op.ranges), "a slice's step must be fixed, not 0")
-    fixed = op if isinstance(op, Input) else op.with_sizes(capacity)
-    require(isinstance(op, Input) or not any(_symbolic_sizes(fixed)), "it has a varying size where it needs a number")
+    if not isinstance(op, Input):
+        require(not any(_symbolic_sizes(op.with_sizes(capacity))), "it has a varying size where it needs a number")
+    reads_loop = isinstance(op, ops.LoopResult)
+    require(all(isinstance(x.op, ops.Loop) == reads_loop for x in inputs), "only a LoopResult reads a loop")
     for what, holds in _rules(op, inputs):
         require(holds, f"its {what} is not valid")
 
@@ -108,12 +138,18 @@ def _rules(op: Op, inputs: Sequence[Node]) -> Iterator[tuple[str, object]]:
         case ops.ArgMax(axis) | ops.Concat(axis) | ops.CumSum(axis) | ops.Gather(axis) | ops.Softmax(axis):
             yield "axis", all(0 <= axis < x.rank for x in (inputs if isinstance(op, ops.Concat) else inputs[:1]))
             yield "input", not isinstance(op, ops.ArgMax) or inputs[0].shape[axis]
-        case ops.Slice(ranges):
-            yield "range", all(map(_stays_in_buffer, ranges, inputs[0].shape))
         case ops.Pad(_, value):
             yield "value", _can_hold(inputs[0], value)
         case ops.SelectDetections(limit):
             yield "limit", 0 <= limit <= INT32_LIMITS.max
+        case ops.Loop(body, _, counter, outer_lengths):
+            given = {length for length, size in outer_lengths if size == length.size}
+            yield "list of lengths", len(given) == len(outer_lengths) and counter not in given
+            yield "body", not body.measured and all(node.lengths <= given | {counter} for node in body.nodes)
+            yield "body", all(counter not in x.lengths for x in body.sources.values())
+            limits.require_iterations(capacity(op.count))
+            limits.require_nested_iterations(total_iterations(op))
+            limits.require_nesting(_depth(op))
         case ops.MaxPool():
             yield "input", inputs[0].dtype.kind != "b"
         case Resize(rows, columns):
@@ -152,6 +188,10 @@ def _integer_rules(op: Op, inputs: Sequence[Node]) -> Iterator[tuple[str, object
             yield "input", inputs[0].rank
 
 
+def _depth(loop: ops.Loop) -> int:
+    return 1 + max((_depth(node.op) for node in loop.body.nodes if isinstance(node.op, ops.Loop)), default=0)
+
+
 def _is(array: Array, dtype: np.dtype[Any], shape: Shape) -> bool:
     return (array.dtype, array.shape) == (dtype, shape)
 
@@ -176,22 +216,3 @@ def _is_valid_rescale(rescale: Rescale, shapes: Sequence[Shape], may_leak: bool 
         and _are_int8(rescale.zero_point, rescale.low, rescale.high)
         and rescale.low <= rescale.high
     )
-
-
-def _stays_in_buffer(kept: range | SymbolicRange, size: int) -> bool:
-    """Whether every index is below the axis's capacity. A fixed range is left to `Slice.infer`."""
-    if isinstance(kept, range):
-        return True
-    lowest, highest = (kept.start, kept.stop - kept.step)[:: 1 if kept.step > 0 else -1]
-    if least(lowest) >= 0 and capacity(highest) < capacity(size):
-        return True
-    lengths = list(set(lengths_in(kept.start, kept.count)))
-    if math.prod(length.high - length.low + 1 for length in lengths) > MOST_LENGTH_VALUES:
-        return False
-    for values in itertools.product(*(range(length.low, length.high + 1) for length in lengths)):
-        count, low, high = (
-            substitute(x, dict(zip(lengths, values, strict=True))) for x in (kept.count, lowest, highest)
-        )
-        if count and not 0 <= low <= high < capacity(size):
-            return False
-    return True
