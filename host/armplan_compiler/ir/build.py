@@ -181,10 +181,18 @@ def broadcast(x: Node, shape: Iterable[int]) -> Node:
 
 def gather(x: Node, indices: Node, axis: int = 0) -> Node:
     axis, indices = axis_of(x, axis), widened(indices)
-    if indices.data is not None:
-        inside = ((-least(x.shape[axis]) <= indices.data) & (indices.data < least(x.shape[axis]))).all()
-        require(inside, f"an index is outside axis {axis} of {list(x.shape)}")
+    require(may_index(indices, x.shape[axis]), f"an index is outside axis {axis} of {list(x.shape)}")
     return apply(ops.Gather(axis), x, indices)
+
+
+def may_index(indices: Node, size: int) -> bool:
+    """Constant indices must be inside the axis at its least length.
+
+    The first and the last element of an axis that may be empty are allowed too, since models take those under a
+    condition that it is not.
+    """
+    reach = max(least(size), min(capacity(size), 1))
+    return indices.data is None or bool(((-reach <= indices.data) & (indices.data < reach)).all())
 
 
 def concat(parts: Sequence[Node], axis: int) -> Node:
@@ -197,6 +205,9 @@ def pad(x: Node, pads: Iterable[Sequence[int]], value: float = 0) -> Node:
     """Negative pads crop."""
     pairs = [(as_size(before), as_size(after)) for before, after in pads]
     require(len(pairs) <= x.rank, f"{len(pairs)} pairs of pads are too many for {list(x.shape)}")
+    if any(varies(amount) and least(amount) < 0 for pair in pairs for amount in pair):
+        grown = pad(x, [(maximum(before, 0), maximum(after, 0)) for before, after in pairs], value)
+        return cropped_after_padding(grown, x.shape, pairs)
     x = select(
         x,
         *(
@@ -204,8 +215,18 @@ def pad(x: Node, pads: Iterable[Sequence[int]], value: float = 0) -> Node:
             for size, (before, after) in zip(x.shape, pairs, strict=False)
         ),
     )
-    grown = tuple((maximum(before, 0), maximum(after, 0)) for before, after in pairs)
-    return apply(ops.Pad(grown, np.asarray(value).astype(x.dtype).item()), x) if any(map(any, grown)) else x
+    added = tuple((maximum(before, 0), maximum(after, 0)) for before, after in pairs)
+    return apply(ops.Pad(added, np.asarray(value).astype(x.dtype).item()), x) if any(map(any, added)) else x
+
+
+def cropped_after_padding(grown: Node, shape: Sequence[int], pads: Sequence[Sequence[int]]) -> Node:
+    """Applies the negative pads to a tensor of this shape that has had the positive ones.
+
+    It asks for the final sizes, so that n rows padded by 300 - n are known to be 300.
+    """
+    starts = [maximum(-before, 0) for before, _ in pads]
+    sizes = [maximum(size + sum(pair), 0) for size, pair in zip(shape, pads, strict=False)]
+    return select(grown, *(slice(start, start + size) for start, size in zip(starts, sizes, strict=True)))
 
 
 def reduce(function: str, x: Node, axes: Iterable[int], keep_axes: bool = True) -> Node:

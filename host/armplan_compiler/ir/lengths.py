@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from threading import Lock
+from weakref import WeakSet
 
 from . import build
-from .graph import INT32, Graph, Node, in_order, require
+from .graph import INT32, Constant, Graph, Node, Op, Sizes, in_order, require
 from .sizes import Length, capacity, length_of, lengths_in, varies
 
 
@@ -14,15 +16,47 @@ class _Measured(Length):
     """As it was imported. Once the graph exists, `Graph.measured` has the current node."""
 
 
+_in_use: WeakSet[_Measured] = WeakSet()
+_in_use_lock = Lock()
+
+
 def measure(count: Node, most: int) -> int:
-    """The size that a one-element integer tensor holds at run time, which must be from 0 to `most`."""
+    """The size that a one-element integer tensor holds at run time, which must be from 0 to `most`.
+
+    Counts that are computed alike give the same length, so that what one mask selects from two tensors can be joined.
+    """
     scalar = build.reshape(count, ())
     if scalar.sizes is not None:
         size: int = scalar.sizes.item()
         return size
+    if capacity(most) <= 0:
+        return 0
     # Buffers are sized by the bound, so the plan enforces it even if the caller's reasoning is wrong.
     bounded = build.cast(build.clip(scalar, 0, capacity(most)), INT32)
-    return _Measured(count.name, 0, capacity(most), count=bounded).size if capacity(most) else 0
+    with _in_use_lock:
+        length = next((old for old in _in_use if _computed_alike(old.count, bounded)), None)
+        length = length or _Measured(count.name, 0, capacity(most), count=bounded)
+        _in_use.add(length)
+    return length.size
+
+
+def _computed_alike(first: Node, second: Node) -> bool:
+    pending, seen = [(first, second)], set()
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        if (a.shape, a.dtype, len(a.inputs)) != (b.shape, b.dtype, len(b.inputs)) or not _same_operator(a.op, b.op):
+            return False
+        seen.add(pair)
+        pending += zip(a.inputs, b.inputs, strict=True)
+    return True
+
+
+def _same_operator(a: Op, b: Op) -> bool:
+    if isinstance(a, Constant) and isinstance(b, Constant):
+        return a.data.tobytes() == b.data.tobytes()
+    return a.values == b.values if isinstance(a, Sizes) and isinstance(b, Sizes) else a == b
 
 
 def with_measured_lengths(graph: Graph) -> Graph:

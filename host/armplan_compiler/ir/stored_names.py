@@ -52,6 +52,8 @@ OPERATORS = {
     "Clip": StoredClass(ops.Clip, low="low", high="high"),
     "Concat": StoredClass(ops.Concat, ONE_OR_MORE, axis="axis"),
     "Conv": StoredClass(ops.Conv, **_FILTER, low="low", high="high", weight_scales="weight_scales"),
+    "CountDetections": StoredClass(ops.CountDetections).since(2),
+    "CountNonZero": StoredClass(ops.CountNonZero).since(2),
     "CumSum": StoredClass(ops.CumSum, axis="axis"),
     "Dequantize": StoredClass(ops.Dequantize, quantization="quantization"),
     "Gather": StoredClass(ops.Gather, 2, axis="axis"),
@@ -63,6 +65,7 @@ OPERATORS = {
     "IntMul": StoredClass(ops.IntMul, 2, zeros="zeros", rescale="rescale"),
     "IntResize": StoredClass(ops.IntResize, rows="rows", columns="columns"),
     "IntSoftmax": StoredClass(ops.IntSoftmax, powers="powers", levels="levels", zero_point="zero_point"),
+    "ListDetections": StoredClass(ops.ListDetections, count="count").since(2),
     "Lookup": StoredClass(ops.Lookup, table="table"),
     "Loop": StoredClass(
         ops.Loop, ONE_OR_MORE, body="body", count="count", counter="counter", outer_lengths="outer_lengths"
@@ -70,6 +73,7 @@ OPERATORS = {
     "LoopResult": StoredClass(ops.LoopResult, index="index", shape="shape", dtype="dtype").since(2),
     "MatMul": StoredClass(ops.MatMul, 2),
     "MaxPool": StoredClass(ops.MaxPool, window="window"),
+    "NonZero": StoredClass(ops.NonZero, count="count").since(2),
     "Normalize": StoredClass(ops.Normalize, epsilon="epsilon"),
     "Pad": StoredClass(ops.Pad, pads="pads", value="value"),
     "Quantize": StoredClass(ops.Quantize, quantization="quantization", dtype="dtype"),
@@ -77,8 +81,9 @@ OPERATORS = {
     "Reshape": StoredClass(ops.Reshape, shape="shape"),
     "ResizeLinear": StoredClass(ops.ResizeLinear, rows="rows", columns="columns"),
     "ResizeNearest": StoredClass(ops.ResizeNearest, rows="rows", columns="columns"),
+    "Scatter": StoredClass(ops.Scatter, 3).since(2),
     "SelectDetections": StoredClass(
-        ops.SelectDetections, 2, limit="limit", min_score="min_score", max_overlap="max_overlap"
+        ops.SelectDetections, range(2, 4), limit="limit", min_score="min_score", max_overlap="max_overlap"
     ),
     "Sizes": StoredClass(Sizes, 0, values="values", shape="shape", dtype="dtype").since(2),
     "Slice": StoredClass(ops.Slice, ranges="ranges"),

@@ -81,7 +81,7 @@ def test_one_diagnosis_lists_everything_and_its_cut_works(tmp_path):
     features = step("ABS", "my features", live(4, name="x"))
     vendor = step("Gate", "gate 2", step("Chirp", "chirp", step("Gate", "gate 1", features)))
     misfit = step("RESHAPE", "misfit", features, [3])
-    model = Model([vendor, misfit, op("WHERE", vendor, to=out("int64", name="hits"))])
+    model = Model([vendor, misfit, op("UNIQUE", vendor, to=[out("float32", name="hits"), "int32"])[0]])
     with pytest.raises(Diagnosis) as caught:
         model.imported(tmp_path)
     assert caught.value.unsupported == {"Gate": ["gate 1", "gate 2"], "Chirp": ["chirp"]}
@@ -89,7 +89,7 @@ def test_one_diagnosis_lists_everything_and_its_cut_works(tmp_path):
         "unsupported operator Gate (2 nodes, such as 'gate 1')",
         "unsupported operator Chirp (1 node: 'chirp')",
         "RESHAPE 'misfit': cannot reshape [4] to [3]",
-        "WHERE 'hits': the shape of its output depends on the input data",
+        "UNIQUE 'hits': the shape of its output depends on the input data",
         "add: --output 'my features'",
     ):
         assert line in str(caught.value)

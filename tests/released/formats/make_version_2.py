@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from armplan_compiler.importers.lowerings.movement import item_of
-from armplan_compiler.ir import build, reference
-from armplan_compiler.ir.graph import INT32, INT64, Graph, State, constant, placeholder
+from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir.graph import INT32, INT64, Graph, State, apply, constant, placeholder
 from armplan_compiler.ir.lengths import measure, with_measured_lengths
 from armplan_compiler.ir.loops import rolled_loop
 from armplan_compiler.ir.serialize import write_model
@@ -67,7 +67,23 @@ def loop():
     return Graph({"x": x}, {"last": last, "stacked": stacked}), {"x": floats(5, 3)}
 
 
-MODELS = [state, lengths, loop]
+def detections():
+    boxes, scores, overlap = placeholder("boxes", (2, 9, 4)), placeholder("scores", (4, 9)), placeholder("overlap", ())
+    picks = apply(ops.SelectDetections(5, min_score=0.1, max_overlap=0.0), boxes, scores, overlap)
+    kept = measure(build.reduce("sum", apply(ops.CountDetections(), picks), [0]), 20)
+    mask, flat = build.binary("less", 1, scores), build.reshape(scores, [-1])
+    places = apply(ops.NonZero(measure(apply(ops.CountNonZero(), mask), 36)), mask)
+    outputs = {
+        "listed": apply(ops.ListDetections(kept), build.reshape(picks, (2, 2, 5))),
+        "negated": apply(ops.Scatter(), flat, places, build.unary("neg", build.gather(flat, places))),
+    }
+    random = np.random.default_rng(1)
+    inputs = {"boxes": random.normal([-2, -2, 2, 2], 1, (2, 9, 4)), "scores": random.normal(0, 2, (4, 9))}
+    inputs = {name: np.asarray(x, np.float32) for name, x in (inputs | {"overlap": 0.4}).items()}
+    return with_measured_lengths(Graph({"boxes": boxes, "scores": scores, "overlap": overlap}, outputs)), inputs
+
+
+MODELS = [state, lengths, loop, detections]
 
 if __name__ == "__main__":
     for model in MODELS:

@@ -17,10 +17,23 @@ AP_TEMPLATE void gather_picks(ap_gather_layer gather, const ap_call *call, bool 
 }
 
 AP_TEMPLATE void gather_by(const ap_gather_layer *gather, const ap_call *call, bool wide) {
-    if (gather->bytes == 1) gather_picks(*gather, call, wide, 1);
+    const size_t bytes = (size_t)gather->bytes;
+    if (!gather->length) memset(call->output.data + call->begin * bytes, 0, (call->end - call->begin) * bytes);
+    else if (gather->bytes == 1) gather_picks(*gather, call, wide, 1);
     else if (gather->bytes == 4) gather_picks(*gather, call, wide, 4);
     else gather_picks(*gather, call, wide, gather->bytes);
 }
 
 void ap_gather_32(const void *layer, const ap_call *call) { gather_by(layer, call, false); }
 void ap_gather_64(const void *layer, const ap_call *call) { gather_by(layer, call, true); }
+
+void ap_scatter(const void *layer, const ap_call *call) {
+    const ap_gather_layer scatter = *(const ap_gather_layer *)layer;
+    const int32_t *indices = (const int32_t *)call->inputs[1].data;
+    const uint8_t *update = call->inputs[2].data;
+    copy_bytes(call->output.data, call->inputs[0].data, scatter.length * scatter.bytes);
+    for (int32_t i = 0; i < scatter.count; i++, update += scatter.bytes) {
+        if (indices[i] < 0 || indices[i] >= scatter.length) continue;
+        copy_bytes(call->output.data + (ptrdiff_t)indices[i] * scatter.bytes, update, scatter.bytes);
+    }
+}

@@ -1,8 +1,9 @@
 #include "ranking.h"
 
+#include "heap.h"
 #include "vector.h"
 
-/* The first NaN, if there is one, wins. */
+/* The first NaN, if there is one, wins. An empty axis gives 0. */
 #define ARG_MAX(function, type)                                                                    \
     void function(const void *layer, const ap_call *call) {                                        \
         const ap_arg_max_layer arg = *(const ap_arg_max_layer *)layer;                             \
@@ -10,7 +11,7 @@
         for (ptrdiff_t unit = call->begin; unit < call->end; unit++) {                             \
             for (int32_t column = 0; column < arg.inner; column++) {                               \
                 const type *in = (const type *)call->inputs->data + unit * arg.length * arg.inner + column; \
-                type best = *in;                                                                   \
+                type best = arg.length ? *in : 0;                                                  \
                 int32_t found = 0;                                                                 \
                 for (int32_t i = 0; i < arg.length; i++, in += arg.inner) {                        \
                     if (arg.smallest ? *in >= best : *in <= best) continue;                        \
@@ -55,7 +56,7 @@ static void arg_max_channels(const ap_arg_max_layer *arg, const ap_call *call, u
 }
 
 static void arg_max_bytes(const ap_arg_max_layer *arg, const ap_call *call, uint8_t sign_bit, ap_kernel *otherwise) {
-    if (arg->inner == 1 && arg->length <= 256) arg_max_channels(arg, call, sign_bit);
+    if (arg->inner == 1 && arg->length && arg->length <= 256) arg_max_channels(arg, call, sign_bit);
     else otherwise(arg, call);
 }
 
@@ -68,41 +69,6 @@ ARG_MAX(ap_arg_max_i8, int8_t)
 ARG_MAX(ap_arg_max_u8, uint8_t)
 
 #endif
-
-/* A heap has its greatest entry first: by key, and then by index. */
-typedef struct {
-    int64_t key;
-    int32_t index;
-} entry;
-
-static inline bool greater(entry a, entry b) { return a.key != b.key ? a.key > b.key : a.index > b.index; }
-
-static void sink(entry *heap, int32_t size, int32_t place, entry item) {
-    for (int32_t child; (child = 2 * place + 1) < size; place = child) {
-        if (child + 1 < size && greater(heap[child + 1], heap[child])) child++;
-        if (!greater(heap[child], item)) break;
-        heap[place] = heap[child];
-    }
-    heap[place] = item;
-}
-
-static void make_heap(entry *heap, int32_t size) {
-    for (int32_t place = size / 2; place--;) sink(heap, size, place, heap[place]);
-}
-
-/* Removes the greatest entry from the heap. */
-static int32_t take_greatest(entry *heap, int32_t size) {
-    const int32_t index = heap[0].index;
-    sink(heap, size - 1, 0, heap[size - 1]);
-    return index;
-}
-
-/* An integer that sorts as the float does, with -0 equal to +0. */
-static inline int32_t float_key(float x) {
-    int32_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return bits < 0 ? -(bits & INT32_MAX) : bits;
-}
 
 /* The heap holds the best so far. They have the least keys, so its first entry is the next to be dropped. */
 #define TOP_K(name, type, key_of_x)                                                                \
@@ -129,48 +95,3 @@ TOP_K(i32, int32_t, x ^ flip)
 TOP_K(i64, int64_t, x ^ flip)
 TOP_K(i8, int8_t, x ^ flip)
 TOP_K(u8, uint8_t, x ^ flip)
-
-typedef struct {
-    float top, left, bottom, right;
-} box;
-
-/* Volatile, so that it is rounded as the reference rounds it, and not fused into a sum. */
-static inline float area_of(float height, float width) {
-    volatile float area = height * width;
-    return area;
-}
-
-static inline float shared_length(float a_start, float a_end, float b_start, float b_end) {
-    return (a_end < b_end ? a_end : b_end) - (a_start > b_start ? a_start : b_start);
-}
-
-static bool overlap_exceeds(const box *a, const box *b, float limit) {
-    const float a_area = area_of(a->bottom - a->top, a->right - a->left);
-    const float b_area = area_of(b->bottom - b->top, b->right - b->left);
-    const float height = shared_length(a->top, a->bottom, b->top, b->bottom);
-    const float width = shared_length(a->left, a->right, b->left, b->right);
-    const float shared = area_of(height > 0 ? height : 0, width > 0 ? width : 0);
-    return a_area > 0 && b_area > 0 && shared / (a_area + b_area - shared) > limit;
-}
-
-void ap_select_detections(const void *layer, const ap_call *call) {
-    const ap_select_detections_layer select = *(const ap_select_detections_layer *)layer;
-    const box *boxes = (const box *)call->inputs[0].data;
-    entry *heap = call->scratch;
-    for (ptrdiff_t unit = call->begin; unit < call->end; unit++) {
-        const float *scores = (const float *)call->inputs[1].data + unit * select.boxes;
-        int32_t *picks = (int32_t *)call->output.data + unit * select.limit;
-        int32_t size = 0, taken = 0;
-        /* Indices are negated, so that the first of equal scores is the greatest. */
-        for (int32_t i = 0; i < select.boxes; i++)
-            if (scores[i] >= select.min_score) heap[size++] = (entry){float_key(scores[i]), -i};
-        for (make_heap(heap, size); size && taken < select.limit; size--) {
-            const int32_t candidate = -take_greatest(heap, size);
-            int32_t clear = 0;
-            while (clear < taken && !overlap_exceeds(&boxes[picks[clear]], &boxes[candidate], select.max_overlap))
-                clear++;
-            if (clear == taken) picks[taken++] = candidate;
-        }
-        while (taken < select.limit) picks[taken++] = -1;
-    }
-}

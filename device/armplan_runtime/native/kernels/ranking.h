@@ -21,12 +21,4 @@ typedef struct {
 
 ap_kernel ap_top_k_f32, ap_top_k_i32, ap_top_k_i64, ap_top_k_i8, ap_top_k_u8;
 
-/* A unit of work is one class. Scratch holds 16 bytes for each box. */
-typedef struct {
-    int32_t boxes, limit;
-    float min_score, max_overlap;
-} ap_select_detections_layer;
-
-ap_kernel ap_select_detections;
-
 #endif

@@ -143,6 +143,19 @@ AP_TEMPLATE int8_t largest_lane(i8x16 x) {
 #endif
 }
 
+AP_TEMPLATE bool any_bit(u8x16 x) {
+#if defined(__aarch64__)
+    return vgetq_lane_u64((uint64x2_t)vpmaxq_u32((u32x4)x, (u32x4)x), 0);
+#elif defined(__ARM_NEON)
+    const uint32x2_t half = vorr_u32(vget_low_u32((u32x4)x), vget_high_u32((u32x4)x));
+    return vget_lane_u32(vpmax_u32(half, half), 0);
+#else
+    uint64_t halves[2];
+    memcpy(halves, &x, sizeof halves);
+    return halves[0] | halves[1];
+#endif
+}
+
 AP_TEMPLATE u8x16 low_bytes(const i32x4 values[4]) {
 #ifdef __ARM_NEON
     int16x8_t first = vcombine_s16(vmovn_s32(values[0]), vmovn_s32(values[1]));

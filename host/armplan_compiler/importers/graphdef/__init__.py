@@ -1,6 +1,18 @@
 """TensorFlow's frozen GraphDef, binary or text."""
 
-from . import arithmetic, arrays, atrous, audio, control_flow, dropout, layers, quantization, recurrent, tensor_lists  # noqa: F401
+from . import (  # noqa: F401
+    arithmetic,
+    arrays,
+    atrous,
+    audio,
+    control_flow,
+    detection,
+    dropout,
+    layers,
+    quantization,
+    recurrent,
+    tensor_lists,
+)
 from .call import OPERATORS
 from .reader import read
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...ir import build
 from ...ir.graph import BOOL, INT32, INT64, Node, constant, require
 from ..core.values import Results
-from ..lowerings import activations, indexing, powers
+from ..lowerings import activations, counts, indexing, powers
 from ..lowerings.einsum import einsum as contract
 from . import complex_numbers
 from .attributes import COMPLEX64, OPAQUE
@@ -167,7 +167,9 @@ def arg_max(call: GraphDefCall) -> Node:
 
 @OPERATORS.add("TopK", "TopKV2")
 def top_k(call: GraphDefCall) -> Results:
-    values, indices = indexing.top_k(call.input(0), call.integer(1, "k") if call.has(1) else call.attribute("k", int))
+    x = call.input(0)
+    count = counts.one_count(call.input(1), "k", build.size_of(x, -1)) if call.has(1) else call.attribute("k", int)
+    values, indices = indexing.top_k(x, count)
     return [values, build.cast(indices, call.attribute("index_type", np.dtype, INT32))]
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from ... import limits
 from ...errors import ModelError
 from ...ir import build
-from ...ir.graph import INT32, INT64, Node, constant, require
+from ...ir.graph import INT32, Node, constant, require
 from ...ir.ops.elementwise import broadcast_shapes
 from ..core.checks import look_up, require_same_length, with_min_rank
 from ..core.values import Results
-from ..lowerings import indexing, movement
+from ..lowerings import counts, indexing, masks, movement
 from .call import OPERATORS, GraphDefCall
 
 CONSTANTS_ONLY = "On constants only."
@@ -45,11 +45,13 @@ def fill(call: GraphDefCall) -> Node:
 
 @OPERATORS.add("ZerosLike", "OnesLike")
 def filled_like(call: GraphDefCall) -> Node:
-    return constant(np.full(call.input(0).shape, call.kind == "OnesLike", call.input(0).dtype))
+    return movement.filled(call.input(0).shape, call.kind == "OnesLike", call.input(0).dtype)
 
 
-@OPERATORS.add("Range", shape_from_data=True, note=CONSTANTS_ONLY)
+@OPERATORS.add("Range", shape_from_data=True, note="On constants and lengths only.")
 def range_(call: GraphDefCall) -> Node:
+    if any(call.input(index).data is None for index in range(3)):
+        return indexing.varying_range(call.input(0), call.input(1), call.input(2), call.input(0).dtype)
     start, limit, step = (call.constant(index, "bounds") for index in range(3))
     return indexing.arithmetic_range(start, limit, step, start.dtype)
 
@@ -72,9 +74,9 @@ def invert_permutation(call: GraphDefCall) -> Node:
     return constant(np.argsort(call.integers(0, "permutation")), call.input(0).dtype)
 
 
-@OPERATORS.add("Where", shape_from_data=True, note=CONSTANTS_ONLY)
+@OPERATORS.add("Where")
 def where(call: GraphDefCall) -> Node:
-    return constant(np.argwhere(call.constant(0, "condition")), INT64)
+    return masks.true_coordinates(call.input(0), axis=1)
 
 
 @OPERATORS.add("ListDiff", shape_from_data=True, note=CONSTANTS_ONLY)
@@ -85,9 +87,8 @@ def list_diff(call: GraphDefCall) -> Results:
 
 
 @OPERATORS.add(
-    "NonMaxSuppression", "NonMaxSuppressionV2", "NonMaxSuppressionV3", "NonMaxSuppressionV5", "Unique",
-    "DynamicPartition", shape_from_data=True, note="Refused: the output's shape depends on the data.",
-)  # fmt: skip
+    "Unique", "DynamicPartition", shape_from_data=True, note="Refused: the output's shape depends on the data."
+)
 def varying_length(call: GraphDefCall) -> Node:
     raise ModelError("it is not supported, even on constants")
 
@@ -168,13 +169,16 @@ def split_v(call: GraphDefCall) -> Results:
 
 @OPERATORS.add("Slice")
 def slice_(call: GraphDefCall) -> Node:
-    return movement.sized_slice(call.input(0), call.integers(1, "start"), call.integers(2, "size"))
+    x, starts = call.input(0), call.integers(1, "start")
+    return movement.sized_slice(x, starts, counts.slice_sizes(x, starts, call.input(2)))
 
 
 @OPERATORS.add("StridedSlice")
 def strided_slice(call: GraphDefCall) -> Node:
-    begin, end, strides = call.integers(1, "begin"), call.integers(2, "end"), call.integers(3, "strides")
-    return movement.strided_slice(call.input(0), begin, end, strides, *(call.attribute(key, int, 0) for key in MASKS))
+    x, begin, strides = call.input(0), call.integers(1, "begin"), call.integers(3, "strides")
+    flags = {key: call.attribute(key, int, 0) for key in MASKS}
+    end = counts.strided_slice_ends(x, call.input(2), strides, bool(flags["ellipsis_mask"] or flags["new_axis_mask"]))
+    return movement.strided_slice(x, begin, end, strides, **flags)
 
 
 @OPERATORS.add("ReverseV2")

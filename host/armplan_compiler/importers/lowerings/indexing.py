@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from ... import limits
 from ...ir import build, ops
 from ...ir.graph import FLOAT32, INT32, INT64, Array, Node, apply, constant, require
-from ...ir.sizes import always_at_most, as_size, capacities, least, maximum, varies
+from ...ir.sizes import always_at_most, as_size, capacities, maximum, varies
 from .movement import align_to_axis, reverse, squeeze, unsqueeze, unstack
 
 
@@ -50,9 +50,7 @@ def _whole_number(bound: Node) -> int:
 def normalize_indices(indices: Node, length: int) -> Node:
     """Returns int32 indices, with the negative ones counted from the end."""
     require(indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}")
-    if indices.data is not None:
-        inside = ((-least(length) <= indices.data) & (indices.data < least(length))).all()
-        require(inside, f"an index is outside an axis of size {length}")
+    require(build.may_index(indices, length), f"an index is outside an axis of size {length}")
     return build.binary("mod", build.cast(indices, INT32), length)
 
 
@@ -68,6 +66,8 @@ def nd_offsets(x: Node, indices: Node, batch_axes: int = 0) -> Node:
 
 
 def gather_nd(x: Node, indices: Node, batch_axes: int = 0) -> Node:
+    if not batch_axes and indices.shape[-1:] == (1,):
+        return build.gather(x, squeeze(indices, [-1]))
     offsets = nd_offsets(x, indices, batch_axes)
     return build.gather(build.reshape(x, (-1, *x.shape[batch_axes + indices.shape[-1] :])), offsets)
 
@@ -84,7 +84,8 @@ def element_offsets(x: Node, indices: Node, axis: int) -> Node:
     for i, size in enumerate(indices.shape):
         if i != axis and size != 1:
             starts = build.add(starts, align_to_axis(build.mul(build.arange(size), strides[i]), i, indices))
-    return build.add(build.mul(normalize_indices(indices, x.shape[axis]), strides[axis]), starts)
+    along = normalize_indices(indices, x.shape[axis])
+    return build.add(along if strides[axis] == 1 else build.mul(along, strides[axis]), starts)
 
 
 def gather_elements(x: Node, indices: Node, axis: int) -> Node:

@@ -112,7 +112,8 @@ def sized_slice(x: Node, starts: Sequence[int], sizes: Sequence[int]) -> Node:
     slices = []
     for length, start, size in zip(x.shape, starts, sizes, strict=True):
         stop = length if size == -1 else start + size
-        require(0 <= start <= stop <= length, f"the slice reaches outside {list(x.shape)}")
+        inside = least(start) >= 0 and least(stop - start) >= 0 and least(length - stop) >= 0
+        require(inside, f"the slice reaches outside {list(x.shape)}")
         slices.append(slice(start, stop))
     return build.select(x, *slices)
 

@@ -7,6 +7,7 @@ from ...ir import build
 from ...ir.graph import Node, require
 from ...ir.sizes import varies
 from ..core.checks import require_same_length
+from ..lowerings.branches import choose
 from .bodies import function_body
 from .call import OPERATORS, OnnxCall, to_compute_type
 from .subgraph import Subgraph
@@ -66,7 +67,7 @@ def _resolved(call: OnnxCall) -> NodeProto:
     return node
 
 
-@OPERATORS.add("If", note="a condition that depends on the data runs both branches, whose shapes must agree")
+@OPERATORS.add("If", note="a condition that depends on the data runs both branches, whose ranks must agree")
 def if_(call: OnnxCall) -> list[Node]:
     condition = build.reshape(call.raw_input(0), ())
     branches = Subgraph(call, "then_branch"), Subgraph(call, "else_branch")
@@ -74,6 +75,5 @@ def if_(call: OnnxCall) -> list[Node]:
         return branches[0 if condition.data else 1].run()
     outputs = [branch.run() for branch in branches]
     require_same_length("branches' outputs", *outputs)
-    pairs = list(zip(*outputs, strict=True))
-    require(all(a.shape == b.shape for a, b in pairs), "the shape of its output depends on the input data")
-    return [build.cast(build.where(condition, to_compute_type(a), to_compute_type(b)), a.dtype) for a, b in pairs]
+    pairs = zip(*outputs, strict=True)
+    return [build.cast(choose(condition, to_compute_type(a), to_compute_type(b)), a.dtype) for a, b in pairs]

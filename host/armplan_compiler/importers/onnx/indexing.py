@@ -5,16 +5,17 @@ import math
 import numpy as np
 
 from ...errors import ModelError
-from ...ir import build
-from ...ir.graph import INT32, INT64, Node, constant, require
-from ..lowerings import indexing
+from ...ir import build, ops
+from ...ir.graph import INT32, INT64, Node, apply, constant, require
+from ...ir.sizes import capacity, varies
+from ..lowerings import counts, indexing, masks
 from ..lowerings.movement import align_to_axis, unstack
 from .call import OPERATORS, OnnxCall, to_compute_type
 from .reductions import identity_element
 
 LARGEST_SCATTER = 1 << 22
 SCATTER_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "max", "min": "min", "mean": "sum"}
-SCATTER_NOTE = "with a reduction, or indices that depend on the data, only small tensors"
+SCATTER_NOTE = "with a reduction, only small tensors"
 
 
 @OPERATORS.add("Gather")
@@ -45,28 +46,26 @@ def scatter_nd(call: OnnxCall) -> Node:
 
 
 def _scatter(call: OnnxCall, x: Node, width: int, offsets: Node) -> Node:
-    """Lowers a scatter to a gather: each row of x looks for the updates whose offset names it."""
+    """With constant offsets it is a gather. With a reduction, each row of x looks for the updates that name it."""
     if not offsets.size or not x.size:
         return x
     rows, updates = build.reshape(x, (-1, width)), build.reshape(call.input(2), (offsets.size, width))
     count, reduction = rows.shape[0], call.enum_attribute("reduction", "none", *SCATTER_REDUCTIONS)
-    own, updated = np.arange(count, dtype=INT32), np.arange(count, count + offsets.size, dtype=INT32)
-    if reduction == "none" and offsets.data is not None:
-        own[offsets.data.reshape(-1)] = updated
-        return build.reshape(build.gather(build.concat([rows, updates], 0), constant(own)), x.shape)
-
-    work = count * offsets.size * (1 if reduction == "none" else width)
-    require(work <= LARGEST_SCATTER, "it is too large, unless its indices are constant and it has no reduction")
-    matches = build.binary("equal", build.reshape(offsets, (1, -1)), own[:, None])
+    if reduction == "none" and offsets.data is not None and not varies(count):
+        sources = np.arange(count, dtype=INT32)
+        sources[offsets.data.reshape(-1)] = np.arange(count, count + offsets.size)
+        return build.reshape(build.gather(build.concat([rows, updates], 0), constant(sources)), x.shape)
     if reduction == "none":
-        latest = build.reduce("max", build.where(matches, constant(updated), constant(own[:, None])), [1])
-        return build.reshape(build.gather(build.concat([rows, updates], 0), latest), x.shape)
+        return build.reshape(apply(ops.Scatter(), rows, build.reshape(offsets, [offsets.size]), updates), x.shape)
+
+    require(capacity(count * offsets.size * width) <= LARGEST_SCATTER, "it is too large for a scatter with a reduction")
+    matches = build.binary("equal", build.reshape(offsets, (1, -1)), build.reshape(build.arange(count), (count, 1)))
     function = SCATTER_REDUCTIONS[reduction]
     terms = build.where(build.reshape(matches, (count, -1, 1)), updates, identity_element(function, x.dtype))
     result = build.reduce(function, build.concat([build.reshape(rows, (count, 1, width)), terms], 1), [1], False)
     if reduction == "mean":
-        counts = build.add(build.reduce("sum", build.cast(matches, x.dtype), [1]), 1)
-        result = build.binary("div" if x.dtype.kind == "f" else "floor_div", result, counts)
+        terms = build.add(build.reduce("sum", build.cast(matches, x.dtype), [1]), 1)
+        result = build.binary("div" if x.dtype.kind == "f" else "floor_div", result, terms)
     return build.reshape(result, x.shape)
 
 
@@ -91,8 +90,9 @@ def arg_max(call: OnnxCall) -> Node:
 
 @OPERATORS.add("TopK")
 def top_k(call: OnnxCall) -> list[Node]:
-    count = call.integer(1, "count") if call.has(1) else call.attribute("k")
-    values, indices = indexing.top_k(call.input(0), count, call.attribute("axis"), not call.attribute("largest", 1))
+    x, axis = call.input(0), call.attribute("axis")
+    count = counts.one_count(call.raw_input(1), "count", build.size_of(x, axis)) if call.has(1) else call.attribute("k")
+    values, indices = indexing.top_k(x, count, axis, not call.attribute("largest", 1))
     return [values, build.cast(indices, INT64)]
 
 
@@ -112,18 +112,17 @@ def reverse_sequence(call: OnnxCall) -> Node:
     return indexing.reverse_sequence(call.input(0), call.input(1), time_axis, batch_axis)
 
 
-@OPERATORS.add("Compress", note="a constant condition")
+@OPERATORS.add("Compress")
 def compress(call: OnnxCall) -> Node:
-    x, axis = call.input(0), call.attribute("axis")
-    kept = constant(np.flatnonzero(call.constant(1, "condition, which decides the shape of its output,")))
-    return build.gather(build.reshape(x, [-1]), kept) if axis is None else build.gather(x, kept, axis)
+    x, mask, axis = call.input(0), call.input(1), call.attribute("axis")
+    return masks.compress(build.reshape(x, [x.size]), mask, 0) if axis is None else masks.compress(x, mask, axis)
 
 
-@OPERATORS.add("NonZero", shape_from_data=True)
+@OPERATORS.add("NonZero")
 def non_zero(call: OnnxCall) -> Node:
-    return constant(np.argwhere(call.constant(0, "input")).T, INT64)
+    return masks.true_coordinates(call.input(0), axis=0)
 
 
-@OPERATORS.add("NonMaxSuppression", "Unique", shape_from_data=True, note="never; cut the model before it")
-def selection(call: OnnxCall) -> Node:
+@OPERATORS.add("Unique", shape_from_data=True, note="never; cut the model before it")
+def unique(call: OnnxCall) -> Node:
     raise ModelError("the shape of its output depends on the input data")

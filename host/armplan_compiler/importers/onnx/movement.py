@@ -6,9 +6,9 @@ from ... import limits
 from ...ir import build
 from ...ir.graph import BOOL, FLOAT32, INT64, Node, constant, require
 from ...ir.ops.elementwise import broadcast_shapes
-from ...ir.sizes import maximum, minimum
+from ...ir.sizes import maximum
 from ..core.checks import positive, require_same_length, with_min_rank, with_rank
-from ..lowerings import indexing, movement
+from ..lowerings import counts, indexing, movement
 from ..lowerings.windows import channels_first, channels_last, split_pads
 from .call import OPERATORS, OnnxCall
 from .tensors import dtype_of, require_numpy_dtype
@@ -134,11 +134,8 @@ def split(call: OnnxCall) -> list[Node]:
 
 @OPERATORS.add("Slice")
 def slice_(call: OnnxCall) -> Node:
-    x, starts, ends = (
-        call.input(0),
-        call.input_or_attribute(1, "starts") or [],
-        call.input_or_attribute(2, "ends") or [],
-    )
+    x, starts = call.input(0), call.input_or_attribute(1, "starts") or []
+    ends = counts.integers_or_nodes(call.raw_input(2), "ends") if call.has(2) else call.attribute("ends", [])
     axes, steps = (
         call.input_or_attribute(3, "axes") or range(len(starts)),
         call.input_or_attribute(4, "steps") or [1] * len(starts),
@@ -148,7 +145,8 @@ def slice_(call: OnnxCall) -> Node:
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         axis = build.axis_of(x, axis)
         # With a negative step, ONNX clamps the start to the first element, where Python would give an empty slice.
-        slices[axis] = slice(maximum(start, -x.shape[axis]) if step < 0 else start, end, step)
+        first = maximum(start, -x.shape[axis]) if step < 0 else start
+        slices[axis] = slice(first, counts.slice_end(end, x.shape[axis], step), step)
     return build.select(x, *slices)
 
 
@@ -167,7 +165,7 @@ def pad(call: OnnxCall) -> Node:
     else:
         padded = movement.pad_with(x, grown, value)
     # Cropping comes last, since it may reach into the other side's padding.
-    return build.pad(padded, [(minimum(before, 0), minimum(after, 0)) for before, after in pairs])
+    return build.cropped_after_padding(padded, x.shape, pairs)
 
 
 @OPERATORS.add("DepthToSpace", "SpaceToDepth")

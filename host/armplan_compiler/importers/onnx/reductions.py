@@ -6,7 +6,7 @@ import numpy as np
 
 from ...ir import build
 from ...ir.graph import BOOL, FLOAT32, INT32, INT64, DType, Node, constant, require
-from ...ir.sizes import capacity
+from ...ir.sizes import capacity, least, maximum, varies
 from ..lowerings import activations, indexing
 from ..lowerings.movement import reverse, squeeze
 from .call import OPERATORS, OnnxCall
@@ -32,10 +32,12 @@ def _reduced(kind: str, x: Node, axes: list[int]) -> Node:
     if kind in ("L1", "SumSquare"):
         return _reduced("Sum", build.unary("abs", x) if kind == "L1" else build.mul(x, x), axes)
     if kind == "Mean":
-        if x.dtype.kind == "f" and x.size:
+        count = math.prod(x.shape[axis] for axis in axes)
+        if x.dtype.kind == "f" and x.size and least(count):
             return build.reduce("mean", x, axes)
         total = _reduced("Sum", x if x.dtype.kind == "f" else build.cast(x, INT64), axes)
-        return build.cast(build.div(total, math.prod(x.shape[axis] for axis in axes)), x.dtype)
+        # In a run where the length is 0, ONNX Runtime gives 0.
+        return build.cast(build.div(total, maximum(count, 1) if varies(count) else count), x.dtype)
     real = build.cast(x, FLOAT32)
     if kind == "L2":
         return build.cast(build.unary("sqrt", _reduced("SumSquare", real, axes)), x.dtype)

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from ... import limits
 from ...errors import ModelError
 from ...ir import build
-from ...ir.graph import Node, require
+from ...ir.graph import Node
 from ..core.checks import item_at, require_same_length
+from ..lowerings.branches import choose
 from .call import OPERATORS, Callee, TfliteCall
 
 Written = Mapping[str, Node]
@@ -36,9 +37,8 @@ def if_(call: TfliteCall) -> list[Node]:
     if condition.data is not None:
         taken = branches[0 if build.known_scalar(condition, "condition") else 1]
         return _results(call, *_run(call, taken, arguments, {}))
-    pairs = list(zip(*(_results(call, *_run(call, branch, arguments, {})) for branch in branches), strict=True))
-    require(all(a.shape == b.shape for a, b in pairs), "the shape of its output depends on the input data")
-    return [build.where(build.reshape(condition, ()), *pair) for pair in pairs]
+    pairs = zip(*(_results(call, *_run(call, branch, arguments, {})) for branch in branches), strict=True)
+    return [choose(condition, *pair) for pair in pairs]
 
 
 @OPERATORS.add("WHILE", note="unrolled; a fixed count of iterations")

@@ -1,10 +1,10 @@
 """Box decoding and non-maximum suppression. Outputs have a fixed size, and are padded with zeros."""
 
-import numpy as np
+import math
 
 from ...ir import build, ops
-from ...ir.graph import FLOAT32, INT32, Node, apply, constant, require
-from ..lowerings import indexing, movement
+from ...ir.graph import FLOAT32, Node, apply, require
+from ..lowerings import indexing, movement, suppression
 from .call import OPERATORS, TfliteCall
 
 
@@ -23,19 +23,17 @@ def detection_postprocess(call: TfliteCall) -> list[Node]:
     suppress = _suppress_each_class if call.custom_option("use_regular_nms", bool, False) else _suppress_across_classes
     selected, classes, confidences = suppress(boxes, scores, call)
 
-    found = _is_found(selected)
+    found = suppression.is_found(selected)
     capacity = call.custom_option("max_detections", int) * call.custom_option("max_classes_per_detection", int)
 
-    def padded_rows(values: Node, width: int) -> Node:
-        kept = build.where(build.reshape(found, (-1, 1, 1)), build.cast(values, FLOAT32), constant(0, FLOAT32))
-        rows = build.reshape(kept, (1, -1, width))
-        return build.pad(rows, [(0, 0), (0, capacity - rows.shape[1]), (0, 0)])
+    def padded(values: Node) -> Node:
+        kept = suppression.zeros_unless(found, build.cast(values, FLOAT32))
+        rows = build.reshape(kept, (1, classes.size, *values.shape[2:]))
+        return build.pad(rows, [(0, 0), (0, capacity - classes.size), (0, 0)][: rows.rank])
 
     corners = build.gather(boxes, build.broadcast(build.reshape(selected, (-1, 1)), classes.shape))
-    numbers = [
-        build.reshape(padded_rows(movement.unsqueeze(part, [-1]), 1), (1, -1)) for part in (classes, confidences)
-    ]
-    return [padded_rows(corners, 4), *numbers, build.reduce("sum", build.cast(found, FLOAT32), [0])]
+    count = build.cast(build.reshape(apply(ops.CountDetections(), selected), [1]), FLOAT32)
+    return [padded(corners), padded(classes), padded(confidences), count]
 
 
 def _decode_boxes(encodings: Node, anchors: Node, call: TfliteCall) -> Node:
@@ -46,7 +44,7 @@ def _decode_boxes(encodings: Node, anchors: Node, call: TfliteCall) -> Node:
     (shifts, log_scales), (anchor_centres, anchor_sizes) = movement.split(scaled, 1, 2), movement.split(anchors, 1, 2)
     centres = build.add(build.mul(shifts, anchor_sizes), anchor_centres)
     halves = build.mul(build.unary("exp", log_scales), build.mul(anchor_sizes, 0.5))
-    return build.concat([build.sub(centres, halves), build.add(centres, halves)], 1)
+    return suppression.corners_around(centres, halves)
 
 
 def _select(boxes: Node, scores: Node, limit: int, call: TfliteCall) -> Node:
@@ -55,17 +53,17 @@ def _select(boxes: Node, scores: Node, limit: int, call: TfliteCall) -> Node:
     return build.reshape(apply(op, boxes, scores), [-1])
 
 
-def _is_found(selected: Node) -> Node:
-    return build.binary("less_equal", 0, selected)
-
-
 def _suppress_across_classes(boxes: Node, scores: Node, call: TfliteCall) -> tuple[Node, Node, Node]:
     """Ranks each box by its best score. Returns the boxes' indices, and a row of classes and of scores for each."""
     count = call.custom_option("max_classes_per_detection", int)
     require(count <= scores.shape[1], f"it asks for {count} of {scores.shape[1]} classes for each box")
     best = build.reshape(build.reduce("max", scores, [1]), (1, -1))
     selected = _select(boxes, best, call.custom_option("max_detections", int), call)
-    confidences, classes = indexing.top_k(build.gather(scores, selected), count)
+    rows = build.gather(scores, selected)
+    if count == 1:
+        confidences = build.gather(build.reshape(best, (-1, 1)), selected)
+        return selected, apply(ops.TopK(1), rows), confidences
+    confidences, classes = indexing.top_k(rows, count)
     return selected, classes, confidences
 
 
@@ -73,25 +71,22 @@ def _suppress_each_class(boxes: Node, scores: Node, call: TfliteCall) -> tuple[N
     """Suppresses within each class, and then keeps the best of the remaining boxes."""
     limit = min(call.custom_option("detections_per_class", int, 100), call.custom_option("max_detections", int))
     by_class = build.transpose(scores, (1, 0))
-    selected = _select(boxes, by_class, limit, call)
-    picked = build.reshape(indexing.gather_elements(by_class, build.reshape(selected, (-1, limit)), 1), [-1])
-    ranked = build.where(_is_found(selected), picked, constant(-np.inf, FLOAT32))
-    confidences, order = indexing.top_k(ranked, min(call.custom_option("max_detections", int), selected.size))
-    classes, confidences = (build.reshape(part, (-1, 1)) for part in (build.div(order, limit), confidences))
-    return build.gather(selected, order), classes, confidences
+    picks = build.reshape(_select(boxes, by_class, limit, call), (1, -1, limit))
+    count = min(call.custom_option("max_detections", int), picks.size)
+    selected, classes, confidences = suppression.best_of_all_classes(picks, movement.unsqueeze(by_class, [0]), count)
+    return build.reshape(selected, [-1]), build.reshape(classes, (-1, 1)), build.reshape(confidences, (-1, 1))
 
 
 @OPERATORS.add("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", note="no soft suppression")
 def non_max_suppression(call: TfliteCall) -> list[Node]:
     """TFLite drops a box that is exactly at either threshold and SelectDetections keeps it, so both are nudged."""
     require(not call.has(5) or call.scalar(5, "sigma") == 0, "soft suppression is not supported")
-    first, second = movement.split(call.input(0), 1, 2)
-    boxes = build.concat([build.binary("min", first, second), build.binary("max", first, second)], 1)
-    min_score = np.nextafter(np.float32(call.scalar(4, "score threshold")), np.float32(np.inf)).item()
-    max_overlap = np.nextafter(np.float32(call.scalar(3, "overlap threshold")), np.float32(-np.inf)).item()
+    boxes, scores = suppression.ordered_corners(call.input(0)), call.input(1)
+    require(boxes.rank == 2 and scores.rank == 1, f"it cannot take boxes {list(boxes.shape)} with {list(scores.shape)}")
+    min_score = suppression.next_float(call.scalar(4, "score threshold"), math.inf)
+    max_overlap = suppression.next_float(call.scalar(3, "overlap threshold"), -math.inf)
     op = ops.SelectDetections(call.integer(2, "output size"), min_score, max_overlap)
-    selected = build.reshape(apply(op, boxes, build.reshape(call.input(1), (1, -1))), [-1])
-    found = _is_found(selected)
-    scores = build.where(found, build.gather(call.input(1), selected), constant(0, FLOAT32))
-    count = build.reduce("sum", build.cast(found, INT32), [0], keep_axes=False)
-    return [build.clip(selected, 0), *([scores] if call.has(5) else []), count]
+    indices, kept_scores, count = suppression.padded_selection(
+        apply(op, boxes, movement.unsqueeze(scores, [0])), scores
+    )
+    return [indices, *([kept_scores] if call.has(5) else []), count]

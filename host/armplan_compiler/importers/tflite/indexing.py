@@ -6,7 +6,7 @@ import numpy as np
 
 from ...ir import build
 from ...ir.graph import INT32, Node, constant, placeholder, require
-from ..lowerings import indexing
+from ..lowerings import counts, indexing, masks
 from ..lowerings.movement import align_to_axis
 from .call import OPERATORS, TfliteCall
 
@@ -19,7 +19,7 @@ def arg_max(call: TfliteCall) -> Node:
 
 @OPERATORS.add("TOPK_V2")
 def topk_v2(call: TfliteCall) -> list[Node]:
-    values, indices = indexing.top_k(call.input(0), call.integer(1, "k"))
+    values, indices = indexing.top_k(x := call.input(0), counts.one_count(call.input(1), "k", build.size_of(x, -1)))
     return [values, build.cast(indices, call.output(1).dtype)]
 
 
@@ -45,9 +45,9 @@ def one_hot(call: TfliteCall) -> Node:
     return indexing.one_hot(call.input(0), depth, call.input(2), call.input(3), axis)
 
 
-@OPERATORS.add("WHERE", shape_from_data=True)
+@OPERATORS.add("WHERE")
 def where(call: TfliteCall) -> Node:
-    return constant(np.argwhere(call.constant(0, "condition")), call.output_dtype)
+    return build.cast(masks.true_coordinates(call.input(0), axis=1), call.output_dtype)
 
 
 @OPERATORS.add("UNIQUE", shape_from_data=True)

@@ -6,7 +6,7 @@ from ...ir import build
 from ...ir.graph import Node, constant
 from ...ir.ops.elementwise import broadcast_shapes
 from ..core.checks import require_same_length
-from ..lowerings import indexing, movement
+from ..lowerings import counts, indexing, movement
 from .call import OPERATORS, TfliteCall, activate
 from .tensors import vector
 
@@ -118,13 +118,16 @@ def split_v(call: TfliteCall) -> list[Node]:
 
 @OPERATORS.add("SLICE")
 def slice_(call: TfliteCall) -> Node:
-    return movement.sized_slice(call.input(0), call.integers(1, "begin"), call.integers(2, "size"))
+    x, starts = call.input(0), call.integers(1, "begin")
+    return movement.sized_slice(x, starts, counts.slice_sizes(x, starts, call.input(2)))
 
 
 @OPERATORS.add("STRIDED_SLICE")
 def strided_slice(call: TfliteCall) -> Node:
     options = call.options("StridedSlice")
-    begin, end, strides = (call.integers(index, "bounds") for index in (1, 2, 3))
+    begin, strides = call.integers(1, "bounds"), call.integers(3, "bounds")
+    shifts_axes = bool(options.EllipsisMask() or options.NewAxisMask() or options.Offset())
+    end = counts.strided_slice_ends(call.input(0), call.input(2), strides, shifts_axes)
     if options.Offset():
         require_same_length("begins and ends", begin, end)
         end = [start + length for start, length in zip(begin, end, strict=True)]

@@ -1,18 +1,19 @@
 """The graph language. Images are channels-last: batch, height, width, channels."""
 
+from .compaction import CountNonZero, NonZero
 from .elementwise import Binary, Cast, Clip, Unary, Where
 from .integer import IntAdd, IntAveragePool, IntConv, IntMul, IntResize, IntSoftmax, Lookup
 from .loop import Loop, LoopResult
-from .movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from .movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
 from .quantize import Dequantize, Quantize
 from .reduction import ArgMax, CumSum, MatMul, Normalize, Reduce, Softmax, TopK
 from .spatial import AveragePool, Conv, MaxPool, ResizeLinear, ResizeNearest, Window
-from .suppression import SelectDetections
+from .suppression import CountDetections, ListDetections, SelectDetections
 
 __all__ = [
-    "ArgMax", "AveragePool", "Binary", "Broadcast", "Cast", "Clip", "Concat", "Conv", "CumSum", "Dequantize",
-    "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul", "IntResize", "IntSoftmax", "Lookup", "Loop",
-    "LoopResult", "MatMul",
-    "MaxPool", "Normalize", "Pad", "Quantize", "Reduce", "Reshape", "ResizeLinear", "ResizeNearest",
-    "SelectDetections", "Slice", "Softmax", "TopK", "Transpose", "Unary", "Where", "Window",
+    "ArgMax", "AveragePool", "Binary", "Broadcast", "Cast", "Clip", "Concat", "Conv", "CountDetections",
+    "CountNonZero", "CumSum", "Dequantize", "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul", "IntResize",
+    "IntSoftmax", "ListDetections", "Lookup", "Loop", "LoopResult", "MatMul", "MaxPool", "NonZero", "Normalize",
+    "Pad", "Quantize", "Reduce", "Reshape", "ResizeLinear", "ResizeNearest", "Scatter", "SelectDetections", "Slice",
+    "Softmax", "TopK", "Transpose", "Unary", "Where", "Window",
 ]  # fmt: skip

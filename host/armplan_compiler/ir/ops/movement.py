@@ -8,7 +8,7 @@ from typing import NoReturn, TypeAlias
 import numpy as np
 
 from ...errors import LengthError
-from ..graph import Array, Node, Op, Shape, TensorType, require
+from ..graph import INT32, Array, Node, Op, Shape, TensorType, require
 from ..sizes import always_at_most, least, varies
 
 
@@ -122,7 +122,10 @@ class Broadcast(Op):
 
 @dataclass(frozen=True)
 class Gather(Op):
-    """Picks along one axis by int32 or int64 indices. Negative ones count from the end; the rest are clamped."""
+    """Picks along one axis by int32 or int64 indices. Negative ones count from the end; the rest are clamped.
+
+    In a run where the axis is empty, the result is zeros.
+    """
 
     axis: int
     moves_data = True
@@ -135,10 +138,32 @@ class Gather(Op):
 
     def evaluate(self, *arrays: Array) -> Array:
         x, indices = arrays
+        if not x.shape[self.axis]:
+            return np.zeros(x.shape[: self.axis] + indices.shape + x.shape[self.axis + 1 :], x.dtype)
         return np.asarray(x.take(np.where(indices < 0, indices + x.shape[self.axis], indices), self.axis, mode="clip"))
 
     def evaluate_sizes(self, *arrays: Array) -> Array | None:
         return self.evaluate(arrays[0], arrays[1].astype(np.int64))
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """From x, int32 indices [N] and N updates: x, with each update in place of the row that its index names.
+
+    The last update of a row wins, and one whose index is negative or too large is dropped.
+    """
+
+    def infer(self, *inputs: Node) -> TensorType:
+        x, indices, updates = inputs
+        fits = x.rank and indices.rank == 1 and updates.shape == indices.shape + x.shape[1:]
+        require(fits and (indices.dtype, updates.dtype) == (INT32, x.dtype), f"cannot scatter {updates} into {x}")
+        return x.shape, x.dtype
+
+    def evaluate(self, *arrays: Array) -> Array:
+        x, indices, updates = arrays
+        inside, result = (indices >= 0) & (indices < len(x)), x.copy()
+        result[indices[inside]] = updates[inside]
+        return result
 
 
 @dataclass(frozen=True)

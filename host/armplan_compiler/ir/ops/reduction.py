@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..graph import INT32, Array, Node, Op, Shape, TensorType, require
+from ..graph import INT32, Array, DType, Node, Op, Shape, TensorType, require
 from ..sizes import always_at_most, least
 
 REDUCTIONS: dict[str, Callable[..., Array]] = {
@@ -37,7 +37,14 @@ class Reduce(Op):
 
     def evaluate(self, *arrays: Array) -> Array:
         (x,) = arrays
+        if not x.size and self.function not in ("sum", "prod"):
+            return np.full(_resized(x.shape, self.axes, 1), self._of_nothing(x.dtype))
         return REDUCTIONS[self.function](x.astype(np.float64) if x.dtype.kind == "f" else x, self.axes, keepdims=True)
+
+    def _of_nothing(self, dtype: DType) -> float:
+        """The result in a run where a reduced axis has the length 0."""
+        low, high = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return {"max": low, "min": high, "mean": math.nan}[self.function]
 
     def evaluate_sizes(self, *arrays: Array) -> Array | None:
         return self.evaluate(*arrays)
@@ -49,7 +56,7 @@ class Reduce(Op):
 
 @dataclass(frozen=True)
 class ArgMax(Op):
-    """The first index of the largest, or smallest, element."""
+    """The first index of the largest, or smallest, element. In a run where the axis is empty, 0."""
 
     axis: int
     smallest: bool = False
@@ -58,6 +65,8 @@ class ArgMax(Op):
         return _resized(inputs[0].shape, (self.axis,), 1), INT32
 
     def evaluate(self, *arrays: Array) -> Array:
+        if not arrays[0].size:
+            return np.zeros(_resized(arrays[0].shape, (self.axis,), 1), INT32)
         return np.asarray((np.argmin if self.smallest else np.argmax)(arrays[0], self.axis, keepdims=True))
 
 

@@ -13,6 +13,10 @@ def as_pool(x: Node, axes: tuple[int, ...], pool: Callable[[ops.Window], Op]) ->
     if any(x.shape[axis] > 1 and axis not in axes for axis in range(start, stop)):
         return None
     before, height, width, after = x.shape[:start], x.shape[start], x.shape[start + 1 : stop], x.shape[stop:]
-    image = build.reshape(x, (math.prod(before), height, math.prod(width), math.prod(after)))
-    pooled = apply(pool(ops.Window((height, math.prod(width)))), image)
+    if math.prod(before) == 1:
+        rows, window = 1, ops.Window((height, math.prod(width)))
+    else:  # Each image of a batch would be a layer of its own, so each becomes a row of one image instead.
+        rows, window = math.prod(before), ops.Window((1, height * math.prod(width)))
+    image = build.reshape(x, (1, rows * window.size[0], window.size[1], math.prod(after)))
+    pooled = apply(pool(window), image)
     return build.reshape(pooled, before + (1,) * (stop - start) + after)

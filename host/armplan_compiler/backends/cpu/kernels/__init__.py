@@ -17,6 +17,7 @@ from . import (
     quantized,
     reduction,
     resize,
+    selection,
     softmax,
 )
 
@@ -32,6 +33,7 @@ KERNELS: list[Kernel] = [
     *quantized.KERNELS,
     *reduction.KERNELS,
     *resize.KERNELS,
+    *selection.KERNELS,
     *softmax.KERNELS,
 ]
 

@@ -1,4 +1,4 @@
-"""Data movement operators: copies, slices, broadcasts, transposes, concatenation, padding and gathers."""
+"""Data movement operators: copies, slices, broadcasts, transposes, concatenation, padding, gathers and scatters."""
 
 import math
 from collections.abc import Sequence
@@ -118,6 +118,12 @@ def _gather(op: ops.Gather, site: CallSite) -> Call:
     return Call(name, "gather.h", "ap_gather_layer", fields, outer * indices.size)
 
 
+def _scatter(op: ops.Scatter, site: CallSite) -> Call:
+    _, length, inner = split_at_axis(site.node.shape, 0)
+    fields = {"length": length, "count": site.node.inputs[1].size, "bytes": inner * site.node.dtype.itemsize}
+    return Call("ap_scatter", "gather.h", "ap_gather_layer", fields)
+
+
 def _sizes(op: Sizes, site: CallSite) -> Call:
     fields: dict[str, Field] = {"values": InlineArray(f"{op.dtype}_t", op.values), "bytes": site.node.nbytes}
     return Call("ap_store", "copy.h", "ap_store_layer", fields)
@@ -133,4 +139,5 @@ KERNELS = [
     row(ops.Pad, _pad_image, accepts=_pads_image, image=lambda op, node: ImageAccess(_pad_window(op, node))),
     row(ops.Pad, _pad, honours_lengths=any_axis),
     row(ops.Gather, _gather, honours_lengths=any_axis),
+    row(ops.Scatter, _scatter, honours_lengths=any_axis),
 ]

@@ -1,4 +1,4 @@
-"""Reductions, cumulative sums, argmax, top-k and non-maximum suppression."""
+"""Reductions, cumulative sums, argmax and top-k."""
 
 import math
 
@@ -6,7 +6,7 @@ from ....ir import ops
 from ....ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8
 from ....schedule.kernel import Call, CallSite, Field
 from ...strides import Axis, axes_of, dense_strides, merged
-from .rows import any_axis, places, row, split_at_axis, suffix, to_float32
+from .rows import any_axis, places, row, split_at_axis, suffix
 
 ARITHMETIC = (FLOAT32, INT32, INT64)
 ORDERED = (*ARITHMETIC, INT8, UINT8, BOOL)
@@ -50,17 +50,9 @@ def _top_k(op: ops.TopK, site: CallSite) -> Call:
     return Call(name, "ranking.h", "ap_top_k_layer", fields, work, scratch_bytes=16 * op.count)
 
 
-def _select_detections(op: ops.SelectDetections, site: CallSite) -> Call:
-    classes, boxes = site.node.inputs[1].shape
-    fields = {"boxes": boxes, "limit": op.limit, "min_score": to_float32(op.min_score)}
-    fields["max_overlap"] = to_float32(op.max_overlap)
-    return Call("ap_select_detections", "ranking.h", "ap_select_detections_layer", fields, classes, 16 * boxes)
-
-
 KERNELS = [
     row(ops.Reduce, _reduce, dtypes=ARITHMETIC, honours_lengths=any_axis),
     row(ops.CumSum, _cumulative_sum, dtypes=ARITHMETIC, honours_lengths=any_axis),
     row(ops.ArgMax, _arg_max, dtypes=ORDERED, honours_lengths=any_axis),
     row(ops.TopK, _top_k, dtypes=ORDERED, honours_lengths=any_axis),
-    row(ops.SelectDetections, _select_detections, honours_lengths=any_axis),
 ]

@@ -1,0 +1,54 @@
+"""Non-maximum suppression, and finding the true elements of a mask."""
+
+import math
+
+from ....ir import ops
+from ....ir.sizes import minimum
+from ....schedule.kernel import Call, CallSite
+from .rows import any_axis, row, to_float32
+
+HEAP_ENTRY_BYTES = 16
+FOUR_BOXES_BYTES = 80
+
+
+def _select_detections(op: ops.SelectDetections, site: CallSite) -> Call:
+    boxes, scores, *overlap = site.node.inputs
+    rows, count = scores.shape
+    fields = {
+        "boxes": count,
+        "limit": op.limit,
+        "rows_per_set": rows // math.prod(boxes.shape[:-2]),
+        "min_score": to_float32(op.min_score),
+        "max_overlap": to_float32(op.max_overlap),
+        "overlap_is_input": bool(overlap),
+    }
+    scratch_bytes = HEAP_ENTRY_BYTES * count + FOUR_BOXES_BYTES * ((minimum(op.limit, count) + 3) // 4)
+    return Call("ap_select_detections", "suppression.h", "ap_select_detections_layer", fields, rows, scratch_bytes)
+
+
+def _count_detections(op: ops.CountDetections, site: CallSite) -> Call:
+    fields = {"limit": site.node.inputs[0].shape[-1]}
+    return Call("ap_count_detections", "suppression.h", "ap_count_detections_layer", fields, site.node.size)
+
+
+def _list_detections(op: ops.ListDetections, site: CallSite) -> Call:
+    images, classes, limit = site.node.inputs[0].shape
+    fields = {"images": images, "classes": classes, "limit": limit, "count": op.count}
+    return Call("ap_list_detections", "suppression.h", "ap_list_detections_layer", fields)
+
+
+def _count_non_zero(op: ops.CountNonZero, site: CallSite) -> Call:
+    return Call("ap_count_non_zero", "compaction.h", "ap_mask_layer", {"length": site.node.inputs[0].size})
+
+
+def _non_zero(op: ops.NonZero, site: CallSite) -> Call:
+    return Call("ap_non_zero", "compaction.h", "ap_mask_layer", {"length": site.node.inputs[0].size, "count": op.count})
+
+
+KERNELS = [
+    row(ops.SelectDetections, _select_detections, honours_lengths=any_axis),
+    row(ops.CountDetections, _count_detections, honours_lengths=any_axis),
+    row(ops.ListDetections, _list_detections, honours_lengths=any_axis),
+    row(ops.CountNonZero, _count_non_zero, honours_lengths=any_axis),
+    row(ops.NonZero, _non_zero, honours_lengths=any_axis),
+]

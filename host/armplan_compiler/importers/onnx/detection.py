@@ -1,0 +1,28 @@
+"""Non-maximum suppression."""
+
+from ...ir import build, ops
+from ...ir.graph import FLOAT32, INT64, Node, apply, constant, require
+from ...ir.sizes import maximum, minimum
+from ..lowerings import counts, movement, suppression
+from .call import OPERATORS, OnnxCall
+
+
+@OPERATORS.add("NonMaxSuppression")
+def non_max_suppression(call: OnnxCall) -> Node:
+    boxes, scores = call.input(0), call.input(1)
+    fits = scores.rank == 3 and boxes.shape == (scores.shape[0], scores.shape[2], 4)
+    require(fits, f"boxes {list(boxes.shape)} and scores {list(scores.shape)} do not fit each other")
+    images, classes, box_count = scores.shape
+    most = counts.one_count(call.input(2), "number of boxes for each class", box_count) if call.has(2) else 0
+    limit = minimum(maximum(most, 0), box_count)
+    if not limit or not scores.size:
+        return movement.filled((0, 3), 0, INT64)
+    if call.enum_attribute("center_point_box", 0, 1):
+        centres, sizes = movement.split(boxes, -1, 2)
+        corners = suppression.corners_around(centres, build.mul(sizes, 0.5))
+    else:
+        corners = suppression.ordered_corners(boxes)
+    rows, max_overlap = build.reshape(scores, (images * classes, box_count)), call.optional(3) or constant(0, FLOAT32)
+    picks = suppression.select_boxes(corners, rows, limit, max_overlap, call.optional(4))
+    count = suppression.detection_count(picks)
+    return apply(ops.ListDetections(count), build.reshape(picks, (images, classes, limit)))
