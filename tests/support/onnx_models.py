@@ -46,3 +46,31 @@ def assert_matches_onnx_runtime(path, atol=1e-5, **given):
         assert (actual[name].shape, actual[name].dtype) == (expected.shape, expected.dtype)
         np.testing.assert_allclose(actual[name].astype(float), expected.astype(float), rtol=1e-5, atol=atol)
     return graph
+
+
+def small_detector(folder):
+    """Two convolutions, a score mask and suppression. Each row of its output is a box and its score."""
+    text = """(float[1, 3, 32, 32] image) => (float[n, 5] detections) {
+        c = Conv<pads=[1, 1, 1, 1], strides=[2, 2]>(image, w1) r = Relu(c)
+        head = Conv<pads=[1, 1, 1, 1], strides=[2, 2]>(r, w2)
+        flat = Reshape(head, shape) t = Transpose(flat) rows = Sigmoid(t)
+        scores = Gather<axis=1>(rows, four) mask = Greater(scores, least)
+        kept = Compress<axis=0>(rows, mask) kept_scores = Compress(scores, mask)
+        corners = Gather<axis=1>(kept, first_four) boxes = Unsqueeze(corners, first) s = Unsqueeze(kept_scores, both)
+        selected = NonMaxSuppression(boxes, s, most, overlap) order = Gather<axis=1>(selected, two)
+        detections = Gather(kept, order)
+    }"""
+    integers = {
+        "shape": [5, -1],
+        "two": 2,
+        "four": 4,
+        "first_four": range(4),
+        "first": [0],
+        "both": [0, 1],
+        "most": [50],
+    }
+    floats = {"w1": noise(16, 3, 3, 3) / 4, "w2": noise(5, 16, 3, 3) / 6, "least": 0.6, "overlap": [0.3]}
+    constants = {name: np.int64(x) for name, x in integers.items()} | {
+        name: np.float32(x) for name, x in floats.items()
+    }
+    return saved(model_of(text, **constants), folder)

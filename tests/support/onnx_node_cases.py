@@ -25,7 +25,7 @@ QUANTIZED_WEIGHTS = "x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_
 # By the specification's names, the inputs that decide a shape or are weights. All others arrive at run time.
 PINNED = {
     "AffineGrid": "size", "BlackmanWindow": "size", "HammingWindow": "size", "HannWindow": "size",
-    "CausalConvWithState": "weight bias", "CenterCropPad": "shape", "Compress": "condition",
+    "CausalConvWithState": "weight bias", "CenterCropPad": "shape",
     "Col2Im": "image_shape block_shape",
     "ConstantOfShape": "input", "Conv": "W B", "ConvInteger": "w w_zero_point", "ConvTranspose": "W B",
     "CumProd": "axis", "CumSum": "axis", "DFT": "dft_length axis", "Expand": "shape",
@@ -117,6 +117,7 @@ def merged(graphs):
     return Graph(
         {f"{name}/{tensor}": node for name, graph in graphs.items() for tensor, node in graph.inputs.items()},
         {f"{name}/{tensor}": node for name, graph in graphs.items() for tensor, node in graph.outputs.items()},
+        measured={length: count for graph in graphs.values() for length, count in graph.measured.items()},
     )
 
 

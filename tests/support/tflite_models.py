@@ -115,6 +115,12 @@ def handle(name, container=""):
     return result
 
 
+def _output(interpreter, details):
+    """LiteRT's Python binding cannot return an empty tensor."""
+    shape = details["shape"]
+    return np.empty(shape, details["dtype"]) if 0 in shape else interpreter.get_tensor(details["index"])
+
+
 class Model:
     """Further subgraphs are pairs of inputs and outputs."""
 
@@ -146,7 +152,7 @@ class Model:
         for details, tensor in zip(interpreter.get_input_details(), self.inputs, strict=True):
             interpreter.set_tensor(details["index"], tensor.value)
         interpreter.invoke()
-        return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+        return [_output(interpreter, details) for details in interpreter.get_output_details()]
 
     def litert_sequence(self, steps, resolver=OpResolverType.BUILTIN_REF):
         """The outputs of each run. A step is a list of the inputs, which may have any shapes."""

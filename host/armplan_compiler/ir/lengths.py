@@ -40,6 +40,11 @@ def measure(count: Node, most: int) -> int:
     return length.size
 
 
+def is_measured(length: Length) -> bool:
+    """Whether `measure` made it, as opposed to the model's interface."""
+    return isinstance(length, _Measured)
+
+
 def _computed_alike(first: Node, second: Node) -> bool:
     pending, seen = [(first, second)], set()
     while pending:

@@ -12,9 +12,12 @@ from armplan_compiler.backends.opencl import launch
 from armplan_compiler.bundle.check import Reference, read_check
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.bundle.write import write_bundle
+from armplan_compiler.importers import import_model
 from armplan_compiler.ir.signature import pack_tensors, unpack_tensors
+from armplan_compiler.passes import simplify
 from support import gpu_cases
 from support.gpu_cases import FAMILIES
+from support.onnx_models import noise, run_onnx_runtime, small_detector
 from support.opencl_drivers import on_host, on_rusticl, run_opencl_plan
 from support.planning import make_opencl_plan
 from support.random_batches import Batch
@@ -25,6 +28,19 @@ def test_mixed_plans_with_threads(shrink_cache):
     shrink_cache("portable", 8000)
     batch = Batch(range(10, 18))
     batch.assert_right(run_opencl_plan(batch.graph, batch.inputs, on_host("oclgrind"), threads=3))
+
+
+def test_suppression_runs_on_the_cpu_after_layers_on_the_gpu(tmp_path):
+    model, inputs = small_detector(tmp_path), {"image": noise(1, 3, 32, 32)}
+    graph = simplify(import_model([model]))
+    on_gpu = {
+        layer.kind for layer in make_opencl_plan(graph, load_board("local").core).layers if layer.backend != "cpu"
+    }
+    assert "Conv 3x3" in on_gpu and on_gpu.isdisjoint({"NonZero", "SelectDetections", "ListDetections"})
+    expected = run_onnx_runtime(model, inputs)["detections"]
+    actual = run_opencl_plan(graph, inputs, on_host("pocl"))["detections"]
+    assert len(expected) > 1
+    np.testing.assert_allclose(actual, expected, atol=1e-4, strict=True)
 
 
 def test_half_precision_on_a_device_without_it():

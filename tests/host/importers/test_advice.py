@@ -59,7 +59,7 @@ PINS = {
     "open shape": ("y = Reshape(x, s)", ", int64[3] s", "float[] y", {"s": "1,1,-1"}),
     "axis": ("a = Mul(x, gain) y = CumSum(a, s)", ", int64 s, float gain", "float[] y", {"s": "1"}),
     "small data": ("a = CumSum(v, s) y = Add(x, a)", ", int64 s, float[4] v", "float[] y", {"s": "0"}),
-    "two in turn": ("a, i = TopK(x, k) y = CumSum(a, s)", ", int64 s, int64[1] k", "float[] y", {"k": "1", "s": "1"}),
+    "two in turn": ("a = Unsqueeze(x, k) y = CumSum(a, s)", ", int64 s, int64[1] k", "float[] y", {"k": "1", "s": "1"}),
     "rate": (f"c = Equal(sr, rate) y = {branches('Sin(x)', 'Size(x)')}(c)", ", int64 sr", "float[] y", {"sr": "16000"}),
     "branch": (f"y = {branches('Sin(x)', 'local.Odd(x)')}(c)", ", bool c", "float[] y", {"c": "true"}),
 }
@@ -80,7 +80,7 @@ def test_a_value_that_cannot_be_guessed_is_left_to_the_user(tmp_path):
     assert import_model([path], ImportOptions(constants={"s": "1,4,2,2"})).outputs["y"].shape == (1, 1, 4, 4)
 
 
-@pytest.mark.parametrize("nodes", ["a = Mul(x, s) y = NonZero(a)", "y = local.Odd(x, s)", "y = NonZero(s)"])
+@pytest.mark.parametrize("nodes", ["a = Mul(x, s) y = Unique(a)", "y = local.Odd(x, s)", "y = Unique(s)"])
 def test_no_pin_is_suggested_that_does_not_help_or_leaves_nothing_to_run(nodes, tmp_path):
     assert "--set" not in str(diagnosed(onnx_file(tmp_path, nodes, ", float[1] s")))
 

@@ -14,7 +14,7 @@ from armplan_compiler.schedule.planner import make_schedule
 from support.onnx_models import assert_matches_onnx_runtime, model_of, noise, run_onnx_runtime, saved
 
 NUMBERS = {
-    **{f"i{value}": np.int64(value) for value in (0, 1, 2)},
+    **{f"i{value}": np.int64(value) for value in (0, 1, 2, 9)},
     **{f"v{value}": np.int64([value]) for value in (0, 1, 2, 5)},
     "huge": np.int64([2**63 - 1]),
     "zero": np.float32(0),
@@ -59,6 +59,9 @@ AFTER_A_MASK = {
     "softmax": "y = Softmax<axis=0>(rows)",
     **{kind: f"y = Reduce{kind}<axes=[0]>(rows)" for kind in ("Max", "Min", "Prod", "Mean", "L2", "LogSumExp")},
     "product of depth 0": "t = Transpose(rows) y = MatMul(t, rows)",
+    "mask in a loop": "y = Loop<body = c(int64 i, bool on, float[12] t) => (bool go, float[12] next) { "
+    "go = Identity(on) m = Greater(t, zero) k = Compress(t, m) top = ReduceL1(k) part = Mul(top, third) "
+    'next = Sub(t, part) }>(i9, "", s)',
     "if, with an empty side": branches(NOTHING, "top = ReduceMax(rows) e = Sub(rows, top)"),
     "if, with a filler row": branches("t = Slice(x, v0, v1)", "e = Neg(rows)"),
     "if, around the first row": branches("t = Gather(x, i2)", "e = Gather(rows, i0)"),
@@ -86,7 +89,7 @@ def test_padding_to_a_number_of_rows_gives_a_fixed_shape(tmp_path):
 
 def test_different_masks_have_different_lengths(tmp_path):
     body = "other = Greater(s, half) c = Compress<axis=0>(x, other) y = Add(rows, c)"
-    with pytest.raises(ModelError, match="do not broadcast"):
+    with pytest.raises(ModelError, match=r"do not broadcast.* the data decides the length of 'c' and 'found'"):
         import_model([masked_model(body, tmp_path)])
 
 

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from ... import limits
 from ...errors import InternalError, LimitError, ModelError
 from ...ir.graph import Node, named
+from ...ir.lengths import is_measured
 from .operations import Body, Operation
 from .values import DEAD, Blocked, Dead, Obstacle, Results, Value
 
@@ -181,6 +182,9 @@ class Scope:
     def _with_length_advice(self, operation: Operation[Any], reason: str) -> str:
         inputs = [self._find(name) for name in operation.inputs if name]
         lengths = {length for x in inputs if isinstance(x, Node) for length in x.lengths}
+        if lengths and all(map(is_measured, lengths)):
+            names = " and ".join(sorted(repr(length.name) for length in lengths))
+            return f"{reason}. Here the data decides the length of {names}, so no option can fix it"
         if not lengths or "--dim" in reason:
             return reason
         ranges = sorted(f"{length.name} is {length.low}..{length.high}" for length in lengths)

@@ -8,17 +8,18 @@ import numpy as np
 from ... import limits
 from ...errors import ModelError
 from ...ir import build
-from ...ir.graph import INT32, Node, constant, require
+from ...ir.graph import BOOL, INT32, Node, constant, in_order, require
 from ..core.checks import item_at, require_same_length
 from ..core.values import DEAD, Results, Value
 from ..core.walker import Scope
+from ..lowerings.branches import choose
 from .attributes import attribute
 from .bodies import MERGES, SWITCHES, Function, callees
 from .call import OPERATORS, GraphDefCall
 from .training_flags import CALLS, CONDITIONALS
 
 ENTERS = ("Enter", "RefEnter")
-KNOWN_CONDITION = "The condition must be known when compiling."
+KNOWN_CONDITION = "The condition must be known when compiling, or depend only on lengths."
 FIXED_LENGTH = "Unrolled: the number of iterations must be known when compiling."
 
 
@@ -27,6 +28,12 @@ def _constant_condition(condition: Node) -> int:
         raise ModelError("its condition depends on the input data. Pin the input that decides it: --set NAME=VALUE")
     require(condition.dtype.kind in "biu", f"its condition must be a boolean or an index, not {condition.dtype}")
     return int(build.known_scalar(condition, "condition"))
+
+
+def _depends_on_lengths(condition: Node) -> bool:
+    """As a test for emptiness does. Such a condition has no input to pin, so both of its branches run."""
+    is_flag = condition.data is None and condition.dtype == BOOL and condition.size == 1
+    return is_flag and all(node.inputs or node.is_known for node in in_order([condition]))
 
 
 @OPERATORS.add("Placeholder", "PlaceholderV2", note="A boolean that only selects branches is taken as false.")
@@ -78,6 +85,8 @@ def variable(call: GraphDefCall) -> Node:
 
 @OPERATORS.add(*SWITCHES, note=KNOWN_CONDITION)
 def switch(call: GraphDefCall) -> Results:
+    if _depends_on_lengths(call.input(1)):
+        return [call.input(0), call.input(0)]
     return [DEAD, call.input(0)] if _constant_condition(call.input(1)) else [call.input(0), DEAD]
 
 
@@ -87,8 +96,31 @@ def merge(call: GraphDefCall) -> Results:
     live = [index for index, value in enumerate(values) if value is not DEAD]
     if not live:
         return [DEAD, DEAD]
-    chosen, *_ = call.scope.nodes([call.operation.inputs[index] for index in live])
-    return [chosen, constant(live[0], INT32)]
+    results = call.scope.nodes([call.operation.inputs[index] for index in live])
+    sides = [_side_of(call, call.operation.inputs[index]) for index in live] if len(live) > 1 else []
+    if not any(side and side[0].data is None for side in sides):
+        return [results[0], constant(live[0], INT32)]
+    condition = next(side[0] for side in sides if side)
+    require(len(sides) == 2 and {*sides} == {(condition, 0), (condition, 1)}, "it does not join one condition's sides")
+    true, false = (sides.index((condition, port)) for port in (1, 0))
+    places = (constant(live[index], INT32) for index in (true, false))
+    return [choose(condition, results[true], results[false]), choose(condition, *places)]
+
+
+def _side_of(call: GraphDefCall, tensor: str) -> tuple[Node, int] | None:
+    """The condition of the innermost branch that the tensor lies in, and which output of its Switch leads there."""
+    pending, seen = [(tensor, 0)], set()
+    while pending:
+        name, depth = pending.pop()
+        if (operation := call.producer(name)) is None or operation in seen:
+            continue
+        seen.add(operation)
+        if operation.kind in SWITCHES and not depth:
+            condition = call.scope.nodes([item_at(operation.inputs, 1, "input")])[0]
+            return condition, operation.outputs.index(name)
+        depth += (operation.kind in (*MERGES, "Exit", "RefExit")) - (operation.kind in (*SWITCHES, *ENTERS))
+        pending += [(source, depth) for source in (*operation.inputs, *operation.controls)]
+    return None
 
 
 def _run(call: GraphDefCall, function: Function, arguments: Sequence[Value | str], step: object = None) -> list[Value]:
@@ -108,14 +140,25 @@ def partitioned_call(call: GraphDefCall) -> Results:
 @OPERATORS.add(*CONDITIONALS, lazy=True, note=KNOWN_CONDITION)
 def conditional(call: GraphDefCall) -> Results:
     """An index that is out of range takes the last branch."""
-    branches, index = callees(call.operation), _constant_condition(call.input(0))
-    return _inlined(call, branches[index if 0 <= index < len(branches) else -1], call.operation.inputs[1:])
+    branches, condition, arguments = callees(call.operation), call.input(0), call.operation.inputs[1:]
+    if len(branches) == 2 and _depends_on_lengths(condition):
+        otherwise, chosen = (_inlined(call, branch, arguments, side) for side, branch in enumerate(branches))
+        require_same_length("branches' outputs", chosen, otherwise)
+        return [_either(condition, *pair) for pair in zip(chosen, otherwise, strict=True)]
+    index = _constant_condition(condition)
+    return _inlined(call, branches[index if 0 <= index < len(branches) else -1], arguments)
 
 
-def _inlined(call: GraphDefCall, function: Function, arguments: Sequence[str]) -> Results:
+def _either(condition: Node, chosen: Value, otherwise: Value) -> Value:
+    if not isinstance(chosen, Node):
+        return chosen
+    return choose(condition, chosen, otherwise) if isinstance(otherwise, Node) else otherwise
+
+
+def _inlined(call: GraphDefCall, function: Function, arguments: Sequence[str], step: object = None) -> list[Value]:
     if DEAD in call.scope.values(arguments):
         return [DEAD] * len(call.operation.outputs)
-    return _run(call, function, arguments)
+    return _run(call, function, arguments, step)
 
 
 def _unroll(
