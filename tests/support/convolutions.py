@@ -31,7 +31,7 @@ def int_conv(rng, x, outputs, window, groups=1, limits=(-127, 127), gain=1.0):
     low, high = [(-128, 127), (-100, 127), (-90, 111)][rng.integers(3)]
     rescale = Rescale.by(factors, int(rng.choice([0, -128, -17, 40])), low, high)
     if window.size != (3, 3) or groups > 1:
-        leaks = (rescale.multipliers * rng.uniform(0, 1, outputs)).astype(np.int32)
+        leaks = (rescale.multipliers * rng.uniform(-1, 1, outputs)).astype(np.int32)
         rescale = replace(rescale, leaks=leaks if rng.integers(3) == 0 else None)
     bias = rng.integers(-3000, 3000, outputs).astype(np.int32)
     return apply(ops.IntConv(weights, bias, window, groups, int(rng.integers(-60, 60)), rescale), x)

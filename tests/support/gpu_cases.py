@@ -83,6 +83,7 @@ def elementwise():
     cases.check(ops.Concat(0), *(apply(ops.Cast(INT8), flag) for flag in (flags[0], *logic)))
     summed = apply(ops.IntAdd((3, -100), (21000, -9000), 15, -7, -120, 110), levels, cases.any((7,), INT8))
     scaled = apply(ops.IntMul((2, -3), Rescale.by(1.7, -5)), summed, cases.any((1, 3, 1, 1), INT8))
+    cases.check(ops.IntPRelu((7, -20), 128, 9000, Rescale.by(1e-4, -30)), levels, cases.any((7,), INT8))
     cases.check_between(ops.Lookup(cases.array(256, "uint8")), scaled)
     return cases
 

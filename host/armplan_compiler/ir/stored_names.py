@@ -63,6 +63,9 @@ OPERATORS = {
     "IntAveragePool": StoredClass(ops.IntAveragePool, window="window", input_zero="input_zero", rescale="rescale"),
     "IntConv": StoredClass(ops.IntConv, **_FILTER, input_zero="input_zero", rescale="rescale"),
     "IntMul": StoredClass(ops.IntMul, 2, zeros="zeros", rescale="rescale"),
+    "IntPRelu": StoredClass(
+        ops.IntPRelu, 2, zeros="zeros", slope_step="slope_step", one="one", rescale="rescale"
+    ).since(2),
     "IntResize": StoredClass(ops.IntResize, rows="rows", columns="columns"),
     "IntSoftmax": StoredClass(ops.IntSoftmax, powers="powers", levels="levels", zero_point="zero_point"),
     "ListDetections": StoredClass(ops.ListDetections, count="count").since(2),

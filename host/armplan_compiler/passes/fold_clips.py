@@ -45,6 +45,6 @@ def fold_clamp_tables(node: Node, uses: Uses) -> Node | None:
     match x.op:
         case ops.IntAdd():
             return rebuilt(x, replace(x.op, low=low, high=high), *x.inputs)
-        case ops.IntConv() | ops.IntMul() | ops.IntAveragePool():
+        case ops.IntConv() | ops.IntMul() | ops.IntPRelu() | ops.IntAveragePool():
             return rebuilt(x, replace(x.op, rescale=replace(x.op.rescale, low=low, high=high)), *x.inputs)
     return None

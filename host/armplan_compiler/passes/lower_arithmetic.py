@@ -1,4 +1,4 @@
-"""Runs sums, products, averages, resizing and softmax of quantized tensors in integers.
+"""Runs sums, products, PReLUs, averages, resizing and softmax of quantized tensors in integers.
 
     Dequantize(a), Dequantize(b) -> add -> Quantize      =>      IntAdd(a, b)
 
@@ -52,6 +52,8 @@ def lower_arithmetic(node: Node, uses: Uses) -> Node | None:
                 return _add(a, b, 1 if function == "add" else -1, target)
             case ops.Binary("mul"), [a, b] if (factor := a.scale * b.scale / target.scale) < MAX_FACTOR:
                 return apply(ops.IntMul((a.zero, b.zero), Rescale.by(factor, target.zero_point)), a.node, b.node)
+            case ops.Binary("prelu"), [x, slopes]:
+                return _prelu(x, slopes, target)
             case ops.AveragePool(window, count_pads), [x] if _can_pool(x, math.prod(window.size), target):
                 counts = math.prod(window.size) if count_pads else np.maximum(window.counts(x.node.shape), 1)
                 return apply(_pool(x, window, np.asarray(counts), target), x.node)
@@ -91,6 +93,19 @@ def _add(a: _QuantizedOperand, b: _QuantizedOperand, sign: int, target: Quantiza
         return None
     op = ops.IntAdd((a.zero, b.zero), (int(factors[0]), int(factors[1])), shift, target.zero_point)
     return apply(op, a.node, b.node)
+
+
+def _prelu(x: _QuantizedOperand, slopes: _QuantizedOperand, target: Quantization) -> Node | None:
+    largest = np.iinfo(np.int16).max
+    slope_step = min(largest // BYTE_RANGE, math.floor(largest * slopes.scale))
+    one, factor = round(slope_step / slopes.scale), x.scale / target.scale
+    if not one or factor >= MAX_FACTOR:
+        return None
+    # Rounding `one` changes the slopes in proportion, so the error is largest where the result is about to saturate.
+    if abs(slope_step / (one * slopes.scale) - 1) * BYTE_RANGE > MAX_ADD_ERROR:
+        return None
+    op = ops.IntPRelu((x.zero, slopes.zero), slope_step, one, Rescale.by(factor / one, target.zero_point))
+    return apply(op, x.node, slopes.node)
 
 
 def _can_pool(x: _QuantizedOperand, taps: int, target: Quantization) -> bool:

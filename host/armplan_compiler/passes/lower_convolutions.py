@@ -34,7 +34,7 @@ def lower_convolutions(node: Node, uses: Uses) -> Node | None:
     if not isinstance(node.op, ops.Quantize) or node.dtype != INT8:
         return None
     (layer,) = node.inputs
-    slopes = _leaky_slopes(layer) if uses(layer) == 1 else None
+    slopes = fusible_slopes(layer) if uses(layer) == 1 else None
     if slopes is not None:
         layer = layer.inputs[0]
     if not isinstance(layer.op, ops.Conv) or uses(layer) > 1:
@@ -46,12 +46,12 @@ def lower_convolutions(node: Node, uses: Uses) -> Node | None:
     return rebuilt(layer, lowered, *x.inputs) if lowered else None
 
 
-def _leaky_slopes(node: Node) -> Array | None:
-    """A leaky ReLU's slope for each channel, where all are from 0 to 1."""
+def fusible_slopes(node: Node) -> Array | None:
+    """Returns a leaky ReLU's slope for each channel, if all are from -1 to 1, as `Rescale.leaks` requires."""
     if node.op != ops.Binary("prelu") or node.inputs[0].shape != node.shape:
         return None
     slopes = node.inputs[1].data
-    if slopes is None or slopes.size != max(slopes.shape[-1:], default=1) or not ((slopes >= 0) & (slopes <= 1)).all():
+    if slopes is None or slopes.size != max(slopes.shape[-1:], default=1) or not (np.abs(slopes) <= 1).all():
         return None
     return np.broadcast_to(slopes.reshape(-1).astype(np.float64), node.shape[-1:])
 

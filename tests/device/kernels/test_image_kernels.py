@@ -47,6 +47,7 @@ def test_quantized_arithmetic(core):
     cases = Cases()
     check_broadcasts(cases, ops.IntAdd((3, -100), (21000, -9000), 15, -7, -120, 110), INT8)
     check_broadcasts(cases, ops.IntMul((-128, 5), Rescale.by(0.0071, 11, -100, 120)), INT8)
+    check_broadcasts(cases, ops.IntPRelu((7, -20), 100, 9000, Rescale.by(1e-4, -30, -100, 120)), INT8)
     levels = np.arange(-128, 128, 5, INT8)
     a, b = cases.given(levels[:, None]), cases.given(levels[None])
     for shift in range(1, 23):
@@ -54,6 +55,8 @@ def test_quantized_arithmetic(core):
         cases.check(ops.IntAdd((-3, 9), (min(2**shift // 3 + 1, 32767), min(2**shift // 2, 32767)), shift, 127), a, b)
     for factor in 0.5, 1, 3.7, 1e9:
         cases.check(ops.IntMul((2, -3), Rescale.by(factor, -5)), a, b)
+    for zeros, one, factor in ((127, -128), 32767, 1e-5), ((-100, 127), 32767, 1e-5), ((0, 0), 1, 3.7):
+        cases.check(ops.IntPRelu(zeros, 128, one, Rescale.by(factor, -5)), a, b)
     cases.run(core)
 
 

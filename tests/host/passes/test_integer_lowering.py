@@ -32,16 +32,23 @@ def test_convolution_and_its_activation_become_one_layer(window, groups):
     assert simplified(quantize(y), steps=1) == {"IntConv": 1}
 
 
-@pytest.mark.parametrize("slopes", [0.1, np.linspace(0, 1, 8)])
+@pytest.mark.parametrize("slopes", [0.1, -0.5, np.linspace(-1, 1, 8)])
 def test_leaky_relu_joins_the_convolution(slopes):
     y = build.binary("prelu", conv(stored(), 8, SAME_3X3, quantized=True), slopes)
     assert simplified(quantize(y), steps=1) == {"IntConv": 1}
 
 
-@pytest.mark.parametrize("slope", [-0.5, 2])
+@pytest.mark.parametrize("slope", [-1.5, 2])
 def test_other_slopes_keep_the_convolution_in_float(slope):
     y = build.binary("prelu", conv(stored(), 8, SAME_3X3, quantized=True), slope)
     assert "IntConv" not in simplified(quantize(y), steps=1)
+
+
+@pytest.mark.parametrize("step", [1 / 4096, 1 / 100, 1 / 16])
+def test_prelu_with_quantized_slopes(step):
+    slopes = constant(np.array([-128, 0, 5, 127]) * step, FLOAT32, step=step)
+    y = build.clip(build.binary("prelu", stored(), slopes), -1, 2)
+    assert simplified(quantize(y), steps=1) == {"IntPRelu": 1}
 
 
 def test_dense_layer_with_a_separate_bias():

@@ -6,15 +6,17 @@ A model's .npz holds its inputs and their results. For a model with state, "seco
 second run on the same inputs.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from armplan_compiler.importers.lowerings.movement import item_of
 from armplan_compiler.ir import build, ops, reference
-from armplan_compiler.ir.graph import INT32, INT64, Graph, State, apply, constant, placeholder
+from armplan_compiler.ir.graph import INT8, INT32, INT64, Graph, State, apply, constant, placeholder
 from armplan_compiler.ir.lengths import measure, with_measured_lengths
 from armplan_compiler.ir.loops import rolled_loop
+from armplan_compiler.ir.ops.rounding import Rescale
 from armplan_compiler.ir.serialize import write_model
 from armplan_compiler.ir.sizes import Length
 
@@ -83,7 +85,19 @@ def detections():
     return with_measured_lengths(Graph({"boxes": boxes, "scores": scores, "overlap": overlap}, outputs)), inputs
 
 
-MODELS = [state, lengths, loop, detections]
+def prelu():
+    x, rng = placeholder("x", (1, 3, 3, 4), INT8), np.random.default_rng(1)
+    slopes, rescale = constant([-128, -9, 30, 127], INT8), Rescale.by([0.01, 0.02, 0.005, 0.01], 4)
+    leaky = replace(rescale, leaks=rescale.multipliers // np.int32([-1, -3, 2, 5]))
+    weights = rng.integers(-50, 50, (4, 1, 1, 4), np.int16)
+    outputs = {
+        "separate": apply(ops.IntPRelu((7, -20), 128, 9000, Rescale.by(1e-4, -30)), x, slopes),
+        "negative_leaks": apply(ops.IntConv(weights, np.int32([5, -9, 0, 70]), ops.Window(), 1, -3, leaky), x),
+    }
+    return Graph({"x": x}, outputs), {"x": rng.integers(-128, 128, x.shape, INT8)}
+
+
+MODELS = [state, lengths, loop, detections, prelu]
 
 if __name__ == "__main__":
     for model in MODELS:

@@ -98,6 +98,43 @@ static void mul_block(const ap_block *block) {
     else mul_block_shifted(block, false);
 }
 
+typedef struct {
+    int8x8_t zeros[2];
+    int16x8_t slope_step, one;
+    int32_t multiplier;
+    bool shifts;
+    output_constants output;
+} prelu_constants;
+
+AP_TEMPLATE u8x16 prelu_vector(u8x16 a, u8x16 b, const void *constants) {
+    const prelu_constants *prelu = constants;
+    int32x4_t products[4];
+    AP_UNROLL for (int i = 0; i < 2; i++) {
+        int16x8_t x = vsubl_s8(half_of(a, i), prelu->zeros[0]);
+        int16x8_t slope = vmulq_s16(vsubl_s8(half_of(b, i), prelu->zeros[1]), prelu->slope_step);
+        int16x8_t factor = vbslq_s16(vcltq_s16(x, vdupq_n_s16(0)), slope, prelu->one);
+        products[2 * i] = vmull_s16(vget_low_s16(x), vget_low_s16(factor));
+        products[2 * i + 1] = vmull_s16(vget_high_s16(x), vget_high_s16(factor));
+    }
+    return rescale_output(products, prelu->multiplier, prelu->shifts, &prelu->output);
+}
+
+AP_TEMPLATE void prelu_block_shifted(const ap_block *block, bool shifts) {
+    const ap_int_prelu_layer *prelu = block->layer;
+    const prelu_constants constants = {{vdup_n_s8(prelu->zeros[0]), vdup_n_s8(prelu->zeros[1])},
+                                       vdupq_n_s16(prelu->slope_step),
+                                       vdupq_n_s16(prelu->one),
+                                       prelu->multiplier,
+                                       shifts,
+                                       prepare_output(&prelu->output)};
+    map_vectors(block, 2, 1, 1, prelu_vector, &constants);
+}
+
+static void prelu_block(const ap_block *block) {
+    if (((const ap_int_prelu_layer *)block->layer)->output.shift) prelu_block_shifted(block, true);
+    else prelu_block_shifted(block, false);
+}
+
 #else
 
 AP_TEMPLATE u8x16 add_vector(u8x16 a, u8x16 b, const void *constants) {
@@ -120,10 +157,23 @@ AP_TEMPLATE u8x16 mul_vector(u8x16 a, u8x16 b, const void *constants) {
     return load_bytes(results);
 }
 
+AP_TEMPLATE u8x16 prelu_vector(u8x16 a, u8x16 b, const void *constants) {
+    const ap_int_prelu_layer *prelu = constants;
+    int8_t results[16];
+    for (int i = 0; i < 16; i++) {
+        int32_t x = (int8_t)a[i] - prelu->zeros[0];
+        int32_t factor = x < 0 ? ((int8_t)b[i] - prelu->zeros[1]) * prelu->slope_step : prelu->one;
+        results[i] = rescale_one(x * factor, prelu->multiplier, &prelu->output);
+    }
+    return load_bytes(results);
+}
+
 static void add_block(const ap_block *block) { map_vectors(block, 2, 1, 1, add_vector, block->layer); }
 static void mul_block(const ap_block *block) { map_vectors(block, 2, 1, 1, mul_vector, block->layer); }
+static void prelu_block(const ap_block *block) { map_vectors(block, 2, 1, 1, prelu_vector, block->layer); }
 
 #endif
 
 void ap_int_add(const void *layer, const ap_call *call) { walk_blocks(layer, call, 2, add_block); }
 void ap_int_mul(const void *layer, const ap_call *call) { walk_blocks(layer, call, 2, mul_block); }
+void ap_int_prelu(const void *layer, const ap_call *call) { walk_blocks(layer, call, 2, prelu_block); }

@@ -92,6 +92,10 @@ def expression(node: Node, inputs: Sequence[str], name_of: Namer) -> str | None:
         case ops.IntMul(zeros, rescale) if rescale.multipliers.size == 1:
             product = " * ".join(f"({y} - {number(zero)})" for y, zero in zip(inputs, zeros, strict=True))
             return rescaled(product, number(rescale.multipliers.item()), rescale)
+        case ops.IntPRelu(zeros, slope_step, one, rescale) if rescale.multipliers.size == 1:
+            value, slope = (f"({y} - {number(zero)})" for y, zero in zip(inputs, zeros, strict=True))
+            product = f"max({value}, (int4)(0)) * {one} + min({value}, (int4)(0)) * {slope} * {slope_step}"
+            return rescaled(product, number(rescale.multipliers.item()), rescale)
     return None
 
 

@@ -2,7 +2,7 @@
 
 from .compaction import CountNonZero, NonZero
 from .elementwise import Binary, Cast, Clip, Unary, Where
-from .integer import IntAdd, IntAveragePool, IntConv, IntMul, IntResize, IntSoftmax, Lookup
+from .integer import IntAdd, IntAveragePool, IntConv, IntMul, IntPRelu, IntResize, IntSoftmax, Lookup
 from .loop import Loop, LoopResult
 from .movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
 from .quantize import Dequantize, Quantize
@@ -11,9 +11,9 @@ from .spatial import AveragePool, Conv, MaxPool, ResizeLinear, ResizeNearest, Wi
 from .suppression import CountDetections, ListDetections, SelectDetections
 
 __all__ = [
-    "ArgMax", "AveragePool", "Binary", "Broadcast", "Cast", "Clip", "Concat", "Conv", "CountDetections",
-    "CountNonZero", "CumSum", "Dequantize", "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul", "IntResize",
-    "IntSoftmax", "ListDetections", "Lookup", "Loop", "LoopResult", "MatMul", "MaxPool", "NonZero", "Normalize",
-    "Pad", "Quantize", "Reduce", "Reshape", "ResizeLinear", "ResizeNearest", "Scatter", "SelectDetections", "Slice",
-    "Softmax", "TopK", "Transpose", "Unary", "Where", "Window",
+    "ArgMax", "AveragePool", "Binary", "Broadcast", "Cast", "Clip", "Concat", "Conv", "CountDetections", "CountNonZero",
+    "CumSum", "Dequantize", "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul", "IntPRelu", "IntResize",
+    "IntSoftmax", "ListDetections", "Lookup", "Loop", "LoopResult", "MatMul", "MaxPool", "NonZero", "Normalize", "Pad",
+    "Quantize", "Reduce", "Reshape", "ResizeLinear", "ResizeNearest", "Scatter", "SelectDetections", "Slice", "Softmax",
+    "TopK", "Transpose", "Unary", "Where", "Window",
 ]  # fmt: skip

@@ -92,6 +92,29 @@ class IntMul(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class IntPRelu(Op):
+    """Rescales (x - zeros[0]) times a factor: (slope - zeros[1]) * slope_step where that is negative, else `one`.
+
+    Both factors fit in int16. The slopes are the second input, and are broadcast.
+    """
+
+    zeros: tuple[int, int]
+    slope_step: int
+    one: int
+    rescale: Rescale
+    elementwise = True
+
+    def infer(self, *inputs: Node) -> TensorType:
+        _require_int8(*inputs)
+        require(0 < self.slope_step * 255 < 2**15 and 0 < self.one < 2**15, "the factors do not fit in 16 bits")
+        return broadcast_shape(*inputs), INT8
+
+    def evaluate(self, *arrays: Array) -> Array:
+        x, slopes = (x.astype(np.int32) - zero for x, zero in zip(arrays, self.zeros, strict=True))
+        return self.rescale(np.asarray(x * np.where(x < 0, slopes * self.slope_step, self.one)))
+
+
+@dataclass(frozen=True, eq=False)
 class IntAveragePool(Op):
     """Rescales the sum of (input - input_zero) over the taps inside the image.
 

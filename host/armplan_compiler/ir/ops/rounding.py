@@ -28,7 +28,7 @@ class Rescale:
     low: int = -128
     high: int = 127
     leaks: Array | None = None
-    """For a convolution that ends in a leaky ReLU: the smaller multipliers that negative sums take."""
+    """For a convolution that ends in a leaky ReLU: the multipliers of negative sums, no larger in magnitude."""
 
     @staticmethod
     def by(factors: ArrayLike, zero_point: int, low: int = -128, high: int = 127) -> Rescale:

@@ -8,6 +8,8 @@ Version 2 adds:
     {"length": id}                            one of the interface's "lengths"
     {"size": [[coefficient, factor...]...]}   a polynomial, whose factors are lengths or {function: [size, size]}
     {"graph": interface}                      a body, whose nodes come before the node that holds it
+
+It also lets a Rescale's leaks be negative.
 """
 
 from dataclasses import fields, is_dataclass
@@ -16,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import Array, Graph, Node
+from ..ops.rounding import Rescale
 from ..sizes import Factor, Length, SymbolicSize
 from ..stored_names import STORED_CLASSES, STORED_NAMES
 from .container import StoredModel, StoredNode
@@ -72,6 +75,8 @@ class _Encoder:
     def _fields(self, record: Any) -> dict[str, Any]:
         stored = STORED_CLASSES[STORED_NAMES[type(record)]]
         self.needs_version(stored.version)
+        if isinstance(record, Rescale) and record.leaks is not None and record.leaks.min() < 0:
+            self.needs_version(2)
         defaults: dict[str, Any] = {field.name: field.default for field in fields(record)}
         encoded = {}
         for name, attribute in stored.attributes.items():

@@ -177,7 +177,7 @@ def _integer_rules(op: Op, inputs: Sequence[Node]) -> Iterator[tuple[str, object
         case ops.IntAdd(zeros, factors, shift, zero_point, low, high):
             yield "rescaling", _are_int8(*zeros, zero_point, low, high) and low <= high and 1 <= shift <= 22
             yield "factor", all(-(2**15) <= factor < 2**15 for factor in factors)
-        case ops.IntMul(zeros, rescale):
+        case ops.IntMul(zeros, rescale) | ops.IntPRelu(zeros, _, _, rescale):
             yield "rescaling", _are_int8(*zeros) and _is_valid_rescale(rescale, [()])
         case ops.IntAveragePool(window, input_zero, rescale):
             pixels = 1, *window.output_shape(inputs[0].shape)[1:3], 1
@@ -210,7 +210,8 @@ def _can_hold(x: Node, value: float) -> bool:
 def _is_valid_rescale(rescale: Rescale, shapes: Sequence[Shape], may_leak: bool = False) -> bool:
     tables = [rescale.multipliers] if rescale.leaks is None else [rescale.multipliers, rescale.leaks]
     return (
-        all(table.dtype == INT32 and table.shape in shapes and (table >= 0).all() for table in tables)
+        all(table.dtype == INT32 and table.shape in shapes for table in tables)
+        and all((np.abs(table.astype(np.int64)) <= rescale.multipliers).all() for table in tables)
         and (may_leak or rescale.leaks is None)
         and 0 <= rescale.shift <= 30
         and _are_int8(rescale.zero_point, rescale.low, rescale.high)

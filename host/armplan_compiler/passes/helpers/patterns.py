@@ -61,7 +61,7 @@ def bounds(node: Node) -> tuple[float, float]:
     match node.op:
         case ops.Conv() | ops.Clip() | ops.IntAdd():
             return min(node.op.low, node.op.high), node.op.high
-        case ops.IntConv() | ops.IntMul() | ops.IntAveragePool():
+        case ops.IntConv() | ops.IntMul() | ops.IntPRelu() | ops.IntAveragePool():
             return node.op.rescale.low, node.op.rescale.high
         case ops.Lookup(table):
             return int(table.min()), int(table.max())

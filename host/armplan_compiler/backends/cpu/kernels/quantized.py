@@ -33,12 +33,18 @@ def _add(op: ops.IntAdd, node: Node) -> Elementwise:
     return Elementwise("int_add", "int_arithmetic.h", fields)
 
 
-def _multiply(op: ops.IntMul, node: Node) -> Elementwise | None:
+def _multiply(op: ops.IntMul | ops.IntPRelu, node: Node) -> Elementwise | None:
     if op.rescale.multipliers.size != 1:
         return None
     multiplier = int(op.rescale.multipliers.item())
     fields: dict[str, Field] = {"zeros": op.zeros, "multiplier": multiplier, "output": int_output(op.rescale)}
     return Elementwise("int_mul", "int_arithmetic.h", fields)
+
+
+def _prelu(op: ops.IntPRelu, node: Node) -> Elementwise | None:
+    product = _multiply(op, node)
+    fields = {"slope_step": op.slope_step, "one": op.one}
+    return product and Elementwise("int_prelu", product.header, {**product.fields, **fields})
 
 
 def _quantize(op: ops.Quantize, node: Node) -> Elementwise:
@@ -57,6 +63,7 @@ KERNELS = [
     *elementwise_rows(ops.Lookup, _lookup),
     *elementwise_rows(ops.IntAdd, _add),
     *elementwise_rows(ops.IntMul, _multiply),
+    *elementwise_rows(ops.IntPRelu, _prelu),
     *elementwise_rows(ops.Quantize, _quantize),
     *elementwise_rows(ops.Dequantize, dequantize),
 ]
