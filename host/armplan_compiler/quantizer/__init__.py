@@ -1,9 +1,10 @@
 """Quantizes a float graph to int8, from samples of its inputs.
 
-equalization.py evens out the channels' ranges, placement.py decides what runs in integers, scales.py chooses the
-scales, qdq.py writes them into the graph as Quantize-Dequantize (QDQ) pairs, and weight_rounding.py rounds the weights
-and corrects the biases. The passes then lower the QDQ graph, as they would an imported one. accuracy.py measures the
-error, and mixed_precision.py reduces it by keeping some layers in float.
+unlike_ranges.py keeps boxes and scores apart, equalization.py evens out the channels' ranges, and placement.py decides
+what runs in integers. scales.py and range_search.py choose the scales, and qdq.py writes them into the graph as
+Quantize-Dequantize (QDQ) pairs. weight_rounding.py and bias_correction.py quantize each convolution. The passes then
+lower the QDQ graph, as they would an imported one. accuracy.py measures the error, and mixed_precision.py reduces it by
+keeping some layers in float.
 """
 
 from dataclasses import dataclass
@@ -59,5 +60,11 @@ def quantize(
 def check_quantizable(graph: Graph) -> None:
     if any(isinstance(node.op, ops.Quantize | ops.Dequantize | ops.IntConv) for node in graph.nodes):
         raise UsageError("the model is already quantized. Use it as it is, or quantize its float original.")
+    if graph.state or graph.lengths:
+        what = f"the state {next(iter(graph.state))!r}" if graph.state else f"the length {graph.lengths[0].name!r}"
+        raise UsageError(
+            f"the quantizer cannot follow {what}, which changes from run to run. Run the model in float, or give it "
+            "fixed shapes and no state (--dim NAME=SIZE, --output NAME)."
+        )
     if not any(isinstance(node.op, ops.Conv) for node in graph.nodes):
         raise UsageError("the model has no convolution or dense layer for int8 to speed up. Use it as it is.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 
 from ..ir import ops, reference
 from ..ir.graph import Array, Graph, Node
+from ..ir.output_error import RelativeError
 from .qdq import before_qdq, producing_layer
 from .samples import Sample
 
@@ -29,7 +29,10 @@ class LayerError:
 class OutputError:
     name: str
     error: float
-    """The RMS difference over the float output's standard deviation. For indices and flags, the share that differ."""
+    """The RMS difference over the float values' standard deviation, in the worst group of like values.
+
+    For indices and flags it is the share that differ, near ties apart.
+    """
 
     same_top1: float | None
     """For an output that is one row of scores, the share of samples whose top-1 class is unchanged."""
@@ -52,35 +55,9 @@ class Report:
     integer_macs_share: float
 
 
-class RelativeError:
-    """Accumulates the relative RMS error as running sums, so that no sample is kept."""
-
-    def __init__(self) -> None:
-        self._count = self._sum = self._squares = self._errors = 0.0
-        self._discrete = False
-
-    def add(self, expected: Array, actual: Array) -> None:
-        self._discrete = expected.dtype.kind != "f"
-        finite = np.isfinite(expected)
-        signal = expected[finite].astype(np.float64)
-        misses = actual[finite] != signal if self._discrete else actual[finite] - signal
-        self._count += signal.size
-        self._sum += float(signal.sum())
-        self._squares += float(signal @ signal)
-        self._errors += float(np.square(misses, dtype=np.float64).sum())
-
-    @property
-    def error(self) -> float:
-        if self._discrete or not self._errors:
-            return self._errors / max(self._count, 1)
-        variation = self._squares - self._sum**2 / self._count
-        energy = variation if variation > 1e-12 * self._squares else self._squares or self._count
-        return float(np.nan_to_num(math.sqrt(self._errors / energy), nan=np.inf))
-
-
-def output_errors(pairs: Iterable[tuple[Sample, Sample]]) -> tuple[OutputError, ...]:
+def output_errors(pairs: Iterable[tuple[Sample, Sample]], groups: Mapping[str, Array]) -> tuple[OutputError, ...]:
     """Each pair holds one sample's float outputs and its quantized outputs."""
-    differences: dict[str, RelativeError] = defaultdict(RelativeError)
+    differences = {name: RelativeError(one) for name, one in groups.items()}
     matches = defaultdict(list)
     for expected, actual in pairs:
         for name, wanted in expected.items():
@@ -102,6 +79,9 @@ class QdqMapping:
     layers: Mapping[Node, Node]
     """The integer layers, by the tensor that holds their result."""
 
+    alone: Mapping[Node, ops.Conv]
+    """The convolutions of the QDQ graph, without their corrections for the errors of earlier layers."""
+
     def run_layer_alone(self, result: Node, exact: Mapping[Node, Array]) -> Array:
         """The result of one quantized layer, given the float graph's values."""
         layer, counterpart = self.layers[result], self.counterparts[result]
@@ -111,7 +91,7 @@ class QdqMapping:
         }
 
         def value(node: Node) -> Array:
-            return values[node] if node in values else node.op.evaluate(*map(value, node.inputs))
+            return values[node] if node in values else self.alone.get(node, node.op).evaluate(*map(value, node.inputs))
 
         with np.errstate(all="ignore"):
             return np.asarray(value(counterpart), result.dtype)
@@ -126,7 +106,11 @@ class QdqMapping:
                 if result := results.get(counterpart):
                     own[result].add(exact[result], self.run_layer_alone(result, exact))
                     accumulated[result].add(exact[result], value)
-        errors = (LayerError(x.name, x.op.kind, own[at].error, accumulated[at].error) for at, x in self.layers.items())
+        # Where earlier errors are negligible, or happen to cancel part of the layer's own, all that remains is its own.
+        errors = (
+            LayerError(x.name, x.op.kind, min(own[at].error, accumulated[at].error), accumulated[at].error)
+            for at, x in self.layers.items()
+        )
         return tuple(sorted(errors, key=lambda layer: -layer.own))
 
 

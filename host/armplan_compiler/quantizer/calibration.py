@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 
 import numpy as np
 
@@ -13,19 +14,23 @@ from ..ir import ops, reference
 from ..ir.graph import FLOAT32, Array, Graph, Node, Quantization
 from ..passes import lower_to_integers
 from ..progress import Progress
-from . import sequential_rounding
+from . import sequential_rounding, unlike_ranges
 from .accuracy import OutputError, QdqMapping, Report, float_operators, output_errors
 from .batch_norm import batch_norms_to_convolutions
+from .bias_correction import ChannelStatistics, StatisticsCollector
 from .equalization import channel_gains, equalized
 from .io_types import decode, encode, with_integer_inputs, with_integer_outputs
+from .near_ties import run_both
 from .placement import Placement, place
 from .qdq import insert_qdq, producing_layer
-from .ranges import Histogram, best_for_input, choose_range
+from .range_search import search_widenings
+from .ranges import Histogram, best_for_input, choose_range, covering
 from .recipe import Recipe
 from .samples import Sample, Samples, evenly_spaced, read_with_progress, split
-from .scales import choose_scales
-from .weight_rounding import channel_means
+from .scales import shared_ranges
+from .sensitivity import Sensitivity, judged_tensors
 
+SURVEYED_SAMPLES = 16
 EQUALIZING_SAMPLES = 64
 LAYER_SAMPLES = 8
 
@@ -51,35 +56,36 @@ class Calibration:
         self._calibrating, self._held_out = split(len(samples))
         self._rounding_samples = evenly_spaced(self._calibrating, sequential_rounding.capacity(graph))
 
-        graph = batch_norms_to_convolutions(graph)
-        kept = _named(graph, recipe.keep_float)
+        self._graph = batch_norms_to_convolutions(graph)
+        self._kept = frozenset(_named(self._graph, recipe.keep_float))
+        self._unlike: frozenset[Node] = frozenset()
+        self._separate_unlike_ranges()
         equalizing = self._read(evenly_spaced(self._calibrating, EQUALIZING_SAMPLES), "Equalizing channels")
-        successors = equalized(graph, channel_gains(graph, place(graph, kept), equalizing))
-        self._graph = graph.with_nodes(successors)
-        self._kept = frozenset(successors[node] for node in kept)
-        self._histograms, self._means = self._collect_statistics()
+        self._rewrite(equalized(self._graph, channel_gains(self._graph, self._place(), equalizing)))
+        self._histograms, self._extremes, self._statistics = self._collect_statistics()
+        self._widenings = self._search_ranges() if recipe.ranges == "error" else {}
 
     def quantize(self, also_float: Collection[Node] = ()) -> Candidate:
-        graph, kept = self._graph, self._kept.union(also_float)
-        placement = place(graph, kept)
+        graph, placement = self._graph, self._place(also_float)
         self._progress("Rounding the weights")
         samples = list(self._samples.read(self._rounding_samples))
-        scales = choose_scales(graph, placement, self._histograms, self._recipe) | self._input_scales(samples)
-        inserted = insert_qdq(graph, placement, scales)
-        layers = _by_result(graph, placement)
-        means = {producing_layer(inserted[at]): self._means[x] for at, x in layers.items() if x in self._means}
-        fitted = sequential_rounding.quantize_layer_by_layer(graph.with_nodes(inserted), means, samples)
-        qdq = QdqMapping(
-            graph, {node: fitted.get(counterpart, counterpart) for node, counterpart in inserted.items()}, layers
-        )
+        scales = self._scales(placement) | self._input_scales(samples)
+        inserted, layers = insert_qdq(graph, placement, scales), _by_result(graph, placement)
+        wanted = {
+            producing_layer(inserted[at]): self._statistics[x] for at, x in layers.items() if x in self._statistics
+        }
+        rounded, alone = sequential_rounding.quantize_layer_by_layer(graph.with_nodes(inserted), wanted, samples)
+        qdq = QdqMapping(graph, {node: rounded.get(new, new) for node, new in inserted.items()}, layers, alone)
 
         result = graph.with_nodes(qdq.counterparts)
         if self._recipe.input_type != "float":
             result = with_integer_inputs(result, np.dtype(self._recipe.input_type), scales)
         if self._recipe.output_type != "float":
-            result = with_integer_outputs(result, np.dtype(self._recipe.output_type), graph, self._histograms)
+            histograms = {name: self._histograms[node] for name, node in graph.outputs.items()}
+            result = with_integer_outputs(result, np.dtype(self._recipe.output_type), histograms, self._output_widths)
         lowered = lower_to_integers(result)
-        return Candidate(lowered, result, qdq, kept, output_errors(self._float_and_quantized_outputs(lowered)))
+        errors = output_errors(self._float_and_quantized_outputs(lowered), self._output_groups)
+        return Candidate(lowered, result, qdq, self._kept.union(also_float), errors)
 
     def layer_samples(self, task: str) -> Iterator[Sample]:
         return self._read(evenly_spaced(self._held_out or self._calibrating, LAYER_SAMPLES), task)
@@ -99,39 +105,93 @@ class Calibration:
     def _read(self, indices: Sequence[int], task: str) -> Iterator[Sample]:
         return read_with_progress(self._samples, indices, task, self._progress)
 
-    def _collect_statistics(self) -> tuple[dict[Node, Histogram], dict[Node, Array]]:
-        """Returns each float tensor's histogram, and each convolution's channel means for bias correction."""
-        convolutions = {node: node.op for node in self._graph.nodes if isinstance(node.op, ops.Conv)}
-        totals = {node.inputs[0]: np.zeros(node.inputs[0].shape, FLOAT32) for node in convolutions}
+    def _place(self, also_float: Collection[Node] = ()) -> Placement:
+        return place(self._graph, self._kept.union(self._unlike, also_float))
+
+    def _rewrite(self, replacements: Mapping[Node, Node]) -> None:
+        self.sensitivity: Sensitivity = self.sensitivity.after(replacements)
+        self._graph = self.sensitivity.graph
+        self._kept, self._unlike = (
+            frozenset(replacements[node] for node in nodes if node in replacements)
+            for nodes in (self._kept, self._unlike)
+        )
+
+    def _separate_unlike_ranges(self) -> None:
+        graph, judged = self._graph, judged_tensors(self._graph)
+        surveyed = self._read(evenly_spaced(self._calibrating, SURVEYED_SAMPLES), "Looking for unlike ranges")
+        groups, suspects = unlike_ranges.survey(graph, self._place(), [*judged, *graph.outputs.values()], surveyed)
+        self._output_groups = {name: groups[node] for name, node in graph.outputs.items()}
+        self.sensitivity = Sensitivity(graph, {node: groups[node] for node in judged})
+
+        samples = list(self._samples.read(evenly_spaced(self._calibrating, LAYER_SAMPLES))) if suspects else []
+        harmful = unlike_ranges.harmful(suspects, self.sensitivity, samples)
+        widths = unlike_ranges.group_widths(graph, harmful, self._read(self._calibrating, "Separating unlike ranges"))
+        replacements, in_float = unlike_ranges.separated(graph, harmful, widths, self._kept)
+        self._rewrite(replacements)
+        self._kept |= {node for node in in_float if isinstance(node.op, ops.Conv)}
+        self._unlike = frozenset(in_float)
+
+    @cached_property
+    def _output_widths(self) -> dict[str, Array]:
+        outputs = {name: node for name, node in self._graph.outputs.items() if self._output_groups[name].any()}
+        groups = {node: self._output_groups[name] for name, node in outputs.items()}
+        widths = unlike_ranges.group_widths(self._graph, groups, self._read(self._calibrating, "Measuring the outputs"))
+        return {name: widths[node] for name, node in outputs.items()}
+
+    def _collect_statistics(self) -> tuple[dict[Node, Histogram], dict[Node, Array], dict[Node, ChannelStatistics]]:
+        """Returns each float tensor's histogram, its extremes in each rounding sample, and each layer's statistics."""
+        graph, count = self._graph, len(self._rounding_samples)
+        collectors = {x: StatisticsCollector(x.op, count) for x in graph.nodes if isinstance(x.op, ops.Conv)}
         histograms: dict[Node, Histogram] = defaultdict(Histogram)
+        extremes = defaultdict(list)
         for index, sample in zip(self._calibrating, self._read(self._calibrating, "Calibrating"), strict=True):
             used_for_rounding = index in self._rounding_samples
-            for node, value in reference.trace(self._graph, sample):
-                if node.dtype.kind == "f" and node.data is None:
-                    histograms[node].add(value.astype(FLOAT32, copy=False))
-                if used_for_rounding and node in totals:
-                    totals[node] += value
-        count = len(self._rounding_samples)
-        return histograms, {x: channel_means(op, totals[x.inputs[0]] / count) for x, op in convolutions.items()}
+            for node, value in reference.trace(graph, sample):
+                if node.dtype.kind != "f" or node.data is not None:
+                    continue
+                low_and_high = histograms[node].add(value.astype(FLOAT32, copy=False))
+                if used_for_rounding:
+                    extremes[node].append(low_and_high)
+                    for reader in collectors.keys() & graph.consumers[node]:
+                        collectors[reader].add(value)
+        statistics = {node: collector.result() for node, collector in collectors.items()}
+        return histograms, {node: np.array(pairs) for node, pairs in extremes.items()}, statistics
+
+    def _search_ranges(self) -> dict[Node, float]:
+        ranges, inputs = shared_ranges(self._graph, self._place(), self._histograms, self._recipe), self._input_copies()
+        inner = [one for one in ranges if inputs.keys().isdisjoint(one.tensors)]
+        samples = list(self._samples.read(self._rounding_samples))
+        return search_widenings(inner, self.sensitivity, samples, self._extremes, self._progress)
+
+    def _scales(self, placement: Placement) -> dict[Node, Quantization]:
+        scales: dict[Node, Quantization] = {}
+        for one in shared_ranges(self._graph, placement, self._histograms, self._recipe):
+            scales |= dict.fromkeys(one.tensors, one.scale(max(self._widenings.get(node, 0) for node in one.tensors)))
+        return scales
+
+    def _input_copies(self) -> dict[Node, Node]:
+        """Maps each float input, and each of its reshapes and transposes, to that input."""
+        copies = {node: node for node in self._graph.inputs.values() if node.dtype.kind == "f"}
+        for node in self._graph.nodes:
+            if isinstance(node.op, ops.Reshape | ops.Transpose) and node.inputs[0] in copies:
+                copies[node] = copies[node.inputs[0]]
+        return copies
 
     def _input_scales(self, samples: Sequence[Sample]) -> dict[Node, Quantization]:
         """Returns a scale for each float input, and for its reshapes and transposes."""
         scales = {}
         for name, node in self._graph.inputs.items():
             if node.dtype.kind == "f":
-                scales[node] = choose_range(self._histograms[node], self._recipe)
+                scales[node] = covering(*choose_range(self._histograms[node], self._recipe))
                 if self._recipe.ranges == "error":
                     values = (sample[name].astype(FLOAT32) for sample in samples)
                     scales[node] = best_for_input(scales[node], self._histograms[node], values)
-        for node in self._graph.nodes:
-            if isinstance(node.op, ops.Reshape | ops.Transpose) and node.inputs[0] in scales:
-                scales[node] = scales[node.inputs[0]]
-        return scales
+        return {node: scales[source] for node, source in self._input_copies().items()}
 
     def _float_and_quantized_outputs(self, quantized: Graph) -> Iterator[tuple[Sample, Sample]]:
         for sample in self._read(self._held_out or self._calibrating, "Comparing with float"):
-            outputs = reference.run(quantized, encode(sample, quantized))
-            yield reference.run(self._original, sample), decode(outputs, quantized.quantization)
+            expected, actual = run_both(self._original, quantized, sample, encode(sample, quantized))
+            yield expected, decode(actual, quantized.quantization)
 
 
 def _named(graph: Graph, patterns: Sequence[str]) -> set[Node]:

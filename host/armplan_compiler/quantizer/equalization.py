@@ -39,11 +39,20 @@ def equalized(graph: Graph, gains: Mapping[Node, Array]) -> dict[Node, Node]:
         op = node.op
         if isinstance(op, ops.Conv):
             if node in gains:
-                op = replace(op, weights=op.weights * gains[node][:, None, None, None], bias=op.bias * gains[node])
+                op = with_output_gains(op, gains[node])
             if (before := gains.get(node.inputs[0])) is not None:
-                op = replace(op, weights=(_by_group(op) / before.reshape(op.groups, 1, -1)).reshape(op.weights.shape))
+                op = with_input_gains(op, before)
         made[node] = rebuilt(node, op, *(made[x] for x in node.inputs)) if node.inputs else node
     return made
+
+
+def with_output_gains(conv: ops.Conv, gains: Array) -> ops.Conv:
+    return replace(conv, weights=conv.weights * gains[:, None, None, None], bias=conv.bias * gains)
+
+
+def with_input_gains(conv: ops.Conv, gains: Array) -> ops.Conv:
+    """Returns the convolution that gives the same results from an input whose channels have been multiplied."""
+    return replace(conv, weights=(_by_group(conv) / gains.reshape(conv.groups, 1, -1)).reshape(conv.weights.shape))
 
 
 def _can_equalize(node: Node) -> bool:

@@ -9,7 +9,6 @@ from ..ir import build, ops
 from ..ir.graph import FLOAT32, UINT8, Array, DType, Graph, Node, Quantization, apply, named, placeholder
 from ..ir.preprocessing import ImageLayout, Preprocessing
 from ..ir.rewrite import rebuilt
-from ..passes.helpers.patterns import picked_from
 from .ranges import Histogram, covering
 from .samples import Sample
 
@@ -37,12 +36,16 @@ def with_integer_inputs(graph: Graph, dtype: DType, scales: Mapping[Node, Quanti
     return replace(graph.with_nodes(made), inputs=inputs, quantization=quantization, preprocessing=images)
 
 
-def with_integer_outputs(graph: Graph, dtype: DType, original: Graph, histograms: Mapping[Node, Histogram]) -> Graph:
+def with_integer_outputs(
+    graph: Graph, dtype: DType, histograms: Mapping[str, Histogram], widths: Mapping[str, Array]
+) -> Graph:
+    """`widths` has the ranges of the groups of like values, for each output that has several."""
     outputs, quantization = dict(graph.outputs), dict(graph.quantization)
     for name, node in graph.outputs.items():
-        if node.dtype.kind != "f" or _joins_unlike_ranges(original.outputs[name], histograms):
+        parts = [width for width in widths.get(name, ()) if width]
+        if node.dtype.kind != "f" or (parts and min(parts) * UNLIKE_RANGE_RATIO < max(parts)):
             continue
-        seen = histograms[original.outputs[name]]
+        seen = histograms[name]
         steps = node.op.quantization if isinstance(node.op, ops.Dequantize) else covering(seen.low, seen.high)
         if isinstance(node.op, ops.Softmax):
             steps = covering(0, 1)
@@ -80,14 +83,3 @@ def _normalized(pixels: Node, images: Preprocessing, layout: ImageLayout) -> Nod
     mean, scale = images.per_channel(layout)
     centred = build.sub(pixels, mean) if mean.any() else pixels
     return build.mul(centred, scale) if np.any(scale != 1) else centred
-
-
-def _joins_unlike_ranges(output: Node, histograms: Mapping[Node, Histogram]) -> bool:
-    seen, pending = {output}, [output]
-    while pending:
-        sources = set(picked_from(pending.pop())) - seen
-        seen |= sources
-        pending += sources
-    parts = (histograms[node] for node in seen if node in histograms and not picked_from(node))
-    widths = [part.high - part.low for part in parts if part.high > part.low]
-    return bool(widths) and min(widths) * UNLIKE_RANGE_RATIO < max(widths)

@@ -1,12 +1,14 @@
 """Finds few and cheap layers to keep in float, so that the outputs meet a stated error."""
 
+from functools import partial
+
 import numpy as np
 
-from ..ir import reference
-from ..ir.graph import Node
+from ..ir.graph import Array, Node
 from ..progress import Progress
-from .accuracy import QdqMapping, RelativeError
+from .accuracy import QdqMapping
 from .calibration import Calibration, Candidate
+from .sensitivity import Values
 
 
 def choose_float_layers(calibration: Calibration, first: Candidate, limit: float, progress: Progress) -> Candidate:
@@ -35,17 +37,10 @@ def _cost(layer: Node) -> int:
 
 def _sensitivities(qdq: QdqMapping, calibration: Calibration) -> dict[Node, float]:
     """Returns, for each layer, the outputs' squared error when only that layer is quantized."""
-    graph = qdq.graph
-    differences = {result: {output: RelativeError() for output in graph.outputs.values()} for result in qdq.layers}
-    for sample in calibration.layer_samples("Ranking the layers"):
-        exact = dict(reference.trace(graph, sample))
-        for result, by_output in differences.items():
-            changed = {result: qdq.run_layer_alone(result, exact)}
-            for node in graph.nodes:
-                if any(x in changed for x in node.inputs):
-                    with np.errstate(all="ignore"):
-                        value = node.op.evaluate(*(changed.get(x, exact[x]) for x in node.inputs))
-                    changed[node] = np.asarray(value, node.dtype)
-            for output, difference in by_output.items():
-                difference.add(exact[output], changed.get(output, exact[output]))
-    return {qdq.layers[at]: sum(one.error**2 for one in each.values()) for at, each in differences.items()}
+    changes = [{result: partial(_quantized_alone, qdq, result)} for result in qdq.layers]
+    errors = calibration.sensitivity.errors(changes, calibration.layer_samples("Ranking the layers"))
+    return dict(zip(qdq.layers.values(), np.square(errors).tolist(), strict=True))
+
+
+def _quantized_alone(qdq: QdqMapping, result: Node, _: Array, values: Values) -> Array:
+    return qdq.run_layer_alone(result, values)

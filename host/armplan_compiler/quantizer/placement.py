@@ -13,6 +13,7 @@ import numpy as np
 from ..ir import ops
 from ..ir.graph import FLOAT32, Graph, Node
 from ..passes.helpers.patterns import as_affine, picked_from, scalar, variables
+from ..passes.lower_convolutions import fusible_slopes
 
 ACTIVATIONS = {"abs", "neg", "tanh", "sigmoid", "silu", "softplus", "hard_swish", "gelu", "gelu_tanh"}
 
@@ -32,6 +33,11 @@ class Placement:
     def readers(self) -> frozenset[Node]:
         return self.layers | self.passthrough
 
+    @cached_property
+    def eight_bit(self) -> frozenset[Node]:
+        """The stored tensors, and the float ones that a layer reads."""
+        return self.stored | {x for layer in self.layers for x in variables(layer)}
+
 
 def place(graph: Graph, kept_float: Collection[Node] = ()) -> Placement:
     fed: set[Node] = set()
@@ -43,15 +49,16 @@ def place(graph: Graph, kept_float: Collection[Node] = ()) -> Placement:
         if node in fed and (isinstance(node.op, ops.Conv) or not region.isdisjoint(graph.consumers[node])):
             region.add(node)
     passthrough = {node for node in region if passthrough_inputs(node)}
-    layers = {node for node in region - passthrough if not is_lookup_table(node)}
     outputs = set(graph.outputs.values())
 
     def result(layer: Node) -> Node:
-        """A ReLU is fused into the layer before it, so the two are rounded once."""
+        """A ReLU or a PReLU is fused into the layer before it, so the two are rounded once."""
         readers = graph.consumers[layer]
-        fuses = len(readers) == 1 and isinstance(readers[0].op, ops.Clip) and readers[0] in region
+        fuses = len(readers) == 1 and readers[0] in region and _can_fuse(layer, readers[0])
         return readers[0] if fuses and layer not in outputs else layer
 
+    layers = {node for node in region - passthrough if not is_lookup_table(node)}
+    layers -= {result(layer) for layer in layers if result(layer) is not layer}
     return Placement(frozenset(layers), frozenset(passthrough), frozenset(map(result, layers)) | passthrough)
 
 
@@ -72,6 +79,14 @@ def is_lookup_table(node: Node) -> bool:
     return False
 
 
+def _can_fuse(layer: Node, activation: Node) -> bool:
+    if isinstance(activation.op, ops.Clip):
+        return True
+    # A single slope is left to a lookup table, which lets the convolution use Winograd's method.
+    linear = isinstance(layer.op, ops.Conv) and (layer.op.low, layer.op.high) == (-np.inf, np.inf)
+    return linear and fusible_slopes(activation) is not None and not is_lookup_table(activation)
+
+
 def _can_follow(node: Node, fed: set[Node]) -> bool:
     sources = [x in fed for x in variables(node)]
     finite = all(np.isfinite(x.data).all() for x in node.inputs if x.data is not None and x.dtype == FLOAT32)
@@ -82,6 +97,8 @@ def _can_follow(node: Node, fed: set[Node]) -> bool:
             return any(sources)
         case ops.AveragePool() | ops.Reduce("mean" | "sum") | ops.Binary("add" | "sub"):
             return finite and any(sources)
+        case ops.Binary("prelu"):
+            return finite and node.inputs[0] in fed and node.inputs[1].data is not None
         # Squares, and factors computed in float, are normalizations: their values span too much for 8 bits.
         case ops.Binary("mul"):
             return finite and all(sources) and node.inputs[0] is not node.inputs[1]

@@ -41,5 +41,7 @@ def before_qdq(x: Node) -> Node:
 
 
 def producing_layer(result: Node) -> Node:
+    """A PReLU that is a layer of its own reads a QDQ pair, and a fused one reads its convolution."""
     x = before_qdq(result)
-    return x.inputs[0] if isinstance(x.op, ops.Clip) else x
+    fused = isinstance(x.op, ops.Clip) or (x.op == ops.Binary("prelu") and isinstance(x.inputs[0].op, ops.Conv))
+    return x.inputs[0] if fused else x

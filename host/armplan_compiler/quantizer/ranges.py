@@ -31,12 +31,14 @@ class Histogram:
     low: float = 0
     high: float = 0
 
-    def add(self, values: Array) -> None:
+    def add(self, values: Array) -> tuple[float, float]:
+        """Returns the lowest and the highest of these values."""
         low, high = values.min(), values.max()
         if not np.isfinite([low, high]).all():
             values = values[np.isfinite(values)]
             low, high = values.min(initial=0), values.max(initial=0)
         self._include(np.bincount(np.ravel(values).view(np.uint16)[1::2], minlength=BINS), float(low), float(high))
+        return float(low), float(high)
 
     @staticmethod
     def joined(parts: Sequence[Histogram]) -> Histogram:
@@ -71,17 +73,18 @@ def fake_quantize(values: Array, quantization: Quantization) -> Array:
     return ops.Dequantize(quantization).evaluate(ops.Quantize(quantization).evaluate(values))
 
 
-def choose_range(histogram: Histogram, recipe: Recipe, effect: Callable[[Array], Array] = np.asarray) -> Quantization:
+def choose_range(
+    histogram: Histogram, recipe: Recipe, effect: Callable[[Array], Array] = np.asarray
+) -> tuple[float, float]:
     """`effect` is the activation that follows, if any: values where it saturates can be clipped at no cost."""
     values, counts = histogram.filled()
     if recipe.ranges == "minmax" or not len(values):
-        return covering(histogram.low, histogram.high)
+        return histogram.low, histogram.high
     if recipe.ranges == "percentile":
         share = (recipe.percentile or DEFAULT_PERCENTILE) / 100
-        return covering(*np.quantile(values, [1 - share, share], weights=counts, method="inverted_cdf").tolist())
-    return covering(
-        *_least_error(values, counts, histogram.low * CLIPPING_RATIOS, histogram.high * CLIPPING_RATIOS, effect)
-    )
+        low, high = np.quantile(values, [1 - share, share], weights=counts, method="inverted_cdf").tolist()
+        return low, high
+    return _least_error(values, counts, histogram.low * CLIPPING_RATIOS, histogram.high * CLIPPING_RATIOS, effect)
 
 
 def _least_error(

@@ -1,12 +1,13 @@
 """Gives each 8-bit tensor its scale. Tensors that are copies of each other share one, so copying costs nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..ir import ops
 from ..ir.graph import Array, Graph, Node, Quantization
-from ..passes.helpers.patterns import scalar, variables
+from ..passes.helpers.patterns import scalar
 from .placement import Placement, is_lookup_table, passthrough_inputs
 from .ranges import Histogram, choose_range, covering
 from .recipe import Recipe
@@ -15,34 +16,52 @@ UNLIKE_RANGE_RATIO = 2
 """A tensor that is this much narrower than a concat keeps its own scale for its other readers."""
 
 
-def eight_bit_tensors(placement: Placement) -> set[Node]:
-    return {*placement.stored, *(x for layer in placement.layers for x in variables(layer))}
+@dataclass(frozen=True)
+class SharedRange:
+    """The range of tensors that share a scale."""
+
+    tensors: Collection[Node]
+    exits: Sequence[Node]
+    """Those that others read. The values that a max pool drops, or the padding that it reads, do not matter."""
+
+    histogram: Histogram
+    low: float
+    high: float
+    clippable: bool
+
+    def scale(self, widening: float = 0) -> Quantization:
+        """A widening of 1 covers every value seen. A negative one takes that share off each end instead."""
+        if widening < 0 or not self.clippable:
+            kept = 1 + widening * self.clippable
+            return covering(self.low * kept, self.high * kept)
+        low, high = self.histogram.low, self.histogram.high
+        return covering(self.low + widening * (low - self.low), self.high + widening * (high - self.high))
 
 
-def choose_scales(
+def shared_ranges(
     graph: Graph, placement: Placement, histograms: Mapping[Node, Histogram], recipe: Recipe
-) -> dict[Node, Quantization]:
+) -> list[SharedRange]:
+    """Returns the ranges that the recipe's method gives each tensor by itself, in the order of the graph."""
     outputs, results = set(graph.outputs.values()), _region_outputs(graph, placement)
-    scales: dict[Node, Quantization] = {}
+    order, ranges = {node: index for index, node in enumerate(graph.nodes)}, []
     for group in _groups(graph, placement, histograms):
-        # Only what leaves the group matters: not the values that a max pool drops, nor the padding that it reads.
-        exits = [node for node in group if node in outputs or not group.issuperset(graph.consumers[node])]
+        tensors = sorted(group, key=order.__getitem__)
+        exits = [node for node in tensors if node in outputs or not group.issuperset(graph.consumers[node])]
         readers = [reader for node in exits for reader in graph.consumers[node] if reader not in group]
         histogram = Histogram.joined([histograms[node] for node in exits])
-        if recipe.ranges == "error" and not results.isdisjoint(exits):
-            scale = covering(histogram.low, histogram.high)
-        else:
+        low, high = histogram.low, histogram.high
+        if clippable := recipe.ranges != "error" or results.isdisjoint(exits):
             activates = len(readers) == 1 and is_lookup_table(readers[0])
-            scale = choose_range(histogram, recipe, _function_of(readers[0]) if activates else np.asarray)
-        scales |= dict.fromkeys(group, scale)
-    return scales
+            low, high = choose_range(histogram, recipe, _function_of(readers[0]) if activates else np.asarray)
+        ranges.append(SharedRange(tensors, exits, histogram, low, high, clippable))
+    return sorted(ranges, key=lambda one: order[one.exits[0]])
 
 
 def _groups(graph: Graph, placement: Placement, histograms: Mapping[Node, Histogram]) -> list[set[Node]]:
     def width(node: Node) -> float:
         return histograms[node].high - histograms[node].low
 
-    groups = {node: {node} for node in eight_bit_tensors(placement)}
+    groups = {node: {node} for node in placement.eight_bit}
     for node in placement.passthrough:
         for x in placement.stored.intersection(passthrough_inputs(node)):
             if (

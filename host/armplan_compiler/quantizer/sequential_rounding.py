@@ -11,8 +11,8 @@ import numpy as np
 from ..ir import ops
 from ..ir.graph import Array, Constant, Graph, Node
 from ..ir.rewrite import rebuilt
+from .bias_correction import ChannelStatistics, quantize_conv
 from .samples import Sample
-from .weight_rounding import quantize_weights
 
 MOST_SAMPLES, FEWEST_SAMPLES = 128, 4
 MEMORY = 256 * 2**20
@@ -25,8 +25,14 @@ def capacity(graph: Graph) -> int:
     return max(FEWEST_SAMPLES, min(MOST_SAMPLES, MEMORY // each))
 
 
-def quantize_layer_by_layer(graph: Graph, means: Mapping[Node, Array], samples: Sequence[Sample]) -> dict[Node, Node]:
-    """Maps each node to its replacement. `means` has the convolutions to quantize, with their float channel means."""
+def quantize_layer_by_layer(
+    graph: Graph, wanted: Mapping[Node, ChannelStatistics], samples: Sequence[Sample]
+) -> tuple[dict[Node, Node], dict[Node, ops.Conv]]:
+    """Maps each node to its replacement. `wanted` has the convolutions to quantize, with their float statistics.
+
+    The second result has, for each new convolution, the form of it that suits exact inputs.
+    """
+    alone: dict[Node, ops.Conv] = {}
     made: dict[Node, Node] = {}
     held = {node: [sample[name] for sample in samples] for name, node in graph.inputs.items()}
     uses = Counter(x for node in graph.nodes for x in node.inputs)
@@ -45,14 +51,17 @@ def quantize_layer_by_layer(graph: Graph, means: Mapping[Node, Array], samples: 
                 release(x)
 
     for node in graph.nodes:
-        op, indices = node.op, range(len(samples))
-        if node in means and isinstance(op, ops.Conv):
-            op = quantize_weights(op, (value(node.inputs[0], index) for index in indices), len(samples), means[node])
-        made[node] = rebuilt(node, op, *(made[x] for x in node.inputs)) if node.inputs else node
+        indices, inputs = range(len(samples)), [made[x] for x in node.inputs]
+        if node in wanted and isinstance(node.op, ops.Conv):
+            conv = quantize_conv(node.op, (value(node.inputs[0], i) for i in indices), len(samples), wanted[node])
+            made[node] = rebuilt(node, conv.in_network, *inputs)
+            alone[made[node]] = conv.alone
+        else:
+            made[node] = rebuilt(node, node.op, *inputs) if inputs else node
         if node not in held and not _is_recomputed(node, graph.consumers[node]):
             held[node] = [computed(node, index) for index in indices]
             release(node)
-    return made
+    return made, alone
 
 
 def _is_recomputed(node: Node, readers: list[Node]) -> bool:

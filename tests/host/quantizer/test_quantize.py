@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 
 from armplan_compiler.errors import UsageError
-from armplan_compiler.ir import build, ops, reference
-from armplan_compiler.ir.graph import Quantization, apply, constant
+from armplan_compiler.importers import import_model
+from armplan_compiler.ir import build, ops, reference, serialize
+from armplan_compiler.ir.graph import Graph, Quantization, State, apply, constant
 from armplan_compiler.ir.preprocessing import Preprocessing
-from armplan_compiler.quantizer import Recipe, quantize
+from armplan_compiler.ir.serialize.container import version_of
+from armplan_compiler.quantizer import Recipe, quantize, range_search
+from armplan_compiler.quantizer.bias_correction import StatisticsCollector, quantize_conv
 from armplan_compiler.quantizer.ranges import Histogram, choose_range
-from armplan_compiler.quantizer.weight_rounding import channel_means, quantize_weights
 from support.float_networks import SAME_3X3, Noise, conv, every_integer_operator, graph_of, max_pool, quantized, relu
 from support.plans import run_plan
 
@@ -34,6 +36,9 @@ def between_convolutions(middle):
 MIDDLES = {
     "relu6": lambda x: build.clip(x, 0, 6),
     "hard swish": lambda x: build.unary("hard_swish", x),
+    "prelu": lambda x: build.binary("prelu", x, RAMP / 2 - 0.5),
+    "steep prelu": lambda x: build.binary("prelu", x, RAMP - 0.8),
+    "prelu after a sum": lambda x: build.binary("prelu", build.add(x, conv(x)), RAMP / 4),
     "leaky relu": lambda x: build.binary("prelu", x, 0.1),
     "residual": lambda x: relu(build.add(x, conv(relu(x)))),
     "difference": lambda x: build.sub(x, conv(x)),
@@ -66,6 +71,15 @@ def test_movement_and_relu_after_a_sum_need_no_rescaling(middle):
     assert kinds(graph).count("Lookup") == (middle == "residual")  # the ReLU on a tensor that has two readers
 
 
+@pytest.mark.parametrize(("middle", "separate"), [("prelu", 0), ("steep prelu", 1), ("prelu after a sum", 1)])
+def test_a_prelu_joins_its_convolution_where_it_can(middle, separate, tmp_path):
+    serialize.write_model(quantized(between_convolutions(MIDDLES[middle]))[0], tmp_path / "model")
+    graph = import_model([tmp_path / "model"])
+    assert version_of((tmp_path / "model").read_bytes()) == 2
+    assert kinds(graph).count("IntPRelu") == separate and "Lookup" not in kinds(graph)
+    np.testing.assert_array_equal(run_plan(graph, "cortex-a9", UNSEEN)["y"], reference.run(graph, UNSEEN)["y"])
+
+
 def test_what_has_no_integer_kernel_is_reported():
     network = between_convolutions(lambda x: apply(ops.Normalize(1e-5), x))
     graph, report = quantized(network)
@@ -93,11 +107,27 @@ def test_equalization_saves_quiet_channels():
     assert error_on_unseen(network, quantized(network)[0]) < 0.06
 
 
+def statistics(conv, inputs):
+    collector = StatisticsCollector(conv, len(inputs))
+    for x in inputs:
+        collector.add(x)
+    return collector.result()
+
+
+def test_a_shrunken_input_is_made_up_for_without_silencing_a_sparse_relu():
+    rng = np.random.default_rng(0)
+    inputs = rng.exponential(size=(20, 1, 8, 8, 16)).astype("f")
+    exact = ops.Conv(-rng.uniform(0.5, 1, (4, 1, 1, 16)).astype("f"), np.full(4, 9, "f"), ops.Window(), 1, low=0)
+    result, batch = quantize_conv(exact, 0.9 * inputs, len(inputs), statistics(exact, inputs)), inputs[:, 0]
+    assert result.in_network.evaluate(0.9 * batch).mean() == pytest.approx(exact.evaluate(batch).mean(), rel=0.01)
+    assert result.alone.evaluate(batch).mean() == pytest.approx(exact.evaluate(batch).mean(), rel=0.01)
+
+
 def test_rounding_beats_the_nearest_level_and_keeps_the_mean():
     rng = np.random.default_rng(0)
     inputs = (rng.normal(size=(20, 1, 8, 8, 2)) @ rng.normal(size=(2, 16)) + 3).astype("f")
     exact = ops.Conv(rng.normal(size=(4, 1, 1, 16)).astype("f"), np.zeros(4, "f"), ops.Window(), 1)
-    fitted = quantize_weights(exact, inputs, len(inputs), channel_means(exact, inputs.mean(0)))
+    fitted = quantize_conv(exact, inputs, len(inputs), statistics(exact, inputs)).in_network
     steps = fitted.weight_scales[:, None, None, None]
     nearest = ops.Conv(np.rint(exact.weights / steps) * steps, exact.bias, ops.Window(), 1)
     ours, theirs = (op.evaluate(inputs[:, 0]) - exact.evaluate(inputs[:, 0]) for op in (fitted, nearest))
@@ -112,8 +142,32 @@ def test_rounding_beats_the_nearest_level_and_keeps_the_mean():
 def test_range_methods_on_an_outlier(recipe, least, most):
     histogram = Histogram()
     histogram.add(np.append(np.linspace(0, 1, 2_000_000), [4, -np.inf, np.nan]).astype("f"))
-    steps = choose_range(histogram, Recipe(**recipe))
-    assert steps.zero_point == -128 and least < steps.scale * 255 < most
+    low, high = choose_range(histogram, Recipe(**recipe))
+    assert 0 <= low < 0.11 and least < high < most
+
+
+class RareSpikes(Noise):
+    """One sample in six has a single pixel that is far brighter than the rest."""
+
+    def read(self, indices):
+        for index, sample in zip(indices, super().read(indices), strict=True):
+            sample["x"][0, 4, 4] += 12 * (index % 6 == 0)
+            yield sample
+
+
+def test_ranges_keep_rare_values_that_the_outputs_depend_on(monkeypatch):
+    def network(x):
+        features = conv(x, name="first", bias=0)
+        spikes = relu(conv(features, 2, "spikes", bias=-3))
+        return conv(max_pool(spikes), 2, "last")
+
+    def error():
+        samples = RareSpikes(30, (1, 96, 96, 3))
+        return quantize(graph_of(network, samples.shape), samples, Recipe()).report.outputs[0].error
+
+    searched = error()
+    monkeypatch.setattr(range_search, "WIDENINGS", (0,))
+    assert searched < error() / 2
 
 
 def boxes_and_scores(x):
@@ -159,6 +213,17 @@ def test_the_report_and_keep_float():
     assert report.kept_float == ("offset",) and report.outputs[0].error < 0.03 and report.integer_macs_share < 1
 
 
+def test_a_layer_is_not_blamed_for_correcting_an_earlier_one():
+    """Noise before a square shifts the last layer's input. Its correction for that would be wrong for exact inputs."""
+
+    def network(x):
+        signal = build.unary("sin", conv(x, name="offset", bias=100 * np.pi))
+        return conv(build.mul(signal, signal), name="last")
+
+    last = next(layer for layer in quantized(network)[1].layers if layer.name == "last")
+    assert last.own < 0.02 < 0.2 < last.accumulated
+
+
 def test_auto_float_keeps_only_the_culprit():
     _, report = quantized(fragile, auto_float=True, max_error=0.04)
     assert report.kept_float == ("offset",) and report.outputs[0].error <= 0.04
@@ -191,6 +256,9 @@ def test_refusals():
         quantize(quantized(conv)[0], Noise(), Recipe())
     with pytest.raises(UsageError, match="no convolution"):
         quantized(relu)
+    graph = graph_of(lambda x: conv(x, 3))
+    with pytest.raises(UsageError, match="cannot follow the state 'x'"):
+        quantize(Graph({}, graph.outputs, state={"x": State(graph.inputs["x"], graph.outputs["y"])}), Noise(), Recipe())
 
 
 @pytest.mark.parametrize(("low", "high"), [(-0.25, 6), (-np.inf, 0.25)])
