@@ -66,6 +66,13 @@ def _bound(node, value, arrays, errors):
     match op:
         case ops.Gather():
             return op.evaluate(error, arrays[1]) + _unknown(errors[1].any())
+        case ops.Scatter():
+            return op.evaluate(error, arrays[1], errors[2]) + _unknown(errors[1].any())
+        case ops.PackDetections():
+            return _unknown(any(error.any() for error in errors))
+        case ops.DecodeBoxes():
+            reach = np.abs(op.evaluate(*map(np.abs, arrays))).max(1, keepdims=True)
+            return _unknown(sum(errors).any(1, keepdims=True)) + 16 * ROUNDING * reach + FLUSHED
         case ops.Pad(pads):
             return np.pad(error, pads)
         case _ if op.moves_data or isinstance(op, ops.Concat):

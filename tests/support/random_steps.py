@@ -176,7 +176,33 @@ def select_detections(g, x):
     boxes = g.given((count, 4), FLOAT32, offset=[-1, -1, 1, 1])
     op = ops.SelectDetections(g.pick([1, 5, 70]), g.pick([-math.inf, 0, 0.5]), g.pick([0, 0.3, 0.6]))
     picks = apply(op, boxes, scores)
+    if g.chance(0.3):
+        listed = apply(ops.ListDetections(g.pick([1, 9])), build.reshape(picks, (1, *picks.shape)))
+        return g.pick([listed, apply(ops.CountDetections(), picks)])
     return build.gather(boxes, picks) if g.chance(0.5) else picks
+
+
+def decode_boxes(g, x):
+    offsets = build.reshape(build.narrow(build.reshape(_real(g, x), [-1]), 0, 0, x.size // 4 * 4), (x.size // 4, 4))
+    require(offsets.size, "too small")
+    return apply(ops.DecodeBoxes((10.0, 9.0, 5.0, 4.0)), offsets, g.known(offsets.shape, FLOAT32))
+
+
+def pack_detections(g, x):
+    scores = build.reshape(_real(g, x), (x.shape[0] if x.rank else 1, -1))
+    picks, classes = (constant(g.rng.integers(-1, 9, (scores.shape[0], *row)), INT32) for row in ((), (2,)))
+    return apply(ops.PackDetections(classes.size + 1), picks, g.given((6, 4), FLOAT32), classes, scores)
+
+
+def non_zero(g, x):
+    mask = build.cast(x, BOOL)
+    return apply(g.pick([ops.CountNonZero(), ops.NonZero(g.pick([1, 5, 40]))]), mask)
+
+
+def scatter(g, x):
+    require(x.rank, "a scalar")
+    indices = constant(g.rng.integers(-1, x.shape[0] + 1, 3), INT32)
+    return apply(ops.Scatter(), x, indices, g.given((3, *x.shape[1:]), x.dtype))
 
 
 def conv(g, x):
@@ -316,7 +342,7 @@ def int_softmax(g, x):
 VIEWS = [narrow, narrow, concat, concat, reshape, transpose]
 MOVEMENTS = [*VIEWS, split_and_join, pad, pad, broadcast, gather, resize_nearest, max_pool, transpose]
 ANY_DTYPE = [unary, function, function, function, binary, binary, cast, where, logic, reduce, cumulative_sum, matmul]
-RANKINGS = [arg_max, top_k, select_detections, gather]
+RANKINGS = [arg_max, top_k, select_detections, gather, non_zero, scatter, decode_boxes, pack_detections]
 FLOAT_LAYERS = [
     *[conv] * 6, *[activation] * 3, arithmetic, arithmetic, scale_and_shift, scale_and_shift,
     average_pool, dense, mean, resize_linear, softmax, normalize,

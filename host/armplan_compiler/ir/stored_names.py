@@ -55,6 +55,7 @@ OPERATORS = {
     "CountDetections": StoredClass(ops.CountDetections).since(2),
     "CountNonZero": StoredClass(ops.CountNonZero).since(2),
     "CumSum": StoredClass(ops.CumSum, axis="axis"),
+    "DecodeBoxes": StoredClass(ops.DecodeBoxes, 2, scales="scales").since(2),
     "Dequantize": StoredClass(ops.Dequantize, quantization="quantization"),
     "Gather": StoredClass(ops.Gather, 2, axis="axis"),
     "IntAdd": StoredClass(
@@ -78,6 +79,7 @@ OPERATORS = {
     "MaxPool": StoredClass(ops.MaxPool, window="window"),
     "NonZero": StoredClass(ops.NonZero, count="count").since(2),
     "Normalize": StoredClass(ops.Normalize, epsilon="epsilon"),
+    "PackDetections": StoredClass(ops.PackDetections, 4, rows="rows").since(2),
     "Pad": StoredClass(ops.Pad, pads="pads", value="value"),
     "Quantize": StoredClass(ops.Quantize, quantization="quantization", dtype="dtype"),
     "Reduce": StoredClass(ops.Reduce, function="function", axes="axes"),

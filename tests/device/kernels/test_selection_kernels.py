@@ -32,6 +32,15 @@ def add_suppressions(cases):
         cases.check(ops.SelectDetections(400, -np.inf, max_overlap), *wild)
 
 
+def add_detector_steps(cases):
+    boxes = cases.any((7, 4))
+    cases.check(ops.DecodeBoxes((10.0, 9.0, 5.0, 4.0)), cases.any((7, 4)), boxes, rtol=1e-5, atol=1e-5)
+    classes = cases.given([[0, 4], [5, -1], [2, 1], [3, 3]], INT32)
+    for picks in [6, 99, -1, 2], [-1] * 4, [0, 1, 2, 3]:
+        for rows in 8, 11:
+            cases.check(ops.PackDetections(rows), cases.given(picks, INT32), boxes, classes, cases.any((4, 5)))
+
+
 def add_masks(cases):
     for length in 1, 15, 16, 17, 64, 200, 4200:
         for density in 0, 0.01, 0.5, 1:
@@ -51,6 +60,6 @@ def add_scatters(cases):
 @pytest.mark.parametrize("core", ["portable", "cortex-a9", "cortex-a76"])
 def test_selection_kernels(core, tmp_path):
     cases = Cases()
-    for add in add_suppressions, add_masks, add_scatters:
+    for add in add_suppressions, add_detector_steps, add_masks, add_scatters:
         add(cases)
     cases.run_with(lambda graph, values: fences.run_on(graph, CORES[core], values, 2, tmp_path))

@@ -97,7 +97,21 @@ def prelu():
     return Graph({"x": x}, outputs), {"x": rng.integers(-128, 128, x.shape, INT8)}
 
 
-MODELS = [state, lengths, loop, detections, prelu]
+def single_shot_detector():
+    random = np.random.default_rng(2)
+    offsets, scores = placeholder("offsets", (9, 4)), placeholder("scores", (9, 3))
+    boxes = apply(ops.DecodeBoxes((10.0, 9.0, 5.0, 4.0)), offsets, constant(random.uniform(0.2, 1, (9, 4)), np.float32))
+    best = build.reshape(build.reduce("max", scores, [1]), (1, 9))
+    picks = build.reshape(apply(ops.SelectDetections(6, min_score=0.5, max_overlap=0.2), boxes, best), [6])
+    rows = build.gather(scores, picks)
+    packed = apply(ops.PackDetections(14), picks, boxes, apply(ops.TopK(2), rows), rows)
+    inputs = {
+        name: random.normal(size=shape).astype(np.float32) for name, shape in [("offsets", (9, 4)), ("scores", (9, 3))]
+    }
+    return Graph({"offsets": offsets, "scores": scores}, {"packed": packed}), inputs
+
+
+MODELS = [state, lengths, loop, detections, prelu, single_shot_detector]
 
 if __name__ == "__main__":
     for model in MODELS:

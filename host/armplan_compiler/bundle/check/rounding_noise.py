@@ -56,7 +56,7 @@ def _noisy_arithmetic(node: Node, seed: int, size: float) -> Node | None:
         # A sum's error follows the size of its terms, which may cancel. Weights make even whole numbers inexact.
         noise = _Noise(seed, size, spares_short=not isinstance(op, ops.Conv))
         node = apply(op, *(x if x.data is not None else apply(noise, x) for x in node.inputs))
-    elif not isinstance(op, ops.Unary | ops.Binary | ops.Softmax):
+    elif not isinstance(op, ops.Unary | ops.Binary | ops.Softmax | ops.DecodeBoxes):
         return None
     return apply(_Noise(seed, size, spares_short=True), node)
 

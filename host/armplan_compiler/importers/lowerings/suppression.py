@@ -17,7 +17,10 @@ def ordered_corners(boxes: Node) -> Node:
     return build.concat([build.binary("min", first, second), build.binary("max", first, second)], -1)
 
 
-def corners_around(centres: Node, halves: Node) -> Node:
+def corners_around_centres(boxes: Node) -> Node:
+    """From a centre and two sides, on the last axis."""
+    centres, sides = movement.split(boxes, -1, 2)
+    halves = build.mul(sides, 0.5)
     return build.concat([build.sub(centres, halves), build.add(centres, halves)], -1)
 
 

@@ -17,11 +17,8 @@ def non_max_suppression(call: OnnxCall) -> Node:
     limit = minimum(maximum(most, 0), box_count)
     if not limit or not scores.size:
         return movement.filled((0, 3), 0, INT64)
-    if call.enum_attribute("center_point_box", 0, 1):
-        centres, sizes = movement.split(boxes, -1, 2)
-        corners = suppression.corners_around(centres, build.mul(sizes, 0.5))
-    else:
-        corners = suppression.ordered_corners(boxes)
+    has_centres = call.enum_attribute("center_point_box", 0, 1)
+    corners = suppression.corners_around_centres(boxes) if has_centres else suppression.ordered_corners(boxes)
     rows, max_overlap = build.reshape(scores, (images * classes, box_count)), call.optional(3) or constant(0, FLOAT32)
     picks = suppression.select_boxes(corners, rows, limit, max_overlap, call.optional(4))
     count = suppression.detection_count(picks)

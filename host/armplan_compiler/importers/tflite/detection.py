@@ -3,8 +3,8 @@
 import math
 
 from ...ir import build, ops
-from ...ir.graph import FLOAT32, Node, apply, require
-from ..lowerings import indexing, movement, suppression
+from ...ir.graph import Node, apply, require
+from ..lowerings import movement, suppression
 from .call import OPERATORS, TfliteCall
 
 
@@ -18,33 +18,17 @@ def detection_postprocess(call: TfliteCall) -> list[Node]:
     require(encodings.rank == predictions.rank == 3 and encodings.shape[0] == 1, "it takes a batch of one image")
     background = predictions.shape[2] - class_count
     require(background in (0, 1), f"{predictions.shape[2]} scores do not fit {class_count} classes")
-    boxes = _decode_boxes(movement.squeeze(encodings, [0]), call.dequantized(2), call)
+    y_scale, x_scale, height_scale, width_scale = (float(call.custom_option(f"{side}_scale", float)) for side in "yxhw")
+    offsets = build.narrow(movement.squeeze(encodings, [0]), 1, 0, 4)
+    boxes = apply(ops.DecodeBoxes((y_scale, x_scale, height_scale, width_scale)), offsets, call.dequantized(2))
     scores = build.narrow(movement.squeeze(predictions, [0]), 1, background, None)
     suppress = _suppress_each_class if call.custom_option("use_regular_nms", bool, False) else _suppress_across_classes
-    selected, classes, confidences = suppress(boxes, scores, call)
+    selected, classes, their_scores = suppress(boxes, scores, call)
 
-    found = suppression.is_found(selected)
-    capacity = call.custom_option("max_detections", int) * call.custom_option("max_classes_per_detection", int)
-
-    def padded(values: Node) -> Node:
-        kept = suppression.zeros_unless(found, build.cast(values, FLOAT32))
-        rows = build.reshape(kept, (1, classes.size, *values.shape[2:]))
-        return build.pad(rows, [(0, 0), (0, capacity - classes.size), (0, 0)][: rows.rank])
-
-    corners = build.gather(boxes, build.broadcast(build.reshape(selected, (-1, 1)), classes.shape))
-    count = build.cast(build.reshape(apply(ops.CountDetections(), selected), [1]), FLOAT32)
-    return [padded(corners), padded(classes), padded(confidences), count]
-
-
-def _decode_boxes(encodings: Node, anchors: Node, call: TfliteCall) -> Node:
-    """Turns offsets from anchors, both given as (centre y, centre x, height, width), into corners."""
-    scaled = build.div(
-        build.narrow(encodings, 1, 0, 4), [call.custom_option(f"{side}_scale", float) for side in "yxhw"]
-    )
-    (shifts, log_scales), (anchor_centres, anchor_sizes) = movement.split(scaled, 1, 2), movement.split(anchors, 1, 2)
-    centres = build.add(build.mul(shifts, anchor_sizes), anchor_centres)
-    halves = build.mul(build.unary("exp", log_scales), build.mul(anchor_sizes, 0.5))
-    return suppression.corners_around(centres, halves)
+    rows = call.custom_option("max_detections", int) * call.custom_option("max_classes_per_detection", int)
+    packed = apply(ops.PackDetections(rows), selected, boxes, classes, their_scores)
+    corners, labels, confidences, count = movement.split(packed, 0, [4 * rows, rows, rows, 1])
+    return [build.reshape(corners, (1, rows, 4)), *(build.reshape(x, (1, rows)) for x in (labels, confidences)), count]
 
 
 def _select(boxes: Node, scores: Node, limit: int, call: TfliteCall) -> Node:
@@ -54,17 +38,13 @@ def _select(boxes: Node, scores: Node, limit: int, call: TfliteCall) -> Node:
 
 
 def _suppress_across_classes(boxes: Node, scores: Node, call: TfliteCall) -> tuple[Node, Node, Node]:
-    """Ranks each box by its best score. Returns the boxes' indices, and a row of classes and of scores for each."""
+    """Ranks each box by its best score. Returns the boxes' indices, with the best classes and all scores of each."""
     count = call.custom_option("max_classes_per_detection", int)
     require(count <= scores.shape[1], f"it asks for {count} of {scores.shape[1]} classes for each box")
     best = build.reshape(build.reduce("max", scores, [1]), (1, -1))
     selected = _select(boxes, best, call.custom_option("max_detections", int), call)
     rows = build.gather(scores, selected)
-    if count == 1:
-        confidences = build.gather(build.reshape(best, (-1, 1)), selected)
-        return selected, apply(ops.TopK(1), rows), confidences
-    confidences, classes = indexing.top_k(rows, count)
-    return selected, classes, confidences
+    return selected, apply(ops.TopK(count), rows), rows
 
 
 def _suppress_each_class(boxes: Node, scores: Node, call: TfliteCall) -> tuple[Node, Node, Node]:
@@ -73,8 +53,9 @@ def _suppress_each_class(boxes: Node, scores: Node, call: TfliteCall) -> tuple[N
     by_class = build.transpose(scores, (1, 0))
     picks = build.reshape(_select(boxes, by_class, limit, call), (1, -1, limit))
     count = min(call.custom_option("max_detections", int), picks.size)
-    selected, classes, confidences = suppression.best_of_all_classes(picks, movement.unsqueeze(by_class, [0]), count)
-    return build.reshape(selected, [-1]), build.reshape(classes, (-1, 1)), build.reshape(confidences, (-1, 1))
+    best, classes, _ = suppression.best_of_all_classes(picks, movement.unsqueeze(by_class, [0]), count)
+    selected = build.reshape(best, [-1])
+    return selected, build.reshape(classes, (-1, 1)), build.gather(scores, selected)
 
 
 @OPERATORS.add("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", note="no soft suppression")
@@ -86,7 +67,6 @@ def non_max_suppression(call: TfliteCall) -> list[Node]:
     min_score = suppression.next_float(call.scalar(4, "score threshold"), math.inf)
     max_overlap = suppression.next_float(call.scalar(3, "overlap threshold"), -math.inf)
     op = ops.SelectDetections(call.integer(2, "output size"), min_score, max_overlap)
-    indices, kept_scores, count = suppression.padded_selection(
-        apply(op, boxes, movement.unsqueeze(scores, [0])), scores
-    )
+    picks = apply(op, boxes, movement.unsqueeze(scores, [0]))
+    indices, kept_scores, count = suppression.padded_selection(picks, scores)
     return [indices, *([kept_scores] if call.has(5) else []), count]

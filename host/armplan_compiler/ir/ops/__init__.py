@@ -1,6 +1,7 @@
 """The graph language. Images are channels-last: batch, height, width, channels."""
 
 from .compaction import CountNonZero, NonZero
+from .detection import DecodeBoxes, PackDetections
 from .elementwise import Binary, Cast, Clip, Unary, Where
 from .integer import IntAdd, IntAveragePool, IntConv, IntMul, IntPRelu, IntResize, IntSoftmax, Lookup
 from .loop import Loop, LoopResult
@@ -11,9 +12,9 @@ from .spatial import AveragePool, Conv, MaxPool, ResizeLinear, ResizeNearest, Wi
 from .suppression import CountDetections, ListDetections, SelectDetections
 
 __all__ = [
-    "ArgMax", "AveragePool", "Binary", "Broadcast", "Cast", "Clip", "Concat", "Conv", "CountDetections", "CountNonZero",
-    "CumSum", "Dequantize", "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul", "IntPRelu", "IntResize",
-    "IntSoftmax", "ListDetections", "Lookup", "Loop", "LoopResult", "MatMul", "MaxPool", "NonZero", "Normalize", "Pad",
-    "Quantize", "Reduce", "Reshape", "ResizeLinear", "ResizeNearest", "Scatter", "SelectDetections", "Slice", "Softmax",
-    "TopK", "Transpose", "Unary", "Where", "Window",
+    "ArgMax", "AveragePool", "Binary", "Broadcast", "Cast", "Clip", "Concat", "Conv", "CountDetections",
+    "CountNonZero", "CumSum", "DecodeBoxes", "Dequantize", "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul",
+    "IntPRelu", "IntResize", "IntSoftmax", "ListDetections", "Lookup", "Loop", "LoopResult", "MatMul", "MaxPool",
+    "NonZero", "Normalize", "PackDetections", "Pad", "Quantize", "Reduce", "Reshape", "ResizeLinear", "ResizeNearest",
+    "Scatter", "SelectDetections", "Slice", "Softmax", "TopK", "Transpose", "Unary", "Where", "Window",
 ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Non-maximum suppression, and finding the true elements of a mask."""
+"""Non-maximum suppression with the steps around it, and finding the true elements of a mask."""
 
 import math
 
@@ -37,6 +37,17 @@ def _list_detections(op: ops.ListDetections, site: CallSite) -> Call:
     return Call("ap_list_detections", "suppression.h", "ap_list_detections_layer", fields)
 
 
+def _decode_boxes(op: ops.DecodeBoxes, site: CallSite) -> Call:
+    fields = {"scales": [to_float32(scale) for scale in op.scales]}
+    return Call("ap_decode_boxes", "detection.h", "ap_decode_boxes_layer", fields, site.node.shape[0])
+
+
+def _pack_detections(op: ops.PackDetections, site: CallSite) -> Call:
+    _, boxes, classes, scores = (x.shape for x in site.node.inputs)
+    fields = {"picks": classes[0], "boxes": boxes[0], "classes": scores[1], "classes_per_pick": classes[1]}
+    return Call("ap_pack_detections", "detection.h", "ap_pack_detections_layer", fields | {"rows": op.rows})
+
+
 def _count_non_zero(op: ops.CountNonZero, site: CallSite) -> Call:
     return Call("ap_count_non_zero", "compaction.h", "ap_mask_layer", {"length": site.node.inputs[0].size})
 
@@ -49,6 +60,8 @@ KERNELS = [
     row(ops.SelectDetections, _select_detections, honours_lengths=any_axis),
     row(ops.CountDetections, _count_detections, honours_lengths=any_axis),
     row(ops.ListDetections, _list_detections, honours_lengths=any_axis),
+    row(ops.DecodeBoxes, _decode_boxes, honours_lengths=any_axis),
+    row(ops.PackDetections, _pack_detections, honours_lengths=any_axis),
     row(ops.CountNonZero, _count_non_zero, honours_lengths=any_axis),
     row(ops.NonZero, _non_zero, honours_lengths=any_axis),
 ]
