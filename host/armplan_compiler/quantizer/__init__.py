@@ -60,8 +60,9 @@ def quantize(
 def check_quantizable(graph: Graph) -> None:
     if any(isinstance(node.op, ops.Quantize | ops.Dequantize | ops.IntConv) for node in graph.nodes):
         raise UsageError("the model is already quantized. Use it as it is, or quantize its float original.")
-    if graph.state or graph.lengths:
-        what = f"the state {next(iter(graph.state))!r}" if graph.state else f"the length {graph.lengths[0].name!r}"
+    lengths = [*graph.input_lengths, *graph.measured]
+    if graph.state or lengths:
+        what = f"the state {next(iter(graph.state))!r}" if graph.state else f"the length {lengths[0].name!r}"
         raise UsageError(
             f"the quantizer cannot follow {what}, which changes from run to run. Run the model in float, or give it "
             "fixed shapes and no state (--dim NAME=SIZE, --output NAME)."

@@ -6,8 +6,10 @@ import pytest
 
 from armplan_compiler.errors import UsageError
 from armplan_compiler.importers import import_model
+from armplan_compiler.importers.lowerings.movement import item_of
 from armplan_compiler.ir import build, ops, reference, serialize
 from armplan_compiler.ir.graph import Graph, Quantization, State, apply, constant
+from armplan_compiler.ir.loops import rolled_loop
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.ir.serialize.container import version_of
 from armplan_compiler.quantizer import Recipe, quantize, range_search
@@ -247,6 +249,20 @@ def test_memory_does_not_grow_with_the_samples():
         return size
 
     assert peak(800) < 1.1 * peak(200)
+
+
+def test_a_loop_between_convolutions_stays_in_float():
+    def recurrent(x):
+        def iterate(step, carried):
+            total = build.add(build.mul(carried[0], 0.5), item_of(build.reshape(x, (8, 64)), 0, step))
+            return [total], [build.unary("tanh", total)]
+
+        _, (rows,) = rolled_loop(8, [constant(np.zeros(64), "f")], iterate)
+        return build.reshape(rows, x.shape)
+
+    network = between_convolutions(recurrent)
+    graph, _ = quantized(network, Noise(10))
+    assert "Loop" in kinds(graph) and error_on_unseen(network, graph) < 0.04
 
 
 def test_refusals():
