@@ -79,6 +79,7 @@ def test_a_length_that_the_data_decides_may_be_zero(core):
         "sum": build.reduce("sum", kept, [0]),
         "gram": build.matmul(build.transpose(kept, (1, 0)), kept),
         "late place": build.concat([build.broadcast(count, (size,)), early], 0),
+        "empty": build.unary("exp", build.narrow(kept, 1, 0, 0)),
         "ones": build.broadcast(constant(1, FLOAT32), (2, size)),
         "joined": build.concat([build.transpose(kept, (1, 0)), constant(noise(6, 1))], 1),
     }
@@ -108,5 +109,5 @@ def test_python_takes_true_lengths_and_refuses_others(tmp_path):
 def test_a_kernel_that_cannot_honour_a_length_refuses_the_model():
     image = placeholder("image", (1, Length("height", 3, 9).size, Length("width", 3, 9).size, 2))
     graph = Graph({"image": image}, {"y": build.conv(image, constant(noise(4, 3, 3, 2)), None, window(3))})
-    with pytest.raises(ModelError, match=r"float32\[1, height, width, 2\]. Fix those lengths with --dim"):
+    with pytest.raises(ModelError, match=r"float32\[1, height, width, 2\], since a window .* --dim"):
         make_plan(graph, CORES["cortex-a53"])

@@ -22,6 +22,7 @@ from .lower_convolutions import lower_convolutions
 from .merge_movements import merge_movements
 from .merge_scales import merge_scales
 from .narrow_state import narrow_state
+from .put_lengths_in_rows import put_lengths_in_rows
 from .recognise_activations import recognise_activations
 from .recognise_layer_norm import recognise_layer_norm
 from .reshape_transposes import reshape_transposes
@@ -46,7 +47,7 @@ def simplify(graph: Graph) -> Graph:
 
 def simplify_float(graph: Graph) -> Graph:
     """Chooses the layout and fuses operators. Quantize and Dequantize stay, and nothing folds across them."""
-    graph = run_to_fixed_point(graph, *_CLEANUP)
+    graph = run_to_fixed_point(put_lengths_in_rows(graph), *_CLEANUP)
     graph = run_passes(graph, cancel_transposes, hoist_transposes, reshape_transposes)
     return run_to_fixed_point(graph, *_CLEANUP, fold_flatten, fold_pads, fold_scales, merge_scales, fold_clips)
 

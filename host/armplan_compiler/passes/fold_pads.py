@@ -15,6 +15,7 @@ import numpy as np
 from ..ir import build, ops
 from ..ir.graph import Node, apply
 from ..ir.rewrite import Uses, as_pass
+from ..ir.sizes import varies
 from .helpers.patterns import before_reshape, bounds
 
 AT_LEAST_MINUS_ONE = {"sigmoid", "tanh", "silu", "hard_swish", "gelu", "gelu_tanh"}
@@ -38,14 +39,20 @@ def fold_pads(node: Node, uses: Uses) -> Node | None:
             return apply(replace(op, window=window), x)
         case ops.AveragePool() if pad.value == 0 and (op.count_pads or not any(map(any, op.window.pads))):
             return apply(ops.AveragePool(window, count_pads=True), x)
-        case ops.MaxPool() if pad.value <= _lower_bound(x) and window.counts(x.shape).all():
+        case ops.MaxPool() if pad.value <= _lower_bound(x) and _never_empty(window, x):
             return apply(ops.MaxPool(window), x)
     return None
 
 
+def _never_empty(window: ops.Window, x: Node) -> bool:
+    if varies(*x.shape[1:3]):
+        return window.dilations == (1, 1) and all(max(window.pads[axis]) < window.size[axis] for axis in (0, 1))
+    return bool(window.counts(x.shape).all())
+
+
 def _lower_bound(x: Node) -> float:
     """Converters pad with the lowest float, which is above minus infinity, so even a loose bound is of use."""
-    while x.op.moves_data or (isinstance(x.op, ops.MaxPool) and x.op.window.counts(x.inputs[0].shape).all()):
+    while x.op.moves_data or (isinstance(x.op, ops.MaxPool) and _never_empty(x.op.window, x.inputs[0])):
         x = x.inputs[0]
     if isinstance(x.op, ops.Dequantize):
         return float(x.op.evaluate(np.asarray(bounds(x.inputs[0])[0])))
@@ -57,10 +64,10 @@ def _padded_image(image: Node) -> tuple[Node, ops.Pad] | None:
     padded = before_reshape(image)
     if not isinstance(padded.op, ops.Pad):
         return None
-    long_axes = [axis for axis, size in enumerate(padded.shape) if size > 1]
-    if [padded.shape[axis] for axis in long_axes] != [size for size in image.shape if size > 1]:
+    long_axes = [axis for axis, size in enumerate(padded.shape) if size != 1]
+    if [padded.shape[axis] for axis in long_axes] != [size for size in image.shape if size != 1]:
         return None
-    pads = tuple(padded.op.pads[long_axes.pop(0)] if size > 1 else (0, 0) for size in image.shape)
+    pads = tuple(padded.op.pads[long_axes.pop(0)] if size != 1 else (0, 0) for size in image.shape)
     if any(pads[0] + pads[3]):
         return None
     shape = (size - sum(pair) for size, pair in zip(image.shape, pads, strict=True))

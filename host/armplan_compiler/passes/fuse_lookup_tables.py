@@ -44,7 +44,7 @@ def fuse_lookup_tables(graph: Graph) -> Graph:
 
 def _compose(node: Node, functions: dict[Node, _Function]) -> _Function | None:
     reshapes = isinstance(node.op, ops.Reshape)
-    if not (node.op.elementwise or reshapes) or not all(x in functions for x in variables(node)):
+    if not (node.size and (node.op.elementwise or reshapes)) or not all(x in functions for x in variables(node)):
         return None
     source, *others = {functions[x].source for x in variables(node)}
     if others or source.size != node.size or any(x.data is not None and scalar(x) is None for x in node.inputs):

@@ -55,7 +55,8 @@ def lower_arithmetic(node: Node, uses: Uses) -> Node | None:
             case ops.Binary("prelu"), [x, slopes]:
                 return _prelu(x, slopes, target)
             case ops.AveragePool(window, count_pads), [x] if _can_pool(x, math.prod(window.size), target):
-                counts = math.prod(window.size) if count_pads else np.maximum(window.counts(x.node.shape), 1)
+                is_uniform = count_pads or not any(map(any, window.pads))
+                counts = math.prod(window.size) if is_uniform else np.maximum(window.counts(x.node.shape), 1)
                 return apply(_pool(x, window, np.asarray(counts), target), x.node)
             case ops.Reduce("mean" | "sum" as function, axes), [x] if _can_pool(x, x.node.size // layer.size, target):
                 count = x.node.size // layer.size if function == "mean" else 1

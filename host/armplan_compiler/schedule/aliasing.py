@@ -126,6 +126,8 @@ class _BufferAssigner:
                 return Buffer(node, dense=True, pinned=True)
             case ops.LoopResult(index):
                 return self.loop_results[node.inputs[0]][index]
+            case _ if not node.size:  # It is not a constant only because another of its axes is bounded.
+                return Buffer(node, dense=True)
             case ops.Reshape():
                 return self._reshaped(node)
             case ops.Slice(ranges):

@@ -54,6 +54,8 @@ ROWS = [
     ("i = ArgMax<axis=1, select_last_index=1>(x) y = GatherElements<axis=1>(x, i)", {}),
     ("i = ArgMax<axis=1>(x) y = OneHot(i, n, a)", {"a": np.float32([0, 1])}),
     ("y = Gather<axis=1>(x, minus)", {}),
+    ("e = Slice(x, three, middle, back) y = Exp(e)", {}),
+    ("r = Reshape(x, a) y = STFT(r, two, w)", {"a": [2, -1, 1], "w": noise(3)}),
 ]  # fmt: skip
 
 

@@ -13,6 +13,13 @@ typedef struct {
 typedef void pool_function(uint8_t *out, int32_t room, const patch *taps, int32_t at, int vectors,
                            const void *constants);
 
+static inline ap_pool_taps within_height(const ap_pool_layer *pool, ap_pool_taps taps) {
+    const int32_t below = pool->input_height - 1 - taps.first;
+    if (below < 0) return (ap_pool_taps){0, 0};
+    if ((taps.count - 1) * pool->dilations[0] > below) taps.count = below / pool->dilations[0] + 1;
+    return taps;
+}
+
 AP_TEMPLATE void pool_rows(const ap_pool_layer *pool, const ap_call *call, int widest, pool_function *function,
                            const void *constants) {
     const ap_pool_taps *rows = ap_constants(call, pool->rows), *columns = ap_constants(call, pool->columns);
@@ -22,9 +29,10 @@ AP_TEMPLATE void pool_rows(const ap_pool_layer *pool, const ap_call *call, int w
     const ptrdiff_t column_step = (ptrdiff_t)input.pixel_stride * pool->dilations[1];
     for (int32_t row = call->begin; row < call->end; row++) {
         uint8_t *out = ap_row(&call->output, row);
-        const uint8_t *top = ap_row(&input, rows[row].first);
+        const ap_pool_taps vertical = within_height(pool, rows[row]);
+        const uint8_t *top = ap_row(&input, vertical.first);
         for (int32_t column = 0; column < width; column++, out += out_step) {
-            patch taps = {top + columns[column].first * input.pixel_stride, rows[row].count, columns[column].count,
+            patch taps = {top + columns[column].first * input.pixel_stride, vertical.count, columns[column].count,
                           row_step, column_step, row * width + column};
             if (taps.columns * column_step == row_step) taps.columns *= taps.rows, taps.rows = 1;
             if (!taps.columns) taps.rows = 0;

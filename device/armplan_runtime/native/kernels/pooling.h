@@ -12,7 +12,8 @@ typedef struct {
 typedef struct {
     int32_t width, pixel_bytes; /* of the output */
     int32_t dilations[2];
-    ap_constant rows, columns; /* ap_pool_taps */
+    ap_constant rows, columns; /* ap_pool_taps, for an input of the greatest height */
+    int32_t input_height;
 } ap_pool_layer;
 
 ap_kernel ap_max_pool_f32, ap_max_pool_i32, ap_max_pool_i8, ap_max_pool_u8;

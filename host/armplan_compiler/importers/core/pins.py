@@ -69,7 +69,7 @@ def _settings(diagnosis: Diagnosis, source: Source, options: ImportOptions) -> d
         for operand in value.operands:
             nodes = in_order([operand])
             inputs = [node for node in nodes if isinstance(node.op, Input)]
-            if all(0 < x.size <= LARGEST_SETTING and x.name not in options.inputs for x in inputs):
+            if all(not x.varies and 0 < x.size <= LARGEST_SETTING and x.name not in options.inputs for x in inputs):
                 for x in inputs:
                     guesses = _guesses(x, nodes, value.obstacle, declared)
                     found.setdefault(x.name, list(dict.fromkeys(_text(guess, x) for guess in guesses)))

@@ -6,6 +6,7 @@ Tensors are channels-last, and weights are [output channels, *window, input chan
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,12 +15,14 @@ import numpy as np
 from ... import limits
 from ...ir import build, ops
 from ...ir.graph import Array, Constant, Node, constant, require
-from .windows import WindowDimension, image_window
+from ...ir.sizes import always_at_most, least, maximum
+from .windows import WindowDimension, image_window, with_fixed_padding
 
 
 def convolution(x: Node, weights: Node, bias: Node | None, window: Sequence[WindowDimension], groups: int = 1) -> Node:
     fits = x.rank == weights.rank and weights.shape[1:-1] == tuple(dim.size for dim in window)
     require(fits, f"weights {list(weights.shape)} do not fit the window, or input {list(x.shape)}")
+    x, window = with_fixed_padding(x, window)
     if len(window) == 2:
         return build.conv(x, weights, bias, image_window(*window), groups)
     if len(window) == 1:
@@ -59,7 +62,7 @@ def transposed_convolution(
     """
     fits = x.rank == weights.rank == len(sizes) + 2 and weights.shape[1:-1] == tuple(dim.size for dim in window)
     require(
-        fits and min(sizes, default=0) > 0,
+        fits and min(map(least, sizes), default=0) > 0,
         f"weights {list(weights.shape)} cannot make {list(sizes)} from {list(x.shape)}",
     )
     require(groups > 0 and weights.shape[0] % groups == 0, f"{weights.shape[0]} channels are not {groups} groups")
@@ -88,7 +91,7 @@ def transposed_convolution(
     split = build.reshape(phases([]), (batch, *lengths, groups, *strides, -1))
     interleaved = [axis for i in range(1, rank + 1) for axis in (i, rank + 1 + i)]
     joined = build.transpose(split, (0, *interleaved, rank + 1, -1))
-    full = build.reshape(joined, (batch, *np.multiply(lengths, strides), outputs))
+    full = build.reshape(joined, (batch, *map(operator.mul, lengths, strides), outputs))
     starts = [dim.before % dim.stride for dim in window]
     return build.select(full, slice(None), *(slice(at, at + size) for at, size in zip(starts, sizes, strict=True)))
 
@@ -146,9 +149,11 @@ def _convolve_phases(
     for axis, (run, first, length) in enumerate(zip(runs, firsts, lengths, strict=True), 1):
         start = first + run.taps.start - (filters.shape[rank + 1 + axis] - 1)
         stop = start + length + (len(run.taps) - 1) * run.taps.step
-        if not run.taps or stop <= 0 or start >= x.shape[axis]:
+        if not run.taps or stop <= 0 or always_at_most(x.shape[axis], start):
             return build.broadcast(constant(0, x.dtype) if bias is None else bias, (x.shape[0], *lengths, channels))
-        forward.append(WindowDimension(len(run.taps), 1, run.taps.step, max(-start, 0), max(stop - x.shape[axis], 0)))
+        forward.append(
+            WindowDimension(len(run.taps), 1, run.taps.step, max(-start, 0), maximum(stop - x.shape[axis], 0))
+        )
         x = build.narrow(x, axis, max(start, 0), stop)
     return convolution(x, build.reshape(chosen, (channels, *chosen.shape[rank + 2 :])), bias, forward, groups)
 

@@ -10,8 +10,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ... import limits
+from ...errors import LengthError
 from ...ir import build, ops
 from ...ir.graph import FLOAT32, INT32, Array, Node, apply, constant, require
+from ...ir.sizes import capacities, capacity, varies
 
 ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
@@ -22,6 +24,9 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 
 def scaled_length(length: int, scale: float) -> int:
+    if varies(length):
+        require(scale >= 1 and scale % 1 == 0, f"it can scale {length}, which varies, only by a whole number")
+        return length * int(scale)
     scaled = np.float32(scale) * length
     require(scale > 0 and np.isfinite(scaled), f"its scale {scale} must be positive and finite")
     return int(scaled)
@@ -44,10 +49,27 @@ def source_coordinates(length: int, size: int, rule: str, scale: float | None = 
     return np.asarray(rules[rule])
 
 
+def repeat_along(x: Node, axis: int, factor: int, rule: str, rounding: str | None) -> Node:
+    """Resizes a bounded axis, if that only repeats each element. `rounding` is None unless it takes the nearest."""
+    if factor == 1 and not rule.startswith("tf_"):
+        return x
+    length, problem = (
+        capacity(x.shape[axis]),
+        f"it can resize {x.shape[axis]}, which varies, only by repeating elements",
+    )
+    if rounding is None or rule not in ("asymmetric", "half_pixel", "pytorch_half_pixel"):
+        raise LengthError(problem)
+    indices = nearest_indices(source_coordinates(length, length * factor, rule, factor), length, rounding)
+    require(np.array_equal(indices, np.arange(length).repeat(factor)), problem)
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    repeated = build.broadcast(build.reshape(x, (*before, size, 1, *after)), (*before, size, factor, *after))
+    return build.reshape(repeated, (*before, size * factor, *after))
+
+
 def resize_image(x: Node, size: Sequence[int], nearest: bool, align_corners: bool, half_pixel: bool) -> Node:
     """TensorFlow's and TFLite's nearest or bilinear resize, to (height, width)."""
     require(x.rank == 4 and len(size) == 2 and min(size) > 0, f"cannot resize {list(x.shape)} to {list(size)}")
-    limits.require_tensor((x.shape[0], *size, x.shape[3]), x.dtype.itemsize)
+    limits.require_tensor(capacities((x.shape[0], *size, x.shape[3])), x.dtype.itemsize)
     coordinates = []
     for old, new in zip(x.shape[1:3], map(int, size), strict=True):
         step = np.float32((old - 1) / (new - 1) if align_corners and new > 1 else old / new)
@@ -100,7 +122,7 @@ def resample(
     """
     require(x.dtype.kind == "f", f"interpolation does not take {x.dtype}")
     support, length = math.ceil(radius * kernel_scale), x.shape[axis]
-    limits.require_tensor((*x.shape[:axis], len(coordinates), 2 * support, *x.shape[axis + 1 :]))
+    limits.require_tensor(capacities((*x.shape[:axis], len(coordinates), 2 * support, *x.shape[axis + 1 :])))
     taps = np.floor(coordinates).astype(INT32)[:, None] + np.arange(1 - support, support + 1, dtype=INT32)
     weights = kernel(np.abs(taps - coordinates[:, None]) / kernel_scale)
     if exclude_outside:

@@ -9,7 +9,8 @@ from typing import Literal, TypeAlias
 
 from ... import limits
 from ...ir import build, ops
-from ...ir.graph import Node, Op, apply, require
+from ...ir.graph import Node, Op, apply, constant, require
+from ...ir.sizes import as_size, capacities, maximum, varies
 
 Padding: TypeAlias = Literal["same", "same_lower", "valid"] | Sequence[Sequence[int]]
 """A rule, or (before, after) for each spatial axis. "same" puts any odd element after, and "same_lower" before."""
@@ -26,7 +27,7 @@ def channels_first(x: Node) -> Node:
 
 @dataclass(frozen=True)
 class WindowDimension:
-    """A sliding window's size, stride, dilation and padding along one axis."""
+    """A sliding window's size, stride, dilation and padding along one axis. The padding may depend on a length."""
 
     size: int = 1
     stride: int = 1
@@ -36,7 +37,7 @@ class WindowDimension:
 
     def __post_init__(self) -> None:
         require(min(self.size, self.stride, self.dilation) > 0, "window sizes, strides and dilations must be positive")
-        limits.require_window(self.span, (self.stride, self.before, self.after))
+        limits.require_window(self.span, (self.stride, *capacities((self.before, self.after))))
 
     @property
     def span(self) -> int:
@@ -47,6 +48,8 @@ class WindowDimension:
 
     def with_ceil_mode(self, length: int) -> WindowDimension:
         """Adds padding for a last, partial window, unless that window would start in the padding."""
+        if varies(length) and self.after + self.stride <= self.span:  # No window can start in the padding.
+            return replace(self, after=self.after + self.stride - 1)
         last_start = self.output_length(length) * self.stride
         overhang = last_start + self.span - (self.before + length + self.after)
         kept = overhang < self.stride and last_start < self.before + length
@@ -74,14 +77,26 @@ def window_dimensions(
     bare = [WindowDimension(*row) for row in zip(*columns, strict=True)]
     if isinstance(padding, str):
         padding = [_pads(dim, length, padding) for dim, length in zip(bare, lengths, strict=True)]
-    return [replace(dim, before=int(a), after=int(b)) for dim, (a, b) in zip(bare, padding, strict=True)]
+    return [replace(dim, before=as_size(a), after=as_size(b)) for dim, (a, b) in zip(bare, padding, strict=True)]
 
 
 def _pads(dim: WindowDimension, length: int, rule: str) -> tuple[int, int]:
     require(rule in ("same", "same_lower", "valid"), f"padding {rule!r} is not supported")
-    total = 0 if rule == "valid" else max((length - 1) // dim.stride * dim.stride + dim.span - length, 0)
+    total = 0 if rule == "valid" else maximum(dim.span - 1 - (length - 1) % dim.stride, 0)
     before = total - total // 2 if rule == "same_lower" else total // 2
     return before, total - before
+
+
+def with_fixed_padding(
+    x: Node, window: Sequence[WindowDimension], value: float = 0
+) -> tuple[Node, list[WindowDimension]]:
+    """Strided "same" padding depends on a bounded length. A window cannot hold that, so a Pad applies it."""
+    varying = [varies(dim.before, dim.after) for dim in window]
+    if not any(varying):
+        return x, list(window)
+    pads = [(dim.before, dim.after) if moved else (0, 0) for dim, moved in zip(window, varying, strict=True)]
+    rest = [replace(dim, before=0, after=0) if moved else dim for dim, moved in zip(window, varying, strict=True)]
+    return build.pad(x, [(0, 0), *pads, (0, 0)], value), rest
 
 
 def image_window(rows: WindowDimension, columns: WindowDimension) -> ops.Window:
@@ -95,7 +110,9 @@ def image_window(rows: WindowDimension, columns: WindowDimension) -> ops.Window:
 
 def max_pool(x: Node, window: Sequence[WindowDimension], ceil_mode: bool = False) -> Node:
     wide = x if x.dtype.name in ("int8", "uint8") else build.widened(x)
-    return build.cast(_pool(wide, with_ceil_mode(x, window) if ceil_mode else window, ops.MaxPool), x.dtype)
+    lowest = -math.inf if wide.dtype.kind == "f" else build.integer_range(wide.dtype)[0]
+    padded = with_fixed_padding(wide, with_ceil_mode(x, window) if ceil_mode else window, lowest)
+    return build.cast(_pool(*padded, ops.MaxPool), x.dtype)
 
 
 def average_pool(x: Node, window: Sequence[WindowDimension], ceil_mode: bool = False, count_pads: bool = False) -> Node:
@@ -105,7 +122,12 @@ def average_pool(x: Node, window: Sequence[WindowDimension], ceil_mode: bool = F
         x = build.pad(x, [(0, 0), *((dim.before, dim.after) for dim in window), (0, 0)])
         final = [replace(new, before=0, after=new.after - old.after) for old, new in zip(window, final, strict=True)]
         count_pads = False
-    return _pool(x, final, lambda part: ops.AveragePool(part, count_pads))
+    padded, fixed = with_fixed_padding(x, final)
+    means = _pool(padded, fixed, lambda part: ops.AveragePool(part, count_pads))
+    if padded is x or count_pads:
+        return means
+    inside, _ = with_fixed_padding(build.broadcast(constant(1, x.dtype), (1, *x.shape[1:-1], 1)), final)
+    return build.div(means, _pool(inside, fixed, ops.AveragePool))
 
 
 def with_ceil_mode(x: Node, window: Sequence[WindowDimension]) -> list[WindowDimension]:
@@ -117,7 +139,10 @@ def _pool(x: Node, window: Sequence[WindowDimension], pool: Callable[[ops.Window
     if len(window) == 2:
         return apply(pool(image_window(*window)), x)
     for axis, dim in enumerate(window, 1):
-        lines = build.reshape(x, (1, math.prod(x.shape[:axis]), x.shape[axis], -1))
-        pooled = apply(pool(image_window(WindowDimension(), dim)), lines)
+        count, length, inner = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
+        if varies(length):  # Only an image's height may vary.
+            pooled = apply(pool(image_window(dim, WindowDimension())), build.reshape(x, (count, length, 1, inner)))
+        else:
+            pooled = apply(pool(image_window(WindowDimension(), dim)), build.reshape(x, (1, count, length, inner)))
         x = build.reshape(pooled, (*x.shape[:axis], -1, *x.shape[axis + 1 :]))
     return x

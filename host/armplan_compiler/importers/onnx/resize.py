@@ -11,6 +11,7 @@ import numpy as np
 from ... import limits
 from ...ir import build
 from ...ir.graph import FLOAT32, INT32, Array, Node, constant, require
+from ...ir.sizes import capacities, varies
 from ..core.checks import require_same_length, with_min_rank
 from ..lowerings import resize
 from ..lowerings.indexing import gather_nd
@@ -39,8 +40,12 @@ def resize_(call: OnnxCall) -> Node:
     require(len(set(axes)) == len(axes), f"its axes {axes} repeat")
     sizes, changed = _sizes(call, lengths, is_old), {}
     resized = dict(enumerate(x.shape)) | {axis: size for axis, (size, _) in zip(axes, sizes, strict=True)}
-    limits.require_tensor(resized.values(), x.dtype.itemsize)
+    limits.require_tensor(capacities(resized.values()), x.dtype.itemsize)
     for axis, length, region, (size, scale) in zip(axes, lengths, regions, sizes, strict=True):
+        if varies(length):
+            rounding = call.attribute("nearest_mode", "floor") if mode == "nearest" else None
+            x = resize.repeat_along(x, axis, int(scale), rule, rounding)
+            continue
         coordinates = (
             _crop_coordinates(length, size, *region)
             if cropped
@@ -76,7 +81,9 @@ def _sizes(call: OnnxCall, lengths: Sequence[int], is_old: bool) -> list[tuple[i
         sizes = call.integers(3, "sizes")
         require_same_length("sizes and axes", sizes, lengths)
         require(all(lengths), "an empty axis cannot be resized")
-        scales = [size / length for size, length in zip(sizes, lengths, strict=True)]
+        scales = [
+            size // length if varies(length) else size / length for size, length in zip(sizes, lengths, strict=True)
+        ]
         policy = call.enum_attribute("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
         if policy == "stretch":
             return list(zip(sizes, scales, strict=True))
@@ -95,7 +102,7 @@ def _crop_coordinates(length: int, size: int, start: float, end: float) -> Array
 
 def _image_axes(x: Node, changed: dict[int, _Axis]) -> tuple[Array, Array] | None:
     """Returns the row and column coordinates if this resizes a channels-first image, and otherwise None."""
-    if x.rank != 4 or not changed or min(changed) < 2:
+    if x.rank != 4 or not changed or min(changed) < 2 or varies(*x.shape[1:]):
         return None
     rows, columns = (changed[i].coordinates if i in changed else np.arange(x.shape[i], dtype=FLOAT32) for i in (2, 3))
     return rows, columns

@@ -4,7 +4,8 @@ import numpy as np
 
 from ... import limits
 from ...ir import build
-from ...ir.graph import FLOAT32, Node, constant, require
+from ...ir.graph import FLOAT32, INT64, Node, constant, require
+from ...ir.sizes import maximum
 from ..core.checks import positive, with_min_rank
 from ..lowerings.movement import unsqueeze
 from .call import OPERATORS, OnnxCall
@@ -45,9 +46,9 @@ def stft(call: OnnxCall) -> Node:
     signal, step, window = call.input(0), positive(call.integer(1, "frame step"), "frame step"), call.optional(2)
     signal = with_min_rank(signal if signal.rank == 3 else unsqueeze(signal, [-1]), 3)
     points = call.integer(3, "frame length") if call.has(3) else window.size if window else signal.shape[1]
-    starts = np.arange(0, max(signal.shape[1] - positive(points, "frame length") + 1, 0), step)
-    limits.require_tensor((len(starts), points))
-    frames = build.gather(signal, constant(starts[:, None] + np.arange(points)), 1)
+    count = maximum((signal.shape[1] - positive(int(points), "frame length")) // step + 1, 0)
+    starts = build.reshape(build.mul(build.arange(count, INT64), step), (count, 1))
+    frames = build.gather(signal, build.add(starts, build.arange(points, INT64)), 1)
     tapered = build.mul(frames, unsqueeze(window, [-1])) if window else frames
     return _transform(tapered, points, inverse=False, onesided=bool(call.attribute("onesided")))
 

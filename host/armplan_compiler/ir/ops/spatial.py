@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 
 from ... import limits
+from ...errors import LengthError
 from ..graph import Array, Node, Op, Shape, TensorType, require
 from ..sizes import capacities, least, varies
 
@@ -32,6 +33,8 @@ class Window:
 
     def output_shape(self, shape: Shape, channels: int | None = None) -> Shape:
         require(len(shape) == 4, f"expected an image of 4 axes, not {list(shape)}")
+        if varies(*self.size, *self.pads[0], *self.pads[1]):
+            raise LengthError(f"a window needs a fixed size and padding, not {self.size} and {self.pads}")
         valid = min(*self.size, *self.strides, *self.dilations) > 0 and min(map(min, self.pads)) >= 0
         require(valid, f"sizes, strides and dilations must be positive and pads not negative: {self}")
         limits.require_window(math.prod(self.size), (*self.strides, *self.dilations, *self.pads[0], *self.pads[1]))
@@ -57,7 +60,7 @@ class Window:
 
     def counts(self, shape: Shape) -> Array:
         """How many of each output pixel's taps fall inside the image, as [1, height, width, 1]."""
-        return self.reduce(np.ones((1, *shape[1:3], 1), np.int32), np.add, 0)
+        return self.reduce(np.ones((1, *map(int, shape[1:3]), 1), np.int32), np.add, 0)
 
     def reduce(self, x: Array, combine: np.ufunc, identity: float) -> Array:
         """Combines the pixels under each window, one axis at a time. The cost does not grow with the window."""

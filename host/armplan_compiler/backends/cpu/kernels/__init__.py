@@ -3,7 +3,9 @@
 from armplan_boards.cores import Core
 
 from ....errors import ModelError
+from ....ir import ops
 from ....ir.graph import Node
+from ....ir.ops.spatial import Filter
 from ....schedule.kernel import Kernel
 from . import (
     conv,
@@ -48,6 +50,8 @@ def choose_kernel(node: Node, core: Core) -> Kernel:
         ):
             return kernel
     operands = ", ".join(f"{source.dtype}{list(source.shape)}" for source in node.inputs)
+    if varying and isinstance(node.op, Filter | ops.MaxPool | ops.AveragePool):
+        operands += ", since a window can slide over only one bounded axis"
     raise ModelError(
         f"node {node.name!r}: there is no {core.name} kernel for {node.op.kind} of {operands}. "
         f"{'Fix those lengths with --dim, or cut' if varying else 'Cut'} the model before it with --output."

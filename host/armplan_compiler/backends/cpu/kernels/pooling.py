@@ -6,8 +6,9 @@ import numpy as np
 
 from ....ir import ops
 from ....ir.graph import FLOAT32, INT8, INT32, UINT8, Array, Node
+from ....ir.sizes import capacity
 from ....schedule.kernel import Call, CallSite, Field, ImageAccess
-from .rows import int_output, row, suffix
+from .rows import int_output, only_rows, row, suffix
 
 
 def _taps(window: ops.Window, axis: int, size: int, outputs: int) -> Array:
@@ -22,9 +23,10 @@ def _taps(window: ops.Window, axis: int, size: int, outputs: int) -> Array:
 def _pool(window: ops.Window, node: Node) -> dict[str, Field]:
     batch, height, width, channels = node.inputs[0].shape
     # The scheduler splits batches unless the window is one pixel, in which case a batch is just a taller image.
-    rows, columns = _taps(window, 0, batch * height, batch * node.shape[1]), _taps(window, 1, width, node.shape[2])
+    rows = _taps(window, 0, capacity(batch * height), capacity(batch * node.shape[1]))
+    columns = _taps(window, 1, width, node.shape[2])
     fields: dict[str, Field] = {"width": node.shape[2], "pixel_bytes": channels * node.dtype.itemsize}
-    return {**fields, "dilations": window.dilations, "rows": rows, "columns": columns}
+    return {**fields, "dilations": window.dilations, "rows": rows, "columns": columns, "input_height": batch * height}
 
 
 def _max_pool(op: ops.MaxPool, site: CallSite) -> Call:
@@ -50,6 +52,10 @@ def _int_average_pool(op: ops.IntAveragePool, site: CallSite) -> Call:
     return Call("ap_int_average_pool", "pooling.h", "ap_int_average_pool_layer", fields)
 
 
+def _access(op: ops.MaxPool | ops.AveragePool | ops.IntAveragePool, node: Node) -> ImageAccess:
+    return ImageAccess(op.window)
+
+
 def _is_global_average(op: ops.Reduce, node: Node) -> bool:
     return op == ops.Reduce("mean", (1, 2)) and node.rank == 4 and node.shape[0] == 1 and node.shape[3] >= 4
 
@@ -60,9 +66,9 @@ def _whole_image(node: Node) -> ops.Window:
 
 
 KERNELS = [
-    row(ops.MaxPool, _max_pool, dtypes=(FLOAT32, INT8, UINT8, INT32), image=lambda op, node: ImageAccess(op.window)),
-    row(ops.AveragePool, _average_pool, dtypes=(FLOAT32,), image=lambda op, node: ImageAccess(op.window)),
-    row(ops.IntAveragePool, _int_average_pool, image=lambda op, node: ImageAccess(op.window)),
+    row(ops.MaxPool, _max_pool, dtypes=(FLOAT32, INT8, UINT8, INT32), image=_access, honours_lengths=only_rows),
+    row(ops.AveragePool, _average_pool, dtypes=(FLOAT32,), image=_access, honours_lengths=only_rows),
+    row(ops.IntAveragePool, _int_average_pool, image=_access, honours_lengths=only_rows),
     row(
         ops.Reduce,
         lambda op, site: _average_pool(ops.AveragePool(_whole_image(site.node)), site),
