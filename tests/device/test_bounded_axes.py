@@ -111,3 +111,10 @@ def test_a_kernel_that_cannot_honour_a_length_refuses_the_model():
     graph = Graph({"image": image}, {"y": build.conv(image, constant(noise(4, 3, 3, 2)), None, window(3))})
     with pytest.raises(ModelError, match=r"float32\[1, height, width, 2\], since a window .* --dim"):
         make_plan(graph, CORES["cortex-a53"])
+
+
+def test_a_tensor_that_is_always_empty_may_have_a_bounded_axis():
+    x = placeholder("x", (Length("rows", 1, 5).size, 3))
+    nothing = build.unary("tanh", build.narrow(build.transpose(x, (1, 0)), 0, 0, 0))
+    outputs = {"nothing": nothing, "sum": build.reduce("sum", nothing, [0])}
+    assert_like_the_reference(Graph({"x": x}, outputs), "portable", [{"x": noise(n, 3)} for n in (5, 2)])

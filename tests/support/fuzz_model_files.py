@@ -2,8 +2,8 @@
 
     PYTHONPATH=tests python -m support.fuzz_model_files TRIALS [FIRST [--run]]
 
-The trial's number decides everything. `--run` also builds each plan, and runs it with every operand against a guard
-page, which takes about a second for each.
+The trial's number decides everything. `--run` also builds each plan, and runs it, which takes about a second for
+each. A plan without lengths has every operand against a guard page.
 """
 
 import copy
@@ -33,6 +33,7 @@ from support import mutations
 from support.fences import FENCES, FencedPlan
 from support.fuzz import ADDRESS_SPACE, CPU_SECONDS, SMALL_WORK, Hang
 from support.planning import make_plan
+from support.plans import run_plan
 
 STORED_MODELS = sorted(Path(__file__).parents[1].glob("released/formats/version_*/models/*.armplan"))
 ODD_VALUES = [None, True, "", "\ud800", "float32", [], {}, [[]], 0.5, 10**30, {"dtype": "O"}, {"length": 0}]
@@ -130,9 +131,19 @@ def outcome(path, random, runs):
         name: np.ones([substitute(size, lengths) for size in x.shape], x.dtype) for name, x in graph.inputs.items()
     }
     reference.run(graph, inputs)
-    if runs and not graph.lengths:
+    if runs and graph.lengths:
+        run_with_lengths(graph, inputs)
+    elif runs:
         FencedPlan(graph, core, inputs, path.parent).run(*random.choice(FENCES))
     return "planned"
+
+
+def run_with_lengths(graph, inputs):
+    try:
+        run_plan(graph, "portable", inputs)
+    except AssertionError as error:
+        if "the state is full" not in str(error):
+            raise
 
 
 def _interrupt(*_):

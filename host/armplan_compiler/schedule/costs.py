@@ -98,7 +98,7 @@ class Chain:
         work, output = work_cycles(step, self.core), step.output
         self.length += 1
         self.work += work
-        self.repeated_work += work * min(max(self.extra, 0) / max(capacity(output.rows), 1), 1)
+        self.repeated_work += work * min(max(self.extra, 0) / capacity(output.rows), 1)
         self.weight_bytes += weight_bytes(step)
         self.cycles_per_band += weight_bytes(step) * CYCLES_PER_REREAD_WEIGHT_BYTE
         self.outer_bytes += sum(capacity(buffer.node.nbytes) for buffer in set(step.inputs))
