@@ -63,9 +63,13 @@ def main():
     parser.add_argument("audio", nargs="?", default="-", help="a WAV file; by default WAV or raw PCM on standard input")
     arguments = parser.parse_args()
     sys.path.insert(0, arguments.bundle)
-    from armplan_runtime import Model
+    from armplan_runtime import BundleError, Model
 
-    with Model(arguments.bundle) as model:
+    try:
+        model = Model(arguments.bundle)
+    except BundleError as error:
+        sys.exit(str(error))
+    with model:
         if not model.state or {name: x.shape for name, x in model.inputs.items()} != {"input": (1, CONTEXT + FRAME)}:
             sys.exit(f"{arguments.bundle} is not Silero VAD with its state inside. Compile it as README.md shows.")
         for event, frame in changes(speech_probabilities(model, open_audio(arguments.audio))):

@@ -159,3 +159,11 @@ def test_a_write_is_never_dropped_silently(message, model, tmp_path):
 def test_other_formats_refuse_tflites_options(choice, tmp_path):
     with pytest.raises(UsageError, match=r"is for TFLite.*is ONNX"):
         import_model([saved(looping_models.onnx_loop(3), tmp_path)], ImportOptions(**choice))
+
+
+def test_state_has_the_variables_name_unless_a_port_does(tmp_path):
+    inner = op("READ_VARIABLE", handle("a"), to=out("float32", name="a"))
+    y = add(add(inner, read(handle("b"))), live(3, name="b"))
+    model = initialized([y, assign(handle("a"), y), assign(handle("b"), y)], a=floats(3), b=floats(3))
+    first, second = sorted(model.imported(tmp_path).state)
+    assert first == "a" and second.startswith("b#")

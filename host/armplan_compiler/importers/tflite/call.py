@@ -141,7 +141,7 @@ class TfliteCall(Call[Record]):
             return x
         if x.dtype in (INT8, UINT8) or x.data is not None:
             return dequantize(x, quantization)
-        return build.mul(build.sub(build.cast(x, FLOAT32), quantization.zero_point), quantization.scale)
+        return build.mul(_shifted(build.cast(x, FLOAT32), -quantization.zero_point), quantization.scale)
 
     def weights(self, index: int) -> Node:
         """Early hybrid models hold signed weights in tensors that are marked uint8."""
@@ -212,10 +212,15 @@ def _to_output_type(x: Node, tensor: Tensor) -> Node:
     return x
 
 
+def _shifted(x: Node, offset: int) -> Node:
+    """The zero point of int16 is nearly always 0."""
+    return build.add(x, offset) if offset else x
+
+
 def _quantized(x: Node, quantization: Quantization, dtype: DType) -> Node:
     if dtype in (INT8, UINT8):
         return quantize(x, quantization, dtype)
-    steps = build.add(build.unary("round", build.mul(x, 1 / quantization.scale)), quantization.zero_point)
+    steps = _shifted(build.unary("round", build.mul(x, 1 / quantization.scale)), quantization.zero_point)
     return build.cast(build.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 

@@ -46,9 +46,11 @@ def with_variables(subgraphs: Sequence[Subgraph], index: int) -> tuple[Body, dic
         record = replace(operation.detail, callees=[callee], variables=initial.copy(), written=callee.written)
         operations.append(replace(operation, inputs=[], outputs=list(outputs.values()), detail=record))
         initial |= outputs
+    ports = {*subgraphs[index].inputs, *subgraphs[index].body.outputs}
     for name, default in model.defaults.items():
+        title = name if (title := model.titles[name]) in ports or title in variables else title
         constants[unset := model.unique(f"{name}#initial")] = default
-        variables[name] = Variable(initial.get(name, unset), name, main.latest.get(name, name))
+        variables[title] = Variable(initial.get(name, unset), name, main.latest.get(name, name))
     if variables and model.unsupported_caller:
         raise ModelError(
             f"the model has variables, and {model.unsupported_caller}, which is not supported and may write to them. "
@@ -62,6 +64,9 @@ class _Model:
     subgraphs: Sequence[Subgraph]
     defaults: dict[str, Callable[[], Node]] = field(default_factory=dict)
     """Every variable, with its value where no CALL_ONCE gives one."""
+
+    titles: dict[str, str] = field(default_factory=dict)
+    """The file's own name for each variable, which the tensor of its handle usually has too."""
 
     initializers: dict[int, tuple[Operation[Record], Callee]] = field(default_factory=dict)
     accessed: set[str] = field(default_factory=set)
@@ -81,7 +86,7 @@ class _Model:
     def variable(self, key: Hashable, name: str, default: Callable[[], Node]) -> str:
         if key not in self._names:
             self._names[key] = self.unique(name)
-            self.defaults[self._names[key]] = default
+            self.defaults[self._names[key]], self.titles[self._names[key]] = default, name
         return self._names[key]
 
     def callee(self, index: int, handles: Sequence[str | None], depth: int) -> Callee:
@@ -167,9 +172,7 @@ class _Rewriter:
         """A variable tensor that is also an input takes the caller's value, like any input."""
         if not (tensor and tensor.is_variable) or tensor.name in self._subgraph.inputs:
             return None
-        return self._model.variable(
-            (self._index, tensor.name), f"{tensor.name}/state", functools.partial(_zero, tensor)
-        )
+        return self._model.variable((self._index, tensor.name), tensor.name, functools.partial(_zero, tensor))
 
     def _operands(self, operation: Operation[Record]) -> list[str]:
         variables = map(self._variable_in, operation.detail.inputs)
