@@ -118,3 +118,11 @@ def test_a_tensor_that_is_always_empty_may_have_a_bounded_axis():
     nothing = build.unary("tanh", build.narrow(build.transpose(x, (1, 0)), 0, 0, 0))
     outputs = {"nothing": nothing, "sum": build.reduce("sum", nothing, [0])}
     assert_like_the_reference(Graph({"x": x}, outputs), "portable", [{"x": noise(n, 3)} for n in (5, 2)])
+
+
+@pytest.mark.parametrize("core", ["portable", "cortex-a76"])
+def test_fixed_channels_beside_a_varying_number_of_them(core):
+    x = placeholder("x", (5, Length("channels", 32, 40).size))
+    y = build.dense(build.narrow(x, 1, 0, 32), constant(noise(32, 32)))
+    graph = Graph({"x": x}, {"joined": build.concat([y, build.unary("tanh", x)], 1)})
+    assert_like_the_reference(graph, core, [{"x": noise(5, n)} for n in (40, 33)])

@@ -179,7 +179,8 @@ class _BufferAssigner:
         cut = [axis for axis in range(node.rank) if node.shape[axis] != source.shape[axis]]
         if math.prod(node.shape[: max(cut, default=0)]) == 1:
             return Buffer(node, dense=True).put_inside(self._constrained(source, Buffer.make_dense), offset)
-        if cut == [node.rank - 1] and capacity(_bytes_after(node, node.rank - 2)) >= NARROWEST_VIEW_BYTES:
+        is_wide = capacity(_bytes_after(node, node.rank - 2)) >= NARROWEST_VIEW_BYTES
+        if cut == [node.rank - 1] and is_wide and _can_share_strides(node, source):
             return Buffer(node).put_inside(self.buffers[source], offset)
         return None
 
@@ -190,6 +191,8 @@ class _BufferAssigner:
         sizes = [_bytes_after(part, axis - 1) for part in parts]
         end_to_end = math.prod(node.shape[:axis]) == 1
         if not end_to_end and (axis != node.rank - 1 or max(map(capacity, sizes)) < NARROWEST_VIEW_BYTES):
+            return None
+        if not end_to_end and not all(_can_share_strides(part, node) for part in parts):
             return None
         whole = Buffer(node, dense=end_to_end)
         if end_to_end and parts and (cache := self._appended_to(node)):
@@ -206,6 +209,11 @@ class _BufferAssigner:
             if is_first and _unreshaped(state.next) is concatenation and state.value.size and not buffer.parent:
                 return buffer
         return None
+
+
+def _can_share_strides(part: Node, whole: Node) -> bool:
+    """A kernel that is chosen for a fixed number of channels may need fixed strides too."""
+    return varies(part.shape[-1]) or not varies(whole.shape[-1])
 
 
 def _unreshaped(node: Node) -> Node:
