@@ -64,6 +64,7 @@ class Window:
 
     def reduce(self, x: Array, combine: np.ufunc, identity: float) -> Array:
         """Combines the pixels under each window, one axis at a time. The cost does not grow with the window."""
+        self.output_shape(x.shape)
         for axis in (0, 1):
             pads = [self.pads[axis] if other == 1 + axis else (0, 0) for other in range(4)]
             lines = np.moveaxis(np.pad(x, pads, constant_values=identity), 1 + axis, 0)
