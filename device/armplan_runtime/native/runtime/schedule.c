@@ -80,7 +80,7 @@ static void fill_shared_halo(const ap_view *view, const ap_halo *halo, range row
 
 static void call_kernel(const ap_step *step, const ap_worker *worker, const cursor *previous, const ap_view *output,
                         range units) {
-    ap_view inputs[step->input_count];
+    ap_view inputs[ap_max(step->input_count, 1)]; /* C has no empty arrays. */
     for (int32_t i = 0; i < step->input_count; i++)
         inputs[i] = previous && step->inputs[i].region == AP_PREVIOUS ? previous->output
                                                                       : view_of(&step->inputs[i], worker);
