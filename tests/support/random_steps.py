@@ -325,7 +325,6 @@ def lookup(g, x):
 
 def int_average_pool(g, x):
     window = _window(g, x)
-    window.output_shape(x.shape)  # It refuses a window that does not fit, which has no counts.
     rescale = Rescale.by(1.5 / g.pick([np.maximum(window.counts(x.shape), 1), math.prod(window.size)]), g.zero_point())
     return apply(ops.IntAveragePool(window, g.zero_point(), rescale), x)
 

@@ -10,9 +10,9 @@ from .core.walker import Operator
 
 INTRODUCTION = """# Operators
 
-The operators that each format's importer takes, under the names of its specification. Anything that decides a
-shape, and the weights of convolutions, must be known when compiling. `sdk inspect MODEL` lists all that blocks a
-particular model.
+The operators that each format's importer takes, under the names of its specification. The weights of convolutions
+must be known when compiling, and so must whatever decides a shape, apart from [lengths that vary](state.md).
+`sdk inspect MODEL` lists all that blocks a particular model.
 
 This page is generated: `python -m armplan_compiler.importers.catalogue > docs/operators.md`."""
 
