@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from armplan_boards import CORES
+from armplan_boards import CORES, load_board
 from armplan_compiler.backends.cpu import CpuBackend
 from armplan_compiler.bundle.sources import gather_sources
 from armplan_compiler.bundle.toolchain import build_runner
@@ -18,9 +18,10 @@ from armplan_compiler.ir.signature import pack_tensors, tensors_of
 from armplan_compiler.ir.sizes import Length, lengths_in
 from armplan_compiler.passes import simplify
 from armplan_compiler.schedule.planner import make_schedule
+from armplan_runtime import Model
 from support.decoders import DEPTH, EXPORTS, decoder, logits_of_onnx_runtime, options_for, steps_of
 from support.onnx_models import noise, saved
-from support.planning import make_plan
+from support.planning import make_bundle, make_plan
 from support.plans import emulator, run_command, run_sequence
 
 
@@ -37,7 +38,6 @@ def layers_of(graph):
     ("export", "core", "tokens", "counts"),
     [
         ("with past", "cortex-a76", "1..6", [6, 1, 5, 2, 4, 3]),
-        ("passed through", "portable", "1", [1] * 6),
         ("merged", "cortex-a9", "1..6", [1, 6, 3, 1, 5]),
     ],
 )
@@ -57,6 +57,17 @@ def test_only_the_scores_and_their_mask_grow_with_the_cache(export, tokens, tmp_
     assert "Softmax" in {x.op.kind for x in growing}
     assert not [x for x in growing if DEPTH in x.shape]
     assert not [x for x in layers if "encoder" in str(x.inputs) and x.op.kind != "MatMul"]
+
+
+def test_the_encoders_cache_is_written_once(tmp_path):
+    (path, graph), steps = imported("passed through", tmp_path), steps_of([1] * 4)
+    model = Model(make_bundle(graph, load_board("local"), tmp_path / "bundle").folder)
+    for step, expected in zip(steps, logits_of_onnx_runtime(path, "passed through", steps), strict=True):
+        model.set_input_shape("attention_mask", step["attention_mask"].shape)
+        for name in step if step is steps[0] else ("input_ids", "attention_mask"):
+            model.input_views[name][...] = step[name]
+        model.invoke()
+        np.testing.assert_allclose(model.output_views["logits"], expected, rtol=1e-4, atol=1e-4, strict=True)
 
 
 def test_a_merged_decoder_is_told_which_branch_remembers(tmp_path):
