@@ -34,12 +34,14 @@ from .quantizer import Recipe, Report, Samples
 from .quantizer.accuracy_limit import require_accuracy
 from .quantizer.io_types import encode
 from .quantizer.samples import evenly_spaced
+from .quantizer.sequences import sequences_of, with_carried_state
 from .schedule.planner import make_schedule
 
 OpenCalibration: TypeAlias = Callable[[Graph], tuple[Samples, Preprocessing | None]]
 """Opens the user's samples for a graph's inputs, and says how it preprocesses them if they are images."""
 
 HALF_RANGE_SAMPLES = 32
+CHECKED_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -151,16 +153,15 @@ class SourceModel:
         if not self.options.quantize:
             return Optimized(simplify(self.imported), self.imported)
         quantizer.check_quantizable(self.imported)
-        if self.imported.state or self.imported.named_lengths or self.imported.measured:
-            raise UsageError("calibration cannot follow state or varying lengths. Leave the model in float.")
         samples, preprocessing = self._calibration
         graph, recipe = replace(self.imported, preprocessing=preprocessing), self.options.recipe
         quantized = quantizer.quantize(graph, samples, recipe, self.reporter.step, self._notify)
         require_accuracy(quantized.report, recipe, self.reporter)
         # A saved model holds only the last stage, so no later check could find a fault of these passes.
-        (sample,) = samples.read([0])
-        require_same_results(graph, quantized.float_graph, simplify_float, sample)
-        require_same_results(quantized.qdq_graph, quantized.graph, lower_to_integers, encode(sample, quantized.graph))
+        steps = list(samples.read(sequences_of(samples)[0][: CHECKED_STEPS if graph.state else 1]))
+        require_same_results(graph, quantized.float_graph, simplify_float, steps)
+        encoded = [encode(step, quantized.graph) for step in steps]
+        require_same_results(quantized.qdq_graph, quantized.graph, lower_to_integers, encoded)
         return Optimized(quantized.graph, quantized.qdq_graph, quantized.report)
 
     @cached_property
@@ -169,7 +170,7 @@ class SourceModel:
         if not self.options.has_calibration:
             return set()
         graph, (samples, _) = self.optimized.graph, self._calibration
-        chosen = samples.read(evenly_spaced(range(len(samples)), HALF_RANGE_SAMPLES))
+        chosen = with_carried_state(graph, samples).read(evenly_spaced(range(len(samples)), HALF_RANGE_SAMPLES))
         return out_of_range(graph, (encode(sample, graph) for sample in chosen))
 
     @cached_property

@@ -16,6 +16,8 @@ SHAPE = (1, 8, 8, 3)
 class Noise:
     """Seeded samples of the input x, which remember who was read."""
 
+    starts = (0,)
+
     def __init__(self, count=30, shape=SHAPE):
         self.count, self.shape, self.readings = count, shape, []
 

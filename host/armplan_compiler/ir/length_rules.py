@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -39,7 +39,7 @@ class LengthRules:
     def shapes_at(self, values: LengthValues) -> dict[str, Shape]:
         return {name: tuple(substitute(size, values) for size in shape) for name, shape in self.shapes.items()}
 
-    def follow(self, steps: Sequence[Mapping[str, Array]], name_steps: bool = True) -> list[dict[Length, int]]:
+    def follow(self, steps: Iterable[Mapping[str, Array]], name_steps: bool = True) -> list[dict[Length, int]]:
         """The lengths of each run, from the first state on. Raises UsageError if the plan would refuse one."""
         runs, state = [], self.first_state
         for index, inputs in enumerate(steps):

@@ -74,6 +74,15 @@ def with_measured_lengths(graph: Graph) -> Graph:
     return replace(graph, measured=dict(sorted(found.items(), key=lambda item: item[0].serial)))
 
 
+def after_measured(graph: Graph) -> set[Node]:
+    """The nodes whose size or value may change when a length that the data decides does."""
+    after: set[Node] = set()
+    for node in graph.nodes if graph.measured else ():
+        if not graph.measured.keys().isdisjoint(node.lengths) or not after.isdisjoint(node.inputs):
+            after.add(node)
+    return after
+
+
 def require_sound_lengths(graph: Graph) -> None:
     """Every length must have one value in each run, and the state's must be known before the run starts."""
     for name, state in graph.state.items():

@@ -15,8 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import ops, reference
-from .graph import Array, Graph, Node
+from .graph import Array, Graph, Node, in_order
+from .lengths import after_measured
 from .ops.spatial import Filter, Resize
+from .runs import with_fixed_lengths
+from .sizes import varies
 
 ONE_GROUP = np.zeros((), np.uint8)
 SELECTIONS = (ops.TopK, ops.ArgMax, ops.SelectDetections)
@@ -118,12 +121,21 @@ def find_groups(output: Node, samples: Iterable[Array]) -> Array:
 
 
 class GroupFinder:
-    """Does the work of `find_groups` for several tensors of one graph, as their values go by."""
+    """Does the work of `find_groups` for several tensors of one graph, as their values go by.
+
+    The groups suit every length of a bounded axis, so a tensor whose values have other sources along one has none.
+    """
 
     def __init__(self, tensors: Iterable[Node]) -> None:
-        tensors = [node for node in tensors if node.size]
-        origins = _trace_origins(tensors)
-        self._labels = {node: np.unique(origins[node], return_inverse=True) for node in tensors}
+        tensors = list(tensors)
+        nodes = in_order(tensors)
+        fixed = with_fixed_lengths(nodes, {length: length.high for node in nodes for length in node.lengths})
+        origins = _trace_origins([fixed[node] for node in tensors if fixed[node].size])
+        self._labels = {
+            node: np.unique(origins[fixed[node]], return_inverse=True)
+            for node in tensors
+            if fixed[node].size and _same_at_any_length(origins[fixed[node]], node)
+        }
         self._sums = {node: np.zeros((len(labels), 4)) for node, (labels, _) in self._labels.items() if len(labels) > 1}
 
     def add(self, node: Node, value: Array) -> None:
@@ -146,6 +158,10 @@ class GroupFinder:
         for index, group in enumerate(_merge_alike([part for part in parts if part.count])):
             groups[np.searchsorted(labels, group.labels)] = min(index, 255)
         return _compact(groups[places]) if groups.any() else ONE_GROUP
+
+
+def _same_at_any_length(labels: Array, node: Node) -> bool:
+    return not any(count > 1 and varies(size) for count, size in zip(labels.shape, node.shape, strict=True))
 
 
 @dataclass(frozen=True)
@@ -231,7 +247,7 @@ def _traced_inputs(node: Node) -> tuple[Node, ...]:
     if isinstance(node.op, ops.Gather) and node.inputs[1].data is None and node.op.axis == node.inputs[0].rank - 1:
         return ()
     if node.op.moves_data or isinstance(node.op, ops.Pad):
-        return node.inputs[:1]
+        return node.inputs[:1] if node.inputs[0].size else ()
     if node.op.elementwise:
         return tuple(x for x in node.inputs if x.data is None)
     return node.inputs if isinstance(node.op, ops.Concat) else ()
@@ -288,8 +304,9 @@ def _compact(array: Array) -> Array:
 def selections_and_dependents(graph: Graph) -> dict[Node, None]:
     """Returns them as an ordered set, producers first."""
     found: dict[Node, None] = {}
+    measured = after_measured(graph)
     for node in graph.nodes:
-        if isinstance(node.op, SELECTIONS) or any(x in found for x in node.inputs):
+        if isinstance(node.op, SELECTIONS) or node in measured or any(x in found for x in node.inputs):
             found[node] = None
     return found
 

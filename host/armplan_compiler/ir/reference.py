@@ -1,13 +1,13 @@
 """Runs a graph in NumPy. Every pass and kernel is tested against this."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from ..errors import UsageError
-from .graph import Array, Graph, Node
+from .graph import Array, Graph, Node, Op, Shape
 from .sizes import Length, LengthValues, least, length_of, substitute
 
 
@@ -18,23 +18,30 @@ def trace(graph: Graph, inputs: Mapping[str, Array], outer: LengthValues | None 
     """
     given = inputs if graph.state.keys() <= inputs.keys() else initial_state(graph) | dict(inputs)
     live = {node: np.asarray(given[name], node.dtype) for name, node in graph.sources.items()}
-    lengths, has_lengths = lengths_of(live) | dict(outer or {}), bool(outer or graph.lengths)
-    size_now = partial(substitute, values=lengths)
+    lengths = lengths_of(live) | dict(outer or {})
     uses = Counter(source for node in graph.nodes for source in node.inputs)
     for node in graph.nodes:
-        shape = tuple(map(size_now, node.shape))
         if node not in live:
-            op = node.op.with_sizes(size_now) if has_lengths else node.op
-            with np.errstate(all="ignore"):
-                value = op.evaluate(*(live[source] for source in node.inputs)) if all(shape) else np.empty(shape)
-                live[node] = np.asarray(value, node.dtype)
-        assert live[node].shape == shape, f"{node} got shape {live[node].shape}"
+            live[node] = evaluate(node, [live[source] for source in node.inputs], lengths)
+        assert live[node].shape == shape_at(node, lengths), f"{node} got shape {live[node].shape}"
         lengths |= {length: int(live[node]) for length, count in graph.measured.items() if count is node}
         yield node, live[node]
         for source in node.inputs:
             uses[source] -= 1
             if not uses[source]:
                 del live[source]
+
+
+def evaluate(node: Node, operands: Sequence[Array], lengths: LengthValues, op: Op | None = None) -> Array:
+    """The node's value in a run that has these lengths. `op` stands in for its own operator."""
+    op, shape = op or node.op, shape_at(node, lengths)
+    op = op.with_sizes(partial(substitute, values=lengths)) if lengths else op
+    with np.errstate(all="ignore"):
+        return np.asarray(op.evaluate(*operands) if all(shape) else np.empty(shape), node.dtype)
+
+
+def shape_at(node: Node, lengths: LengthValues) -> Shape:
+    return tuple(substitute(size, lengths) for size in node.shape)
 
 
 def run(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:

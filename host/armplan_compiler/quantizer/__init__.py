@@ -4,7 +4,7 @@ unlike_ranges.py keeps boxes and scores apart, equalization.py evens out the cha
 what runs in integers. scales.py and range_search.py choose the scales, and qdq.py writes them into the graph as
 Quantize-Dequantize (QDQ) pairs. weight_rounding.py and bias_correction.py quantize each convolution. The passes then
 lower the QDQ graph, as they would an imported one. accuracy.py measures the error, and mixed_precision.py reduces it by
-keeping some layers in float.
+keeping some layers in float. sequences.py supplies each sample's state.
 """
 
 from dataclasses import dataclass
@@ -60,12 +60,5 @@ def quantize(
 def check_quantizable(graph: Graph) -> None:
     if any(isinstance(node.op, ops.Quantize | ops.Dequantize | ops.IntConv) for node in graph.nodes):
         raise UsageError("the model is already quantized. Use it as it is, or quantize its float original.")
-    lengths = [*graph.input_lengths, *graph.measured]
-    if graph.state or lengths:
-        what = f"the state {next(iter(graph.state))!r}" if graph.state else f"the length {lengths[0].name!r}"
-        raise UsageError(
-            f"the quantizer cannot follow {what}, which changes from run to run. Run the model in float, or give it "
-            "fixed shapes and no state (--dim NAME=SIZE, --output NAME)."
-        )
     if not any(isinstance(node.op, ops.Conv) for node in graph.nodes):
         raise UsageError("the model has no convolution or dense layer for int8 to speed up. Use it as it is.")

@@ -13,6 +13,7 @@ from ..ir.graph import Array, Graph, Node
 from ..ir.output_error import RelativeError
 from .qdq import before_qdq, producing_layer
 from .samples import Sample
+from .sensitivity import source_lengths
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,21 @@ def output_errors(pairs: Iterable[tuple[Sample, Sample]], groups: Mapping[str, A
     matches = defaultdict(list)
     for expected, actual in pairs:
         for name, wanted in expected.items():
-            differences[name].add(wanted, actual[name])
-            if wanted.dtype.kind == "f" and 1 < wanted.size == max(wanted.shape):
+            differences[name].add(*_padded(wanted, actual[name]))
+            if wanted.dtype.kind == "f" and 1 < wanted.size == max(wanted.shape) == actual[name].size:
                 matches[name].append(wanted.argmax() == actual[name].argmax())
     return tuple(
         OutputError(name, difference.error, float(np.mean(matches[name])) if name in matches else None)
         for name, difference in differences.items()
     )
+
+
+def _padded(expected: Array, actual: Array) -> tuple[Array, Array]:
+    """Where the data decides a length, what only one of them has is compared with zeros."""
+    if expected.shape != actual.shape:
+        shape = np.maximum(expected.shape, actual.shape)
+        expected, actual = (np.pad(x, [(0, missing) for missing in shape - x.shape]) for x in (expected, actual))
+    return expected, actual
 
 
 @dataclass(frozen=True)
@@ -91,10 +100,12 @@ class QdqMapping:
         }
 
         def value(node: Node) -> Array:
-            return values[node] if node in values else self.alone.get(node, node.op).evaluate(*map(value, node.inputs))
+            if node in values:
+                return values[node]
+            return reference.evaluate(node, [*map(value, node.inputs)], lengths, self.alone.get(node))
 
-        with np.errstate(all="ignore"):
-            return np.asarray(value(counterpart), result.dtype)
+        lengths = source_lengths(self.graph, exact)
+        return value(counterpart)
 
     def layer_errors(self, samples: Iterable[Sample]) -> tuple[LayerError, ...]:
         own, accumulated = ({result: RelativeError() for result in self.layers} for _ in range(2))

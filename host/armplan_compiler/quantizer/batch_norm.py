@@ -27,4 +27,4 @@ def batch_norms_to_convolutions(graph: Graph) -> Graph:
         return apply(ops.Conv(scale.reshape(-1, 1, 1, 1), shift, ops.Window(), channels), affine.source)
 
     result = rewrite(graph, rule)
-    return graph if result.outputs == graph.outputs else simplify_float(result)
+    return graph if result.results == graph.results else simplify_float(result)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..ir import ops
-from ..ir.graph import FLOAT32, Array
+from ..ir.graph import FLOAT32, Array, Shape
 from ..ir.ops.spatial import convolve
 from .weight_rounding import PatchSampler, round_weights
 
@@ -35,16 +35,16 @@ class StatisticsCollector:
     """Follows a float convolution's input through `count` samples."""
 
     def __init__(self, conv: ops.Conv, count: int) -> None:
-        self._conv, self._count, self._sampler = conv, count, PatchSampler(conv, count)
-        self._total, self._moments = np.zeros((), FLOAT32), np.zeros((3, len(conv.bias)))
+        self._conv, self._sampler = conv, PatchSampler(conv, count)
+        self._inputs, self._moments = _InputSums(), np.zeros((3, len(conv.bias)))
 
     def add(self, x: Array) -> None:
         with np.errstate(all="ignore"):
-            self._total = self._total + x
+            self._inputs.add(x)
             self._moments += _moments(self._conv, self._sampler.sample(x))
 
     def result(self) -> ChannelStatistics:
-        return ChannelStatistics(_means(self._conv, self._total / self._count), _deviations(self._moments))
+        return ChannelStatistics(self._inputs.channel_means(self._conv), _deviations(self._moments))
 
 
 @dataclass(frozen=True)
@@ -58,20 +58,20 @@ class QuantizedConv:
 
 def quantize_conv(conv: ops.Conv, inputs: Iterable[Array], count: int, wanted: ChannelStatistics) -> QuantizedConv:
     """`inputs` are what the quantized layers before it give for the `count` samples that `wanted` describes."""
-    sampler, total, sampled = PatchSampler(conv, count), np.zeros((), FLOAT32), []
+    sampler, sums, sampled = PatchSampler(conv, count), _InputSums(), []
     for x in inputs:
-        total = total + x
+        sums.add(x)
         sampled.append(sampler.sample(x))
-    patches, mean_input = np.concatenate(sampled, 1), total / count
+    patches = np.concatenate(sampled, 1)
     rounded = round_weights(conv, patches)
-    means, gains = _means(rounded, mean_input), np.ones(len(conv.bias), FLOAT32)
+    means, gains = sums.channel_means(rounded), np.ones(len(conv.bias), FLOAT32)
     if patches.shape[1] >= FEWEST_PATCHES:
         with np.errstate(all="ignore"):
             ratios = wanted.deviations / _deviations(_moments(rounded, patches))
         gains = np.where(np.isfinite(ratios), ratios, 1).clip(1 / LARGEST_GAIN, LARGEST_GAIN).astype(FLOAT32)
     return QuantizedConv(
         _corrected(rounded, means, wanted.means, gains),
-        _corrected(rounded, means, _means(conv, mean_input), np.ones_like(gains)),
+        _corrected(rounded, means, sums.channel_means(conv), np.ones_like(gains)),
     )
 
 
@@ -87,16 +87,32 @@ def _corrected(conv: ops.Conv, means: Array, wanted_means: Array, gains: Array) 
     )
 
 
-def _means(conv: ops.Conv, mean_input: Array) -> Array:
-    with np.errstate(all="ignore"):
-        sums = convolve(mean_input.astype(FLOAT32), conv.weights, conv.window, conv.groups)
-        return np.asarray(sums.mean((0, 1, 2), np.float64) + conv.bias)
+class _InputSums:
+    """A convolution is linear, so the mean of its inputs of each shape gives the mean of its results."""
+
+    def __init__(self) -> None:
+        self._by_shape: dict[Shape, tuple[Array, int]] = {}
+
+    def add(self, x: Array) -> None:
+        total, count = self._by_shape.get(x.shape, (np.zeros((), FLOAT32), 0))
+        self._by_shape[x.shape] = total + x, count + 1
+
+    def channel_means(self, conv: ops.Conv) -> Array:
+        means, weights = [], []
+        for total, count in self._by_shape.values():
+            if total.size:
+                with np.errstate(all="ignore"):
+                    sums = convolve((total / count).astype(FLOAT32), conv.weights, conv.window, conv.groups)
+                    means.append(sums.mean((0, 1, 2), np.float64))
+                weights.append(count * sums.size)
+        with np.errstate(all="ignore"):
+            return np.asarray(np.array(weights) / sum(weights) @ means + conv.bias if means else conv.bias)
 
 
 def _moments(conv: ops.Conv, patches: Array) -> Array:
     """Returns, for each channel, the count, the sum and the sum of squares of its responses to the patches."""
     filters = conv.weights.reshape(conv.groups, -1, patches.shape[2])
-    responses = (filters @ patches.transpose(0, 2, 1)).reshape(len(conv.bias), -1).astype(np.float64)
+    responses = (filters @ patches.transpose(0, 2, 1)).reshape(len(conv.bias), patches.shape[1]).astype(np.float64)
     return np.array([np.full(len(responses), responses.shape[1]), responses.sum(1), np.square(responses).sum(1)])
 
 

@@ -29,6 +29,7 @@ from .recipe import Recipe
 from .samples import Sample, Samples, evenly_spaced, read_with_progress, split
 from .scales import shared_ranges
 from .sensitivity import Sensitivity, judged_tensors
+from .sequences import with_carried_state
 
 SURVEYED_SAMPLES = 16
 EQUALIZING_SAMPLES = 64
@@ -52,7 +53,12 @@ class Candidate:
 
 class Calibration:
     def __init__(self, graph: Graph, samples: Samples, recipe: Recipe, progress: Progress) -> None:
-        self._original, self._samples, self._recipe, self._progress = graph, samples, recipe, progress
+        self._original, self._samples, self._recipe, self._progress = (
+            graph,
+            with_carried_state(graph, samples),
+            recipe,
+            progress,
+        )
         self._calibrating, self._held_out = split(len(samples))
         self._rounding_samples = evenly_spaced(self._calibrating, sequential_rounding.capacity(graph))
 
@@ -141,7 +147,7 @@ class Calibration:
     def _collect_statistics(self) -> tuple[dict[Node, Histogram], dict[Node, Array], dict[Node, ChannelStatistics]]:
         """Returns each float tensor's histogram, its extremes in each rounding sample, and each layer's statistics."""
         graph, count = self._graph, len(self._rounding_samples)
-        collectors = {x: StatisticsCollector(x.op, count) for x in graph.nodes if isinstance(x.op, ops.Conv)}
+        collectors = {x: StatisticsCollector(x.op, count) for x in self._place().layers if isinstance(x.op, ops.Conv)}
         histograms: dict[Node, Histogram] = defaultdict(Histogram)
         extremes = defaultdict(list)
         for index, sample in zip(self._calibrating, self._read(self._calibrating, "Calibrating"), strict=True):
@@ -170,8 +176,8 @@ class Calibration:
         return scales
 
     def _input_copies(self) -> dict[Node, Node]:
-        """Maps each float input, and each of its reshapes and transposes, to that input."""
-        copies = {node: node for node in self._graph.inputs.values() if node.dtype.kind == "f"}
+        """Maps each float input or state, and each of its reshapes and transposes, to that input."""
+        copies = {node: node for node in self._graph.sources.values() if node.dtype.kind == "f"}
         for node in self._graph.nodes:
             if isinstance(node.op, ops.Reshape | ops.Transpose) and node.inputs[0] in copies:
                 copies[node] = copies[node.inputs[0]]
@@ -180,7 +186,7 @@ class Calibration:
     def _input_scales(self, samples: Sequence[Sample]) -> dict[Node, Quantization]:
         """Returns a scale for each float input, and for its reshapes and transposes."""
         scales = {}
-        for name, node in self._graph.inputs.items():
+        for name, node in self._graph.sources.items():
             if node.dtype.kind == "f":
                 scales[node] = covering(*choose_range(self._histograms[node], self._recipe))
                 if self._recipe.ranges == "error":
@@ -189,9 +195,18 @@ class Calibration:
         return {node: scales[source] for node, source in self._input_copies().items()}
 
     def _float_and_quantized_outputs(self, quantized: Graph) -> Iterator[tuple[Sample, Sample]]:
-        for sample in self._read(self._held_out or self._calibrating, "Comparing with float"):
-            expected, actual = run_both(self._original, quantized, sample, encode(sample, quantized))
-            yield expected, decode(actual, quantized.quantization)
+        """The quantized graph runs each sequence on its own state, so its errors add up as on a board."""
+        compared, starts = set(self._held_out or self._calibrating), set(self._samples.starts)
+        indices = range(max(compared) + 1) if quantized.state else sorted(compared)
+        state: Sample = {}
+        for index, sample in zip(indices, self._read(indices, "Comparing with float"), strict=True):
+            inputs = encode({name: sample[name] for name in quantized.inputs}, quantized)
+            encoded = inputs if index in starts else {**inputs, **state}
+            if index in compared:
+                expected, actual = run_both(self._original, quantized, sample, encoded)
+                yield expected, decode(actual, quantized.quantization)
+            if quantized.state:
+                state = reference.step(quantized, encoded)[1]
 
 
 def _named(graph: Graph, patterns: Sequence[str]) -> set[Node]:

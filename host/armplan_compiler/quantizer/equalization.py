@@ -22,12 +22,12 @@ LARGEST_GAIN = 16
 
 def channel_gains(graph: Graph, placement: Placement, samples: Iterable[Sample]) -> dict[Node, Array]:
     convolutions = {node for node in placement.layers if isinstance(node.op, ops.Conv)}
-    inner = convolutions - set(graph.outputs.values())
+    inner = convolutions - set(graph.results)
     peaks = {node: np.zeros(node.shape[3]) for node in inner if convolutions.issuperset(graph.consumers[node])}
     for sample in samples if peaks else ():
         for node, value in reference.trace(graph, sample):
             if node in peaks:
-                peaks[node] = np.maximum(peaks[node], np.abs(value).max(1).max((0, 1)))
+                peaks[node] = np.maximum(peaks[node], np.abs(value).max(1, initial=0).max((0, 1), initial=0))
     usable = {node: peak for node, peak in peaks.items() if 0 < peak.max() < np.inf and _can_equalize(node)}
     return {node: _gains(peak, graph.consumers[node]) for node, peak in usable.items()}
 

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from ..ir.graph import Array, Node
+from ..ir.sizes import capacity
 from ..progress import Progress
 from .accuracy import QdqMapping
 from .calibration import Calibration, Candidate
@@ -32,7 +33,7 @@ def choose_float_layers(calibration: Calibration, first: Candidate, limit: float
 
 def _cost(layer: Node) -> int:
     """The cost is in multiply-adds. Converting a value to float and back takes about as long as a few of them."""
-    return layer.macs + 4 * (layer.size + sum(x.size for x in layer.inputs))
+    return layer.macs + 4 * capacity(layer.size + sum(x.size for x in layer.inputs))
 
 
 def _sensitivities(qdq: QdqMapping, calibration: Calibration) -> dict[Node, float]:

@@ -1,8 +1,9 @@
 """Keeps near ties out of the comparison with float.
 
-Rounding may swap two candidates of a TopK, ArgMax or suppression whose scores are all but equal. Their indices and
-boxes then differ completely, although either answer is as good. So the float graph adopts each such choice of the
-quantized graph before the outputs are compared. Any other choice stays its own, and counts as an error.
+Rounding may swap two candidates of a TopK, ArgMax or suppression whose scores are all but equal, or take a score across
+the threshold that decides a length. The indices and boxes then differ completely, although either answer is as good.
+So the float graph adopts each such choice of the quantized graph before the outputs are compared. Any other choice
+stays its own, and counts as an error.
 """
 
 from collections import defaultdict
@@ -11,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ..ir import ops, reference
-from ..ir.graph import Array, Graph, Node, Op, Shape
+from ..ir.graph import Array, Graph, Node, Op, Shape, in_order
 from ..ir.output_error import SELECTIONS
 from .samples import Sample
 from .sensitivity import Values, rerun
@@ -21,7 +22,10 @@ NEAR_TIE = 0.1
 
 
 def run_both(original: Graph, quantized: Graph, sample: Sample, encoded: Sample) -> tuple[Sample, Sample]:
-    """Returns the float graph's outputs, with near ties resolved as in the quantized graph, and that graph's."""
+    """Returns the float graph's outputs, with near ties resolved as in the quantized graph, and that graph's.
+
+    Each sample holds its own graph's state.
+    """
     ours, theirs = _selections(original), _selections(quantized)
     if not ours:
         return reference.run(original, sample), reference.run(quantized, encoded)
@@ -41,9 +45,12 @@ def run_both(original: Graph, quantized: Graph, sample: Sample, encoded: Sample)
 def _selections(graph: Graph) -> dict[tuple[Op, str, Shape], list[Node]]:
     """Quantizing keeps a selection's attributes, name and shape, so these find its counterpart."""
     found: dict[tuple[Op, str, Shape], list[Node]] = defaultdict(list)
+    deciding = set(in_order(graph.measured.values()))
     for node in graph.nodes:
         if isinstance(node.op, SELECTIONS):
             found[node.op, node.name, node.shape].append(node)
+        elif node in deciding and _is_threshold(node):  # A reshape may move past it.
+            found[node.op, node.name, (node.size,)].append(node)
     return found
 
 
@@ -51,8 +58,19 @@ def _scores(selection: Node) -> Node:
     return selection.inputs[1 if isinstance(selection.op, ops.SelectDetections) else 0]
 
 
+def _is_threshold(node: Node) -> bool:
+    return node.op in (ops.Binary("less"), ops.Binary("less_equal")) and node.inputs[0].dtype.kind == "f"
+
+
 def _adopt_near_ties(node: Node, theirs: Array, their_scores: Array, ours: Array, values: Values) -> Array:
     scores = values[_scores(node)].astype(np.float64)
+    if (theirs.size, their_scores.size) != (ours.size, scores.size):  # An earlier choice was no near tie.
+        return ours
+    if _is_threshold(node):
+        scores = scores - values[node.inputs[1]]
+        finite = scores[np.isfinite(scores)]
+        spread = np.abs(finite - np.median(finite)).max() if finite.size else 0
+        return np.where(np.abs(scores) <= NEAR_TIE * spread, theirs.reshape(ours.shape), ours)
     if isinstance(node.op, ops.TopK | ops.ArgMax) and node.op.smallest:
         scores = -scores
     finite = scores[np.isfinite(scores)]

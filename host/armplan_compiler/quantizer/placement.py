@@ -2,16 +2,19 @@
 
 Every convolution does, and so does each operator that has an integer kernel and lies between two convolutions. What
 follows the last one stays in float: it is cheap, and it is where a detector joins boxes and scores of unlike ranges.
+So does all that follows a length that the data decides.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..ir import ops
 from ..ir.graph import FLOAT32, Graph, Node
+from ..ir.lengths import after_measured
+from ..ir.sizes import capacity
 from ..passes.helpers.patterns import as_affine, picked_from, scalar, variables
 from ..passes.lower_convolutions import fusible_slopes
 
@@ -41,15 +44,16 @@ class Placement:
 
 def place(graph: Graph, kept_float: Collection[Node] = ()) -> Placement:
     fed: set[Node] = set()
+    in_float = {*kept_float, *after_measured(graph), *filter(_arithmetic_varies, graph.nodes)}
     for node in graph.nodes:
-        if node.dtype == FLOAT32 and node not in kept_float and _can_follow(node, fed):
+        if node.dtype == FLOAT32 and node not in in_float and _can_follow(node, fed):
             fed.add(node)
     region: set[Node] = set()
     for node in reversed(graph.nodes):
         if node in fed and (isinstance(node.op, ops.Conv) or not region.isdisjoint(graph.consumers[node])):
             region.add(node)
     passthrough = {node for node in region if passthrough_inputs(node)}
-    outputs = set(graph.outputs.values())
+    outputs = set(graph.results)
 
     def result(layer: Node) -> Node:
         """A ReLU or a PReLU is fused into the layer before it, so the two are rounded once."""
@@ -75,8 +79,15 @@ def is_lookup_table(node: Node) -> bool:
         case ops.Unary(function):
             return function in ACTIVATIONS
         case ops.Binary(function) if function in ("max", "min", "prelu") or as_affine(node):
-            return any(scalar(x) is not None and x.size <= node.size for x in node.inputs)
+            return any(scalar(x) is not None and x.size <= capacity(node.size) for x in node.inputs)
     return False
+
+
+def _arithmetic_varies(node: Node) -> bool:
+    """Whether a length changes what each result is made of, as it does a mean's divisor or a window's padding."""
+    if isinstance(node.op, ops.Conv):
+        return bool(replace(node, shape=()).lengths)
+    return isinstance(node.op, ops.AveragePool | ops.Reduce | ops.ResizeLinear) and node.varies
 
 
 def _can_fuse(layer: Node, activation: Node) -> bool:

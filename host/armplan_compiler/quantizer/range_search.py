@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from ..ir.graph import Array, Graph, Node, Quantization
+from ..ir.sizes import capacity
 from ..progress import Progress
 from .ranges import fake_quantize
 from .samples import Sample, evenly_spaced
@@ -55,7 +56,7 @@ def search_widenings(
 
 def _affordable_searches(graph: Graph) -> int:
     # In NumPy, a pass over one value takes about as long as 300 multiply-adds of a matrix product.
-    cost = graph.macs + 300 * sum(node.size for node in graph.nodes if node.data is None)
+    cost = graph.macs + 300 * sum(capacity(node.size) for node in graph.nodes if node.data is None)
     return min(max(BUDGET // cost, FEWEST_SEARCHES), MOST_SEARCHES)
 
 

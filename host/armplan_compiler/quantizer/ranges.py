@@ -33,7 +33,7 @@ class Histogram:
 
     def add(self, values: Array) -> tuple[float, float]:
         """Returns the lowest and the highest of these values."""
-        low, high = values.min(), values.max()
+        low, high = (values.min(), values.max()) if values.size else (0, 0)
         if not np.isfinite([low, high]).all():
             values = values[np.isfinite(values)]
             low, high = values.min(initial=0), values.max(initial=0)

@@ -13,6 +13,10 @@ MOST_HELD_OUT = 100
 
 
 class Samples(Protocol):
+    @property
+    def starts(self) -> Sequence[int]:
+        """The index at which each sequence starts, from 0. State carries from each sample to the next within one."""
+
     def __len__(self) -> int: ...
 
     def read(self, indices: Sequence[int]) -> Iterator[Sample]:

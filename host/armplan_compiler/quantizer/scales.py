@@ -42,7 +42,7 @@ def shared_ranges(
     graph: Graph, placement: Placement, histograms: Mapping[Node, Histogram], recipe: Recipe
 ) -> list[SharedRange]:
     """Returns the ranges that the recipe's method gives each tensor by itself, in the order of the graph."""
-    outputs, results = set(graph.outputs.values()), _region_outputs(graph, placement)
+    outputs, results = set(graph.results), _region_outputs(graph, placement)
     order, ranges = {node: index for index, node in enumerate(graph.nodes)}, []
     for group in _groups(graph, placement, histograms):
         tensors = sorted(group, key=order.__getitem__)
@@ -79,7 +79,7 @@ def _groups(graph: Graph, placement: Placement, histograms: Mapping[Node, Histog
 
 def _region_outputs(graph: Graph, placement: Placement) -> set[Node]:
     """Returns the tensors that leave the integer region. They are not clipped, as rare large scores matter most."""
-    results = set(graph.outputs.values())
+    results = set(graph.results)
     for reader in reversed(graph.nodes):
         ends = reader not in placement.readers and not isinstance(reader.op, ops.Conv)
         if ends and (not is_lookup_table(reader) or reader in results):

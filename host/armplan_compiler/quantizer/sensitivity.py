@@ -11,6 +11,7 @@ import numpy as np
 from ..ir import reference
 from ..ir.graph import Array, Graph, Node
 from ..ir.output_error import RelativeError, selections_and_dependents
+from ..ir.sizes import Length
 from .samples import Sample
 
 Values: TypeAlias = Mapping[Node, Array]
@@ -20,24 +21,32 @@ Change: TypeAlias = Mapping[Node, Callable[[Array, Values], Array]]
 
 def rerun(graph: Graph, exact: Values, change: Change) -> Values:
     """Returns every tensor's value after the change. Only what depends on the change is computed again."""
-    values = dict(exact)
+    values, lengths, resized = dict(exact), source_lengths(graph, exact), set[Length]()
     for node in graph.nodes:
-        with np.errstate(all="ignore"):
-            if any(values[x] is not exact[x] for x in node.inputs):
-                values[node] = np.asarray(node.op.evaluate(*(values[x] for x in node.inputs)), node.dtype)
-            if node in change:
+        if any(values[x] is not exact[x] for x in node.inputs) or (resized and resized & node.lengths):
+            values[node] = reference.evaluate(node, [values[x] for x in node.inputs], lengths)
+        if node in change:
+            with np.errstate(all="ignore"):
                 values[node] = np.asarray(change[node](values[node], values), node.dtype)
+        for length in (length for length, count in graph.measured.items() if count is node):
+            lengths[length] = int(values[node])
+            resized |= {length} if values[node] != exact[node] else set()
     return values
 
 
+def source_lengths(graph: Graph, values: Values) -> dict[Length, int]:
+    return reference.lengths_of({node: values[node] for node in graph.sources.values()})
+
+
 def judged_tensors(graph: Graph) -> list[Node]:
-    """Returns the outputs, except that those after a TopK, ArgMax or suppression give way to what they are made from.
+    """Returns the outputs and the next state. Those after a TopK, ArgMax or suppression give way to their sources.
 
     Such an output jumps where a near tie flips, so its error on a few samples would be a poor guide.
     """
     after = selections_and_dependents(graph)
     sources = (x for node in after for x in node.inputs if x.data is None)
-    return [node for node in dict.fromkeys([*graph.outputs.values(), *sources]) if node not in after]
+    results = [*graph.outputs.values(), *(state.next for state in graph.state.values())]
+    return [node for node in dict.fromkeys([*results, *sources]) if node not in after]
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ This needs one layer's activations for many samples at once, so they are held in
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from ..ir import ops
+from ..errors import UsageError
+from ..ir import ops, reference, sizes
 from ..ir.graph import Array, Constant, Graph, Node
+from ..ir.lengths import after_measured
 from ..ir.rewrite import rebuilt
 from .bias_correction import ChannelStatistics, quantize_conv
 from .samples import Sample
@@ -20,8 +20,8 @@ MEMORY = 256 * 2**20
 
 def capacity(graph: Graph) -> int:
     """How many samples fit in memory, allowing for the inputs and three of the largest tensor."""
-    largest = max(node.size for node in graph.nodes if node.data is None)
-    each = sum(node.nbytes for node in graph.inputs.values()) + 3 * largest
+    largest = max(sizes.capacity(node.size) for node in graph.nodes if node.data is None)
+    each = sum(sizes.capacity(node.nbytes) for node in graph.sources.values()) + 3 * largest
     return max(FEWEST_SAMPLES, min(MOST_SAMPLES, MEMORY // each))
 
 
@@ -34,15 +34,16 @@ def quantize_layer_by_layer(
     """
     alone: dict[Node, ops.Conv] = {}
     made: dict[Node, Node] = {}
-    held = {node: [sample[name] for sample in samples] for name, node in graph.inputs.items()}
+    held = {node: [sample[name] for sample in samples] for name, node in graph.sources.items()}
+    lengths = [reference.lengths_of({node: held[node][i] for node in held}) for i in range(len(samples))]
+    in_float = after_measured(graph)
     uses = Counter(x for node in graph.nodes for x in node.inputs)
 
     def value(node: Node, index: int) -> Array:
         return held[node][index] if node in held else computed(node, index)
 
     def computed(node: Node, index: int) -> Array:
-        with np.errstate(all="ignore"):
-            return np.asarray(made[node].op.evaluate(*(value(x, index) for x in node.inputs)), node.dtype)
+        return reference.evaluate(made[node], [value(x, index) for x in node.inputs], lengths[index])
 
     def release(node: Node) -> None:
         for x in node.inputs:
@@ -53,12 +54,14 @@ def quantize_layer_by_layer(
     for node in graph.nodes:
         indices, inputs = range(len(samples)), [made[x] for x in node.inputs]
         if node in wanted and isinstance(node.op, ops.Conv):
+            if not any(all(reference.shape_at(node, one)) for one in lengths):
+                raise UsageError(f"the layer {node.name!r} is empty on the calibration data. Give longer samples.")
             conv = quantize_conv(node.op, (value(node.inputs[0], i) for i in indices), len(samples), wanted[node])
             made[node] = rebuilt(node, conv.in_network, *inputs)
             alone[made[node]] = conv.alone
         else:
             made[node] = rebuilt(node, node.op, *inputs) if inputs else node
-        if node not in held and not _is_recomputed(node, graph.consumers[node]):
+        if node not in held and node not in in_float and not _is_recomputed(node, graph.consumers[node]):
             held[node] = [computed(node, index) for index in indices]
             release(node)
     return made, alone

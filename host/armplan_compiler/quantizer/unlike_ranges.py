@@ -39,7 +39,7 @@ def survey(
         for node, value in reference.trace(graph, sample):
             finder.add(node, value)
             if node in peaks:
-                peaks[node] = np.fmax(peaks[node], np.abs(value).max((0, 1, 2)))
+                peaks[node] = np.fmax(peaks[node], np.abs(value).max((0, 1, 2), initial=0))
     groups = {node: finder.groups(node) for node in eight_bit}
     groups |= {node: _bands(peak) for node, peak in peaks.items() if not groups[node].any()}
     return {node: finder.groups(node) for node in judged}, {node: x for node, x in groups.items() if x.any()}

@@ -31,6 +31,8 @@ class PatchSampler:
 
     def sample(self, x: Array) -> Array:
         """Returns them as [groups, patches, weights of one channel]."""
+        if not x.size:
+            return np.zeros((self._conv.groups, 0, self._conv.weights[0].size), FLOAT32)
         conv, pixels = self._conv, self._conv.window.output_shape(x.shape)[:3]
         places = self._random.choice(math.prod(pixels), min(self._each, math.prod(pixels)), replace=False)
         chosen = np.unravel_index(places, pixels)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from armplan_compiler.errors import UsageError
-from armplan_compiler.ir.graph import Array
+from armplan_compiler.ir.graph import Array, Shape
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.ir.signature import Tensor
 
@@ -73,11 +73,14 @@ def fit_inputs(
 
 
 def fits(array: LazyArray, tensor: Tensor) -> bool:
+    return array.dtype.name == tensor.dtype.name and fits_shape(array.shape, tensor)
+
+
+def fits_shape(shape: Shape, tensor: Tensor) -> bool:
     """The lengths of bounded axes are left to `LengthRules`, which knows how they must agree."""
     axes = tensor.axes or (None,) * len(tensor.shape)
-    sizes = zip(axes, array.shape, tensor.shape, strict=True)
-    same_type = array.dtype.name == tensor.dtype.name and len(array.shape) == len(axes)
-    return same_type and all(axis is not None or given == wanted for axis, given, wanted in sizes)
+    sizes = zip(axes, shape, tensor.shape, strict=True)
+    return len(shape) == len(axes) and all(axis is not None or given == wanted for axis, given, wanted in sizes)
 
 
 def random_inputs(inputs: Sequence[Tensor], random: np.random.Generator) -> dict[str, Array]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import TypeAlias
 
@@ -18,10 +19,12 @@ from ..text import format_shape
 from .folders import images_in
 from .image_files import is_image
 from .images import ImageInput, from_real
-from .npz import LazyArray, open_arrays, read_samples
+from .inputs import describe, fits_shape
+from .npz import LazyArray, load_array, open_arrays, read_samples
+from .sequences import step_key, step_keys
 
 Dataset: TypeAlias = Mapping[str, Array] | Path | str
-"""A folder of images, an .npz or .npy file, or stacked arrays by name."""
+"""A folder of images or of .npz files, an .npz or .npy file, or stacked arrays by name."""
 
 IMAGES, LABELS = "images", "labels"
 ENOUGH_SAMPLES = 10
@@ -31,6 +34,7 @@ ENOUGH_SAMPLES = 10
 class ImageSamples:
     files: Sequence[Path]
     image: ImageInput
+    starts = (0,)
 
     def __len__(self) -> int:
         return len(self.files)
@@ -42,6 +46,8 @@ class ImageSamples:
 class ArraySamples:
     """Bytes in the shape of images are pixels, and are preprocessed. Other numbers go in as they are."""
 
+    starts = (0,)
+
     def __init__(
         self,
         data: Path | Mapping[str, Array],
@@ -50,11 +56,15 @@ class ArraySamples:
         listener: Listener,
     ) -> None:
         self._origin = str(data) if isinstance(data, Path) else "the data"
-        self._arrays = self._matched(open_arrays(data), inputs)
+        arrays = open_arrays(data)
+        self._listed = {x: [arrays[key] for key in keys] for x in inputs if (keys := step_keys(arrays, x.name))}
+        """The inputs that have an array for each sample. Those in `_arrays` have theirs stacked."""
+        self._arrays = self._matched(arrays, [x for x in inputs if x not in self._listed])
         self.image = ImageInput.of(inputs, preprocessing, listener) if self._holds_pixels() else None
         if preprocessing and preprocessing.normalizes and not self.image:
             listener.notice(f"{self._origin} goes in as it is: --mean and --scale apply only to images and uint8")
         counts = {self._count_in(array, tensor) for tensor, array in self._arrays.items()}
+        counts |= {self._count_listed(listed, tensor) for tensor, listed in self._listed.items()}
         if len(counts) > 1:
             raise UsageError(
                 f"the arrays in {self._origin} hold {sorted(counts)} samples. Give every input the same number."
@@ -68,12 +78,13 @@ class ArraySamples:
 
     def read(self, indices: Sequence[int]) -> Iterator[dict[str, Array]]:
         streams = {x: read_samples(array, self._sample_shape(array, x), indices) for x, array in self._arrays.items()}
+        streams |= {x: map(load_array, [listed[i] for i in indices]) for x, listed in self._listed.items()}
         for index in indices:
             yield {tensor.name: self._converted(next(stream), tensor, index) for tensor, stream in streams.items()}
 
     def _matched(self, arrays: Mapping[str, LazyArray], inputs: Sequence[Tensor]) -> dict[Tensor, LazyArray]:
         others = [IMAGES] if IMAGES in arrays else [name for name in arrays if name != LABELS]
-        if len(inputs) == len(others) == 1 and inputs[0].name not in arrays:
+        if len(inputs) == len(others) == 1 and not self._listed and inputs[0].name not in arrays:
             return {inputs[0]: arrays[others[0]]}
         if missing := [repr(tensor.name) for tensor in inputs if tensor.name not in arrays]:
             held = ", ".join(map(repr, arrays)) or "nothing"
@@ -83,8 +94,10 @@ class ArraySamples:
         return {tensor: arrays[tensor.name] for tensor in inputs}
 
     def _holds_pixels(self) -> bool:
-        return len(self._arrays) == 1 and all(
-            array.dtype == UINT8 and ImageLayout.of(tensor.shape) for tensor, array in self._arrays.items()
+        return (
+            len(self._arrays) == 1
+            and not self._listed
+            and all(array.dtype == UINT8 and ImageLayout.of(tensor.shape) for tensor, array in self._arrays.items())
         )
 
     def _sample_shape(self, array: LazyArray, tensor: Tensor) -> Shape:
@@ -93,7 +106,17 @@ class ArraySamples:
             pixels = layout.height, layout.width, layout.channels
             if array.shape[1:] == pixels or (layout.channels == 1 and array.shape[1:] == pixels[:2]):
                 return pixels
+        if tensor.axes and not self.image:
+            given = array.shape[1:] if len(array.shape) > len(tensor.shape) else (1, *array.shape[1:])
+            return given if fits_shape(given, tensor) and all(given) else tensor.shape
         return tensor.shape
+
+    def _count_listed(self, arrays: Sequence[LazyArray], tensor: Tensor) -> int:
+        for index, array in enumerate(arrays):
+            if array.dtype.kind not in "biuf" or not fits_shape(array.shape, tensor):
+                key = step_key(tensor.name, index)
+                raise UsageError(f"{key!r} in {self._origin} must be {describe(tensor)}, not {describe(array)}")
+        return len(arrays)
 
     def _count_in(self, array: LazyArray, tensor: Tensor) -> int:
         if array.dtype.kind not in "biuf":
@@ -123,19 +146,43 @@ class ArraySamples:
         return value
 
 
+class SampleFiles:
+    """The samples of several files, each of which is a sequence of its own."""
+
+    def __init__(self, parts: Sequence[ArraySamples]) -> None:
+        self._parts, self.image = parts, parts[0].image
+        *self.starts, self._count = accumulate(map(len, parts), initial=0)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def read(self, indices: Sequence[int]) -> Iterator[dict[str, Array]]:
+        for start, part in zip(self.starts, self._parts, strict=True):
+            if own := [index - start for index in indices if 0 <= index - start < len(part)]:
+                yield from part.read(own)
+
+
 def open_samples(
     data: Dataset, inputs: Sequence[Tensor], preprocessing: Preprocessing | None, listener: Listener
-) -> ImageSamples | ArraySamples:
+) -> ImageSamples | ArraySamples | SampleFiles:
     source = Path(data) if isinstance(data, str) else data
+    if isinstance(source, Path) and source.is_dir() and (archives := _only_archives_in(source)):
+        return SampleFiles([ArraySamples(file, inputs, preprocessing, listener) for file in archives])
     if isinstance(source, Path) and (source.is_dir() or is_image(source)):
         files = images_in(source, listener) if source.is_dir() else [source]
         return ImageSamples(files, ImageInput.of(inputs, preprocessing, listener))
     return ArraySamples(source, inputs, preprocessing, listener)
 
 
+def _only_archives_in(folder: Path) -> list[Path]:
+    """Empty if it holds images too: those are the samples then."""
+    files = sorted(file for file in folder.iterdir() if file.suffix.lower() == ".npz" and not file.name.startswith("."))
+    return [] if not files or any(map(is_image, folder.rglob("[!.]*"))) else files
+
+
 def open_calibration(
     data: Dataset | None, listener: Listener, graph: Graph
-) -> tuple[ImageSamples | ArraySamples, Preprocessing | None]:
+) -> tuple[ImageSamples | ArraySamples | SampleFiles, Preprocessing | None]:
     """The samples, and the preprocessing that the quantized model is to record."""
     if data is None:
         raise UsageError("quantizing needs about 100 real samples. Give --calibration a folder of images, or an .npz.")

@@ -28,6 +28,14 @@ def step_key(name: str, step: int) -> str:
     return f"{name}[{step}]"
 
 
+def step_keys(arrays: Mapping[str, LazyArray], name: str) -> list[str]:
+    """Empty unless that tensor has an array for each step."""
+    keys = list(takewhile(arrays.__contains__, (step_key(name, step) for step in count())))
+    if stray := sorted({key for key in arrays if keys and name in (key, key.rpartition("[")[0])} - set(keys)):
+        raise UsageError(f"the data's {stray[0]!r} does not follow on from {keys[-1]!r}. Number them from 0, in order.")
+    return keys
+
+
 def fit_steps(data: SequenceData, inputs: Sequence[Tensor], listener: Listener) -> list[dict[str, Array]]:
     """The model's inputs for each run."""
     if data is None or not inputs:
@@ -54,7 +62,7 @@ def split_steps(
     used: set[str] = set()
     for tensor in inputs:
         name = tensor.name
-        if keys := list(takewhile(arrays.__contains__, (step_key(name, step) for step in count()))):
+        if keys := step_keys(arrays, name):
             columns[name] = [load_array(arrays[key]) for key in keys]
         elif name in arrays and len(arrays[name].shape) == len(tensor.shape) + 1:
             keys, stacked = [name], load_array(arrays[name])
@@ -66,10 +74,7 @@ def split_steps(
     if len({len(column) for column in columns.values()}) > 1:
         counts = ", ".join(f"{len(column)} of {name!r}" for name, column in columns.items())
         raise UsageError(f"the inputs must have the same number of steps, but the data holds {counts}.\n{LAYOUT}")
-    unused = [key for key in arrays if key not in used]
-    if stray := [key for key in unused if key.rpartition("[")[0] in columns or key in columns]:
-        raise UsageError(f"the data's {stray[0]!r} does not follow on from that input's other steps.\n{LAYOUT}")
-    if unused:
+    if unused := [key for key in arrays if key not in used]:
         listener.notice(f"the model has no input for {', '.join(map(repr, unused))} in the data")
     return [dict(zip(columns, step, strict=True)) for step in zip(*columns.values(), strict=True)]
 

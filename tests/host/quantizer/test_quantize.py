@@ -8,7 +8,7 @@ from armplan_compiler.errors import UsageError
 from armplan_compiler.importers import import_model
 from armplan_compiler.importers.lowerings.movement import item_of
 from armplan_compiler.ir import build, ops, reference, serialize
-from armplan_compiler.ir.graph import Graph, Quantization, State, apply, constant
+from armplan_compiler.ir.graph import Quantization, apply, constant
 from armplan_compiler.ir.loops import rolled_loop
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.ir.serialize.container import version_of
@@ -272,9 +272,6 @@ def test_refusals():
         quantize(quantized(conv)[0], Noise(), Recipe())
     with pytest.raises(UsageError, match="no convolution"):
         quantized(relu)
-    graph = graph_of(lambda x: conv(x, 3))
-    with pytest.raises(UsageError, match="cannot follow the state 'x'"):
-        quantize(Graph({}, graph.outputs, state={"x": State(graph.inputs["x"], graph.outputs["y"])}), Noise(), Recipe())
 
 
 @pytest.mark.parametrize(("low", "high"), [(-0.25, 6), (-np.inf, 0.25)])

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from ...errors import CheckError
 from ...ir import ops, reference
 from ...ir.graph import FLOAT32, Array, Graph
+from ...ir.lengths import after_measured
 from ...ir.output_error import ONE_GROUP, GroupFinder, near_tie_slack
 from ...ir.preprocessing import ImageLayout
 from ...ir.rewrite import Pass
@@ -117,19 +118,24 @@ def _is_quantized(graph: Graph) -> bool:
     return any(isinstance(node.op, ops.Quantize) for node in graph.nodes)
 
 
-def _require_same_pieces(run: Run, passes: Pass) -> None:
-    graph = run.fixed_graph
-    updates = [run.fixed_nodes[state.next] for state in run.graph.state.values()]
-    pieces = cut_at_quantize(graph, run.sources, updates)
-    require_same_layers(pieces, passes)
-    _expect_as_before(pieces.tail, [pieces.inputs], _run(passes(pieces.tail), [pieces.inputs]))
+def _require_same_pieces(runs: Sequence[Run], passes: Pass) -> None:
+    """For the first and the last run that has no empty tensor, and up to any length that the data decides."""
+    graph, after = runs[0].graph, after_measured(runs[0].graph)
+    before = [node for node in graph.nodes if node not in after]
+    outputs = {name: node for name, node in graph.outputs.items() if node not in after}
+    full = [run for run in runs if all(run.fixed_nodes[node].size for node in before if node.size)]
+    for run in full[:1] + full[1:][-1:]:
+        fixed = run.fixed_nodes
+        whole = replace(run.fixed_graph, outputs={name: fixed[node] for name, node in outputs.items()})
+        pieces = cut_at_quantize(whole, run.sources, [fixed[x] for x in before if isinstance(x.op, ops.Quantize)])
+        require_same_layers(pieces, passes)
+        _expect_as_before(pieces.tail, [pieces.inputs], _run(passes(pieces.tail), [pieces.inputs]))
 
 
 def _expect_as_before(before: Graph, steps: Steps, results: Results, passes: Pass | None = None) -> Expected:
     runs = list(run_steps(before, steps))
     if passes and _is_quantized(before):
-        for index in sorted({0, len(runs) - 1}):
-            _require_same_pieces(runs[index], passes)
+        _require_same_pieces(runs, passes)
     expected = _cover_rounding(_expect(runs, PASS_LIMITS), before, steps, _outputs(runs), results)
     if wrong := failures(compare(results, expected)):
         raise CheckError(

@@ -39,10 +39,10 @@ class Pieces:
     """Each output of `layers`, as the uncut graph has it before rounding."""
 
 
-def cut_at_quantize(graph: Graph, inputs: Mapping[str, Array], updates: Sequence[Node] = ()) -> Pieces:
-    """The graph has fixed sizes and no state. `updates` are nodes that only the next state needs."""
+def cut_at_quantize(graph: Graph, inputs: Mapping[str, Array], others: Sequence[Node] = ()) -> Pieces:
+    """The graph has fixed sizes and no state. `others` are nodes to include although no output may need them."""
     outputs = graph.outputs
-    graph = replace(graph, outputs={str(index): node for index, node in enumerate([*outputs.values(), *updates])})
+    graph = replace(graph, outputs={str(index): node for index, node in enumerate([*outputs.values(), *others])})
     keys = {node: str(index) for index, node in enumerate(graph.nodes)}
     made: dict[Node, Node] = {}
     layers, values, unrounded, fed = {}, {}, {}, {}

@@ -2,6 +2,7 @@
 
 from ...ir import ops
 from ...ir.graph import FLOAT16, Constant, DType, Graph, Input, Node
+from ...ir.lengths import after_measured
 from ...ir.sizes import lengths_in
 from .tolerance import Rule
 
@@ -19,10 +20,7 @@ def rules_of(graph: Graph) -> dict[str, Rule]:
 
 def after_measured_lengths(graph: Graph) -> set[str]:
     """The outputs that change when a length that the data decides does."""
-    after: set[Node] = set()
-    for node in graph.nodes if graph.measured else ():
-        if not graph.measured.keys().isdisjoint(node.lengths) or not after.isdisjoint(node.inputs):
-            after.add(node)
+    after = after_measured(graph)
     through_state = any(state.next in after for state in graph.state.values())
     return {name for name, node in graph.outputs.items() if through_state or node in after}
 
