@@ -99,7 +99,7 @@ class Runner:
         self.device_reporter = DeviceReporter(bundle, listener)
         batch_bytes = MAX_BATCH_BYTES if spare_bytes is None else min(MAX_BATCH_BYTES, spare_bytes // BATCH_SHARE)
         self.batch_size = max(batch_bytes // max(self._input_bytes + self._output_bytes, 1), 1)
-        """The most samples to give `run_sequence` or `run_each` at once."""
+        """The most samples that the board has room for at once."""
 
     def send_inputs(self, *records: Mapping[str, Array]) -> None:
         data = b"".join(pack_tensors(self._bundle.inputs, record) for record in records)
@@ -110,17 +110,25 @@ class Runner:
 
     def run_sequence(self, records: Sequence[Mapping[str, Array]], start: BoardState | None = None) -> Steps:
         """Carries the state from each record to the next. It is kept on the board only if there is a `start`."""
-        if len(records) == 1 or self._can_run_sequences():
-            return self._run_in_one_start(records, start)
-        parts: list[Steps] = []
-        for record in records:
-            parts.append(self._run_in_one_start([record], parts[-1].state if parts else start or self.first_state))
-        return Steps([part.outputs[0] for part in parts], parts[0].first_ns, parts[-1].state)
+        size = self.batch_size if len(records) == 1 or self._can_run_sequences() else 1
+        state, saved = start or self.first_state, None
+        if self._bundle.state and (start or len(records) > size):
+            # The state goes to the other of two files, so that a call that fails at any point changes nothing.
+            saved = next(file for file in self._state_files if file != state.file)
+        parts = []
+        for first in range(0, len(records), size):
+            try:
+                parts.append(self._run_in_one_start(records[first : first + size], state.options, saved))
+            except LengthsRefused as refusal:
+                refusal.runs += first
+                raise
+            state = parts[-1].state
+        return Steps([outputs for part in parts for outputs in part.outputs], parts[0].first_ns, state)
 
     def run_each(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
         """Runs every sample from the first state."""
         if self._can_run_sequences():
-            return self._run_in_one_start(samples, None, ["--reset"] * bool(self._bundle.state)).outputs
+            return self._run_in_one_start(samples, ["--reset"] * bool(self._bundle.state), None).outputs
         return [self.run_sequence([sample]).outputs[0] for sample in samples]
 
     def _can_run_sequences(self) -> bool:
@@ -130,15 +138,11 @@ class Runner:
         return bool(self._input_bytes)  # Empty records cannot be counted in a file.
 
     def _run_in_one_start(
-        self, records: Sequence[Mapping[str, Array]], start: BoardState | None, options: Sequence[str] = ()
+        self, records: Sequence[Mapping[str, Array]], options: Sequence[str], saved: str | None
     ) -> Steps:
-        """The runner holds each inference to the time limit."""
+        """The runner holds each inference to the time limit, and writes the state to `saved`."""
         self.send_inputs(*records)
-        saved = None
-        if start and self._bundle.state:
-            # The state goes to the other of two files, so that a call that fails at any point changes nothing.
-            saved = next(file for file in self._state_files if file != start.file)
-            options = [*options, *start.options, "--save-state", saved]
+        options = [*options, "--save-state", saved] if saved else options
         if len(records) == 1:
             times = self._call("run", [self._outputs_file], self._seconds, options)
         else:

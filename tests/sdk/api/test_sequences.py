@@ -6,6 +6,7 @@ import pytest
 import armplan
 from armplan.data.inputs import read_arrays, write_arrays
 from armplan.data.sequences import join_steps
+from armplan.deploy.runner import Runner
 from support.sdk_command import refusal, sdk
 from support.stateful_models import onnx_runtime_steps, rows
 
@@ -27,6 +28,16 @@ def test_steps_of_different_lengths_have_an_array_each(model_with_cache, home):
     assert {name: array.shape for name, array in saved.items()} == {"y[0]": (3, 8), "y[1]": (1, 8), "sum": (2, 1, 8)}
     np.testing.assert_allclose(saved["y[1]"], expected[1]["y"], atol=1e-5)
     np.testing.assert_equal(armplan.Job(bundle).run(rows(3, 1), sequence=True).outputs, saved)
+
+
+def test_a_long_sequence_goes_in_batches_that_the_board_has_room_for(model_with_cache, monkeypatch):
+    file, bundle = model_with_cache
+    steps, sizes, send = rows(1, 3, 2, 1, 2), [], Runner.send_inputs
+    monkeypatch.setattr("armplan.deploy.runner.MAX_BATCH_BYTES", 500)
+    monkeypatch.setattr(Runner, "send_inputs", lambda self, *x: sizes.append(len(x)) or send(self, *x))
+    sums = armplan.Job(bundle).run(steps, sequence=True).outputs["sum"]
+    np.testing.assert_allclose(sums, [step["sum"] for step in onnx_runtime_steps(file, steps, 0)], atol=1e-5)
+    assert sizes == [2, 2, 1]
 
 
 def test_a_steps_key_never_replaces_another_output():
