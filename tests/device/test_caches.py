@@ -71,6 +71,9 @@ def test_the_encoders_cache_is_written_once(tmp_path):
 
 
 def test_a_merged_decoder_is_told_which_branch_remembers(tmp_path):
+    with pytest.raises(Diagnosis, match="--dim past_sequence_length=0..128") as refusal:
+        imported("merged", tmp_path, constants={}, dims={})
+    assert {obstacle.kind for obstacle in refusal.value.obstacles} == {"input"} and not refusal.value.cut
     with pytest.raises(Diagnosis, match="--set use_cache_branch=true"):
         imported("merged", tmp_path, constants={})
     with pytest.raises(UsageError, match="would remember nothing"):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...errors import ArmplanError
 from ...ir.graph import Graph
 from ...ir.signature import AxisRange, axis_ranges
 from .diagnosis import Attempt, Diagnosis
@@ -49,10 +50,16 @@ def suggest_dims(diagnosis: Diagnosis, options: ImportOptions, attempt: Attempt)
     working = (
         values
         for values in _guesses(inner, is_image)
-        if isinstance(attempt(replace(options, dims={**options.dims, **batch, **values})), Graph)
+        if _lacks_only_pins(attempt(replace(options, dims={**options.dims, **batch, **values})))
     )
     chosen = batch | next(working, dict.fromkeys(inner, "N"))
     return [argument for name, value in chosen.items() for argument in ("--dim", f"{name}={value}")]
+
+
+def _lacks_only_pins(result: Graph | ArmplanError) -> bool:
+    if isinstance(result, Diagnosis):
+        return all(obstacle.needs_constant for obstacle in result.obstacles)
+    return isinstance(result, Graph)
 
 
 def _guesses(names: list[str], is_image: bool) -> Iterator[dict[str, str]]:

@@ -22,7 +22,7 @@ def constant_(call: OnnxCall) -> Node:
     return constant(call.attribute(name), FLOAT32 if "float" in name else INT64 if "int" in name else None)
 
 
-@OPERATORS.add("ConstantOfShape", shape_from_data=True, note="a shape of constants or lengths")
+@OPERATORS.add("ConstantOfShape", note="a shape of constants or lengths")
 def constant_of_shape(call: OnnxCall) -> Node:
     value = call.attribute("value", np.zeros(1, FLOAT32))
     require(value.size == 1, f"its value must be one number, not {value.size}")
