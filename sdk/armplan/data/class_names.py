@@ -1,4 +1,4 @@
-"""Gives class names their numbers. One name too many or too few would shift the rest, so the count must be right."""
+"""Gives class names their numbers. One name too many or too few would shift the rest, so the names are counted."""
 
 import re
 from collections import defaultdict
@@ -36,14 +36,19 @@ class _Line(NamedTuple):
     name: str
 
 
-def numbers_by_sorting(names: Collection[str], model: ModelClasses | None, listener: Listener) -> dict[str, int]:
+def numbers_by_sorting(
+    names: set[str], empty_folders: set[str], model: ModelClasses | None, listener: Listener
+) -> dict[str, int]:
+    if model and len(names | empty_folders) == model.names_needed:
+        names = names | empty_folders
     if model and len(names) != model.names_needed:
-        raise UsageError(
-            f"the data has samples of {counted(len(names), 'name')} ({_some(sorted(names))}), but {model}, so sorting "
-            "the names cannot number them. List all the model's classes, in its order, in --classes FILE."
-            + _background_hint(len(names), model)
-        )
-    listener.notice(f"the {len(names)} classes are numbered in sorted order; --classes FILE gives another")
+        problem = f"the data has samples of {counted(len(names), 'name')} ({_some(sorted(names))}), but {model}"
+        advice = f"List all the model's classes, in its order, in --classes FILE.{_background_hint(len(names), model)}"
+        if len(names) > model.names_needed:
+            raise UsageError(f"{problem}, so sorting the names cannot number them. {advice}")
+        listener.warn(f"{problem}. The labels are right only if these are its first classes, in sorted order. {advice}")
+    else:
+        listener.notice(f"the {len(names)} classes are numbered in sorted order; --classes FILE gives another")
     return {name: number for number, name in enumerate(sorted(names))}
 
 
@@ -56,18 +61,33 @@ def numbers_from_file(
         lines.pop()
     if not any(line.name in names for line in lines):
         lines = _without_numbering(lines, file)
+    if model and len(filled := [line for line in lines if line.name]) == model.names_needed:
+        lines = filled
     if model and len(lines) != model.names_needed:
-        lines = [line for line in lines if line.name]
-        if len(lines) != model.names_needed:
-            causes = [*_doubtful_lines(lines, names), *_surplus_lines(lines, names, model)]
-            raise UsageError(
-                f"{file} lists {counted(len(lines), 'name')}, but {model}{''.join(f'; {x}' for x in causes[:1])}. "
-                f"Give one line for each class, and no others.{_background_hint(len(lines), model)}"
-            )
+        _report_wrong_count(file, lines, names, model, listener)
     _check_names(file, lines, names)
     if doubts := _doubtful_lines(lines, names):
         listener.warn(f"in {file}, {doubts[0]}. It is counted as a class; if it is none, the later labels are wrong.")
     return {line.name: number for number, line in enumerate(lines)}
+
+
+def _report_wrong_count(
+    file: Path, lines: Sequence[_Line], names: Collection[str], model: ModelClasses, listener: Listener
+) -> None:
+    """Lines after the last name that the data uses shift no label, so only a doubt about the others is an error."""
+    listed = [line for line in lines if line.name]
+    leading = lines[: max((index for index, line in enumerate(lines, 1) if line.name in names), default=len(lines))]
+    trailing_doubts = len(_doubtful_lines(lines, names)) - len(_doubtful_lines(leading, names))
+    causes = _doubtful_lines([line for line in leading if line.name], names)
+    if len(listed) - trailing_doubts > model.names_needed:
+        unused = (line for line in leading if line.name and line.name not in names)
+        causes += [f"line {x.number}, {x.name!r}, has no samples and may be a heading or a stray line" for x in unused]
+    causes += [f"line {line.number} is blank" for line in leading if not line.name]
+    problem = f"{file} lists {counted(len(listed), 'name')}, but {model}"
+    advice = f"Give one line for each class, and no others.{_background_hint(len(listed), model)}"
+    if causes or not 0 < len(leading) <= model.names_needed:
+        raise UsageError(f"{'; '.join([problem, *causes[:1]])}. {advice}")
+    listener.warn(f"{problem}. The labels are right only if the list starts with its first classes. {advice}")
 
 
 def _without_numbering(lines: Sequence[_Line], file: Path) -> list[_Line]:
@@ -114,13 +134,6 @@ def _doubtful_lines(lines: Sequence[_Line], names: Collection[str]) -> list[str]
         elif name not in names and HEADING.fullmatch(name) and (number == lines[0].number or name.startswith("#")):
             doubts.append(f"line {number}, {name!r}, looks like a heading or a comment")
     return doubts
-
-
-def _surplus_lines(lines: Sequence[_Line], names: Collection[str], model: ModelClasses) -> list[str]:
-    unused = [line for line in lines if line.name not in names]
-    if not unused or len(lines) < model.names_needed:
-        return []
-    return [f"line {unused[0].number}, {unused[0].name!r}, has no samples and may be a heading or a stray line"]
 
 
 def _line_numbers(lines: Sequence[_Line]) -> dict[str, list[int]]:

@@ -41,26 +41,29 @@ class LabelledData:
         listener: Listener,
         class_count: int | None = None,
     ) -> tuple[Samples, Array]:
-        """With the model's `class_count`, the names of the classes must be as many."""
+        """With the model's `class_count`, the names of the classes are checked against it."""
         source = Path(self.source) if isinstance(self.source, str) else self.source
         if isinstance(source, Path) and (source.is_dir() or source.suffix.lower() == ".csv"):
             named = _in_folders(source, listener) if source.is_dir() else read_table(source, listener, not self.classes)
             samples = ImageSamples([file for file, _ in named], ImageInput.of(inputs, preprocessing, listener))
             names = [nfc(name.strip()) for _, name in named]
-            return samples, self._numbered(names, class_count, listener) + self.label_offset
+            empty_folders = _empty_folders(source, names, listener) if source.is_dir() else set()
+            return samples, self._numbered(names, empty_folders, class_count, listener) + self.label_offset
         if self.classes:
             listener.notice("--classes has no effect on arrays, whose labels are numbers already")
         arrays = ArraySamples(source, inputs, preprocessing, listener)
         return arrays, _in_arrays(source, len(arrays)) + self.label_offset
 
-    def _numbered(self, names: Sequence[str], class_count: int | None, listener: Listener) -> Array:
+    def _numbered(
+        self, names: Sequence[str], empty_folders: set[str], class_count: int | None, listener: Listener
+    ) -> Array:
         model = None if class_count is None else ModelClasses(class_count, self.label_offset)
         if self.classes:
             numbers = numbers_from_file(Path(self.classes), set(names), model, listener)
         elif all(name.isdecimal() for name in names):
             numbers = {name: int(name) for name in names}
         else:
-            numbers = numbers_by_sorting(set(names), model, listener)
+            numbers = numbers_by_sorting(set(names), empty_folders, model, listener)
         return np.array([numbers[name] for name in names])
 
 
@@ -68,11 +71,14 @@ def _in_folders(folder: Path, listener: Listener) -> list[tuple[Path, str]]:
     files = images_in(folder, listener)
     if loose := [file for file in files if file.parent == folder]:
         raise UsageError(f"{loose[0]} has no label. Put each image in a folder named for its class, or give a CSV.")
-    named = [(file, file.relative_to(folder).parts[0]) for file in files]
-    subfolders = {path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")}
-    if empty := sorted(subfolders - {name for _, name in named}):
-        listener.notice(f"{len(empty)} of the class folders gave no images, such as {folder / empty[0]}")
-    return named
+    return [(file, file.relative_to(folder).parts[0]) for file in files]
+
+
+def _empty_folders(folder: Path, names: Sequence[str], listener: Listener) -> set[str]:
+    subfolders = (path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
+    if empty := {nfc(path.name.strip()) for path in subfolders}.difference(names):
+        listener.notice(f"{len(empty)} of the class folders gave no images, such as {folder / min(empty)}")
+    return empty
 
 
 def _in_arrays(source: Path | Mapping[str, Array], count: int) -> Array:

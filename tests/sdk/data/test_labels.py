@@ -142,7 +142,9 @@ def test_names_that_start_with_numbers_are_kept():
         ("zèbre\n# seasons\nété\nfox", 3, "line 2, '# seasons', looks like a heading or a comment"),
         ("zèbre\nzèbre\nété\nfox", 3, "line 2 repeats 'zèbre' from line 1"),
         (f"zèbre\nété\n{nfd('été')}\nfox", 4, "line 3 of classes.txt repeats 'été' from line 2"),
-        ("zèbre\nété\nfox", 4, "lists 3 names, but the model has 4 classes.*--label-offset 1"),
+        ("labels\nzèbre\nété\nfox", 9, "but the model has 9 classes; line 1, 'labels', looks like a heading"),
+        ("zèbre\n\nété\nfox", 9, "line 2 is blank"),
+        ("Animals of March\nzèbre\nété\nfox\nwolf", 4, "line 1, 'Animals of March', has no samples"),
         ("", 3, "lists 0 names"),
         ("id,name\n0,zèbre\n1,été\n2,fox", 3, "line 1 is 'id,name' where number 0 is due"),
         ("0 zèbre\n2 fox\n1 été", 3, "line 2 is '2 fox' where number 1 is due"),
@@ -175,10 +177,32 @@ def test_the_offset_counts_towards_the_number_of_classes():
         labels(offset=1)
 
 
-def test_sorting_cannot_number_some_of_the_classes():
+@pytest.mark.parametrize(
+    ("text", "count", "first", "warning"),
+    [
+        ("zèbre\nété\nfox", 9, 0, "lists 3 names, but the model has 9 classes. The labels are right only if"),
+        ("zèbre\nété\nfox", 4, 0, "give --label-offset 1"),
+        ("wolf\nzèbre\nété\nfox", 9, 1, "lists 4 names"),
+        ("zèbre\nété\nfox\nwolf\nbear", 3, 0, "lists 5 names"),
+        ("wolf\nzèbre\nété\nfox\n# the end", 4, 1, "lists 5 names"),
+    ],
+)
+def test_a_list_that_differs_only_at_its_end_works_with_a_warning(text, count, first, warning):
+    Path("classes.txt").write_text(text)
+    assert labels(count=count, listener=(messages := Messages())) == {x: first + label for x, label in CLEAN.items()}
+    assert warning in messages.warnings
+
+
+def test_folders_for_the_first_classes_work_with_a_warning():
+    assert labels(classes=None, count=9, listener=(messages := Messages())) == labels(classes=None)
+    assert "3 names ('fox', 'zèbre', 'été'), but the model has 9 classes" in messages.warnings
+    with pytest.raises(UsageError, match="sorting the names cannot number them"):
+        labels(classes=None, count=2)
+
+
+def test_an_empty_folder_keeps_its_place_if_the_count_needs_it():
     for file in Path("data/fox").iterdir():
         file.unlink()
-    with pytest.raises(UsageError, match=r"2 names \('zèbre', 'été'\), but the model has 3 classes"):
-        labels(classes=None, listener=(messages := Messages()))
-    assert "gave no images, such as data/fox" in messages.notices
-    assert labels() == {10: 0, 11: 0, 20: 1, 21: 1}
+    assert labels(classes=None, listener=(messages := Messages())) == {10: 1, 11: 1, 20: 2, 21: 2}
+    assert "gave no images, such as data/fox" in messages.notices and not messages.warnings
+    assert labels(classes=None, count=2) == labels() == {10: 0, 11: 0, 20: 1, 21: 1}
