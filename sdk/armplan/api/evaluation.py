@@ -21,6 +21,8 @@ from ..transports.target import Target
 from .job import Job
 from .model import Model
 
+NO_ANSWER = -1
+
 
 def evaluate(
     sources: Sequence[Model | Path | str],
@@ -69,14 +71,14 @@ def _rank(
             "Check the labels and --label-offset."
         )
     indices = evenly_spaced(range(len(samples)), data.limit or len(samples))
-    ranked, with_nan = [], 0
+    ranked = []
     with job.load() as model:
         for outputs in model.run_many(read_with_progress(samples, indices, task, listener.step), independent=True):
             scores = outputs[job.outputs[0].name].astype(float).ravel()
-            ranked.append(np.argsort(-scores, kind="stable")[:5].tolist())
-            with_nan += bool(np.isnan(scores).any())
-    if with_nan:
-        listener.warn(f"the scores of {with_nan} of the {len(indices)} samples hold NaN, so their ranks mean nothing")
+            best = np.argsort(-scores, kind="stable")[:5]
+            ranked.append(np.full_like(best, NO_ANSWER) if np.isnan(scores).any() else best.copy())
+    if with_nan := sum(best[0] == NO_ANSWER for best in ranked):
+        listener.warn(f"the scores of {with_nan} of the {len(indices)} samples hold NaN, so they count as wrong")
     return labels[indices], np.array(ranked)
 
 

@@ -110,7 +110,8 @@ class Job:
         """Compiles and uploads once, for any number of runs."""
         stack = ExitStack()
         session = stack.enter_context(open_session(self._spec, None))
-        return RemoteModel(session.bundle, session.runner, session.conditions.threads, stack.close, self._listener)
+        threads = session.conditions.threads
+        return RemoteModel(session.bundle, session.runner, threads, stack.close, self._listener, self._spec.source)
 
     def bench(
         self,

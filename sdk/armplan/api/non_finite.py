@@ -13,18 +13,22 @@ from ..listener import Listener
 from ..text import counted
 
 
+def has_non_finite(outputs: Mapping[str, Array]) -> bool:
+    return not all(np.isfinite(array).all() for array in outputs.values())
+
+
 def warn_of_non_finite(
     results: Sequence[Mapping[str, Array]],
     steps: Sequence[Mapping[str, Array]],
     source: SourceModel | Bundle,
     listener: Listener,
 ) -> None:
-    """`results` holds the outputs of each of the steps."""
-    found = [{name: ~np.isfinite(array) for name, array in outputs.items()} for outputs in results]
-    if not any(places.any() for step in found for places in step.values()):
+    """`results` holds the outputs of each of the steps. With a bundle there is no reference, so all are reported."""
+    if not any(map(has_non_finite, results)):
         return
+    found = [{name: ~np.isfinite(array) for name, array in outputs.items()} for outputs in results]
     if isinstance(source, Bundle):
-        advice = "Run the model's file on this data to learn whether the model itself gives them."
+        advice = "Give the model's file and this data to `sdk run` to learn whether the model itself gives them."
     else:
         listener.step("Running the reference on the host")
         references = reference.run_sequence(source.optimized.source, steps)

@@ -10,12 +10,14 @@ from typing import Any
 
 from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.ir.graph import Array
+from armplan_compiler.pipeline import SourceModel
 from armplan_runtime.manifest import read_manifest
 from armplan_runtime.tensors import InputError, StateFullError, bounded_axes_from, check_inputs, tensors_from
 
 from ..deploy.runner import LengthsRefused, Runner
 from ..listener import SILENT, Listener
 from ..text import counted
+from .non_finite import has_non_finite, warn_of_non_finite
 
 
 class RemoteModel:
@@ -25,7 +27,13 @@ class RemoteModel:
     """
 
     def __init__(
-        self, bundle: Bundle, runner: Runner, threads: int, release: Callable[[], None], listener: Listener = SILENT
+        self,
+        bundle: Bundle,
+        runner: Runner,
+        threads: int,
+        release: Callable[[], None],
+        listener: Listener = SILENT,
+        source: SourceModel | Bundle | None = None,
     ) -> None:
         manifest = read_manifest(bundle.folder)
         self.inputs, self.outputs = tensors_from(manifest["inputs"]), tensors_from(manifest["outputs"])
@@ -36,15 +44,21 @@ class RemoteModel:
         self._runner: Runner | None = runner
         self._board_state = runner.first_state
         self._listener = listener
+        # The reference cannot follow a state that stays on the board.
+        self._source = source if source and not self.state else bundle
+        self._has_seen_non_finite = False
         self._release = weakref.finalize(self, release)
         self._lock = threading.Lock()
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         with self._lock:
+            records = [self._checked(inputs)]
             try:
-                return self._advance([self._checked(inputs)])[0]
+                outputs = self._advance(records)
             except LengthsRefused as refusal:
                 raise _as_on_the_board(refusal) from None
+            self._warn_of_first_non_finite(records, outputs)
+        return outputs[0]
 
     def run_many(self, samples: Iterable[Mapping[str, Array]], independent: bool = False) -> Iterator[dict[str, Array]]:
         """Yields each sample's outputs. The samples go in batches, and the runner starts once for each batch.
@@ -61,6 +75,7 @@ class RemoteModel:
                     outputs = run(batch)
                 except LengthsRefused as caught:
                     outputs, refusal = run(batch[: caught.runs]) if caught.runs else [], caught
+                self._warn_of_first_non_finite(batch, outputs)
             yield from outputs
             if refusal:
                 raise _as_on_the_board(refusal)
@@ -106,6 +121,15 @@ class RemoteModel:
         done = self._open_runner().run_sequence(records, self._board_state)
         self._board_state = done.state
         return done.outputs
+
+    def _warn_of_first_non_finite(
+        self, records: Sequence[Mapping[str, Array]], results: Sequence[Mapping[str, Array]]
+    ) -> None:
+        """Only the first such run is judged, since the reference is slow and some models always give infinities."""
+        for inputs, outputs in zip(records, results, strict=False):
+            if not self._has_seen_non_finite and has_non_finite(outputs):
+                self._has_seen_non_finite = True
+                warn_of_non_finite([outputs], [inputs], self._source, self._listener)
 
     def _checked(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         self._open_runner()

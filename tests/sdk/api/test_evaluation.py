@@ -80,11 +80,26 @@ def test_missing_outputs_are_an_error(home):
     assert "gave 32 bytes of outputs, not 1600" in refusal(4, "eval", bundle, "--data", "test.npz")
 
 
-def test_scores_with_nan_get_a_warning():
+def test_scores_with_nan_count_as_wrong():
     model = """<ir_version: 8, opset_import: ["": 13]> root (float[1,8] x) => (float[1,8] y) { y = Sqrt(x) }"""
     onnx.save(onnx.parser.parse_model(model), "root.onnx")
     np.savez("signed.npz", x=np.float32([[-1] * 8, [1] * 8]), labels=[0, 0])
-    assert "1 of the 2 samples hold NaN" in sdk("eval", "root.onnx", "--data", "signed.npz").stderr
+    done = sdk("eval", "root.onnx", "--data", "signed.npz", "--json")
+    assert "1 of the 2 samples hold NaN" in done.stderr
+    (score,) = json.loads(done.stdout)["scores"]
+    assert (score["top1"], score["top5"]) == (0.5, 0.5)
+
+
+@pytest.mark.parametrize("run", [lambda model, x: model.run(x), lambda model, x: list(model.run_many([x, x]))])
+def test_a_remote_model_warns_once_of_an_infinity(run, recwarn):
+    huge = {"x": np.full((1, CLASSES), 3e38, np.float32)}
+    with armplan.Job(armplan.Model("double.onnx"), "local").load() as model:
+        run(model, huge)
+    assert not recwarn, "the reference overflows too"
+    with armplan.Job("real").load() as model:
+        run(model, huge)
+        run(model, huge)
+    assert ["NaN or infinity, in 8 values of 'y'" in str(one.message) for one in recwarn] == [True]
 
 
 def test_run_many_takes_a_generator_that_reuses_its_buffer(scores):
