@@ -20,7 +20,7 @@ def error_as_json(error: ArmplanError) -> str:
     fields: dict[str, object] = {"error": str(error), "exit_status": error.exit_status}
     if isinstance(error, Diagnosis):
         fields |= {"inputs": error.inputs, "outputs": error.outputs, "obstacles": error.obstacles, "cut": error.cut}
-        fields |= {"axes": error.axes, "dims": error.dims}
+        fields |= {"axes": error.axes, "dims": error.dims, "pins": error.pins}
     return as_json(fields)
 
 

@@ -1,9 +1,11 @@
 """The cuts and pins that a diagnosis suggests."""
 
 import itertools
+import json
 
 import pytest
 
+from armplan.reports.json import error_as_json
 from armplan_compiler.importers import Diagnosis, ImportOptions, import_model
 from support.graphdefs import imported, node, placeholder
 from support.onnx_models import model_of, noise, saved
@@ -76,7 +78,7 @@ def test_a_suggested_pin_works(name, tmp_path):
 
 def test_a_value_that_cannot_be_guessed_is_left_to_the_user(tmp_path):
     path = onnx_file(tmp_path, "a = Reshape(x, s) y = DepthToSpace<blocksize=2>(a)", ", int64[4] s")
-    assert diagnosed(path).pins == ["--set", "s=VALUE"]
+    assert json.loads(error_as_json(diagnosed(path)))["pins"] == ["--set", "s=VALUE"]
     assert import_model([path], ImportOptions(constants={"s": "1,4,2,2"})).outputs["y"].shape == (1, 1, 4, 4)
 
 
