@@ -13,7 +13,7 @@ import numpy as np
 
 from ..ir import ops, reference
 from ..ir.graph import Array, Graph, Node, Op, Shape, in_order
-from ..ir.output_error import SELECTIONS
+from ..ir.selections import SELECTIONS
 from .samples import Sample
 from .sensitivity import Values, rerun
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..ir import reference
 from ..ir.graph import Array, Graph, Node
-from ..ir.output_error import RelativeError, selections_and_dependents
+from ..ir.output_error import RelativeError
+from ..ir.selections import selections_and_dependents
 from ..ir.sizes import Length
 from .samples import Sample
 

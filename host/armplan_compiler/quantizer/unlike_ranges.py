@@ -16,7 +16,7 @@ import numpy as np
 
 from ..ir import build, ops, reference
 from ..ir.graph import FLOAT32, Array, Graph, Node, named
-from ..ir.output_error import UNLIKE_RATIO, GroupFinder
+from ..ir.range_groups import UNLIKE_RATIO, GroupFinder
 from ..ir.rewrite import rebuilt
 from .equalization import with_input_gains, with_output_gains
 from .placement import Placement, passthrough_inputs

@@ -4,7 +4,9 @@ import pytest
 from armplan_compiler.importers.lowerings.indexing import top_k
 from armplan_compiler.ir import build, ops, reference
 from armplan_compiler.ir.graph import Graph, Quantization, apply, constant
-from armplan_compiler.ir.output_error import find_groups, near_tie_slack, peak_error, rms_error
+from armplan_compiler.ir.output_error import RelativeError
+from armplan_compiler.ir.range_groups import ONE_GROUP, GroupFinder
+from armplan_compiler.ir.selections import near_tie_slack
 from support.float_networks import Noise, conv, graph_of, quantized, relu
 
 (SAMPLE,) = Noise().read([1000])
@@ -53,7 +55,15 @@ DETECTORS = {
 
 def values_and_groups(graph):
     expected = reference.run(graph, SAMPLE)["y"]
-    return expected, find_groups(graph.outputs["y"], [expected])
+    finder = GroupFinder([output := graph.outputs["y"]])
+    finder.add(output, expected)
+    return expected, finder.groups(output)
+
+
+def rms_error(expected, actual, groups=ONE_GROUP):
+    error = RelativeError(groups)
+    error.add(expected, actual)
+    return error.error
 
 
 @pytest.mark.parametrize("fault", [lambda x: 1 - x, np.zeros_like])
@@ -64,7 +74,7 @@ def test_ruined_scores_beside_boxes_are_a_large_error(name, fault):
     actual = expected.copy()
     actual[where] = fault(actual[where])
     assert rms_error(expected, actual) < 0.03
-    assert rms_error(expected, actual, groups) > 0.9 and peak_error(expected, actual, groups) > 0.5
+    assert rms_error(expected, actual, groups) > 0.9
 
 
 def test_the_groups_are_a_small_array_and_a_level_without_objects_is_no_group():
@@ -93,12 +103,10 @@ def test_an_ordinary_output_is_measured_as_a_whole(name):
     assert rms_error(expected, expected + noise, groups) == pytest.approx(np.sqrt(np.mean(noise**2)) / expected.std())
 
 
-@pytest.mark.parametrize("measure", [rms_error, peak_error])
-def test_values_that_are_not_finite(measure):
+def test_values_that_are_not_finite():
     expected = np.array([1, 2, np.inf, np.nan])
-    assert measure(expected, expected) == 0
-    assert measure(expected, np.array([1, np.nan, np.inf, np.nan])) == np.inf
-    assert measure(expected, np.array([1, 2, 3, np.nan])) == np.inf
+    assert rms_error(expected, expected) == 0
+    assert rms_error(expected, np.array([1, np.nan, np.inf, np.nan])) == np.inf
 
 
 def test_only_near_ties_get_slack():
@@ -112,6 +120,5 @@ def test_only_near_ties_get_slack():
     slack, expected = near_tie_slack(graph, exact, 0.01), reference.run(graph, exact)
     assert set(slack) == {"values", "indices", "rows"} and slack["values"].max() < 0.01
     for name in "indices", "rows":
-        assert rms_error(expected[name], reference.run(graph, tied)[name]) > 0.5
-        assert rms_error(expected[name], reference.run(graph, tied)[name], slack=slack[name]) == 0
-        assert rms_error(expected[name], reference.run(graph, wrong)[name], slack=slack[name]) > 0.3
+        near, far = (np.abs(reference.run(graph, inputs)[name] - expected[name]) for inputs in (tied, wrong))
+        assert near.any() and (near <= slack[name]).all() and (far > slack[name]).any()

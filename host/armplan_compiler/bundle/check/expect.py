@@ -10,10 +10,11 @@ from ...errors import CheckError
 from ...ir import ops, reference
 from ...ir.graph import FLOAT32, Array, Graph
 from ...ir.lengths import after_measured
-from ...ir.output_error import ONE_GROUP, GroupFinder, near_tie_slack
 from ...ir.preprocessing import ImageLayout
+from ...ir.range_groups import ONE_GROUP, GroupFinder
 from ...ir.rewrite import Pass
 from ...ir.runs import Run, run_steps
+from ...ir.selections import near_tie_slack
 from ...progress import Notify, silent
 from .judge import ADVICE, PASS_ADVICE, Check, Expected, Output, Reference, by_step, compare, describe, failures
 from .layers import cut_at_quantize, require_same_layers
