@@ -205,7 +205,12 @@ def pad(x: Node, pads: Iterable[Sequence[int]], value: float = 0) -> Node:
     """Negative pads crop."""
     pairs = [(as_size(before), as_size(after)) for before, after in pads]
     require(len(pairs) <= x.rank, f"{len(pairs)} pairs of pads are too many for {list(x.shape)}")
-    if any(varies(amount) and least(amount) < 0 for pair in pairs for amount in pair):
+    crops_what_varies = any(
+        varies(size, amount) and least(amount) < 0
+        for size, pair in zip(x.shape, pairs, strict=False)
+        for amount in pair
+    )
+    if crops_what_varies:  # In some runs, the crop may reach into the other side's padding.
         grown = pad(x, [(maximum(before, 0), maximum(after, 0)) for before, after in pairs], value)
         return cropped_after_padding(grown, x.shape, pairs)
     x = select(

@@ -87,3 +87,20 @@ def test_what_some_lengths_would_break_is_refused_until_the_range_leaves_them_ou
     with pytest.raises(ModelError, match=words):
         imported(nodes, {}, tmp_path)
     imported(nodes, {}, tmp_path, "3..9")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "constants"),
+    [
+        ("y = Slice(x, back, a, middle, back)", {"a": [-99]}),
+        ("y = Slice(x, a, b, middle, c)", {"a": [-3], "b": [-99], "c": [-2]}),
+        ("y = CumSum<exclusive=1>(x, one)", {}),
+        ("y = CumSum<exclusive=1, reverse=1>(x, one)", {}),
+    ],
+)
+def test_an_operator_follows_a_length_down_to_zero(nodes, constants, tmp_path):
+    path, graph = imported(nodes, constants, tmp_path, "0..9")
+    for length in 0, 1, 2, 9:
+        inputs = {"x": noise(2, length, 4)}
+        actual, expected = reference.run(simplify(graph), inputs)["y"], run_onnx_runtime(path, inputs)["y"]
+        np.testing.assert_allclose(actual, expected, atol=1e-5, strict=True)

@@ -145,7 +145,7 @@ def slice_(call: OnnxCall) -> Node:
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         axis = build.axis_of(x, axis)
         # With a negative step, ONNX clamps the start to the first element, where Python would give an empty slice.
-        first = maximum(start, -x.shape[axis]) if step < 0 else start
+        first = maximum(start, -maximum(x.shape[axis], 1)) if step < 0 else start
         slices[axis] = slice(first, counts.slice_end(end, x.shape[axis], step), step)
     return build.select(x, *slices)
 
