@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..ir import ops, reference
-from ..ir.graph import FLOAT16, FLOAT32, Array, Graph, Node
+from ..ir.graph import FLOAT16, FLOAT32, INT32, Array, Graph, Node
 from ..ir.sizes import capacity
 
 LARGEST = float(np.finfo(FLOAT16).max)
@@ -48,7 +48,20 @@ def wide_by_structure(graph: Graph) -> set[Node]:
         elif _widens(node) or (_keeps_scale(node) and bounds[node] > LARGEST and not wide.isdisjoint(computed)):
             wide.add(node)
     readers = {node for node in graph.nodes if not wide.isdisjoint(node.inputs)}
-    return wide | readers | products
+    return wide | readers | products | _integer_sums(graph)
+
+
+def _integer_sums(graph: Graph) -> set[Node]:
+    """The convolutions that stand for integer ones, which must be exact."""
+    found = set()
+    for node in graph.nodes:
+        if node.op == ops.Cast(INT32):
+            (x,) = node.inputs
+            while x.op.moves_data or x.op == ops.Unary("round"):
+                x = x.inputs[0]
+            if isinstance(x.op, ops.Conv) and x.op.has_whole_weights:
+                found.add(x)
+    return found
 
 
 def out_of_range(graph: Graph, samples: Iterable[Mapping[str, Array]]) -> set[Node]:

@@ -174,6 +174,11 @@ class Conv(Filter):
     weight_scales: Array | None = None
     """Where the weights were quantized: for each output channel, the step of which they are whole multiples."""
 
+    @property
+    def has_whole_weights(self) -> bool:
+        """Then it sums whole numbers exactly, up to 2^24. ConvInteger relies on that, so kernels must keep it."""
+        return all(np.array_equal(row, np.rint(row)) for row in self.weights)
+
     def infer(self, *inputs: Node) -> TensorType:
         require(inputs[0].dtype.kind == "f", f"convolution does not take {inputs[0].dtype}")
         return super().infer(*inputs)

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
+from armplan_compiler.importers import import_model
 from armplan_compiler.ir import reference
 from armplan_compiler.ir.graph import Graph, apply, placeholder
+from armplan_compiler.passes import simplify
 from support.convolutions import float_conv, int_conv, window
+from support.onnx_models import model_of, noise, run_onnx_runtime, saved
 from support.planning import make_plan
 from support.plans import CORE_NAMES, run_plan
 
@@ -67,6 +70,17 @@ def test_float(core):
 @pytest.mark.parametrize("limits", [(-127, 127), (-150, 105), (-255, 255)], ids=["int8", "uint8", "nine bits"])
 def test_integer_is_exact(core, limits):
     check(core, *layers(lambda *layer: int_conv(*layer, limits=limits), np.int8), threads=3)
+
+
+@pytest.mark.parametrize(
+    ("core", "half_precision"), [("cortex-a9", False), ("cortex-a76", False), ("cortex-a76", True)]
+)
+def test_conv_integer_is_exact_at_a_size_that_suits_winograd(core, half_precision, tmp_path):
+    text = "(uint8[1, 48, 16, 16] x) => (int32[] y) { y = ConvInteger<pads=[1, 1, 1, 1]>(x, w) }"
+    path = saved(model_of(text, w=noise(32, 48, 3, 3, dtype=np.uint8)), tmp_path)
+    inputs = {"x": noise(1, 48, 16, 16, dtype=np.uint8)}
+    actual = run_plan(simplify(import_model([path])), core, inputs, half_precision=half_precision)["y"]
+    np.testing.assert_array_equal(actual, run_onnx_runtime(path, inputs)["y"], strict=True)
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,8 @@ def plan_winograd(site: CallSite) -> Winograd | None:
     plain = op.window == Window((3, 3), pads=op.window.pads)
     if not plain or op.groups > 1 or len(op.weights) % 4 or site.node.dtype == FLOAT16:
         return None
+    if isinstance(op, Conv) and op.has_whole_weights:
+        return None  # The transforms would round sums that the direct kernel gives exactly.
     usable = (variant for variant in VARIANTS if not isinstance(op, IntConv) or _supports_integers(op, variant))
     options = [option for variant in usable for option in _options(site, variant)]
     return min(options, key=lambda option: (option.cycles, option.block), default=None)
