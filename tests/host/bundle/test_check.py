@@ -11,6 +11,7 @@ from armplan_compiler.ir.graph import FLOAT16, FLOAT32, INT8, Graph, Quantizatio
 from armplan_compiler.ir.ops import ArgMax, Cast, Dequantize, IntConv, Quantize, Unary
 from armplan_compiler.ir.rewrite import rewrite
 from armplan_compiler.passes import simplify
+from support.random_graphs import random_graph
 
 STEPS = Quantization(0.1, 0)
 
@@ -193,3 +194,38 @@ def test_how_a_nan_is_quantized_is_no_fault():
     inputs = {"x": np.float32([-1, 1, 4])}
     assert reference.run(imported, inputs)["y"][0] != reference.run(rewritten, inputs)["y"][0]
     prepare_check(Stages(rewritten, imported, simplify), inputs)
+
+
+def decomposed_layer_norm(x):
+    centred = build.sub(x, build.reduce("mean", x, [1]))
+    variance = build.reduce("mean", build.mul(centred, centred), [1])
+    return build.mul(centred, build.unary("rsqrt", build.add(variance, 1e-5)))
+
+
+OVERFLOWING_ROWS = {"x": np.float32([[1, 2, 3, 6], [3e30, -3e30, 3e30, -3e30]])}
+
+
+def test_a_pass_may_remove_an_overflow_and_the_user_is_told():
+    graph, notices = graph_of(decomposed_layer_norm, (2, 4)), []
+    assert reference.run(graph, OVERFLOWING_ROWS)["y"][1].tolist() == [0, 0, 0, 0]
+    check = stored(Stages(simplify(graph), graph, simplify), OVERFLOWING_ROWS, notify=notices.append)
+    expected = check.expected[Reference.IMPORTED]["y"]
+    np.testing.assert_allclose(expected.values[1], [1, -1, 1, -1], rtol=1e-6)
+    assert expected.limits.max() < 0.01
+    assert len(notices) == 1 and "overflows float32 on the way to 'y'" in notices[0]
+
+
+@pytest.mark.parametrize("row", [0, 1])
+def test_an_overflow_excuses_no_other_result(row):
+    graph = graph_of(decomposed_layer_norm, (2, 4))
+    spoiled = build.mul(simplify(graph).outputs["y"], constant(1 + np.eye(2, 1, -row) / 10, FLOAT32))
+    with pytest.raises(CheckError, match="differs from the model as imported"):
+        prepare_check(Stages(replace(graph, outputs={"y": spoiled}), graph), OVERFLOWING_ROWS)
+
+
+@pytest.mark.parametrize("seed", [291, 403])
+def test_random_graphs_whose_squares_overflow_pass(seed):
+    graph, inputs = random_graph(seed, 12)
+    notices = []
+    prepare_check(Stages(simplify(graph), graph, simplify), inputs, notify=notices.append)
+    assert any("overflows float32" in notice for notice in notices)

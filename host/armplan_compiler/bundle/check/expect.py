@@ -22,6 +22,7 @@ from .near_ties import find_near_ties
 from .rounding_noise import with_all_noise, with_float_noise
 from .rules import after_measured_lengths, row_axis, rules_of
 from .tolerance import LIMITS, Expectation, Rule
+from .wide_range import without_overflow
 
 Arrays = Mapping[str, Array]
 Steps = Sequence[Arrays]
@@ -70,7 +71,7 @@ def prepare_check(
         runs = list(run_steps(stages.optimized, steps))
         results, expected = _outputs(runs), {Reference.OPTIMIZED: _expect(runs, LIMITS)}
         if stages.imported:
-            expected[Reference.IMPORTED] = _expect_as_before(stages.imported, steps, results, stages.passes)
+            expected[Reference.IMPORTED] = _expect_as_before(stages.imported, steps, results, stages.passes, notify)
             # The quantizer's ranges and errors say nothing about noise, nor about which rows a selection keeps.
             if stages.original and not on_noise and not after_measured_lengths(stages.original):
                 expected[Reference.FLOAT] = _expect_as_float(stages, stages.original, stages.imported, steps, results)
@@ -133,17 +134,46 @@ def _require_same_pieces(runs: Sequence[Run], passes: Pass) -> None:
         _expect_as_before(pieces.tail, [pieces.inputs], _run(passes(pieces.tail), [pieces.inputs]))
 
 
-def _expect_as_before(before: Graph, steps: Steps, results: Results, passes: Pass | None = None) -> Expected:
+def _expect_as_before(
+    before: Graph, steps: Steps, results: Results, passes: Pass | None = None, notify: Notify = silent
+) -> Expected:
     runs = list(run_steps(before, steps))
     if passes and _is_quantized(before):
         _require_same_pieces(runs, passes)
     expected = _cover_rounding(_expect(runs, PASS_LIMITS), before, steps, _outputs(runs), results)
-    if wrong := failures(compare(results, expected)):
+    if not (wrong := failures(compare(results, expected))):
+        return expected
+    unbounded = _expect(_past_overflows(runs, steps, results), PASS_LIMITS)
+    unbounded = _cover_rounding(unbounded, before, steps, _outputs(runs), results)
+    if failures(compare(results, unbounded)):
         raise CheckError(
             f"on the host, the optimized graph differs from the model as imported: "
             f"{describe(wrong, results, expected)}. Nothing was written or deployed.\n{PASS_ADVICE}"
         )
-    return expected
+    for name in dict.fromkeys(one.output for one in wrong.values()):
+        notify(
+            f"on this input, the model as written overflows float32 on the way to {name!r}, or underflows it. "
+            "The plan merges those operators and avoids that, so its results differ from your framework's there"
+        )
+    return unbounded
+
+
+def _past_overflows(runs: Sequence[Run], steps: Steps, results: Results) -> list[Run]:
+    """The runs, with each value as it is without an overflow on the way, where the results are nearer to that."""
+    outputs = [dict(run.outputs) for run in runs]
+    for key, wide in _run(without_overflow(runs[0].graph), steps).items():
+        of_run, found = outputs[key.step or 0], results[key].astype(float)
+        if (plain := of_run[key.name]).shape == wide.shape == found.shape:
+            of_run[key.name] = np.where(_distance(found, wide) < _distance(found, plain), wide, plain)
+        elif wide.shape == found.shape:
+            of_run[key.name] = wide
+    return [replace(run, outputs=one) for run, one in zip(runs, outputs, strict=True)]
+
+
+def _distance(a: Array, b: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        apart = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, apart)
 
 
 def _expect_as_float(stages: Stages, original: Graph, qdq: Graph, steps: Steps, results: Results) -> Expected:
