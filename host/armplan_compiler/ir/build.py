@@ -13,7 +13,7 @@ from . import ops
 from .graph import BOOL, FLOAT32, INT32, INT64, Array, Constant, DType, Node, Sizes, apply, constant, require
 from .ops.elementwise import BITWISE, COMPARISONS, broadcast_shapes
 from .ops.movement import Indices, indices_from
-from .sizes import SymbolicSize, as_size, capacity, least, maximum, minimum, varies
+from .sizes import SymbolicSize, as_size, capacity, difference, least, maximum, minimum, varies
 
 Operand: TypeAlias = Node | ArrayLike
 
@@ -161,7 +161,8 @@ def sliced(size: int, part: slice) -> Indices:
     start, stop = (clamped(part.start, first), clamped(part.stop, last))
     if step < 0:
         start, stop = clamped(part.start, last), clamped(part.stop, first)
-    return indices_from(start, maximum((stop - start + step - (1 if step > 0 else -1)) // step, 0), step)
+    span = difference(stop, start)
+    return indices_from(start, maximum((span + step - (1 if step > 0 else -1)) // step, 0), step)
 
 
 def narrow(x: Node, axis: int, start: int | None, stop: int | None, step: int = 1) -> Node:

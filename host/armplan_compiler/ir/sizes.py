@@ -175,6 +175,16 @@ def maximum(a: int, b: int) -> int:
     return b if always_at_most(a, b) else a if always_at_most(b, a) else _extreme("max", a, b)
 
 
+def difference(a: int, b: int) -> int:
+    """a - b, taken inside b if that is a minimum or a maximum, so that n - min(n, 1) equals max(n - 1, 0)."""
+    match list(_terms(b).items()):
+        case [((Operation("min", left, right),), 1)]:
+            return maximum(a - left, a - right)
+        case [((Operation("max", left, right),), 1)]:
+            return minimum(a - left, a - right)
+    return a - b
+
+
 def length_of(size: int) -> Length | None:
     """The length, if the size is exactly one."""
     return next((length for length in lengths_in(size) if length.size == size), None)

@@ -94,6 +94,8 @@ def test_what_some_lengths_would_break_is_refused_until_the_range_leaves_them_ou
     [
         ("y = Slice(x, back, a, middle, back)", {"a": [-99]}),
         ("y = Slice(x, a, b, middle, c)", {"a": [-3], "b": [-99], "c": [-2]}),
+        ("a = Slice(x, middle, far, middle) b = Slice(x, front, back, middle) y = Sub(a, b)", {}),
+        ("a = Slice(x, c, far, middle) b = Slice(x, front, three, middle) y = Sub(a, b)", {"c": [-3]}),
         ("y = CumSum<exclusive=1>(x, one)", {}),
         ("y = CumSum<exclusive=1, reverse=1>(x, one)", {}),
     ],
