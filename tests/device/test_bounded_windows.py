@@ -40,6 +40,8 @@ LAYERS = [
     'MaxPool<kernel_shape=[2,3], strides=[2,2], auto_pad="SAME_UPPER">(c)',
     'AveragePool<kernel_shape=[3,3], strides=[2,2], auto_pad="SAME_LOWER">(c)',
     "GlobalAveragePool(cr)",
+    "MaxPool<kernel_shape=[3], pads=[1,1]>(channels) channels = Transpose<perm=[0,2,1]>(audio)",
+    "AveragePool<kernel_shape=[2], strides=[2]>(channels)",
     'Conv<auto_pad="SAME_UPPER", strides=[2,2]>(tall, w)',
     "MaxPool<kernel_shape=[3,2], dilations=[2,1], pads=[2,0,2,1]>(tall)",
     "AveragePool<kernel_shape=[3,2], pads=[1,0,1,1], count_include_pad=1>(tall)",

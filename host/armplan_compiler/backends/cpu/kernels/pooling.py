@@ -6,7 +6,7 @@ import numpy as np
 
 from ....ir import ops
 from ....ir.graph import FLOAT32, INT8, INT32, UINT8, Array, Node
-from ....ir.sizes import capacity
+from ....ir.sizes import capacity, varies
 from ....schedule.kernel import Call, CallSite, Field, ImageAccess
 from .rows import int_output, only_rows, row, suffix
 
@@ -41,12 +41,12 @@ def _average_pool(op: ops.AveragePool, site: CallSite) -> Call:
 
 def _int_average_pool(op: ops.IntAveragePool, site: CallSite) -> Call:
     multipliers = op.rescale.multipliers.astype(INT32)
-    varies = multipliers.size > 1
+    per_pixel = multipliers.size > 1
     fields: dict[str, Field] = {
         "pool": _pool(op.window, site.node),
         "input_zero": op.input_zero,
-        "multipliers": np.broadcast_to(multipliers, (*site.node.shape[:3], 1)) if varies else multipliers,
-        "multiplier_step": int(varies),
+        "multipliers": np.broadcast_to(multipliers, (*site.node.shape[:3], 1)) if per_pixel else multipliers,
+        "multiplier_step": int(per_pixel),
         "output": int_output(op.rescale),
     }
     return Call("ap_int_average_pool", "pooling.h", "ap_int_average_pool_layer", fields)
@@ -54,6 +54,10 @@ def _int_average_pool(op: ops.IntAveragePool, site: CallSite) -> Call:
 
 def _access(op: ops.MaxPool | ops.AveragePool | ops.IntAveragePool, node: Node) -> ImageAccess:
     return ImageAccess(op.window)
+
+
+def _fixed_width(node: Node) -> bool:
+    return not varies(node.inputs[0].shape[2])
 
 
 def _is_global_average(op: ops.Reduce, node: Node) -> bool:
@@ -66,8 +70,8 @@ def _whole_image(node: Node) -> ops.Window:
 
 
 KERNELS = [
-    row(ops.MaxPool, _max_pool, dtypes=(FLOAT32, INT8, UINT8, INT32), image=_access, honours_lengths=only_rows),
-    row(ops.AveragePool, _average_pool, dtypes=(FLOAT32,), image=_access, honours_lengths=only_rows),
+    row(ops.MaxPool, _max_pool, dtypes=(FLOAT32, INT8, UINT8, INT32), image=_access, honours_lengths=_fixed_width),
+    row(ops.AveragePool, _average_pool, dtypes=(FLOAT32,), image=_access, honours_lengths=_fixed_width),
     row(ops.IntAveragePool, _int_average_pool, image=_access, honours_lengths=only_rows),
     row(
         ops.Reduce,
