@@ -45,10 +45,14 @@ class OnnxBatch:
         return list(differences(results, self.expected))
 
     def coverage(self):
-        """Counts the output elements by how they are compared. A close one is within 0.1%, or one step of a byte."""
-        counts = Counter()
-        for value, bound in self.expected.values():
-            limit = 1e-3 * np.abs(value.astype(float)) + 1e-30 if value.dtype.kind == "f" else 1
-            kinds = [np.isinf(bound), ~np.isfinite(value), bound <= limit]
-            counts.update(np.select(kinds, ["not compared", "NaN or infinite", "close"], "loose").ravel().tolist())
-        return counts
+        return coverage_of(self.expected)
+
+
+def coverage_of(expected):
+    """Counts the output elements by how they are compared. A close one is within 0.1%, or one step of a byte."""
+    counts = Counter()
+    for value, bound in expected.values():
+        limit = 1e-3 * np.abs(value.astype(float)) + 1e-30 if value.dtype.kind == "f" else 1
+        kinds = [np.isinf(bound), ~np.isfinite(value), bound <= limit]
+        counts.update(np.select(kinds, ["not compared", "NaN or infinite", "close"], "loose").ravel().tolist())
+    return counts

@@ -57,7 +57,7 @@ def evaluate(kind, *operands, **attributes):
     call = Call(kind, operands, attributes)
     with np.errstate(all="ignore"):
         value = call.run(*(x and x.value for x in operands))
-        bound = RULES[kind](call, value)
+        bound = RULES[kind](call, value) if value.size else 0
         error, shift = bound if isinstance(bound, tuple) else (bound, 0)
         error = np.where(np.isnan(error), np.inf, error) + _flushed(value)
     is_constant = all(x is None or x.is_constant for x in operands)
@@ -102,7 +102,7 @@ def model_of(nodes, inputs, outputs, initializers=()):
 
 def session_of(model):
     options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads, options.enable_cpu_mem_arena = 3, 1, False
+    options.log_severity_level, options.intra_op_num_threads, options.enable_cpu_mem_arena = 4, 1, False
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
@@ -161,7 +161,7 @@ def rule(kinds):
 
 
 @rule("Concat DepthToSpace Expand Flatten Gather GatherElements Identity Pad Reshape Slice SpaceToDepth Squeeze")
-@rule("Tile Transpose Trilu Unsqueeze")
+@rule("Compress Tile Transpose Trilu Unsqueeze")
 def _movement(call, value):
     """Errors move as the elements do."""
 
@@ -183,6 +183,13 @@ def _exact_elementwise(call, value):
         for corner in product(*(_ends(x) if x else [None] for x in call.operands)):
             error = np.maximum(error, _distance(call.run(*corner), value))
     return error if value.dtype.kind == "f" else _unknown(error > 0)
+
+
+@rule("NonZero Range Shape Size")
+def _indices(call, value):
+    """A step may use NonZero and Range only on exact operands, since no bound could say how a shape differs."""
+    assert call.kind in ("Shape", "Size") or not any(x.error.any() for x in call.operands)
+    return 0
 
 
 @rule("Equal")

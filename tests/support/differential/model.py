@@ -71,11 +71,11 @@ class RandomModel:
 
     def input(self, array):
         """Python's and NumPy's float64 become float32, here and in constants."""
-        self.inputs.append(Tensor(self._name("input", self.inputs), bounds.exact(_stored(array), is_constant=False)))
+        self.inputs.append(Tensor(self._name("input", self.inputs), bounds.exact(stored(array), is_constant=False)))
         return self.inputs[-1]
 
     def constant(self, array):
-        tensor = Tensor(self._name("constant", self.initializers), bounds.exact(_stored(array)))
+        tensor = Tensor(self._name("constant", self.initializers), bounds.exact(stored(array)))
         self.initializers.append(numpy_helper.from_array(tensor.value, tensor.name))
         return tensor
 
@@ -98,7 +98,7 @@ class RandomModel:
         return f"seed{self.seed}_{kind}{len(earlier)}"
 
 
-def _stored(array):
+def stored(array):
     array = np.asarray(array)
     return array.astype(np.float32) if array.dtype == np.float64 else array
 

@@ -247,7 +247,7 @@ def integer_arithmetic(m, x):
 # Layers with weights
 
 
-def _window(m, x):
+def random_window(m, x):
     size = [m.between(1, min(3, length)) for length in x.shape[2:]]
     pads = [m.between(0, length - 1) for length in size * 2] if m.chance(0.5) else [0] * 2 * len(size)
     return {"kernel_shape": size, "pads": pads, "strides": [m.pick(1, 1, 2)] * len(size)}
@@ -262,7 +262,7 @@ def _padded(m, x, value):
 def convolution(m, x):
     if m.chance(0.25):
         x = _padded(m, x, m.pick(0.0, 0.0, 0.0, 1.0))
-    channels, window = x.shape[1], _window(m, x)
+    channels, window = x.shape[1], random_window(m, x)
     groups = m.pick(1, 1, channels, math.gcd(channels, 2))
     outputs = groups * m.pick(1, 1, 2) if groups > 1 else m.pick(1, 4, 5, 8)
     shape = outputs, channels // groups, *window["kernel_shape"]
@@ -365,8 +365,8 @@ def pool(m, x):
     if m.chance(0.4):
         x = _padded(m, m.op("Relu", x) if m.chance(0.4) else x, m.pick(0.0, 0.0, -np.inf, np.finfo(np.float32).min))
     if m.chance(0.5):
-        return m.op("MaxPool", x, **_window(m, x))
-    return m.op("AveragePool", x, count_include_pad=m.pick(0, 1), **_window(m, x))
+        return m.op("MaxPool", x, **random_window(m, x))
+    return m.op("AveragePool", x, count_include_pad=m.pick(0, 1), **random_window(m, x))
 
 
 @step()
@@ -448,17 +448,17 @@ def image_movement(m, x):
 # Quantized layers
 
 
-def _zero_point(m):
+def random_zero_point(m):
     return m.pick(np.int8(0), np.int8(m.between(-128, 127)), np.uint8(m.between(0, 255)))
 
 
 def _quantized_input(m, shape):
-    zero = _zero_point(m)
+    zero = random_zero_point(m)
     stored = m.input(m.rng.integers(0, 256, shape).astype(zero.dtype))
     return m.op("DequantizeLinear", stored, m.pick(0.02, 0.05, 0.05, 1e-6, 30.0), zero)
 
 
-def _quantized_weights(m, *shape, axis):
+def random_quantized_weights(m, *shape, axis):
     """Some channels are dead, with a scale that is too small to count a bias in."""
     scales = np.exp(m.noise(shape[axis]) / 2) / 300
     scales[0] *= m.pick(1, 1, 1e-9)
@@ -470,23 +470,23 @@ def _quantized_weights(m, *shape, axis):
 def quantized_layer(m, x):
     """A QDQ group. It starts from exact bytes, since one step of error in its input would hide much."""
     original, x = x, _quantized_input(m, (1, m.pick(3, 4, 8), m.between(3, 6), m.between(3, 6)))
-    channels, window = x.shape[1], _window(m, x)
+    channels, window = x.shape[1], random_window(m, x)
 
     def quantized_convolution():
         groups = m.pick(1, 1, channels)
-        weights = _quantized_weights(m, channels, channels // groups, *window["kernel_shape"], axis=0)
+        weights = random_quantized_weights(m, channels, channels // groups, *window["kernel_shape"], axis=0)
         image = _padded(m, x, 0.0) if m.chance(0.3) else x
         return m.op("Conv", image, weights, m.noise(channels) * m.pick(1, 1, 1e4), group=groups, **window)
 
     y = m.pick(
         quantized_convolution,
         quantized_convolution,
-        lambda: m.op("Add", m.op("MatMul", x, _quantized_weights(m, x.shape[3], 5, axis=1)), m.noise(5)),
+        lambda: m.op("Add", m.op("MatMul", x, random_quantized_weights(m, x.shape[3], 5, axis=1)), m.noise(5)),
         lambda: m.op(m.pick("Add", "Sub", "Mul"), x, _quantized_input(m, x.shape)),
         lambda: m.op("Concat", x, _quantized_input(m, x.shape), axis=1),
         lambda: m.pick(pool, softmax, image_movement, decomposed_gate, layout, reduction, arg_max)(m, x),
     )()
     y = activation(m, y) if m.chance(0.3) else y
     scale = np.clip(y.bounded.size.max(), 1e-6, 1e30) / 127 * m.pick(1, 1, 0.3, 1e-6)
-    m.output(m.op("QuantizeLinear", y, scale, _zero_point(m)))
+    m.output(m.op("QuantizeLinear", y, scale, random_zero_point(m)))
     return original
