@@ -5,7 +5,7 @@ import pytest
 
 from armplan_boards import CORES, load_board
 from armplan_compiler.errors import ModelError
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import FLOAT32, INT32, INT64, Graph, apply, constant, placeholder
 from armplan_compiler.ir.lengths import measure, with_measured_lengths
 from armplan_compiler.ir.sizes import Length
@@ -25,22 +25,28 @@ def noise(*shape):
 
 def attention(tokens):
     x, mask = placeholder("x", (1, tokens, 24)), placeholder("mask", (1, tokens))
-    placed = build.add(x, build.narrow(constant(noise(1, 50, 24)), 1, 0, tokens))
+    placed = builder.add(x, builder.narrow(constant(noise(1, 50, 24)), 1, 0, tokens))
     q, k, v = (
-        build.transpose(build.reshape(build.dense(placed, constant(noise(24, 24) / 5)), (1, -1, 3, 8)), (0, 2, 1, 3))
+        builder.transpose(
+            builder.reshape(builder.dense(placed, constant(noise(24, 24) / 5)), (1, -1, 3, 8)), (0, 2, 1, 3)
+        )
         for _ in range(3)
     )
-    scores = build.add(build.matmul(q, build.transpose(k, (0, 1, 3, 2))), build.reshape(mask, (1, 1, 1, -1)))
-    joined = build.reshape(build.transpose(build.matmul(build.softmax(scores), v), (0, 2, 1, 3)), (1, tokens, 24))
-    y = apply(ops.Normalize(1e-5), build.add(build.unary("gelu", build.dense(joined, constant(noise(24, 24)))), x))
+    scores = builder.add(builder.matmul(q, builder.transpose(k, (0, 1, 3, 2))), builder.reshape(mask, (1, 1, 1, -1)))
+    joined = builder.reshape(
+        builder.transpose(builder.matmul(builder.softmax(scores), v), (0, 2, 1, 3)), (1, tokens, 24)
+    )
+    y = apply(
+        ops.Normalize(1e-5), builder.add(builder.unary("gelu", builder.dense(joined, constant(noise(24, 24)))), x)
+    )
     outputs = {
         "y": y,
-        "mean": build.reduce("mean", y, [1]),
-        "last": build.narrow(y, 1, -1, None),
+        "mean": builder.reduce("mean", y, [1]),
+        "last": builder.narrow(y, 1, -1, None),
         "shape": constant(y.shape, INT64),
-        "padded": build.pad(y, [(0, 0), (1, 45 - tokens), (0, 0)], 7),
-        "stacked": build.concat([scores, build.transpose(scores, (0, 1, 3, 2))], 2),
-        "shuffled": build.transpose(build.reshape(scores, (3, tokens, 1, tokens)), (3, 2, 1, 0)),
+        "padded": builder.pad(y, [(0, 0), (1, 45 - tokens), (0, 0)], 7),
+        "stacked": builder.concat([scores, builder.transpose(scores, (0, 1, 3, 2))], 2),
+        "shuffled": builder.transpose(builder.reshape(scores, (3, tokens, 1, tokens)), (3, 2, 1, 0)),
     }
     return Graph({"x": x, "mask": mask}, outputs)
 
@@ -64,7 +70,7 @@ def test_padded_convolutions_over_a_varying_height(core, shrink_cache):
     shrink_cache(core, 8000)
     x = image = placeholder("image", (1, Length("height", 1, 30).size, 9, 4))
     for weights, stride, groups in (noise(16, 3, 3, 4), 1, 1), (noise(16, 3, 3, 1), 2, 16), (noise(5, 3, 3, 16), 1, 1):
-        x = build.unary("tanh", build.conv(x, constant(weights / 4), None, window(3, stride), groups))
+        x = builder.unary("tanh", builder.conv(x, constant(weights / 4), None, window(3, stride), groups))
     steps = [{"image": noise(1, n, 9, 4)} for n in (30, 1, 2, 11, 12)]
     assert_like_the_reference(Graph({"image": image}, {"y": x}), core, steps)
 
@@ -72,16 +78,16 @@ def test_padded_convolutions_over_a_varying_height(core, shrink_cache):
 @pytest.mark.parametrize("core", CORE_NAMES)
 def test_a_length_that_the_data_decides_may_be_zero(core):
     x, count = placeholder("x", (9, 6)), placeholder("count", (1,), INT32)
-    early = build.mul(count, 1)
-    kept = build.narrow(x, 0, 0, size := measure(build.add(early, 0), 9))
+    early = builder.mul(count, 1)
+    kept = builder.narrow(x, 0, 0, size := measure(builder.add(early, 0), 9))
     outputs = {
-        "kept": build.softmax(build.dense(kept, constant(noise(5, 6))), 0),
-        "sum": build.reduce("sum", kept, [0]),
-        "gram": build.matmul(build.transpose(kept, (1, 0)), kept),
-        "late place": build.concat([build.broadcast(count, (size,)), early], 0),
-        "empty": build.unary("exp", build.narrow(kept, 1, 0, 0)),
-        "ones": build.broadcast(constant(1, FLOAT32), (2, size)),
-        "joined": build.concat([build.transpose(kept, (1, 0)), constant(noise(6, 1))], 1),
+        "kept": builder.softmax(builder.dense(kept, constant(noise(5, 6))), 0),
+        "sum": builder.reduce("sum", kept, [0]),
+        "gram": builder.matmul(builder.transpose(kept, (1, 0)), kept),
+        "late place": builder.concat([builder.broadcast(count, (size,)), early], 0),
+        "empty": builder.unary("exp", builder.narrow(kept, 1, 0, 0)),
+        "ones": builder.broadcast(constant(1, FLOAT32), (2, size)),
+        "joined": builder.concat([builder.transpose(kept, (1, 0)), constant(noise(6, 1))], 1),
     }
     steps = [{"x": noise(9, 6), "count": np.int32([n])} for n in (9, 0, 4, 1)]
     assert_like_the_reference(with_measured_lengths(Graph({"x": x, "count": count}, outputs)), core, steps)
@@ -108,21 +114,21 @@ def test_python_takes_true_lengths_and_refuses_others(tmp_path):
 
 def test_a_kernel_that_cannot_honour_a_length_refuses_the_model():
     image = placeholder("image", (1, Length("height", 3, 9).size, Length("width", 3, 9).size, 2))
-    graph = Graph({"image": image}, {"y": build.conv(image, constant(noise(4, 3, 3, 2)), None, window(3))})
+    graph = Graph({"image": image}, {"y": builder.conv(image, constant(noise(4, 3, 3, 2)), None, window(3))})
     with pytest.raises(ModelError, match=r"float32\[1, height, width, 2\], since a window .* --dim"):
         make_plan(graph, CORES["cortex-a53"])
 
 
 def test_a_tensor_that_is_always_empty_may_have_a_bounded_axis():
     x = placeholder("x", (Length("rows", 1, 5).size, 3))
-    nothing = build.unary("tanh", build.narrow(build.transpose(x, (1, 0)), 0, 0, 0))
-    outputs = {"nothing": nothing, "sum": build.reduce("sum", nothing, [0])}
+    nothing = builder.unary("tanh", builder.narrow(builder.transpose(x, (1, 0)), 0, 0, 0))
+    outputs = {"nothing": nothing, "sum": builder.reduce("sum", nothing, [0])}
     assert_like_the_reference(Graph({"x": x}, outputs), "portable", [{"x": noise(n, 3)} for n in (5, 2)])
 
 
 @pytest.mark.parametrize("core", ["portable", "cortex-a76"])
 def test_fixed_channels_beside_a_varying_number_of_them(core):
     x = placeholder("x", (5, Length("channels", 32, 40).size))
-    y = build.dense(build.narrow(x, 1, 0, 32), constant(noise(32, 32)))
-    graph = Graph({"x": x}, {"joined": build.concat([y, build.unary("tanh", x)], 1)})
+    y = builder.dense(builder.narrow(x, 1, 0, 32), constant(noise(32, 32)))
+    graph = Graph({"x": x}, {"joined": builder.concat([y, builder.unary("tanh", x)], 1)})
     assert_like_the_reference(graph, core, [{"x": noise(5, n)} for n in (40, 33)])

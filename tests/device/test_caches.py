@@ -12,7 +12,7 @@ from armplan_compiler.bundle.sources import gather_sources
 from armplan_compiler.bundle.toolchain import build_runner
 from armplan_compiler.errors import UsageError
 from armplan_compiler.importers import Diagnosis, ImportOptions, import_model
-from armplan_compiler.ir import build, reference
+from armplan_compiler.ir import builder, reference
 from armplan_compiler.ir.graph import Graph, State, constant, placeholder
 from armplan_compiler.ir.signature import pack_tensors, tensors_of
 from armplan_compiler.ir.sizes import Length, lengths_in
@@ -71,7 +71,7 @@ def test_the_encoders_cache_is_written_once(tmp_path):
 
 
 def test_a_merged_decoder_is_told_which_branch_remembers(tmp_path):
-    with pytest.raises(Diagnosis, match="--dim past_sequence_length=0..128") as refusal:
+    with pytest.raises(Diagnosis, match=r"--dim past_sequence_length=0\.\.128") as refusal:
         imported("merged", tmp_path, constants={}, dims={})
     assert {obstacle.kind for obstacle in refusal.value.obstacles} == {"input"} and not refusal.value.cut
     with pytest.raises(Diagnosis, match="--set use_cache_branch=true"):
@@ -82,19 +82,21 @@ def test_a_merged_decoder_is_told_which_branch_remembers(tmp_path):
 
 def with_cache(initial=None):
     x, past = placeholder("x", (3, 1, 5)), placeholder("past", (3, Length("past", 2, 9).size, 5))
-    present = build.concat([past, x], 1)
-    columns = build.transpose(x, (0, 2, 1))
+    present = builder.concat([past, x], 1)
+    columns = builder.transpose(x, (0, 2, 1))
     outputs = {
-        "first operand": build.matmul(build.div(present, 3), columns),
-        "both operands": build.matmul(build.mul(present, 2), build.mul(build.transpose(present, (0, 2, 1)), 3)),
-        "transposed first": build.matmul(build.transpose(present, (0, 2, 1)), present),
-        "old part": build.matmul(x, build.transpose(build.narrow(past, 1, None, None, -2), (0, 2, 1))),
-        "joined heads": build.matmul(
-            build.reshape(x, (3, 5)), build.transpose(build.reshape(present, (-1, 5)), (1, 0))
+        "first operand": builder.matmul(builder.div(present, 3), columns),
+        "both operands": builder.matmul(builder.mul(present, 2), builder.mul(builder.transpose(present, (0, 2, 1)), 3)),
+        "transposed first": builder.matmul(builder.transpose(present, (0, 2, 1)), present),
+        "old part": builder.matmul(x, builder.transpose(builder.narrow(past, 1, None, None, -2), (0, 2, 1))),
+        "joined heads": builder.matmul(
+            builder.reshape(x, (3, 5)), builder.transpose(builder.reshape(present, (-1, 5)), (1, 0))
         ),
-        "huge factor": build.matmul(
-            build.mul(x, 1e10),
-            build.mul(build.transpose(build.mul(present, constant(np.full(5, 1e-30, np.float32))), (0, 2, 1)), 1e30),
+        "huge factor": builder.matmul(
+            builder.mul(x, 1e10),
+            builder.mul(
+                builder.transpose(builder.mul(present, constant(np.full(5, 1e-30, np.float32))), (0, 2, 1)), 1e30
+            ),
         ),
         "itself": present,
     }

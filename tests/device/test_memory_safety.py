@@ -8,7 +8,7 @@ import pytest
 from armplan_boards import CORES
 from armplan_compiler.bundle.makefile import makefile
 from armplan_compiler.bundle.sources import gather_sources, write_files
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import FLOAT32, INT8, INT32, INT64, UINT8, Graph, Quantization, apply, constant
 from support.fences import FENCES, FencedPlan
 from support.gcc import make
@@ -31,7 +31,7 @@ def wild_indices():
     x = cases.given([*cases.random.choice(floats, (7, 21)), *np.full((21, 3), [np.nan, np.inf, -np.inf]).T], FLOAT32)
     levels = apply(ops.Quantize(Quantization(0.5, 3)), x)
     boxes = cases.given(cases.random.choice(floats, (21, 4)), FLOAT32)
-    indices = [build.cast(cases.given(floats, FLOAT32), dtype) for dtype in (INT32, INT64, INT8, UINT8)]
+    indices = [builder.cast(cases.given(floats, FLOAT32), dtype) for dtype in (INT32, INT64, INT8, UINT8)]
     for dtype in INT32, INT64:
         limits = np.iinfo(dtype)
         indices.append(cases.given([limits.min, limits.min + 1, -6, -5, -1, 0, 4, 5, limits.max], dtype))
@@ -42,7 +42,7 @@ def wild_indices():
         ]
     indices += [apply(ops.SelectDetections(limit, -np.inf, 0.5), boxes, x) for limit in (1, 30)]
     indices.append(apply(ops.Lookup(cases.array(256, INT8)), levels))
-    for index in map(build.widened, indices):
+    for index in map(builder.widened, indices):
         cases.check(ops.Cast(INT64), index)
         cases.check(ops.Gather(0), cases.any((5, 3)), index)
         cases.check(ops.Gather(1), constant(cases.array((2, 5), INT8)), index)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import load_board
-from armplan_compiler.ir import build
+from armplan_compiler.ir import builder
 from armplan_compiler.ir.graph import Graph, Quantization, placeholder
 from armplan_runtime import BundleError, InputError, Model, Tensor
 from support.arm_root import arm_root
@@ -68,7 +68,7 @@ def test_wrong_inputs_are_refused(folder, inputs, message):
 def test_several_inputs_and_outputs(tmp_path):
     a, b = placeholder('a "é"', (2, 3), np.int8), placeholder("b", (2, 3), np.int8)
     count = placeholder("count", (), np.int64)
-    outputs = {"was b": b, "was a": a, "count": build.reshape(count, (1,))}
+    outputs = {"was b": b, "was a": a, "count": builder.reshape(count, (1,))}
     graph = Graph({a.name: a, "b": b, "count": count}, outputs, {"b": Quantization(0.25, 3)})
     model = Model(make_bundle(graph, load_board("local"), tmp_path).folder)
     ones = np.ones((2, 3), np.int8)

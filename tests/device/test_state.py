@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES, load_board
-from armplan_compiler.ir import build, reference
+from armplan_compiler.ir import builder, reference
 from armplan_compiler.ir.graph import Graph, State, constant, placeholder
 from armplan_compiler.ir.sizes import Length
 from armplan_compiler.passes import simplify
@@ -25,23 +25,23 @@ def with_state(y, a, b=B):
     return Graph({"x": X}, {"y": y}, state={"a": State(A, a, noise(6, 8)), "b": State(B, b, noise(6, 8))})
 
 
-TOTAL = build.add(A, X)
+TOTAL = builder.add(A, X)
 UPDATES = {
-    "accumulated": with_state(build.unary("tanh", TOTAL), TOTAL),
+    "accumulated": with_state(builder.unary("tanh", TOTAL), TOTAL),
     "given out": with_state(TOTAL, TOTAL),
     "old value given out": with_state(A, TOTAL),
-    "read after its update": with_state(build.mul(build.unary("tanh", TOTAL), A), TOTAL),
-    "swapped": with_state(build.add(TOTAL, B), B, A),
+    "read after its update": with_state(builder.mul(builder.unary("tanh", TOTAL), A), TOTAL),
+    "swapped": with_state(builder.add(TOTAL, B), B, A),
     "passed on": with_state(B, TOTAL, A),
-    "shared next value": with_state(build.sub(A, B), TOTAL, TOTAL),
+    "shared next value": with_state(builder.sub(A, B), TOTAL, TOTAL),
     "from the input": with_state(TOTAL, X),
-    "multiplied": with_state(TOTAL, build.dense(A, WEIGHTS)),
+    "multiplied": with_state(TOTAL, builder.dense(A, WEIGHTS)),
     "through a chain": with_state(
-        build.sub(B, X), build.dense(build.unary("tanh", build.dense(TOTAL, WEIGHTS)), WEIGHTS)
+        builder.sub(B, X), builder.dense(builder.unary("tanh", builder.dense(TOTAL, WEIGHTS)), WEIGHTS)
     ),
-    "shifted": with_state(TOTAL, build.concat([build.narrow(A, 0, 1, None), build.narrow(X, 0, 0, 1)], 0)),
-    "reversed": with_state(TOTAL, build.narrow(A, 0, None, None, -1)),
-    "own row added": with_state(build.sub(B, X), build.add(A, build.narrow(A, 0, 0, 1)), TOTAL),
+    "shifted": with_state(TOTAL, builder.concat([builder.narrow(A, 0, 1, None), builder.narrow(X, 0, 0, 1)], 0)),
+    "reversed": with_state(TOTAL, builder.narrow(A, 0, None, None, -1)),
+    "own row added": with_state(builder.sub(B, X), builder.add(A, builder.narrow(A, 0, 0, 1)), TOTAL),
 }
 
 
@@ -64,8 +64,8 @@ def test_an_elementwise_update_needs_no_copy():
 
 def cache():
     rows, past = placeholder("rows", (Length("new", 1, 3).size, 8)), placeholder("past", (Length("past", 0, 5).size, 8))
-    present = build.concat([past, build.mul(rows, 2)], 0)
-    return Graph({"rows": rows}, {"sum": build.reduce("sum", present, [0])}, state={"past": State(past, present)})
+    present = builder.concat([past, builder.mul(rows, 2)], 0)
+    return Graph({"rows": rows}, {"sum": builder.reduce("sum", present, [0])}, state={"past": State(past, present)})
 
 
 def test_a_cache_grows_in_place():

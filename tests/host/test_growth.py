@@ -12,7 +12,7 @@ from armplan_compiler.backends.cpu import CpuBackend
 from armplan_compiler.bundle.check import Stages, prepare_check
 from armplan_compiler.codegen.weights import WeightsFile
 from armplan_compiler.importers.lowerings.quantization import dequantize, dequantized_constant, quantize
-from armplan_compiler.ir import build, ops
+from armplan_compiler.ir import builder, ops
 from armplan_compiler.ir.graph import INT8, Graph, Quantization, apply, placeholder
 from armplan_compiler.passes import simplify
 from armplan_compiler.passes.merge_movements import merge_movements
@@ -26,11 +26,11 @@ X = placeholder("x", (1, 2, 2, 4))
 
 
 def activations(count):
-    return list(accumulate(range(count), lambda x, _: build.unary("tanh", x), initial=X))[1:]
+    return list(accumulate(range(count), lambda x, _: builder.unary("tanh", x), initial=X))[1:]
 
 
 def nested_concats(count):
-    *_, whole = accumulate(activations(count), lambda whole, part: build.concat([whole, part], 3))
+    *_, whole = accumulate(activations(count), lambda whole, part: builder.concat([whole, part], 3))
     graph = Graph({"x": X}, {"y": whole})
 
     def lay_out():
@@ -44,7 +44,7 @@ def nested_concats(count):
 
 
 def one_tensor_repeated(count):
-    graph = Graph({"x": X}, {"y": build.concat(activations(1) * count, 3)})
+    graph = Graph({"x": X}, {"y": builder.concat(activations(1) * count, 3)})
 
     def assign():
         assert len(assign_buffers(CpuBackend(CORES["portable"]).select_kernels(graph)).steps) == count
@@ -54,8 +54,8 @@ def one_tensor_repeated(count):
 
 def stacked_and_unstacked(count):
     parts = activations(count)
-    stack = build.concat(parts, 0)
-    graph = Graph({"x": X}, {str(index): build.narrow(stack, 0, index, index + 1) for index in range(count)})
+    stack = builder.concat(parts, 0)
+    graph = Graph({"x": X}, {str(index): builder.narrow(stack, 0, index, index + 1) for index in range(count)})
 
     def unstack():
         assert list(merge_movements(graph).outputs.values()) == parts
@@ -71,7 +71,7 @@ def many_outputs(count):
 def alternating_sides(count):
     rng, x = np.random.default_rng(0), X
     for _ in range(count // 4):
-        x = build.unary("tanh", apply(ops.CumSum(1), build.unary("tanh", float_conv(rng, x, 4, window()))))
+        x = builder.unary("tanh", apply(ops.CumSum(1), builder.unary("tanh", float_conv(rng, x, 4, window()))))
     return lambda: make_opencl_plan(Graph({"x": X}, {"y": x}), CORES["portable"])
 
 
@@ -114,7 +114,7 @@ def test_a_large_int8_layer_is_held_once_in_float32_and_once_in_int16():
     x = placeholder("x", (1, 4096), INT8)
 
     def lower():
-        y = build.dense(dequantize(x, steps), dequantized_constant(stored, 1e-4))
+        y = builder.dense(dequantize(x, steps), dequantized_constant(stored, 1e-4))
         graph = simplify(Graph({"x": x}, {"y": quantize(y, steps, INT8)}))
         (layer,) = (node.op for node in graph.nodes if isinstance(node.op, ops.IntConv))
         assert np.array_equal(layer.weights[:, 0, 0], stored)

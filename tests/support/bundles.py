@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armplan_compiler.ir import build, reference
+from armplan_compiler.ir import builder, reference
 from armplan_compiler.ir.graph import Graph, constant, named, placeholder
 from support.convolutions import window
 
@@ -16,7 +16,7 @@ def small_network(seed=0):
     for name, channels, size in ("first", 24, 1), ("second", 32, 3), ("third", 8, 3):
         with named(name):
             weights = constant(random.normal(0, 0.1, (channels, size, size, x.shape[-1])), np.float32)
-            x = build.conv(x, weights, None, window(size, dilation=2))
+            x = builder.conv(x, weights, None, window(size, dilation=2))
     return Graph({"image": image}, {"features": x})
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armplan_compiler.ir import build, ops
+from armplan_compiler.ir import builder, ops
 from armplan_compiler.ir.graph import Graph, apply, constant, named, placeholder
 from armplan_compiler.progress import silent
 from armplan_compiler.quantizer import Recipe, quantize
@@ -35,11 +35,11 @@ def conv(x, channels=8, name="conv", groups=1, gain=1.0, bias=0.1, input_gain=1.
     weights *= np.reshape(gain, (-1, 1, 1, 1)) * input_gain / np.sqrt(weights[0].size)
     with named(name):
         shifts = constant(np.broadcast_to(bias, channels), "f")
-        return build.conv(x, constant(weights, "f"), shifts, SAME_3X3, groups)
+        return builder.conv(x, constant(weights, "f"), shifts, SAME_3X3, groups)
 
 
 def relu(x):
-    return build.clip(x, 0)
+    return builder.clip(x, 0)
 
 
 def max_pool(x):
@@ -59,9 +59,9 @@ def quantized(network, samples=None, preprocessing=None, notify=silent, **recipe
 
 def every_integer_operator(x):
     first = relu(conv(x, name="first"))
-    gate = build.unary("sigmoid", conv(build.reduce("mean", first, (1, 2)), name="gate"))
-    summed = relu(build.add(build.mul(first, gate), conv(first, name="depthwise", groups=8)))
+    gate = builder.unary("sigmoid", conv(builder.reduce("mean", first, (1, 2)), name="gate"))
+    summed = relu(builder.add(builder.mul(first, gate), conv(first, name="depthwise", groups=8)))
     places = np.linspace(0, 3, 8)
     resized = apply(ops.ResizeLinear(places, places), max_pool(summed))
-    joined = build.concat([build.narrow(summed, 3, 0, 4), resized], 3)
-    return build.softmax(build.reshape(conv(max_pool(max_pool(joined)), 2, "last"), (1, -1)))
+    joined = builder.concat([builder.narrow(summed, 3, 0, 4), resized], 3)
+    return builder.softmax(builder.reshape(conv(max_pool(max_pool(joined)), 2, "last"), (1, -1)))

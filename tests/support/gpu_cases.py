@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import BOOL, FLOAT32, INT8, INT64, Graph, Quantization, apply, placeholder
 from armplan_compiler.ir.ops.rounding import Rescale
 from support.convolutions import float_conv, int_conv, window
@@ -72,14 +72,14 @@ def movements():
 def elementwise():
     cases = Cases()
     x, levels = cases.strided((1, 3, 2, 7)), cases.strided((1, 3, 2, 7), INT8)
-    gated = build.binary("prelu", build.mul(x, build.unary("sigmoid", cases.any((3, 1, 1)))), cases.known((7,)))
-    cases.check_between(ops.Where(), build.binary("less", x, cases.any((2, 7))), gated, cases.known(()), **CLOSE)
+    gated = builder.binary("prelu", builder.mul(x, builder.unary("sigmoid", cases.any((3, 1, 1)))), cases.known((7,)))
+    cases.check_between(ops.Where(), builder.binary("less", x, cases.any((2, 7))), gated, cases.known(()), **CLOSE)
     cases.check(ops.Quantize(Quantization(0.03, 5)), cases.given(SPECIAL_FLOATS, FLOAT32))
     cases.check(ops.Cast(np.dtype("int16")), cases.given(SPECIAL_FLOATS, FLOAT32))
     cases.check(ops.Cast(FLOAT32), apply(ops.Cast(np.dtype("float16")), cases.any((9,))))
     # As on the CPU, any byte but 0 is true.
     flags = [cases.given(np.array(row, np.uint8).view(BOOL)) for row in ([0, 0, 1, 2, 255], [0, 4, 2, 0, 1])]
-    logic = [build.unary("not", flags[0]), *(build.binary(name, *flags) for name in ("and", "or", "xor"))]
+    logic = [builder.unary("not", flags[0]), *(builder.binary(name, *flags) for name in ("and", "or", "xor"))]
     cases.check(ops.Concat(0), *(apply(ops.Cast(INT8), flag) for flag in (flags[0], *logic)))
     summed = apply(ops.IntAdd((3, -100), (21000, -9000), 15, -7, -120, 110), levels, cases.any((7,), INT8))
     scaled = apply(ops.IntMul((2, -3), Rescale.by(1.7, -5)), summed, cases.any((1, 3, 1, 1), INT8))
@@ -125,11 +125,11 @@ def half_network():
     image = placeholder("image", (1, 9, 11, 3))
     stem = float_conv(rng, image, 21, window(3, 2))
     x = float_conv(rng, float_conv(rng, stem, 21, window(3), groups=21), 21, window())
-    x = build.binary("prelu", build.unary("silu", build.add(x, stem)), rng.normal(size=21))
-    x = build.concat([x, stem, apply(ops.AveragePool(window(3)), stem)], 3)
+    x = builder.binary("prelu", builder.unary("silu", builder.add(x, stem)), rng.normal(size=21))
+    x = builder.concat([x, stem, apply(ops.AveragePool(window(3)), stem)], 3)
     x = apply(ops.ResizeLinear(np.linspace(0, 4, 6), np.linspace(0, 5, 4)), float_conv(rng, x, 10, window(3)))
     scores = float_conv(rng, apply(ops.MaxPool(window(2, 2)), x), 5, window())
-    outputs = {"features": build.transpose(x, (0, 3, 1, 2)), "scores": build.softmax(scores)}
+    outputs = {"features": builder.transpose(x, (0, 3, 1, 2)), "scores": builder.softmax(scores)}
     graph = Graph({"image": image}, outputs)
     return graph, {"image": rng.normal(size=image.shape).astype(np.float32)}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import Graph, apply, constant, named, placeholder
 from support.plans import run_plan
 
@@ -35,7 +35,7 @@ class Cases:
 
     def strided(self, shape, dtype="float32"):
         """Some of the channels of a wider tensor."""
-        return build.narrow(self.any((*shape[:-1], shape[-1] + 5), dtype), -1, 2, 2 + shape[-1])
+        return builder.narrow(self.any((*shape[:-1], shape[-1] + 5), dtype), -1, 2, 2 + shape[-1])
 
     def check(self, op, *inputs, rtol=0, atol=0):
         name = f"{len(self.outputs)}: {op.kind} of {inputs}"

@@ -4,8 +4,18 @@ from collections import Counter
 
 import numpy as np
 
-from armplan_compiler.ir import build, ops, reference
-from armplan_compiler.ir.graph import INT8, Graph, Input, Node, Quantization, apply, constant, in_order, placeholder
+from armplan_compiler.ir import builder, ops, reference
+from armplan_compiler.ir.graph import (
+    INT8,
+    Graph,
+    Input,
+    Node,
+    Quantization,
+    apply,
+    constant,
+    placeholder,
+    topological_order,
+)
 from armplan_compiler.passes import simplify
 
 SAME_3X3 = ops.Window((3, 3), pads=((1, 1), (1, 1)))
@@ -27,12 +37,12 @@ def conv(x, channels=4, window=POINTWISE, groups=1, quantized=False, seed=0):
     weights /= np.float32(np.sqrt(weights[0].size))
     step = np.abs(weights).max((1, 2, 3), keepdims=True) / 127 if quantized else None
     weights = np.rint(weights / step) * step if quantized else weights
-    return build.conv(x, constant(weights, step=step), constant(noise(channels, seed=seed) / 2), window, groups)
+    return builder.conv(x, constant(weights, step=step), constant(noise(channels, seed=seed) / 2), window, groups)
 
 
 def conv_first(x, *arguments, **options):
     """A convolution of a channels-first image, as importers write it."""
-    return build.transpose(conv(build.transpose(x, TO_LAST), *arguments, **options), TO_FIRST)
+    return builder.transpose(conv(builder.transpose(x, TO_LAST), *arguments, **options), TO_FIRST)
 
 
 def quantize(x, scale=0.05, zero=3, dtype=INT8):
@@ -53,7 +63,7 @@ def stored(*shape, name="x", scale=0.02, zero=-7, dtype=INT8):
 
 
 def graph_of(*outputs: Node):
-    inputs = {node.name: node for node in in_order(outputs) if isinstance(node.op, Input)}
+    inputs = {node.name: node for node in topological_order(outputs) if isinstance(node.op, Input)}
     return Graph(inputs, {f"y{index}": node for index, node in enumerate(outputs)})
 
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from armplan_compiler.ir import build, ops
+from armplan_compiler.ir import builder, ops
 from armplan_compiler.ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8, Quantization, apply, constant, require
 from armplan_compiler.ir.ops.elementwise import BINARY, COMPARISONS, INTEGER_UNARY, UNARY
 from armplan_compiler.ir.ops.reduction import REDUCTIONS
@@ -46,32 +46,32 @@ def _places(g, x):
 def _real(g, x):
     if x.dtype in (INT8, UINT8):
         return apply(ops.Dequantize(Quantization(g.pick([0.02, 0.05]), g.zero_point(x.dtype))), x)
-    return build.cast(x, FLOAT32)
+    return builder.cast(x, FLOAT32)
 
 
 def transpose(g, x):
     usual = [TO_FIRST, TO_LAST, (0, 2, 1, 3)] if x.rank == 4 else []
-    return build.transpose(x, g.pick([*usual, g.rng.permutation(x.rank)]))
+    return builder.transpose(x, g.pick([*usual, g.rng.permutation(x.rank)]))
 
 
 def reshape(g, x):
     if x.rank == 4 and g.chance(0.5):
         batch, height, width, channels = x.shape
         shapes = [(batch, width, height, channels), (1, batch * height, width, channels), (batch, -1, 1, channels)]
-        return build.reshape(x, g.pick([*shapes, (batch, -1)]))
+        return builder.reshape(x, g.pick([*shapes, (batch, -1)]))
     shape, size = [1] * g.pick([1, 2, 3, 4, 4, 5, 6]), x.size
     for prime in range(2, size + 1):
         while size % prime == 0:
             size //= prime
             shape[g.pick(range(len(shape)))] *= prime
-    return build.reshape(x, shape)
+    return builder.reshape(x, shape)
 
 
 def narrow(g, x):
     axis = g.axis(x)
     start = g.pick(range(x.shape[axis] // 2 + 1))
-    half = build.narrow(x, axis, start, start + (x.shape[axis] + 1) // 2, g.pick([1, 1, 1, 1, 2]))
-    return build.narrow(x, axis, None, None, g.pick([-1, -2])) if g.chance(0.15) else half
+    half = builder.narrow(x, axis, start, start + (x.shape[axis] + 1) // 2, g.pick([1, 1, 1, 1, 2]))
+    return builder.narrow(x, axis, None, None, g.pick([-1, -2])) if g.chance(0.15) else half
 
 
 def concat(g, x):
@@ -80,31 +80,31 @@ def concat(g, x):
     others = [node for node in g.nodes if (node.dtype, node.rank, node.shape[:axis], node.shape[axis + 1 :]) == rest]
     others = [*others, *others, x, g.known(x.shape, x.dtype)]
     parts = [x, *(g.pick(others) for _ in range(g.pick([1, 1, 2])))]
-    return build.concat(parts[:: g.pick([1, -1])], axis)
+    return builder.concat(parts[:: g.pick([1, -1])], axis)
 
 
 def split_and_join(g, x):
     axis, cut = g.axis(x), g.pick([1, 2, 8])
-    parts = [build.narrow(x, axis, 0, cut), build.narrow(x, axis, g.pick([cut, cut, 1]), None)]
-    return build.concat(parts[:: g.pick([1, 1, -1])], axis)
+    parts = [builder.narrow(x, axis, 0, cut), builder.narrow(x, axis, g.pick([cut, cut, 1]), None)]
+    return builder.concat(parts[:: g.pick([1, 1, -1])], axis)
 
 
 def pad(g, x):
     require(x.rank, "a scalar")
     pads = [(g.pick(range(2)), g.pick(range(3))) if g.chance(0.4) else (0, 0) for _ in x.shape]
     spatial = [((0, 0), (1, 0), (1, 1), (0, 0))] if x.rank == 4 else []
-    return build.pad(x, g.pick([pads, *spatial]), g.pick([0, 0, 0, 1, 3]))
+    return builder.pad(x, g.pick([pads, *spatial]), g.pick([0, 0, 0, 1, 3]))
 
 
 def broadcast(g, x):
-    return build.broadcast(x, [size if size > 1 else g.pick([1, 2, 5]) for size in x.shape])
+    return builder.broadcast(x, [size if size > 1 else g.pick([1, 2, 5]) for size in x.shape])
 
 
 def gather(g, x):
     axis, shape = g.axis(x), g.pick([(), (3,), (2, 2), (7,)])
     inside = constant(g.rng.integers(-x.shape[axis], x.shape[axis], shape))
     computed = [node for node in g.nodes if node.dtype in (INT32, INT64) and node.size < 40 and node.data is None]
-    return build.gather(x, g.pick([inside, g.given(shape, g.pick([INT32, INT64])), *computed]), axis)
+    return builder.gather(x, g.pick([inside, g.given(shape, g.pick([INT32, INT64])), *computed]), axis)
 
 
 def resize_nearest(g, x):
@@ -117,47 +117,49 @@ def max_pool(g, x):
 
 
 def unary(g, x):
-    return build.unary(g.pick(sorted(INTEGER_UNARY)), x)
+    return builder.unary(g.pick(sorted(INTEGER_UNARY)), x)
 
 
 def function(g, x):
-    return build.unary(g.pick(sorted(UNARY)), _real(g, x))
+    return builder.unary(g.pick(sorted(UNARY)), _real(g, x))
 
 
 def binary(g, x):
-    return build.binary(g.pick(sorted(BINARY)), *g.pair(x))
+    return builder.binary(g.pick(sorted(BINARY)), *g.pair(x))
 
 
 def cast(g, x):
-    return build.cast(x, g.pick([FLOAT32, FLOAT32, INT32, INT64, INT8, UINT8, BOOL, g.pick(RARE_DTYPES)]))
+    return builder.cast(x, g.pick([FLOAT32, FLOAT32, INT32, INT64, INT8, UINT8, BOOL, g.pick(RARE_DTYPES)]))
 
 
 def where(g, x):
-    compared = build.binary(g.pick(sorted(COMPARISONS)), *g.pair(x))
-    return build.where(g.pick([compared, g.given(x.shape[-1:], BOOL)]), *g.pair(x))
+    compared = builder.binary(g.pick(sorted(COMPARISONS)), *g.pair(x))
+    return builder.where(g.pick([compared, g.given(x.shape[-1:], BOOL)]), *g.pair(x))
 
 
 def logic(g, x):
-    return build.binary(g.pick(["and", "or", "xor"]), *g.pair(x))
+    return builder.binary(g.pick(["and", "or", "xor"]), *g.pair(x))
 
 
 def reduce(g, x):
     axes = (1, 2) if x.rank == 4 and g.chance(0.4) else (g.axis(x), g.axis(x))
-    return build.reduce(g.pick(sorted(REDUCTIONS)), x, axes, g.chance(0.8))
+    return builder.reduce(g.pick(sorted(REDUCTIONS)), x, axes, g.chance(0.8))
 
 
 def cumulative_sum(g, x):
-    return apply(ops.CumSum(g.axis(x)), build.widened(x))
+    return apply(ops.CumSum(g.axis(x)), builder.widened(x))
 
 
 def matmul(g, x):
     require(x.rank >= 2 and x.shape[-1] <= 200, "no matrix")
     shape = (*x.shape[:-2], x.shape[-1], g.pick([1, 3, 8, 19]))
-    return build.matmul(x, g.pick([build.move_axis(x, -1, -2), g.given(shape, x.dtype), g.known(shape[-2:], x.dtype)]))
+    return builder.matmul(
+        x, g.pick([builder.move_axis(x, -1, -2), g.given(shape, x.dtype), g.known(shape[-2:], x.dtype)])
+    )
 
 
 def _ordered(x):
-    return x if x.dtype in (INT8, UINT8, BOOL) else build.widened(x)
+    return x if x.dtype in (INT8, UINT8, BOOL) else builder.widened(x)
 
 
 def arg_max(g, x):
@@ -167,35 +169,39 @@ def arg_max(g, x):
 def top_k(g, x):
     require(x.rank, "a scalar")
     indices = apply(ops.TopK(g.pick(range(1, x.shape[-1] + 1)), g.chance(0.3)), _ordered(x))
-    return build.gather(x, indices, -1) if indices.size < 20 else indices
+    return builder.gather(x, indices, -1) if indices.size < 20 else indices
 
 
 def select_detections(g, x):
     count, classes = min(x.size, g.pick([1, 7, 60])), g.pick([1, 3])
-    scores = build.reshape(build.narrow(build.reshape(_real(g, x), [-1]), 0, 0, classes * count), (classes, count))
+    scores = builder.reshape(
+        builder.narrow(builder.reshape(_real(g, x), [-1]), 0, 0, classes * count), (classes, count)
+    )
     boxes = g.given((count, 4), FLOAT32, offset=[-1, -1, 1, 1])
     op = ops.SelectDetections(g.pick([1, 5, 70]), g.pick([-math.inf, 0, 0.5]), g.pick([0, 0.3, 0.6]))
     picks = apply(op, boxes, scores)
     if g.chance(0.3):
-        listed = apply(ops.ListDetections(g.pick([1, 9])), build.reshape(picks, (1, *picks.shape)))
+        listed = apply(ops.ListDetections(g.pick([1, 9])), builder.reshape(picks, (1, *picks.shape)))
         return g.pick([listed, apply(ops.CountDetections(), picks)])
-    return build.gather(boxes, picks) if g.chance(0.5) else picks
+    return builder.gather(boxes, picks) if g.chance(0.5) else picks
 
 
 def decode_boxes(g, x):
-    offsets = build.reshape(build.narrow(build.reshape(_real(g, x), [-1]), 0, 0, x.size // 4 * 4), (x.size // 4, 4))
+    offsets = builder.reshape(
+        builder.narrow(builder.reshape(_real(g, x), [-1]), 0, 0, x.size // 4 * 4), (x.size // 4, 4)
+    )
     require(offsets.size, "too small")
     return apply(ops.DecodeBoxes((10.0, 9.0, 5.0, 4.0)), offsets, g.known(offsets.shape, FLOAT32))
 
 
 def pack_detections(g, x):
-    scores = build.reshape(_real(g, x), (x.shape[0] if x.rank else 1, -1))
+    scores = builder.reshape(_real(g, x), (x.shape[0] if x.rank else 1, -1))
     picks, classes = (constant(g.rng.integers(-1, 9, (scores.shape[0], *row)), INT32) for row in ((), (2,)))
     return apply(ops.PackDetections(classes.size + 1), picks, g.given((6, 4), FLOAT32), classes, scores)
 
 
 def non_zero(g, x):
-    mask = build.cast(x, BOOL)
+    mask = builder.cast(x, BOOL)
     return apply(g.pick([ops.CountNonZero(), ops.NonZero(g.pick([1, 5, 40]))]), mask)
 
 
@@ -213,35 +219,35 @@ def conv(g, x):
     if isinstance(x.op, ops.Dequantize) or g.chance(0.2):
         step = g.pick([largest / 127, largest / 127, largest.max() / 150])
         weights = np.rint(weights / step) * step
-    return build.conv(x, constant(weights, FLOAT32, step), g.known((outputs,), FLOAT32), window, groups)
+    return builder.conv(x, constant(weights, FLOAT32, step), g.known((outputs,), FLOAT32), window, groups)
 
 
 def dense(g, x):
-    flat = build.reshape(_real(g, x), (x.shape[0] if x.rank else 1, -1))
-    return build.reshape(conv(g, build.reshape(flat, (len(g.value(flat)), 1, 1, -1))), (flat.shape[0], -1))
+    flat = builder.reshape(_real(g, x), (x.shape[0] if x.rank else 1, -1))
+    return builder.reshape(conv(g, builder.reshape(flat, (len(g.value(flat)), 1, 1, -1))), (flat.shape[0], -1))
 
 
 def arithmetic(g, x):
-    return build.binary(g.pick(["add", "add", "sub", "mul", "max"]), *g.pair(_real(g, x)))
+    return builder.binary(g.pick(["add", "add", "sub", "mul", "max"]), *g.pair(_real(g, x)))
 
 
 def scale_and_shift(g, x):
     shape = g.pick([(), x.shape[-1:], x.shape[-1:]])
-    return build.add(build.mul(_real(g, x), g.known(shape, FLOAT32)), g.known(shape, FLOAT32))
+    return builder.add(builder.mul(_real(g, x), g.known(shape, FLOAT32)), g.known(shape, FLOAT32))
 
 
 def activation(g, x):
     x = _real(g, x)
     slopes = g.pick([0.1, g.rng.uniform(0, 1, x.shape[-1:])])
     spellings = [
-        lambda: build.clip(x, 0),
-        lambda: build.clip(x, g.pick([0, -1]), g.pick([1, 6])),
-        lambda: build.binary("max", x, 0),
-        lambda: build.binary("prelu", x, slopes),
-        lambda: build.binary("max", x, build.mul(x, 0.2)),
-        lambda: build.unary(g.pick(["sigmoid", "tanh", "hard_swish", "gelu"]), x),
-        lambda: build.mul(x, build.unary(g.pick(["sigmoid", "tanh"]), x)),
-        lambda: build.div(build.mul(x, build.clip(build.add(x, 3), 0, 6)), 6),
+        lambda: builder.clip(x, 0),
+        lambda: builder.clip(x, g.pick([0, -1]), g.pick([1, 6])),
+        lambda: builder.binary("max", x, 0),
+        lambda: builder.binary("prelu", x, slopes),
+        lambda: builder.binary("max", x, builder.mul(x, 0.2)),
+        lambda: builder.unary(g.pick(["sigmoid", "tanh", "hard_swish", "gelu"]), x),
+        lambda: builder.mul(x, builder.unary(g.pick(["sigmoid", "tanh"]), x)),
+        lambda: builder.div(builder.mul(x, builder.clip(builder.add(x, 3), 0, 6)), 6),
     ]
     return g.pick(spellings)()
 
@@ -251,7 +257,7 @@ def average_pool(g, x):
 
 
 def mean(g, x):
-    return build.reduce("mean", _real(g, x), (1, 2) if x.rank == 4 else [g.axis(x)])
+    return builder.reduce("mean", _real(g, x), (1, 2) if x.rank == 4 else [g.axis(x)])
 
 
 def resize_linear(g, x):
@@ -259,16 +265,16 @@ def resize_linear(g, x):
 
 
 def softmax(g, x):
-    return build.softmax(_real(g, x), g.axis(x))
+    return builder.softmax(_real(g, x), g.axis(x))
 
 
 def normalize(g, x):
     x = _real(g, x)
     if g.chance(0.5):
         return apply(ops.Normalize(1e-3), x)
-    centred = build.sub(x, build.reduce("mean", x, [-1]))
-    variance = build.reduce("mean", build.mul(centred, centred), [-1])
-    return build.mul(centred, build.unary("rsqrt", build.add(variance, 1e-3)))
+    centred = builder.sub(x, builder.reduce("mean", x, [-1]))
+    variance = builder.reduce("mean", builder.mul(centred, centred), [-1])
+    return builder.mul(centred, builder.unary("rsqrt", builder.add(variance, 1e-3)))
 
 
 def quantize(g, x):
@@ -293,7 +299,7 @@ def quantized_layer(g, x):
 def channels_first(g, x):
     """As importers write a layer of an NCHW model."""
     layer = g.pick([conv, conv, quantized_layer, max_pool, average_pool])
-    return build.transpose(layer(g, build.transpose(x, TO_LAST)), TO_FIRST)
+    return builder.transpose(layer(g, builder.transpose(x, TO_LAST)), TO_FIRST)
 
 
 def int_conv(g, x):

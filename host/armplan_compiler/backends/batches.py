@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from .. import limits
 from ..errors import LimitError
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Graph, Node, apply
 from ..ir.loops import rolled_loop, with_bodies
 from ..ir.ops.movement import indices_from
@@ -34,7 +34,7 @@ def _split(node: Node, uses: Uses) -> Node | None:
         return None
     if varies(node.shape[0]):
         return _looped(node)
-    return build.concat([apply(node.op, image) for image in _images(node.inputs[0])], axis=0)
+    return builder.concat([apply(node.op, image) for image in _images(node.inputs[0])], axis=0)
 
 
 def _looped(node: Node) -> Node:
@@ -46,7 +46,7 @@ def _looped(node: Node) -> Node:
 
     loop = rolled_loop(node.shape[0], [], iterate)
     assert loop, f"the images of {node} are all alike"
-    return build.reshape(loop[1][0], node.shape)
+    return builder.reshape(loop[1][0], node.shape)
 
 
 def _is_windowed(node: Node) -> bool:
@@ -58,4 +58,4 @@ def _is_windowed(node: Node) -> bool:
 def _images(batch: Node) -> list[Node]:
     if batch.op == ops.Concat(0) and all(part.shape[0] == 1 for part in batch.inputs):
         return list(batch.inputs)
-    return [build.narrow(batch, 0, index, index + 1) for index in range(batch.shape[0])]
+    return [builder.narrow(batch, 0, index, index + 1) for index in range(batch.shape[0])]

@@ -8,7 +8,7 @@ State never leaves the plan, so its layout is free. The transposes cost nothing 
 from dataclasses import replace
 from functools import partial
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Graph, Node, State, named, placeholder
 from ..ir.rewrite import Uses, rewrite
 from ..ir.sizes import varies
@@ -25,7 +25,7 @@ def store_caches_by_position(graph: Graph) -> Graph:
         value = graph.state[name].value
         stored[value] = placeholder(name, permuted(value.shape, order), value.dtype)
         with named(name):
-            reads[value] = build.transpose(stored[value], inverse(order))
+            reads[value] = builder.transpose(stored[value], inverse(order))
     graph = rewrite(graph, partial(_reading_stored, reads=reads, stored=set(stored.values())))
     state = dict(graph.state)
     for name, order in orders.items():
@@ -63,5 +63,5 @@ def _reading_stored(node: Node, uses: Uses, reads: dict[Node, Node], stored: set
             return transposed(first, order)
         case ops.Concat(axis) if first.inputs[0] in stored:
             parts = [transposed(part, inverse(first.op.order)) for part in node.inputs]
-            return build.transpose(build.concat(parts, first.op.order[axis]), first.op.order)
+            return builder.transpose(builder.concat(parts, first.op.order[axis]), first.op.order)
     return None

@@ -236,7 +236,7 @@ class Graph:
     @cached_property
     def nodes(self) -> list[Node]:
         """The sources and all that the results need, producers first."""
-        return in_order([*self.sources.values(), *self.results])
+        return topological_order([*self.sources.values(), *self.results])
 
     @property
     def next_lengths(self) -> dict[Length, int]:
@@ -288,7 +288,7 @@ class Graph:
         )
 
 
-def in_order(roots: Iterable[Node]) -> list[Node]:
+def topological_order(roots: Iterable[Node]) -> list[Node]:
     """Depth first, without recursion: models can be thousands of layers deep."""
     ordered: dict[Node, None] = {}
     for root in roots:

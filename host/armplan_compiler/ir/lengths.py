@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from threading import Lock
 from weakref import WeakSet
 
-from . import build
-from .graph import INT32, Constant, Graph, Node, Op, Sizes, in_order, require
+from . import builder
+from .graph import INT32, Constant, Graph, Node, Op, Sizes, require, topological_order
 from .sizes import Length, capacity, length_of, lengths_in, varies
 
 
@@ -25,14 +25,14 @@ def measure(count: Node, most: int) -> int:
 
     Counts that are computed alike give the same length, so that what one mask selects from two tensors can be joined.
     """
-    scalar = build.reshape(count, ())
+    scalar = builder.reshape(count, ())
     if scalar.sizes is not None:
         size: int = scalar.sizes.item()
         return size
     if capacity(most) <= 0:
         return 0
     # Buffers are sized by the bound, so the plan enforces it even if the caller's reasoning is wrong.
-    bounded = build.cast(build.clip(scalar, 0, capacity(most)), INT32)
+    bounded = builder.cast(builder.clip(scalar, 0, capacity(most)), INT32)
     with _in_use_lock:
         length = next((old for old in _in_use if _computed_alike(old.count, bounded)), None)
         length = length or _Measured(count.name, 0, capacity(most), count=bounded)
@@ -70,7 +70,7 @@ def with_measured_lengths(graph: Graph) -> Graph:
     pending = _measured_in(graph.nodes)
     while pending:
         found |= {length: length.count for length in pending}
-        pending = _measured_in(in_order(length.count for length in pending)) - set(found)
+        pending = _measured_in(topological_order(length.count for length in pending)) - set(found)
     return replace(graph, measured=dict(sorted(found.items(), key=lambda item: item[0].serial)))
 
 

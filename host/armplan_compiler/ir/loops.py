@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from .. import limits
 from . import ops
-from .graph import Graph, Node, State, apply, in_order, placeholder
+from .graph import Graph, Node, State, apply, placeholder, topological_order
 from .rewrite import Pass, rewrite
 from .sizes import Length, capacity, lengths_in, varies
 
@@ -71,7 +71,7 @@ def _body(
             return inside.get(node, node)
         return captured.setdefault(node, placeholder(node.name, node.shape, node.dtype))
 
-    for node in in_order([*following, *outputs]):
+    for node in topological_order([*following, *outputs]):
         if node not in inside and (counter in node.lengths or any(source in inside for source in node.inputs)):
             inside[node] = replace(node, inputs=tuple(map(operand, node.inputs)))
     state = {f"carried {i}": State(*pair) for i, pair in enumerate(zip(carried, map(operand, following), strict=True))}

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import ops
-from .graph import Array, Node, in_order
+from .graph import Array, Node, topological_order
 from .ops.spatial import Filter, Resize
 from .runs import with_fixed_lengths
 from .sizes import varies
@@ -42,7 +42,7 @@ class GroupFinder:
 
     def __init__(self, tensors: Iterable[Node]) -> None:
         tensors = list(tensors)
-        nodes = in_order(tensors)
+        nodes = topological_order(tensors)
         fixed = with_fixed_lengths(nodes, {length: length.high for node in nodes for length in node.lengths})
         origins = _trace_origins([fixed[node] for node in tensors if fixed[node].size])
         self._labels = {

@@ -11,7 +11,7 @@ run in another order, and a Normalize that would leave the last axis becomes its
 
 from functools import partial
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Graph, Node, apply
 from ..ir.rewrite import Uses, rewrite, run_passes
 from ..ir.sizes import capacity
@@ -66,7 +66,7 @@ def _past_operator(node: Node, speculative: bool) -> Node | None:
     added = any(is_costly(new) and new not in old.inputs for old, new in zip(node.inputs, inputs, strict=True))
     if added and not (speculative and is_costly(leader)):
         return None
-    return build.transpose(apply(op, *inputs), leader.op.order)
+    return builder.transpose(apply(op, *inputs), leader.op.order)
 
 
 def _past_reshape(node: Node, speculative: bool) -> Node | None:
@@ -75,11 +75,11 @@ def _past_reshape(node: Node, speculative: bool) -> Node | None:
         return None
     if swapped := reshape_first(x.inputs[0].shape, x.op.order, node.shape):
         shape, order = swapped
-        return transposed(build.reshape(x.inputs[0], shape), order)
+        return transposed(builder.reshape(x.inputs[0], shape), order)
     # A channel shuffle or depth-to-space keeps a transpose of its own, but that can give a channels-last image.
     if speculative and node.rank == 4 and not is_free(node.shape, CHANNELS_LAST):
         image = transpose_first(x, node.shape, CHANNELS_LAST)
-        return image and build.transpose(image, inverse(CHANNELS_LAST))
+        return image and builder.transpose(image, inverse(CHANNELS_LAST))
     return None
 
 
@@ -87,15 +87,15 @@ def _past_normalize(x: Node, epsilon: float) -> Node:
     """Instance norm of a channels-last image runs along another axis than the last, so it is decomposed."""
     assert isinstance(x.op, ops.Transpose)
     (source,), axes = x.inputs, x.op.order[-1:]
-    centred = build.sub(source, build.reduce("mean", source, axes))
-    variance = build.reduce("mean", build.mul(centred, centred), axes)
-    return build.transpose(build.mul(centred, build.unary("rsqrt", build.add(variance, epsilon))), x.op.order)
+    centred = builder.sub(source, builder.reduce("mean", source, axes))
+    variance = builder.reduce("mean", builder.mul(centred, centred), axes)
+    return builder.transpose(builder.mul(centred, builder.unary("rsqrt", builder.add(variance, epsilon))), x.op.order)
 
 
 def _past_gather(node: Node, axis: int) -> Node | None:
     x, indices = node.inputs
     if not isinstance(x.op, ops.Transpose):
         return None
-    picked = apply(ops.Gather(x.op.order[axis]), x.inputs[0], build.reshape(indices, (-1,)))
-    result = build.reshape(build.transpose(picked, x.op.order), node.shape)
+    picked = apply(ops.Gather(x.op.order[axis]), x.inputs[0], builder.reshape(indices, (-1,)))
+    result = builder.reshape(builder.transpose(picked, x.op.order), node.shape)
     return _past_reshape(result, speculative=False) or result if isinstance(result.op, ops.Reshape) else result

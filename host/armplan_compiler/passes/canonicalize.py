@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import FLOAT32, INT8, INT32, UINT8, DType, Node, apply
 from ..ir.rewrite import Uses, as_pass
 from .helpers.patterns import before_reshape, commuted_operands, scalar
@@ -27,18 +27,18 @@ def canonicalize(node: Node, uses: Uses) -> Node | None:
         case ops.Binary("min" | "max" as function), _ if node.dtype == FLOAT32:
             return _as_clip(node, function)
         case ops.Binary("pow"), _ if scalar(node.inputs[1]) == 2 and x.shape == node.shape:
-            return build.mul(x, x)
+            return builder.mul(x, x)
         case ops.Binary("mul"), _:
             pairs = commuted_operands(node, "mul")
             return next((x for x, factor in pairs if scalar(factor) == 1 and x.shape == node.shape), None)
         case ops.Clip(), ops.Clip():
-            return build.clip(x.inputs[0], *node.op.evaluate(x.op.evaluate(np.array([-math.inf, math.inf]))))
+            return builder.clip(x.inputs[0], *node.op.evaluate(x.op.evaluate(np.array([-math.inf, math.inf]))))
         case ops.Cast(dtype), ops.Cast() if x.inputs[0].dtype == dtype and _holds_every_value(x.dtype, dtype):
             return x.inputs[0]
         case ops.ArgMax(), _ if (narrow := _before_widening(before_reshape(x))) is not None:
-            return apply(node.op, build.reshape(narrow, x.shape))
+            return apply(node.op, builder.reshape(narrow, x.shape))
         case ops.AveragePool(window), _ if window.size == x.shape[1:3] and not any(map(any, window.pads)):
-            return build.reduce("mean", x, (1, 2))
+            return builder.reduce("mean", x, (1, 2))
     return None
 
 
@@ -55,5 +55,5 @@ def _before_widening(x: Node) -> Node | None:
 def _as_clip(node: Node, function: str) -> Node | None:
     for x, other in commuted_operands(node, function):
         if (limit := scalar(other)) is not None and x.shape == node.shape:
-            return build.clip(x, low=limit) if function == "max" else build.clip(x, high=limit)
+            return builder.clip(x, low=limit) if function == "max" else builder.clip(x, high=limit)
     return None

@@ -9,7 +9,7 @@ within the flattened axis, and the layer has one group.
 import math
 from dataclasses import replace
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Node, apply
 from ..ir.rewrite import Uses, as_pass
 from .helpers.layout import is_free
@@ -30,4 +30,4 @@ def fold_flatten(node: Node, uses: Uses) -> Node | None:
         return None
     weights = conv.weights.reshape(-1, *x.shape[first:])
     weights = weights.transpose(0, *(1 + flattened.index(axis) for axis in sorted(flattened)))
-    return apply(replace(conv, weights=weights.reshape(conv.weights.shape)), build.reshape(x.inputs[0], flat.shape))
+    return apply(replace(conv, weights=weights.reshape(conv.weights.shape)), builder.reshape(x.inputs[0], flat.shape))

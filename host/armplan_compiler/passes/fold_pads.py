@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Node, apply
 from ..ir.rewrite import Uses, as_pass
 from ..ir.sizes import varies
@@ -71,4 +71,4 @@ def _padded_image(image: Node) -> tuple[Node, ops.Pad] | None:
     if any(pads[0] + pads[3]):
         return None
     shape = (size - sum(pair) for size, pair in zip(image.shape, pads, strict=True))
-    return build.reshape(padded.inputs[0], shape), ops.Pad(pads, padded.op.value)
+    return builder.reshape(padded.inputs[0], shape), ops.Pad(pads, padded.op.value)

@@ -17,7 +17,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import FLOAT32, Array, Node
 from ..ir.rewrite import Uses, as_pass, rebuilt
 from .helpers.affine import MAX_SCALE, MAX_SHIFT, Chain, chains_ending_at, fits_float32, is_moderate
@@ -71,7 +71,7 @@ def _fold_before(node: Node, conv: ops.Conv, uses: Uses) -> Node | None:
     keeps_steps = conv.weight_scales is not None and (scale == scale[..., :1]).all()
     steps = conv.weight_scales * np.abs(scale[:, 0, 0, 0]) if keeps_steps else None
     folded = _with(conv, conv.weights * scale, conv.bias + terms.sum((1, 2, 3)), steps)
-    return rebuilt(node, folded, build.reshape(chain.source, image.shape)) if folded else None
+    return rebuilt(node, folded, builder.reshape(chain.source, image.shape)) if folded else None
 
 
 def _can_fold_input(chain: Chain) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import INT8, UINT8, Array, Graph, Node, apply
 from ..ir.rewrite import Uses, rewrite
 from .helpers.patterns import EVERY_BYTE, scalar, variables
@@ -57,7 +57,7 @@ def _compose(node: Node, functions: dict[Node, _Function]) -> _Function | None:
 def _as_lookup(node: Node, function: _Function) -> Node:
     source = function.source
     if node.dtype == source.dtype and (function.results.view(UINT8) == EVERY_BYTE).all():
-        return build.reshape(source, node.shape)
+        return builder.reshape(source, node.shape)
     if isinstance(node.op, ops.Reshape) or (isinstance(node.op, ops.Lookup) and node.inputs == (source,)):
         return node
-    return build.reshape(apply(ops.Lookup(function.results), source), node.shape)
+    return builder.reshape(apply(ops.Lookup(function.results), source), node.shape)

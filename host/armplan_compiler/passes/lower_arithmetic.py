@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import INT8, Array, Constant, Node, Quantization, apply, constant, named
 from ..ir.ops.quantize import SCALES
 from ..ir.ops.rounding import Rescale
@@ -125,5 +125,5 @@ def _softmax(x: _QuantizedOperand, axis: int, target: Quantization) -> Node | No
     if (own_error + error_of_sum) / (2 * SOFTMAX_ONE) > MAX_SOFTMAX_ERROR:
         return None
     powers = np.rint(np.exp(-x.scale * np.arange(256)) * SOFTMAX_ONE).astype(np.uint32)
-    result = apply(ops.IntSoftmax(powers, 1 / target.scale, target.zero_point), build.move_axis(x.node, axis, -1))
-    return build.move_axis(result, -1, axis)
+    result = apply(ops.IntSoftmax(powers, 1 / target.scale, target.zero_point), builder.move_axis(x.node, axis, -1))
+    return builder.move_axis(result, -1, axis)

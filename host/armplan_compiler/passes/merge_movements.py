@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from itertools import accumulate
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Graph, Node, apply
 from ..ir.ops.movement import Indices, count_of, indices_from
 from ..ir.rewrite import Uses, rewrite
@@ -30,20 +30,22 @@ def _merge(node: Node, uses: Uses, starts: Callable[[Node, int], list[int]]) -> 
     x = node.inputs[0]
     match node.op, x.op:
         case ops.Reshape(shape), _ if isinstance(x.op, ops.Reshape) or shape == x.shape:
-            return build.reshape(x, shape)
+            return builder.reshape(x, shape)
         case ops.Transpose(order), ops.Transpose():
             return transposed(x, order)
         case ops.Transpose(order), ops.Reshape() if isinstance(x.inputs[0].op, ops.Transpose):
             return transpose_first(x.inputs[0], x.shape, order) if uses(x) == uses(x.inputs[0]) == 1 else None
         case ops.Pad(outer, value), ops.Pad(inner, inner_value) if value == inner_value:
-            return build.pad(x.inputs[0], [(a + c, b + d) for (a, b), (c, d) in zip(outer, inner, strict=True)], value)
+            return builder.pad(
+                x.inputs[0], [(a + c, b + d) for (a, b), (c, d) in zip(outer, inner, strict=True)], value
+            )
         case ops.Slice(outer), ops.Slice(inner):
             return _sliced(x.inputs[0], tuple(_within(*pair) for pair in zip(inner, outer, strict=True)))
         case ops.Slice(ranges), ops.Concat(axis):
             return _from_one_part(x.inputs, starts(x, axis), axis, ranges)
         case ops.Concat(axis), _:
             parts = _rejoined(node.inputs, axis)
-            return build.concat(parts, axis) if len(parts) < len(node.inputs) else None
+            return builder.concat(parts, axis) if len(parts) < len(node.inputs) else None
     return None
 
 

@@ -18,7 +18,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import FLOAT32, Graph, Node
 from ..ir.rewrite import Uses, rewrite
 from .helpers.affine import MAX_SHIFT, Chain, chains_ending_at, is_moderate
@@ -43,8 +43,8 @@ def _merge(node: Node, uses: Uses) -> Node | None:
         scales, shifts = bool((chain.scale != 1).any()), bool(chain.shift.any())
         is_cheaper = scales + shifts < len(chain.nodes) and max(chain.scale.size, chain.shift.size) <= largest
         if is_cheaper and _keeps_values(chain):
-            x = build.mul(chain.source, chain.scale) if scales else chain.source
-            return build.add(x, chain.shift) if shifts else x
+            x = builder.mul(chain.source, chain.scale) if scales else chain.source
+            return builder.add(x, chain.shift) if shifts else x
     return None
 
 

@@ -10,7 +10,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Graph, Node, apply
 from ..ir.rewrite import Uses, rewrite
 from ..ir.sizes import varies
@@ -43,7 +43,7 @@ def _in_rows(node: Node, uses: Uses, is_turned: bool) -> Node | None:
         op = replace(op, window=window)
         if isinstance(op, ops.Conv):
             op = replace(op, weights=op.weights.transpose(SWAPPED))
-        return build.transpose(apply(op, build.transpose(x, SWAPPED)), SWAPPED)
+        return builder.transpose(apply(op, builder.transpose(x, SWAPPED)), SWAPPED)
     if _is_pointwise(node):
-        return build.reshape(apply(op, build.reshape(x, (1, math.prod(x.shape[:3]), 1, x.shape[3]))), node.shape)
+        return builder.reshape(apply(op, builder.reshape(x, (1, math.prod(x.shape[:3]), 1, x.shape[3]))), node.shape)
     return None

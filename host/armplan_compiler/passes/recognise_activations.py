@@ -17,7 +17,7 @@ from collections import Counter
 
 import numpy as np
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import BOOL, FLOAT32, Array, Node
 from ..ir.rewrite import Uses, as_pass
 from .helpers.patterns import scalar, variables
@@ -47,13 +47,13 @@ def recognise_activations(node: Node, uses: Uses) -> Node | None:
         values = _evaluate(terms, x, probes)
         for function in ACTIVATIONS if _has_one_gate(terms) else ():
             if _agree(values, ops.Unary(function).evaluate(probes), probes):
-                return build.unary(function, x)
+                return builder.unary(function, x)
         slopes = -_evaluate(terms, x, np.full((), -1, FLOAT32))
         prelu = ops.Binary("prelu").evaluate(probes, slopes)
         if any(term.op.kind == "abs" for term in terms):
             values = np.where(np.isinf(probes) & np.isnan(values) & np.isinf(prelu), prelu, values)
         if _is_homogeneous(terms, x) and _agree(values, prelu, probes):
-            return build.binary("prelu", x, slopes)
+            return builder.binary("prelu", x, slopes)
     return None
 
 

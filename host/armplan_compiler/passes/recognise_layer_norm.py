@@ -7,7 +7,7 @@ Both means must be of the same x, along its last axis, and ε must be one consta
 and rounds no worse. Only where the squares overflow does it differ: the formula gives 0, and it the true result.
 """
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Node, apply
 from ..ir.rewrite import Uses, as_pass
 from .helpers.patterns import commuted_operands, operands, scalar
@@ -41,7 +41,7 @@ def _batch_norm_form(node: Node) -> Node | None:
                 continue
             for root, *gain in [(factor,), *commuted_operands(factor, "mul")]:
                 if operands(root, "rsqrt") and (result := _normalized(x, root.inputs[0])):
-                    return build.add(build.mul(result, gain[0]) if gain else result, shift)
+                    return builder.add(builder.mul(result, gain[0]) if gain else result, shift)
     return None
 
 

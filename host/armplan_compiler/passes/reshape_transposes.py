@@ -5,7 +5,7 @@
 This is exact if the axes that are longer than 1 keep their order.
 """
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Node
 from ..ir.rewrite import Uses, as_pass
 from .helpers.layout import is_costly
@@ -14,5 +14,5 @@ from .helpers.layout import is_costly
 @as_pass
 def reshape_transposes(node: Node, uses: Uses) -> Node | None:
     if isinstance(node.op, ops.Transpose) and not is_costly(node):
-        return build.reshape(node.inputs[0], node.shape)
+        return builder.reshape(node.inputs[0], node.shape)
     return None

@@ -6,7 +6,7 @@ This is exact if each element still meets the same operands. So no tensor may be
 scalar, have an element for every position, or lie along a last axis that the reshape keeps.
 """
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import Node, Shape, apply
 from ..ir.rewrite import Uses, as_pass
 from .helpers.patterns import variables
@@ -23,14 +23,14 @@ def sink_reshapes(node: Node, uses: Uses) -> Node | None:
     inputs = [x.inputs[0] if x.data is None else _constant_for(shape, x, node) for x in node.inputs]
     if None in inputs:
         return None
-    return build.reshape(apply(node.op, *filter(None, inputs)), node.shape)
+    return builder.reshape(apply(node.op, *filter(None, inputs)), node.shape)
 
 
 def _constant_for(shape: Shape, value: Node, consumer: Node) -> Node | None:
     if value.size == 1:
-        return build.reshape(value, ())
+        return builder.reshape(value, ())
     if value.size == consumer.size:
-        return build.reshape(value, shape)
+        return builder.reshape(value, shape)
     if value.size == value.shape[-1] == shape[-1]:
-        return build.reshape(value, (-1,))
+        return builder.reshape(value, (-1,))
     return None

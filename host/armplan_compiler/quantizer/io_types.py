@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ir import build, ops
+from ..ir import builder, ops
 from ..ir.graph import FLOAT32, UINT8, Array, DType, Graph, Node, Quantization, apply, named, placeholder
 from ..ir.preprocessing import ImageLayout, Preprocessing
 from ..ir.rewrite import rebuilt
@@ -30,7 +30,7 @@ def with_integer_inputs(graph: Graph, dtype: DType, scales: Mapping[Node, Quanti
             real = apply(ops.Dequantize(quantization[name]), inputs[name])
             if layout and images:
                 real, images = _normalized(real, images, layout), replace(images, built_in=True)
-            made[old] = build.cast(real, old.dtype)
+            made[old] = builder.cast(real, old.dtype)
     for node in graph.nodes:
         made.setdefault(node, rebuilt(node, node.op, *(made[x] for x in node.inputs)) if node.inputs else node)
     return replace(graph.with_nodes(made), inputs=inputs, quantization=quantization, preprocessing=images)
@@ -51,7 +51,7 @@ def with_integer_outputs(
             steps = covering(0, 1)
         quantization[name] = _for_type(steps, dtype)
         with named(node.name):
-            outputs[name] = apply(ops.Quantize(quantization[name], dtype), build.cast(node, FLOAT32))
+            outputs[name] = apply(ops.Quantize(quantization[name], dtype), builder.cast(node, FLOAT32))
     return replace(graph, outputs=outputs, quantization=quantization)
 
 
@@ -81,5 +81,5 @@ def _for_type(signed: Quantization, dtype: DType) -> Quantization:
 
 def _normalized(pixels: Node, images: Preprocessing, layout: ImageLayout) -> Node:
     mean, scale = images.per_channel(layout)
-    centred = build.sub(pixels, mean) if mean.any() else pixels
-    return build.mul(centred, scale) if np.any(scale != 1) else centred
+    centred = builder.sub(pixels, mean) if mean.any() else pixels
+    return builder.mul(centred, scale) if np.any(scale != 1) else centred

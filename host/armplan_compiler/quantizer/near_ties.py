@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ..ir import ops, reference
-from ..ir.graph import Array, Graph, Node, Op, Shape, in_order
+from ..ir.graph import Array, Graph, Node, Op, Shape, topological_order
 from ..ir.selections import SELECTIONS
 from .samples import Sample
 from .sensitivity import Values, rerun
@@ -45,7 +45,7 @@ def run_both(original: Graph, quantized: Graph, sample: Sample, encoded: Sample)
 def _selections(graph: Graph) -> dict[tuple[Op, str, Shape], list[Node]]:
     """Quantizing keeps a selection's attributes, name and shape, so these find its counterpart."""
     found: dict[tuple[Op, str, Shape], list[Node]] = defaultdict(list)
-    deciding = set(in_order(graph.measured.values()))
+    deciding = set(topological_order(graph.measured.values()))
     for node in graph.nodes:
         if isinstance(node.op, SELECTIONS):
             found[node.op, node.name, node.shape].append(node)

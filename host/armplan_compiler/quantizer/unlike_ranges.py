@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from ..ir import build, ops, reference
+from ..ir import builder, ops, reference
 from ..ir.graph import FLOAT32, Array, Graph, Node, named
 from ..ir.range_groups import UNLIKE_RATIO, GroupFinder
 from ..ir.rewrite import rebuilt
@@ -109,16 +109,16 @@ def separated(
         with named(node.name):
             if (gain := gains.get(source := node.inputs[0])) is not None:
                 if source not in balanced:
-                    balanced[source] = float_node(build.mul(made[source], gain))
+                    balanced[source] = float_node(builder.mul(made[source], gain))
                 op, inputs = with_input_gains(op, gain), [balanced[source]]
             if (gain := gains.get(node)) is None:
                 made[node] = rebuilt(node, op, *inputs)
             elif op.low in (0, -np.inf) and op.high == np.inf:
                 balanced[node] = rebuilt(node, with_output_gains(op, gain), *inputs)
-                made[node] = float_node(build.mul(balanced[node], 1 / gain))
+                made[node] = float_node(builder.mul(balanced[node], 1 / gain))
             else:
                 linear = rebuilt(node, with_output_gains(replace(op, low=-np.inf, high=np.inf), gain), *inputs)
-                made[node] = float_node(build.clip(float_node(build.mul(linear, 1 / gain)), op.low, op.high))
+                made[node] = float_node(builder.clip(float_node(builder.mul(linear, 1 / gain)), op.low, op.high))
     return made, in_float
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.ir import build, ops
+from armplan_compiler.ir import builder, ops
 from armplan_compiler.ir.graph import FLOAT32, INT32, apply
 from support import fences
 from support.kernel_cases import SPECIAL_FLOATS, Cases
@@ -23,7 +23,7 @@ def add_suppressions(cases):
             cases.check(ops.SelectDetections(limit, min_score, max_overlap), boxes, scores)
         select, overlap = ops.SelectDetections(count, 0.6, 0), cases.given(1 / 3, FLOAT32)
         cases.check(select, boxes, scores, overlap)
-        picks = build.reshape(apply(select, boxes, scores, overlap), (2, 2, count))
+        picks = builder.reshape(apply(select, boxes, scores, overlap), (2, 2, count))
         cases.check(ops.CountDetections(), picks)
         for rows in 2, 4 * count + 1:
             cases.check(ops.ListDetections(rows), picks)

@@ -5,7 +5,7 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 
-from armplan_compiler.ir import build, ops
+from armplan_compiler.ir import builder, ops
 from armplan_compiler.ir.ops.elementwise import BINARY, BITWISE, FLOAT_BINARY, INTEGER_UNARY, UNARY
 from support.kernel_cases import SPECIAL_FLOATS, Cases
 from support.plans import CORE_NAMES
@@ -128,8 +128,8 @@ def test_reductions_and_products(core):
             a, b = cases.any((2, rows, depth), dtype), cases.any((2, depth, columns), dtype)
             cases.check(ops.MatMul(), a, b, **close)
     for rows, depth, columns in (1, 8, 5), (4, 13, 7), (3, 2, 9), (2, 64, 4):
-        transposed = build.transpose(cases.any((columns, 2, 1, depth)), (1, 2, 3, 0))
-        repeated = build.reshape(build.broadcast(transposed, (2, 3, depth, columns)), (6, depth, columns))
+        transposed = builder.transpose(cases.any((columns, 2, 1, depth)), (1, 2, 3, 0))
+        repeated = builder.reshape(builder.broadcast(transposed, (2, 3, depth, columns)), (6, depth, columns))
         cases.check(ops.MatMul(), cases.any((6, rows, depth)), repeated, rtol=2e-6, atol=2e-5)
     cases.run(core)
 

@@ -6,7 +6,7 @@ import pytest
 
 from armplan import CheckError
 from armplan_compiler.bundle.check import Reference, Rule, Stages, check_files, prepare_check, read_check
-from armplan_compiler.ir import build, reference
+from armplan_compiler.ir import builder, reference
 from armplan_compiler.ir.graph import FLOAT16, FLOAT32, INT8, Graph, Quantization, apply, constant, placeholder
 from armplan_compiler.ir.ops import ArgMax, Cast, Dequantize, IntConv, Quantize, Unary
 from armplan_compiler.ir.rewrite import rewrite
@@ -88,37 +88,37 @@ def test_wrong_results_fail(rule, actual, expected):
 
 @pytest.mark.parametrize(("half_limit", "limit"), [(0.03, 0.03), (None, 5e-4)])
 def test_only_half_precision_takes_the_users_limit(half_limit, limit):
-    graph = graph_of(lambda x: build.add(x, 1), (2,))
+    graph = graph_of(lambda x: builder.add(x, 1), (2,))
     check = stored(Stages(graph), {"x": np.float32([0, 1])}, half_limit=half_limit)
     (agreement,) = check.judge({"y": np.float32([1, 2])}, "the board")[Reference.OPTIMIZED]
     assert agreement.limit == limit
 
 
 def masked(x):
-    return build.add(build.mul(build.sub(1, x), -1e9), [0.5, 2, -3, 1])
+    return builder.add(builder.mul(builder.sub(1, x), -1e9), [0.5, 2, -3, 1])
 
 
 def standardized(x):
-    return build.dense(build.div(build.sub(x, [48.8566, 2.3522]), 2e-4), constant([[0.7, -0.4]], FLOAT32))
+    return builder.dense(builder.div(builder.sub(x, [48.8566, 2.3522]), 2e-4), constant([[0.7, -0.4]], FLOAT32))
 
 
 def guarded(x):
-    return build.where(build.binary("less", 0, log := build.unary("log", x)), log, constant(0, FLOAT32))
+    return builder.where(builder.binary("less", 0, log := builder.unary("log", x)), log, constant(0, FLOAT32))
 
 
 UNSAFE_REWRITES = {
-    "a bias erased by a mask": (masked, lambda x: build.add(build.mul(x, 1e9), -1e9), [1, 1, 1, 0]),
+    "a bias erased by a mask": (masked, lambda x: builder.add(builder.mul(x, 1e9), -1e9), [1, 1, 1, 0]),
     "the same, before a softmax": (
-        lambda x: build.softmax(masked(x)),
-        lambda x: build.softmax(build.add(build.mul(x, 1e9), -1e9)),
+        lambda x: builder.softmax(masked(x)),
+        lambda x: builder.softmax(builder.add(builder.mul(x, 1e9), -1e9)),
         [1, 1, 1, 0],
     ),
     "a mean folded into the bias": (
         standardized,
-        lambda x: build.sub(build.dense(x, constant([[3500, -2000]], FLOAT32)), 48.8566 * 3500 - 2.3522 * 2000),
+        lambda x: builder.sub(builder.dense(x, constant([[3500, -2000]], FLOAT32)), 48.8566 * 3500 - 2.3522 * 2000),
         [48.8567, 2.3523],
     ),
-    "a NaN let through": (guarded, lambda x: build.binary("prelu", build.unary("log", x), 0), [0.5, 3, -1]),
+    "a NaN let through": (guarded, lambda x: builder.binary("prelu", builder.unary("log", x), 0), [0.5, 3, -1]),
 }
 
 
@@ -135,8 +135,8 @@ def test_an_unsafe_rewrite_fails_on_the_host(name):
 def test_another_order_of_a_sum_that_cancels_is_no_fault():
     terms = np.random.default_rng(0).normal(size=(1, 64)).astype(np.float32) * 1e4
     inputs, ones = {"x": np.concatenate([terms, [[1]], -terms[:, ::-1]], 1, dtype=np.float32)}, np.ones((1, 129))
-    imported = graph_of(lambda x: build.dense(x, constant(ones, FLOAT32)), (1, 129))
-    other = graph_of(lambda x: build.reduce("sum", x, [1]), (1, 129))
+    imported = graph_of(lambda x: builder.dense(x, constant(ones, FLOAT32)), (1, 129))
+    other = graph_of(lambda x: builder.reduce("sum", x, [1]), (1, 129))
     assert abs(reference.run(imported, inputs)["y"] - reference.run(other, inputs)["y"]).item() > 5e-4
     prepare_check(Stages(other, imported), inputs)
 
@@ -145,8 +145,8 @@ def test_another_order_of_a_sum_that_cancels_is_no_fault():
 @pytest.mark.parametrize("kind", ["float32", "float16", "quantized"])
 def test_scores_are_judged_apart_from_boxes(kind, spoil):
     def detector(x):
-        x = requantized(build.unary("tanh", x)) if kind == "quantized" else x
-        return build.concat([build.mul(x, 4000), build.unary("sigmoid", build.narrow(x, 1, 0, 1))], 1)
+        x = requantized(builder.unary("tanh", x)) if kind == "quantized" else x
+        return builder.concat([builder.mul(x, 4000), builder.unary("sigmoid", builder.narrow(x, 1, 0, 1))], 1)
 
     graph, inputs = graph_of(detector, (50, 4)), {"x": np.random.default_rng(0).normal(size=(50, 4)).astype(FLOAT32)}
     check = stored(Stages(graph, graph), inputs, half_limit=0.01 if kind == "float16" else None)
@@ -162,7 +162,7 @@ def deep_int8_network(x):
     random, x = np.random.default_rng(0), requantized(x, Quantization(1 / 32, 0))
     for _ in range(12):
         weights = constant(random.integers(-1, 2, (24, 24)) / 4, FLOAT32, step=1 / 4)
-        x = requantized(build.dense(x, weights), Quantization(1 / 32, 0))
+        x = requantized(builder.dense(x, weights), Quantization(1 / 32, 0))
     return x
 
 
@@ -189,17 +189,17 @@ def test_drift_is_allowed_but_hides_no_faulty_layer():
 
 
 def test_how_a_nan_is_quantized_is_no_fault():
-    imported = graph_of(lambda x: requantized(build.clip(build.unary("sqrt", x), 0)), (3,))
-    rewritten = graph_of(lambda x: build.clip(requantized(build.unary("sqrt", x)), 0), (3,))
+    imported = graph_of(lambda x: requantized(builder.clip(builder.unary("sqrt", x), 0)), (3,))
+    rewritten = graph_of(lambda x: builder.clip(requantized(builder.unary("sqrt", x)), 0), (3,))
     inputs = {"x": np.float32([-1, 1, 4])}
     assert reference.run(imported, inputs)["y"][0] != reference.run(rewritten, inputs)["y"][0]
     prepare_check(Stages(rewritten, imported, simplify), inputs)
 
 
 def decomposed_layer_norm(x):
-    centred = build.sub(x, build.reduce("mean", x, [1]))
-    variance = build.reduce("mean", build.mul(centred, centred), [1])
-    return build.mul(centred, build.unary("rsqrt", build.add(variance, 1e-5)))
+    centred = builder.sub(x, builder.reduce("mean", x, [1]))
+    variance = builder.reduce("mean", builder.mul(centred, centred), [1])
+    return builder.mul(centred, builder.unary("rsqrt", builder.add(variance, 1e-5)))
 
 
 OVERFLOWING_ROWS = {"x": np.float32([[1, 2, 3, 6], [3e30, -3e30, 3e30, -3e30]])}
@@ -218,7 +218,7 @@ def test_a_pass_may_remove_an_overflow_and_the_user_is_told():
 @pytest.mark.parametrize("row", [0, 1])
 def test_an_overflow_excuses_no_other_result(row):
     graph = graph_of(decomposed_layer_norm, (2, 4))
-    spoiled = build.mul(simplify(graph).outputs["y"], constant(1 + np.eye(2, 1, -row) / 10, FLOAT32))
+    spoiled = builder.mul(simplify(graph).outputs["y"], constant(1 + np.eye(2, 1, -row) / 10, FLOAT32))
     with pytest.raises(CheckError, match="differs from the model as imported"):
         prepare_check(Stages(replace(graph, outputs={"y": spoiled}), graph), OVERFLOWING_ROWS)
 

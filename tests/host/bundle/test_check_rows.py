@@ -7,7 +7,7 @@ import pytest
 
 from armplan import CheckError
 from armplan_compiler.bundle.check import Stages, check_files, prepare_check, read_check
-from armplan_compiler.ir import build
+from armplan_compiler.ir import builder
 from armplan_compiler.ir.graph import INT32, Graph, placeholder
 from armplan_compiler.ir.lengths import measure, with_measured_lengths
 
@@ -19,11 +19,11 @@ BOXES = RANDOM.uniform(0, 300, (COUNT, 4)).astype(np.float32)
 def check_of(scores, notices):
     """Keeps as many boxes as there are scores whose tanh is above one half."""
     x, boxes = placeholder("x", (COUNT,)), placeholder("boxes", (COUNT, 4))
-    above = build.binary("less", 0.5, build.unary("tanh", x))
-    length = measure(build.reduce("sum", build.cast(above, INT32), [0]), COUNT)
-    kept = build.narrow(boxes, 0, 0, length)
+    above = builder.binary("less", 0.5, builder.unary("tanh", x))
+    length = measure(builder.reduce("sum", builder.cast(above, INT32), [0]), COUNT)
+    kept = builder.narrow(boxes, 0, 0, length)
     graph = with_measured_lengths(
-        Graph({"x": x, "boxes": boxes}, {"kept": kept, "sum": build.reduce("sum", kept, [0])})
+        Graph({"x": x, "boxes": boxes}, {"kept": kept, "sum": builder.reduce("sum", kept, [0])})
     )
     inputs = {"x": np.arctanh(np.float32([*scores, *[0.1] * (COUNT - len(scores))])), "boxes": BOXES}
     (content,) = check_files(prepare_check(Stages(graph, graph), inputs, notify=notices.append)).values()

@@ -10,7 +10,7 @@ from armplan_compiler.errors import ArmplanError, InternalError
 from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.importers.core.values import Blocked
 from armplan_compiler.importers.onnx import bodies
-from armplan_compiler.ir import build
+from armplan_compiler.ir import builder
 from armplan_compiler.ir.graph import Node
 from support import caffe2_rows, fuzz, graphdefs, odd_operands
 from support.onnx_models import model_of, saved
@@ -55,7 +55,7 @@ EACH_FORMAT = pytest.mark.parametrize("importing", [import_onnx, import_tflite, 
 @EACH_FORMAT
 @pytest.mark.parametrize("kind", [TypeError, KeyError, IndexError, AttributeError, ValueError, ZeroDivisionError])
 def test_a_bug_in_a_lowering_is_an_internal_error(importing, kind, monkeypatch, tmp_path):
-    planted = plant(monkeypatch, build, "clip", kind("planted"))
+    planted = plant(monkeypatch, builder, "clip", kind("planted"))
     assert_internal(importing, tmp_path, planted, rf"importing (Relu|RELU) '\w+' of .*{kind.__name__}")
 
 
@@ -73,7 +73,7 @@ def test_a_bug_in_decoding_a_constant_is_an_internal_error(monkeypatch, tmp_path
 def test_a_bug_inside_a_function_names_the_inner_node(monkeypatch, tmp_path):
     function = graphdefs.function("f", ["a"], ["inner:activations:0"], graphdefs.node("inner", "Relu", "a"))
     parts = graphdefs.placeholder("x", [3]), graphdefs.node("y", "f", "x"), graphdefs.library(function)
-    planted = plant(monkeypatch, build, "clip", TypeError())
+    planted = plant(monkeypatch, builder, "clip", TypeError())
     assert_internal(lambda folder: graphdefs.imported(folder, *parts), tmp_path, planted, "Relu 'inner'")
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from armplan_compiler.importers.lowerings.indexing import top_k
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import Graph, Quantization, apply, constant
 from armplan_compiler.ir.output_error import RelativeError
 from armplan_compiler.ir.range_groups import ONE_GROUP, GroupFinder
@@ -17,39 +17,39 @@ def boxes(x, name="boxes"):
 
 
 def scores(x, name="scores", bias=0):
-    return build.unary("sigmoid", conv(x, 3, name, bias=bias))
+    return builder.unary("sigmoid", conv(x, 3, name, bias=bias))
 
 
 def joined(x, level="", bias=0):
-    return build.concat([boxes(x, f"boxes{level}"), scores(x, f"scores{level}", bias)], 3)
+    return builder.concat([boxes(x, f"boxes{level}"), scores(x, f"scores{level}", bias)], 3)
 
 
 def levels(x):
-    rows = [build.reshape(joined(x, level, bias=-6 * level), (1, 64, 7)) for level in range(2)]
-    return build.transpose(build.concat(rows, 1), (0, 2, 1))
+    rows = [builder.reshape(joined(x, level, bias=-6 * level), (1, 64, 7)) for level in range(2)]
+    return builder.transpose(builder.concat(rows, 1), (0, 2, 1))
 
 
 def best_rows(x):
-    rows = build.reshape(joined(x), (64, 7))
-    return build.gather(rows, top_k(build.reshape(build.narrow(rows, 1, 4, 5), (64,)), 20)[1])
+    rows = builder.reshape(joined(x), (64, 7))
+    return builder.gather(rows, top_k(builder.reshape(builder.narrow(rows, 1, 4, 5), (64,)), 20)[1])
 
 
 def through_qdq(x):
     steps = Quantization(0.004, -128)
-    return build.concat([boxes(x), apply(ops.Dequantize(steps), apply(ops.Quantize(steps), conv(x, 3)))], 3)
+    return builder.concat([boxes(x), apply(ops.Dequantize(steps), apply(ops.Quantize(steps), conv(x, 3)))], 3)
 
 
 # Each network, and where its scores are.
 DETECTORS = {
     "concat": (joined, np.s_[..., 4:]),
     "levels": (levels, np.s_[:, 4:]),
-    "flattened": (lambda x: build.reshape(joined(x), (-1,)), np.arange(448) % 7 >= 4),
-    "gathered": (lambda x: build.gather(joined(x), constant([4, 0, 5, 1], "i"), 3), np.s_[..., ::2]),
+    "flattened": (lambda x: builder.reshape(joined(x), (-1,)), np.arange(448) % 7 >= 4),
+    "gathered": (lambda x: builder.gather(joined(x), constant([4, 0, 5, 1], "i"), 3), np.s_[..., ::2]),
     "best rows": (best_rows, np.s_[:, 4:]),
     "qdq": (through_qdq, np.s_[..., 4:]),
     "one convolution": (lambda x: conv(x, 5, gain=[100] * 4 + [0.2], bias=[300] * 4 + [0.5]), np.s_[..., 4:]),
     "three anchors": (lambda x: conv(x, 18, gain=([100] * 4 + [0.2] * 2) * 3), np.s_[..., np.arange(18) % 6 >= 4]),
-    "scaled sigmoid": (lambda x: build.mul(scores(x), np.array([640, 640, 1], "f")), np.s_[..., 2:]),
+    "scaled sigmoid": (lambda x: builder.mul(scores(x), np.array([640, 640, 1], "f")), np.s_[..., 2:]),
 }
 
 
@@ -87,12 +87,12 @@ def test_a_lowered_graph_has_the_same_groups():
 
 
 ORDINARY = {
-    "logits": lambda x: conv(build.reduce("mean", x, (1, 2)), 100),
-    "probabilities": lambda x: build.softmax(conv(x, bias=[8] + [0] * 7)),
+    "logits": lambda x: conv(builder.reduce("mean", x, (1, 2)), 100),
+    "probabilities": lambda x: builder.softmax(conv(x, bias=[8] + [0] * 7)),
     "features": lambda x: relu(conv(x, bias=[0] * 5 + [-1.2, -1.2, -100])),
     "scattered weak channels": lambda x: conv(x, gain=[1, 0.01, 1, 1, 0.01, 1, 0.01, 1], bias=0),
-    "branches": lambda x: build.concat([relu(conv(x)), relu(conv(x, name="other", gain=2))], 3),
-    "padded": lambda x: build.pad(conv(x), [(0, 0), (1, 1), (1, 1), (0, 0)]),
+    "branches": lambda x: builder.concat([relu(conv(x)), relu(conv(x, name="other", gain=2))], 3),
+    "padded": lambda x: builder.pad(conv(x), [(0, 0), (1, 1), (1, 1), (0, 0)]),
 }
 
 
@@ -112,7 +112,7 @@ def test_values_that_are_not_finite():
 def test_only_near_ties_get_slack():
     x = graph_of(relu, (5,)).inputs["x"]
     values, indices = top_k(x, 3)
-    rows = build.gather(constant([10, 20, 30, 40, 50], "f"), indices)
+    rows = builder.gather(constant([10, 20, 30, 40, 50], "f"), indices)
     graph = Graph({"x": x}, {"values": values, "indices": indices, "rows": rows, "plain": relu(x)})
     exact, tied, wrong = (
         {"x": np.array(row, "f")} for row in ([1, 0.701, 0.7, 0, 0], [1, 0.7, 0.701, 0, 0], [0.7, 1, 0.701, 0, 0])

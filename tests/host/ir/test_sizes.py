@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from armplan_compiler.errors import LengthError
-from armplan_compiler.ir import build, reference
+from armplan_compiler.ir import builder, reference
 from armplan_compiler.ir.graph import INT64, Graph, constant, placeholder
 from armplan_compiler.ir.sizes import Length, capacity, least, maximum, minimum, substitute
 
@@ -54,7 +54,7 @@ def test_slices_of_a_bounded_axis_are_pythons():
     x = placeholder("x", (A.size,), INT64)
     ends = [None, 0, 2, 9, -1, -3, -9]
     parts = [slice(*part) for part in itertools.product(ends, ends, [1, 2, -1, -3])]
-    graph = Graph({"x": x}, {str(part): build.select(x, part) for part in parts})
+    graph = Graph({"x": x}, {str(part): builder.select(x, part) for part in parts})
     for data in map(np.arange, range(1, 8)):
         results = reference.run(graph, {"x": data})
         assert [results[str(part)].tolist() for part in parts] == [data[part].tolist() for part in parts]
@@ -62,8 +62,8 @@ def test_slices_of_a_bounded_axis_are_pythons():
 
 def test_shape_arithmetic_stays_symbolic():
     shape = constant((1, A.size, 6), INT64)
-    doubled = build.mul(build.gather(shape, constant([1, 2])), 2)
-    kept = build.where(build.binary("equal", doubled, -1), constant(1, INT64), doubled)
-    assert build.known_sizes(kept, "shape") == [2 * A.size, 12]
-    assert build.gather(shape, constant(2)).data == 6
-    assert build.binary("equal", shape, 3).sizes is None
+    doubled = builder.mul(builder.gather(shape, constant([1, 2])), 2)
+    kept = builder.where(builder.binary("equal", doubled, -1), constant(1, INT64), doubled)
+    assert builder.known_sizes(kept, "shape") == [2 * A.size, 12]
+    assert builder.gather(shape, constant(2)).data == 6
+    assert builder.binary("equal", shape, 3).sizes is None

@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper, parser
 
 from armplan_compiler.importers import import_model
-from armplan_compiler.ir import build, reference
+from armplan_compiler.ir import builder, reference
 from armplan_compiler.ir.graph import placeholder
 from armplan_compiler.passes import simplify
 from support.onnx_models import run_onnx_runtime
@@ -232,7 +232,7 @@ class TestCanonicalize:
 
     def test_int64_does_not_fit_in_float64(self):
         """Importers compute in float32, so this graph is built by hand."""
-        graph = simplify(graph_of(build.cast(build.cast(placeholder("x", (1,), np.int64), np.float64), np.int64)))
+        graph = simplify(graph_of(builder.cast(builder.cast(placeholder("x", (1,), np.int64), np.float64), np.int64)))
         assert reference.run(graph, {"x": np.array([2**53 + 1])})["y0"] == 2**53
 
 

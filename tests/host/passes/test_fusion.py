@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from armplan_compiler.ir import build, ops
-from armplan_compiler.ir.build import add, binary, clip, div, mul, sub, unary
+from armplan_compiler.ir import builder, ops
+from armplan_compiler.ir.builder import add, binary, clip, div, mul, sub, unary
 from armplan_compiler.ir.graph import FLOAT16, FLOAT32, INT8, INT32, apply, constant, placeholder
 from armplan_compiler.passes import simplify
 from support.passes import POINTWISE, SAME_3X3, VALID_3X3, conv, graph_of, image, layers, noise, simplified
@@ -20,7 +20,7 @@ def batch_norm(x):
 
 @pytest.mark.parametrize("groups", [1, 2, 4])
 def test_pad_batch_norm_and_relu_fold_into_the_convolution(groups):
-    y = conv(build.pad(mul(image(), noise(4)), BORDER), 8, SAME_3X3, groups)
+    y = conv(builder.pad(mul(image(), noise(4)), BORDER), 8, SAME_3X3, groups)
     assert simplified(clip(clip(sub(1, batch_norm(y)), 0), high=1)) == {"Conv": 1}
 
 
@@ -29,7 +29,7 @@ def test_shift_of_the_input_folds_only_without_padding(groups):
     x = batch_norm(image())
     assert simplified(conv(x, 8, VALID_3X3, groups)) == {"Conv": 1}
     assert simplified(conv(x, 8, SAME_3X3, groups))["add"] == 1
-    assert simplified(conv(build.pad(x, BORDER), 8, VALID_3X3, groups))["add"] == 1
+    assert simplified(conv(builder.pad(x, BORDER), 8, VALID_3X3, groups))["add"] == 1
 
 
 @pytest.mark.parametrize(
@@ -52,17 +52,17 @@ def test_convolution_with_two_readers_is_not_computed_twice():
 
 
 def test_dense_layer_absorbs_its_neighbours_through_reshapes():
-    y = build.dense(batch_norm(image(3, 10)), constant(noise(7, 10)))
+    y = builder.dense(batch_norm(image(3, 10)), constant(noise(7, 10)))
     assert simplified(clip(add(y, noise(7)), 0)) == {"Conv": 1}
 
 
 @pytest.mark.parametrize(("pads", "value"), [(BORDER, 1), (((0, 0), (1, 1), (0, 0), (0, 2)), 0)])
 def test_pad_of_another_value_or_of_channels_stays(pads, value):
-    assert simplified(conv(build.pad(image(), pads, value))) == {"Conv": 1, "Pad": 1}
+    assert simplified(conv(builder.pad(image(), pads, value))) == {"Conv": 1, "Pad": 1}
 
 
 def test_pad_of_a_sequence_folds():
-    x = build.reshape(build.pad(image(1, 9, 4), ((0, 0), (2, 0), (0, 0))), (1, 1, 11, 4))
+    x = builder.reshape(builder.pad(image(1, 9, 4), ((0, 0), (2, 0), (0, 0))), (1, 1, 11, 4))
     assert simplified(conv(x, 4, ops.Window((1, 3)))) == {"Conv": 1}
 
 
@@ -81,7 +81,7 @@ def test_pad_of_a_sequence_folds():
     ],
 )
 def test_pad_folds_into_a_pool_where_that_is_exact(pool, low, value, folds):
-    assert ("Pad" not in simplified(apply(pool, build.pad(clip(image(), low), BORDER, value)))) == folds
+    assert ("Pad" not in simplified(apply(pool, builder.pad(clip(image(), low), BORDER, value)))) == folds
 
 
 def gelu_tanh(x):
@@ -102,7 +102,7 @@ def gelu_tanh(x):
         (lambda x: add(clip(x, 0), mul(mul(SLOPES, sub(x, unary("abs", x))), 0.5)), "prelu"),
         (lambda x: add(clip(x, 0), mul(-SLOPES, clip(unary("neg", x), 0))), "prelu"),
         (lambda x: binary("max", mul(x, 0.1), x), "prelu"),
-        (lambda x: build.where(binary("less", x, 0), mul(x, SLOPES), x), "prelu"),
+        (lambda x: builder.where(binary("less", x, 0), mul(x, SLOPES), x), "prelu"),
     ],
 )
 def test_spelled_out_activation_is_recognised(formula, name):
@@ -117,7 +117,7 @@ def test_spelled_out_activation_is_recognised(formula, name):
         lambda x: mul(unary("sigmoid", x), clip(x, high=1e6)),
         lambda x: mul(x, clip(add(mul(x, 0.2), 0.5), 0, 1)),
         lambda x: binary("max", mul(x, 1.5), x),
-        lambda x: build.where(binary("less", x, 1e-3), mul(x, 0.1), x),
+        lambda x: builder.where(binary("less", x, 1e-3), mul(x, 0.1), x),
     ],
 )
 def test_formula_that_only_resembles_an_activation_stays(formula):
@@ -125,8 +125,8 @@ def test_formula_that_only_resembles_an_activation_stays(formula):
 
 
 def moments(x, axis=-1):
-    mean = build.reduce("mean", x, [axis])
-    return mean, add(build.reduce("mean", binary("pow", sub(x, mean), 2), [axis]), 1e-3)
+    mean = builder.reduce("mean", x, [axis])
+    return mean, add(builder.reduce("mean", binary("pow", sub(x, mean), 2), [axis]), 1e-3)
 
 
 def test_layer_norm_as_pytorch_exports_it():
@@ -159,14 +159,17 @@ def test_norm_along_another_axis_is_no_layer_norm():
         (lambda x: add(mul(add(mul(x, 2), noise(4)), noise(4, seed=1)), 1), {"mul": 1, "add": 1}),
         (lambda x: add(mul(x, 1), 0), {}),
         (lambda x: add(unary("exp", mul(x, 0.5)), unary("exp", mul(x, 0.5))), {"mul": 1, "exp": 1, "add": 1}),
-        (lambda x: build.cast(build.cast(x, FLOAT16), FLOAT32), {"Cast": 2}),
-        (lambda x: build.pad(build.pad(x, BORDER), BORDER), {"Pad": 1}),
-        (lambda x: build.pad(build.pad(x, BORDER, 1), BORDER), {"Pad": 2}),
-        (lambda x: build.narrow(build.narrow(x, 1, None, None, -1), 1, 1, None, 2), {"Slice": 1}),
-        (lambda x: build.concat([build.narrow(x, 3, 0, 1), build.narrow(x, 3, 1, 4)], 3), {}),
-        (lambda x: build.concat([build.narrow(x, 3, 0, 1), build.narrow(x, 3, 1, 4), x], 3), {"Concat": 1}),
-        (lambda x: build.concat([build.narrow(x, 3, 2, 4), build.narrow(x, 3, 0, 2)], 3), {"Concat": 1, "Slice": 2}),
-        (lambda x: build.narrow(build.concat([unary("exp", x), x], 3), 3, 4, 8), {}),
+        (lambda x: builder.cast(builder.cast(x, FLOAT16), FLOAT32), {"Cast": 2}),
+        (lambda x: builder.pad(builder.pad(x, BORDER), BORDER), {"Pad": 1}),
+        (lambda x: builder.pad(builder.pad(x, BORDER, 1), BORDER), {"Pad": 2}),
+        (lambda x: builder.narrow(builder.narrow(x, 1, None, None, -1), 1, 1, None, 2), {"Slice": 1}),
+        (lambda x: builder.concat([builder.narrow(x, 3, 0, 1), builder.narrow(x, 3, 1, 4)], 3), {}),
+        (lambda x: builder.concat([builder.narrow(x, 3, 0, 1), builder.narrow(x, 3, 1, 4), x], 3), {"Concat": 1}),
+        (
+            lambda x: builder.concat([builder.narrow(x, 3, 2, 4), builder.narrow(x, 3, 0, 2)], 3),
+            {"Concat": 1, "Slice": 2},
+        ),
+        (lambda x: builder.narrow(builder.concat([unary("exp", x), x], 3), 3, 4, 8), {}),
     ],
 )
 def test_cheapest_spelling(formula, expected):
@@ -174,16 +177,16 @@ def test_cheapest_spelling(formula, expected):
 
 
 def test_cast_that_loses_nothing_cancels():
-    assert simplified(build.cast(build.cast(placeholder("x", (9,), INT8), INT32), INT8)) == {}
+    assert simplified(builder.cast(builder.cast(placeholder("x", (9,), INT8), INT32), INT8)) == {}
 
 
 def test_division_before_floor_keeps_whole_quotients():
-    x = build.cast(placeholder("x", (2000,), INT8), FLOAT32)
+    x = builder.cast(placeholder("x", (2000,), INT8), FLOAT32)
     assert simplified(unary("floor", div(mul(x, 3), 123)))["div"] == 1
 
 
 def test_thousands_of_layers_need_no_recursion():
     x = image(1, 4, 2, 2)
     for _ in range(700):
-        x = clip(build.transpose(conv(build.transpose(x, (0, 2, 3, 1))), (0, 3, 1, 2)), 0)
+        x = clip(builder.transpose(conv(builder.transpose(x, (0, 2, 3, 1))), (0, 3, 1, 2)), 0)
     assert layers(simplify(graph_of(x))) == {"Conv": 700, "Transpose": 2}

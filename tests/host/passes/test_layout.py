@@ -1,12 +1,12 @@
 import pytest
 
-from armplan_compiler.ir import build, ops
+from armplan_compiler.ir import builder, ops
 from armplan_compiler.ir.graph import FLOAT32, apply, constant
 from support.passes import SAME_3X3, VALID_3X3, conv_first, image, noise, rounded, simplified
 
 
 def rearranged(x, split, order, joined):
-    return build.reshape(build.transpose(build.reshape(x, split), order), joined)
+    return builder.reshape(builder.transpose(builder.reshape(x, split), order), joined)
 
 
 def shuffle(x):
@@ -14,7 +14,7 @@ def shuffle(x):
 
 
 def instance_norm(x):
-    return build.reshape(apply(ops.Normalize(1e-5), build.reshape(x, (1, 8, 24))), x.shape)
+    return builder.reshape(apply(ops.Normalize(1e-5), builder.reshape(x, (1, 8, 24))), x.shape)
 
 
 def between_convolutions(function):
@@ -24,25 +24,25 @@ def between_convolutions(function):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: build.unary("tanh", x),
-        lambda x: build.binary("prelu", x, noise(8, 1, 1)),
-        lambda x: build.add(x, noise(4)),
-        lambda x: build.add(x, conv_first(x, 8, SAME_3X3)),
-        lambda x: build.mul(x, build.unary("sigmoid", conv_first(build.reduce("mean", x, (2, 3)), 8))),
-        lambda x: build.mul(x, conv_first(x, 1)),
-        lambda x: build.where(build.binary("less", x, 0.5), x, build.unary("exp", x)),
-        lambda x: build.pad(x, ((0, 0), (1, 0), (0, 2), (3, 0)), 0.5),
-        lambda x: build.concat([x, conv_first(x, 1), constant(noise(1, 2, 6, 4))], 1),
-        lambda x: build.select(x, slice(None), slice(1, 7, 2), slice(None, None, -1)),
-        lambda x: build.reduce("max", x, (2,)),
-        lambda x: build.broadcast(build.reduce("sum", x, (3,)), x.shape),
-        lambda x: build.softmax(x, 1),
-        lambda x: build.softmax(x, 3),
+        lambda x: builder.unary("tanh", x),
+        lambda x: builder.binary("prelu", x, noise(8, 1, 1)),
+        lambda x: builder.add(x, noise(4)),
+        lambda x: builder.add(x, conv_first(x, 8, SAME_3X3)),
+        lambda x: builder.mul(x, builder.unary("sigmoid", conv_first(builder.reduce("mean", x, (2, 3)), 8))),
+        lambda x: builder.mul(x, conv_first(x, 1)),
+        lambda x: builder.where(builder.binary("less", x, 0.5), x, builder.unary("exp", x)),
+        lambda x: builder.pad(x, ((0, 0), (1, 0), (0, 2), (3, 0)), 0.5),
+        lambda x: builder.concat([x, conv_first(x, 1), constant(noise(1, 2, 6, 4))], 1),
+        lambda x: builder.select(x, slice(None), slice(1, 7, 2), slice(None, None, -1)),
+        lambda x: builder.reduce("max", x, (2,)),
+        lambda x: builder.broadcast(builder.reduce("sum", x, (3,)), x.shape),
+        lambda x: builder.softmax(x, 1),
+        lambda x: builder.softmax(x, 3),
         lambda x: apply(ops.CumSum(2), x),
-        lambda x: build.cast(apply(ops.ArgMax(2), x), FLOAT32),
-        lambda x: build.gather(x, constant([5, 0, -1]), 2),
-        lambda x: build.reshape(build.gather(x, constant([[5, 0], [1, 2]]), 1), (1, 4, 6, 4)),
-        lambda x: build.reshape(build.unary("exp", build.reshape(x, (8, 24))), (1, 8, 4, 6)),
+        lambda x: builder.cast(apply(ops.ArgMax(2), x), FLOAT32),
+        lambda x: builder.gather(x, constant([5, 0, -1]), 2),
+        lambda x: builder.reshape(builder.gather(x, constant([[5, 0], [1, 2]]), 1), (1, 4, 6, 4)),
+        lambda x: builder.reshape(builder.unary("exp", builder.reshape(x, (8, 24))), (1, 8, 4, 6)),
         rounded,
         instance_norm,
         shuffle,
@@ -55,10 +55,10 @@ def test_transposes_cancel_around(function):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: build.narrow(shuffle(x), 1, 0, 4),
-        lambda x: build.add(shuffle(x), x),
+        lambda x: builder.narrow(shuffle(x), 1, 0, 4),
+        lambda x: builder.add(shuffle(x), x),
         lambda x: rearranged(x, (1, 2, 2, 2, 6, 4), (0, 3, 4, 1, 5, 2), (1, 2, 12, 8)),
-        lambda x: build.unary("exp", rearranged(x, (1, 2, 2, 2, 6, 4), (0, 1, 4, 2, 5, 3), (1, 2, 12, 8))),
+        lambda x: builder.unary("exp", rearranged(x, (1, 2, 2, 2, 6, 4), (0, 1, 4, 2, 5, 3), (1, 2, 12, 8))),
         lambda x: rearranged(x, (1, 8, 3, 2, 2, 2), (0, 3, 5, 1, 2, 4), (1, 32, 3, 2)),
     ],
 )
@@ -68,24 +68,24 @@ def test_shuffles_and_depth_to_space_keep_only_their_own_transpose(function):
 
 def test_residual_of_the_input_shares_its_transpose():
     x = image(1, 4, 6, 5)
-    assert simplified(conv_first(build.add(conv_first(x), x))) == {"Conv": 2, "add": 1, "Transpose": 2}
+    assert simplified(conv_first(builder.add(conv_first(x), x))) == {"Conv": 2, "add": 1, "Transpose": 2}
 
 
 @pytest.mark.parametrize(("channels", "transposes"), [(3, 2), (1, 1)])
 def test_preprocessing_of_a_channels_first_input_folds(channels, transposes):
-    x = build.pad(build.mul(image(1, channels, 6, 5), noise(channels, 1, 1)), ((0, 0), (0, 0), (1, 1), (0, 2)))
+    x = builder.pad(builder.mul(image(1, channels, 6, 5), noise(channels, 1, 1)), ((0, 0), (0, 0), (1, 1), (0, 2)))
     assert simplified(conv_first(x, 4, VALID_3X3)) == {"Conv": 1, "Transpose": transposes}
 
 
 def test_flatten_folds_into_the_dense_weights():
-    flat = build.clip(build.reshape(conv_first(image(2, 3, 6, 5)), (2, -1)), 0)
-    assert simplified(build.dense(flat, constant(noise(7, 120)))) == {"Conv": 2, "Transpose": 1}
+    flat = builder.clip(builder.reshape(conv_first(image(2, 3, 6, 5)), (2, -1)), 0)
+    assert simplified(builder.dense(flat, constant(noise(7, 120)))) == {"Conv": 2, "Transpose": 1}
 
 
 def test_transpose_of_unit_axes_is_a_reshape():
-    assert simplified(build.transpose(image(1, 5, 1, 3), (2, 1, 3, 0))) == {}
+    assert simplified(builder.transpose(image(1, 5, 1, 3), (2, 1, 3, 0))) == {}
 
 
 def test_transpose_is_not_sunk_where_that_adds_more():
-    y = build.add(build.transpose(image(4, 6), (1, 0)), image(6, 4, name="b"))
+    y = builder.add(builder.transpose(image(4, 6), (1, 0)), image(6, 4, name="b"))
     assert simplified(y) == {"Transpose": 1, "add": 1}

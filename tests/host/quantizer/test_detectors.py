@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armplan_compiler.importers.lowerings.indexing import top_k
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import Graph, apply, constant, placeholder
 from armplan_compiler.quantizer import Recipe, quantize
 from support.float_networks import SHAPE, Noise, conv, relu
@@ -26,53 +26,53 @@ def run(head, **recipe):
 
 
 def level(x, name=""):
-    boxes, scores = conv(x, 4, f"boxes{name}", gain=300), build.unary("sigmoid", conv(x, 2, f"scores{name}"))
-    return build.reshape(build.concat([boxes, scores], 3), (64, 6))
+    boxes, scores = conv(x, 4, f"boxes{name}", gain=300), builder.unary("sigmoid", conv(x, 2, f"scores{name}"))
+    return builder.reshape(builder.concat([boxes, scores], 3), (64, 6))
 
 
 def one_convolution(x):
-    return build.reshape(conv(x, 6, "head", gain=[300] * 4 + [0.5] * 2), (64, 6))
+    return builder.reshape(conv(x, 6, "head", gain=[300] * 4 + [0.5] * 2), (64, 6))
 
 
 def apart(rows):
     return {
-        "boxes": build.matmul(build.narrow(rows, 1, 0, 4), constant(CORNERS)),
-        "scores": build.narrow(rows, 1, 4, 6),
+        "boxes": builder.matmul(builder.narrow(rows, 1, 0, 4), constant(CORNERS)),
+        "scores": builder.narrow(rows, 1, 4, 6),
     }
 
 
 def gathered(x):
-    columns = build.transpose(level(x), (1, 0))
-    boxes, scores = (build.gather(columns, constant(picks, "i")) for picks in ([1, 0, 3, 2], [5, 4]))
-    return {"boxes": build.matmul(build.transpose(boxes, (1, 0)), constant(CORNERS)), "scores": scores}
+    columns = builder.transpose(level(x), (1, 0))
+    boxes, scores = (builder.gather(columns, constant(picks, "i")) for picks in ([1, 0, 3, 2], [5, 4]))
+    return {"boxes": builder.matmul(builder.transpose(boxes, (1, 0)), constant(CORNERS)), "scores": scores}
 
 
 def one_matrix(x):
     matrix = np.eye(6, dtype="f")
     matrix[:4, :4] = CORNERS
-    return apart(build.matmul(level(x), constant(matrix)))
+    return apart(builder.matmul(level(x), constant(matrix)))
 
 
 def matrix_over_the_rows(x):
-    mixed = build.matmul(build.transpose(level(x), (1, 0)), constant(np.eye(64, dtype="f")[::-1]))
-    return {"boxes": build.narrow(mixed, 0, 0, 4), "scores": build.narrow(mixed, 0, 4, 6)}
+    mixed = builder.matmul(builder.transpose(level(x), (1, 0)), constant(np.eye(64, dtype="f")[::-1]))
+    return {"boxes": builder.narrow(mixed, 0, 0, 4), "scores": builder.narrow(mixed, 0, 4, 6)}
 
 
 def scattered(x):
     rows = conv(x, 7, "head", gain=[300, 0.5, 300, 300, 0.5, 300, 0.5])
-    boxes, scores = (build.gather(rows, constant(picks, "i"), 3) for picks in ([0, 2, 3, 5], [1, 4, 6]))
-    return {"boxes": boxes, "scores": build.unary("sigmoid", scores)}
+    boxes, scores = (builder.gather(rows, constant(picks, "i"), 3) for picks in ([0, 2, 3, 5], [1, 4, 6]))
+    return {"boxes": boxes, "scores": builder.unary("sigmoid", scores)}
 
 
 HEADS = {
     "sliced": lambda x: apart(level(x)),
-    "nested": lambda x: apart(build.concat([level(x, "a"), level(x, "b")], 0)),
-    "offset": lambda x: apart(build.add(level(x), np.array([9, 9, 0, 0, 0, 0], "f"))),
+    "nested": lambda x: apart(builder.concat([level(x, "a"), level(x, "b")], 0)),
+    "offset": lambda x: apart(builder.add(level(x), np.array([9, 9, 0, 0, 0, 0], "f"))),
     "gathered": gathered,
     "one matrix": one_matrix,
     "matrix over the rows": matrix_over_the_rows,
     "one convolution": lambda x: apart(one_convolution(x)),
-    "bounded convolution": lambda x: apart(build.clip(one_convolution(x), -500, 500)),
+    "bounded convolution": lambda x: apart(builder.clip(one_convolution(x), -500, 500)),
     "scattered": scattered,
 }
 
@@ -92,13 +92,13 @@ def test_one_convolution_for_both_gives_no_8_bit_output():
 
 
 def test_unlike_ranges_that_do_no_harm_stay_in_integers():
-    _, report, errors = run(lambda x: {"y": conv(build.concat([conv(x, gain=50), conv(x, name="weak")], 3))})
+    _, report, errors = run(lambda x: {"y": conv(builder.concat([conv(x, gain=50), conv(x, name="weak")], 3))})
     assert report.float_operators == () and errors["y"] < 0.04
 
 
 def fragile_scores(x):
-    scores = build.unary("sin", conv(x, 2, "offset", bias=100))
-    return {"y": build.concat([conv(x, 4, "boxes", gain=300), scores], 3)}
+    scores = builder.unary("sin", conv(x, 2, "offset", bias=100))
+    return {"y": builder.concat([conv(x, 4, "boxes", gain=300), scores], 3)}
 
 
 def test_the_report_and_auto_float_see_scores_beside_boxes():
@@ -108,16 +108,20 @@ def test_the_report_and_auto_float_see_scores_beside_boxes():
 
 
 def best(x):
-    scores, indices = top_k(build.reshape(conv(x, 4, "scores"), (256,)), 60)
-    return {"scores": scores, "indices": indices, "boxes": build.gather(build.reshape(conv(x, 16), (256, 4)), indices)}
+    scores, indices = top_k(builder.reshape(conv(x, 4, "scores"), (256,)), 60)
+    return {
+        "scores": scores,
+        "indices": indices,
+        "boxes": builder.gather(builder.reshape(conv(x, 16), (256, 4)), indices),
+    }
 
 
 def suppressed(x):
-    corners = build.reshape(conv(x, 2, "corners"), (64, 2))
-    boxes = build.concat([corners, build.add(corners, 0.5)], 1)
-    scores = build.unary("sigmoid", build.reshape(conv(x, 1, "scores"), (1, 64)))
+    corners = builder.reshape(conv(x, 2, "corners"), (64, 2))
+    boxes = builder.concat([corners, builder.add(corners, 0.5)], 1)
+    scores = builder.unary("sigmoid", builder.reshape(conv(x, 1, "scores"), (1, 64)))
     indices = apply(ops.SelectDetections(20, 0.3, 0.4), boxes, scores)
-    return {"indices": indices, "boxes": build.gather(boxes, indices)}
+    return {"indices": indices, "boxes": builder.gather(boxes, indices)}
 
 
 def labels(x):

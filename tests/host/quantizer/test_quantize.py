@@ -7,7 +7,7 @@ import pytest
 from armplan_compiler.errors import UsageError
 from armplan_compiler.importers import import_model
 from armplan_compiler.importers.lowerings.movement import item_of
-from armplan_compiler.ir import build, ops, reference, serialize
+from armplan_compiler.ir import builder, ops, reference, serialize
 from armplan_compiler.ir.graph import Quantization, apply, constant
 from armplan_compiler.ir.loops import rolled_loop
 from armplan_compiler.ir.preprocessing import Preprocessing
@@ -36,24 +36,24 @@ def between_convolutions(middle):
 
 
 MIDDLES = {
-    "relu6": lambda x: build.clip(x, 0, 6),
-    "hard swish": lambda x: build.unary("hard_swish", x),
-    "prelu": lambda x: build.binary("prelu", x, RAMP / 2 - 0.5),
-    "steep prelu": lambda x: build.binary("prelu", x, RAMP - 0.8),
-    "prelu after a sum": lambda x: build.binary("prelu", build.add(x, conv(x)), RAMP / 4),
-    "leaky relu": lambda x: build.binary("prelu", x, 0.1),
-    "residual": lambda x: relu(build.add(x, conv(relu(x)))),
-    "difference": lambda x: build.sub(x, conv(x)),
-    "gate": lambda x: build.mul(x, build.unary("sigmoid", conv(build.reduce("mean", x, (1, 2))))),
-    "constant": lambda x: build.add(x, constant(np.random.default_rng(0).normal(size=x.shape), "f")),
-    "batch norm": lambda x: relu(build.add(build.mul(build.add(x, conv(x)), RAMP), RAMP - 1)),
+    "relu6": lambda x: builder.clip(x, 0, 6),
+    "hard swish": lambda x: builder.unary("hard_swish", x),
+    "prelu": lambda x: builder.binary("prelu", x, RAMP / 2 - 0.5),
+    "steep prelu": lambda x: builder.binary("prelu", x, RAMP - 0.8),
+    "prelu after a sum": lambda x: builder.binary("prelu", builder.add(x, conv(x)), RAMP / 4),
+    "leaky relu": lambda x: builder.binary("prelu", x, 0.1),
+    "residual": lambda x: relu(builder.add(x, conv(relu(x)))),
+    "difference": lambda x: builder.sub(x, conv(x)),
+    "gate": lambda x: builder.mul(x, builder.unary("sigmoid", conv(builder.reduce("mean", x, (1, 2))))),
+    "constant": lambda x: builder.add(x, constant(np.random.default_rng(0).normal(size=x.shape), "f")),
+    "batch norm": lambda x: relu(builder.add(builder.mul(builder.add(x, conv(x)), RAMP), RAMP - 1)),
     "pools": lambda x: apply(ops.AveragePool(SAME_3X3), max_pool(x)),
-    "concat": lambda x: build.concat([x, relu(conv(x, gain=2))], 3),
-    "shuffle": lambda x: build.reshape(build.transpose(build.reshape(x, (64, 2, 4)), (0, 2, 1)), x.shape),
+    "concat": lambda x: builder.concat([x, relu(conv(x, gain=2))], 3),
+    "shuffle": lambda x: builder.reshape(builder.transpose(builder.reshape(x, (64, 2, 4)), (0, 2, 1)), x.shape),
     "resize": lambda x: apply(ops.ResizeLinear(np.linspace(0, 7, 15), np.linspace(0, 7, 15)), x),
-    "-inf pad": lambda x: max_pool(build.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], -np.inf)),
-    "-1e9 pad": lambda x: max_pool(build.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], -1e9)),
-    "all zeros": lambda x: build.add(x, conv(relu(conv(x, bias=-100, name="dead")))),
+    "-inf pad": lambda x: max_pool(builder.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], -np.inf)),
+    "-1e9 pad": lambda x: max_pool(builder.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], -1e9)),
+    "all zeros": lambda x: builder.add(x, conv(relu(conv(x, bias=-100, name="dead")))),
     "zero weights": lambda x: conv(x, gain=[0, 1] * 4),
 }
 
@@ -174,7 +174,9 @@ def test_ranges_keep_rare_values_that_the_outputs_depend_on(monkeypatch):
 
 def boxes_and_scores(x):
     features = relu(conv(x))
-    return build.concat([conv(features, 4, "boxes", gain=300), build.unary("sigmoid", conv(features, 1, "scores"))], 3)
+    return builder.concat(
+        [conv(features, 4, "boxes", gain=300), builder.unary("sigmoid", conv(features, 1, "scores"))], 3
+    )
 
 
 @pytest.mark.parametrize("output_type", ["float", "uint8"])
@@ -203,7 +205,7 @@ def test_a_byte_interface_takes_pixels(dtype, offset, mean):
 def fragile(x):
     """One layer's result is a small signal on a large offset, which the next layer removes."""
     signal = conv(relu(conv(x, name="first")), name="offset", bias=100)
-    return conv(relu(conv(build.unary("sin", signal), name="third")), name="last")
+    return conv(relu(conv(builder.unary("sin", signal), name="third")), name="last")
 
 
 def test_the_report_and_keep_float():
@@ -219,8 +221,8 @@ def test_a_layer_is_not_blamed_for_correcting_an_earlier_one():
     """Noise before a square shifts the last layer's input. Its correction for that would be wrong for exact inputs."""
 
     def network(x):
-        signal = build.unary("sin", conv(x, name="offset", bias=100 * np.pi))
-        return conv(build.mul(signal, signal), name="last")
+        signal = builder.unary("sin", conv(x, name="offset", bias=100 * np.pi))
+        return conv(builder.mul(signal, signal), name="last")
 
     last = next(layer for layer in quantized(network)[1].layers if layer.name == "last")
     assert last.own < 0.02 < 0.2 < last.accumulated
@@ -254,11 +256,11 @@ def test_memory_does_not_grow_with_the_samples():
 def test_a_loop_between_convolutions_stays_in_float():
     def recurrent(x):
         def iterate(step, carried):
-            total = build.add(build.mul(carried[0], 0.5), item_of(build.reshape(x, (8, 64)), 0, step))
-            return [total], [build.unary("tanh", total)]
+            total = builder.add(builder.mul(carried[0], 0.5), item_of(builder.reshape(x, (8, 64)), 0, step))
+            return [total], [builder.unary("tanh", total)]
 
         _, (rows,) = rolled_loop(8, [constant(np.zeros(64), "f")], iterate)
-        return build.reshape(rows, x.shape)
+        return builder.reshape(rows, x.shape)
 
     network = between_convolutions(recurrent)
     graph, _ = quantized(network, Noise(10))
@@ -278,14 +280,14 @@ def test_refusals():
 def test_equalization_leaves_a_lopsided_clip_alone(low, high):
     def network(x):
         loudness = np.array([8.0] + [1] * 7)
-        return conv(build.clip(conv(x, name="first", gain=loudness), low, high), groups=8, gain=1 / loudness)
+        return conv(builder.clip(conv(x, name="first", gain=loudness), low, high), groups=8, gain=1 / loudness)
 
     assert error_on_unseen(network, quantized(network)[0]) < 0.06
 
 
 def test_a_thousand_activations_after_the_last_layer():
     def network(x):
-        return reduce(lambda y, name: build.unary(name, y), ["tanh", "neg"] * 500, conv(x))
+        return reduce(lambda y, name: builder.unary(name, y), ["tanh", "neg"] * 500, conv(x))
 
     assert quantized(network, Noise(2))[1].integer_macs_share == 1
 
@@ -295,7 +297,7 @@ def test_an_output_that_is_shuffled_again_and_again():
         y = conv(x)
         for index in range(40):
             axis = 1 + index % 3
-            y = build.concat([build.narrow(y, axis, 3, 8), build.narrow(y, axis, 0, 3)], axis)
+            y = builder.concat([builder.narrow(y, axis, 3, 8), builder.narrow(y, axis, 0, 3)], axis)
         return y
 
     assert quantized(network, Noise(2), output_type="int8")[0].outputs["y"].dtype == np.int8

@@ -7,7 +7,7 @@ import pytest
 from armplan_boards import CORES
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers import ImportOptions, import_model
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import FLOAT32, INT8, Graph, Op, apply, constant, named, placeholder
 from armplan_compiler.passes import simplify
 from support.image_graphs import SAME_3X3, int_add, int_conv, lookup, random_inputs
@@ -72,7 +72,7 @@ def test_outputs_may_be_inputs_constants_duplicates_scalars_or_empty():
     y = int_conv(x, 8)
     outputs = {
         "input": x,
-        "reshaped": build.reshape(x, (2, 64)),
+        "reshaped": builder.reshape(x, (2, 64)),
         "constant": constant([[1.5, 2.5]], FLOAT32),
         "scalar": constant(7, np.int64),
         "empty": constant(np.empty((2, 0), FLOAT32)),
@@ -80,14 +80,14 @@ def test_outputs_may_be_inputs_constants_duplicates_scalars_or_empty():
         "y": y,
         "y again": y,
         "read with a halo": int_conv(y, 8),
-        "part": build.narrow(y, 3, 0, 7),
+        "part": builder.narrow(y, 3, 0, 7),
     }
     assert_exact(Graph({"x": x, "unused": unused, "nothing": nothing}, outputs))
 
 
 def test_a_plan_may_have_no_steps():
     x = image(2, 3, 4)
-    graph = Graph({"x": x}, {"y": build.reshape(x, (24,))})
+    graph = Graph({"x": x}, {"y": builder.reshape(x, (24,))})
     assert make_plan(graph, A9).layers == ()
     assert_exact(graph)
 
@@ -102,10 +102,10 @@ def test_names_stay_text():
 def test_splits_and_concatenations_cost_no_copy():
     x = image(20, 20, 16)
     both = lookup(int_conv(x, 32, POINTWISE))
-    half = build.narrow(both, 3, 16, 32)
-    block = int_conv(build.concat([both, int_add(half, int_conv(int_conv(half, 16), 16))], 3), 32, POINTWISE)
-    heads = [build.concat([int_conv(block, n, POINTWISE, seed=seed) for n in (16, 8)], 3) for seed in (1, 2)]
-    graph = Graph({"x": x}, {"y": build.concat([build.reshape(head, (1, -1, 24)) for head in heads], 1)})
+    half = builder.narrow(both, 3, 16, 32)
+    block = int_conv(builder.concat([both, int_add(half, int_conv(int_conv(half, 16), 16))], 3), 32, POINTWISE)
+    heads = [builder.concat([int_conv(block, n, POINTWISE, seed=seed) for n in (16, 8)], 3) for seed in (1, 2)]
+    graph = Graph({"x": x}, {"y": builder.concat([builder.reshape(head, (1, -1, 24)) for head in heads], 1)})
     assert {layer.kind for layer in make_plan(graph, A9).layers} == {"Conv 1x1", "Conv 3x3", "Lookup", "IntAdd"}
     assert_exact(graph, threads=(2,))
 

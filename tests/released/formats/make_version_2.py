@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from armplan_compiler.importers.lowerings.movement import item_of
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import INT8, INT32, INT64, Graph, State, apply, constant, placeholder
 from armplan_compiler.ir.lengths import measure, with_measured_lengths
 from armplan_compiler.ir.loops import rolled_loop
@@ -31,13 +31,13 @@ def floats(*shape):
 def state():
     x, total, count = placeholder("x", (2, 3)), placeholder("total", (2, 3)), placeholder("count", (), INT32)
     past = placeholder("past", (Length("past", 0, 6).size, 3))
-    present, next_total, next_count = build.concat([past, x], 0), build.add(total, x), build.add(count, 1)
+    present, next_total, next_count = builder.concat([past, x], 0), builder.add(total, x), builder.add(count, 1)
     remembered = {
         "total": State(total, next_total, floats(2, 3)),
         "count": State(count, next_count),
         "past": State(past, present),
     }
-    outputs = {"y": build.unary("tanh", next_total), "runs": next_count, "sums": build.reduce("sum", present, [0])}
+    outputs = {"y": builder.unary("tanh", next_total), "runs": next_count, "sums": builder.reduce("sum", present, [0])}
     return Graph({"x": x}, outputs, state=remembered), {"x": floats(2, 3)}
 
 
@@ -46,12 +46,12 @@ def lengths():
     x, count = placeholder("x", (rows, columns)), placeholder("count", (1,), INT32)
     outputs = {
         "shape": constant([rows, rows * columns + 1], INT64),
-        "flat": build.reshape(x, (-1,)),
-        "every_other": build.narrow(x, 0, None, None, 2),
-        "last_three": build.narrow(x, 0, -3, None),
-        "reversed": build.narrow(x, 1, None, None, -1),
-        "padded": build.pad(x, [(0, 9 - rows), (0, 0)], 1.5),
-        "measured": build.narrow(constant(floats(5, 2)), 0, 0, measure(count, 5)),
+        "flat": builder.reshape(x, (-1,)),
+        "every_other": builder.narrow(x, 0, None, None, 2),
+        "last_three": builder.narrow(x, 0, -3, None),
+        "reversed": builder.narrow(x, 1, None, None, -1),
+        "padded": builder.pad(x, [(0, 9 - rows), (0, 0)], 1.5),
+        "measured": builder.narrow(constant(floats(5, 2)), 0, 0, measure(count, 5)),
     }
     return with_measured_lengths(Graph({"x": x, "count": count}, outputs)), {"x": floats(5, 3), "count": np.int32([3])}
 
@@ -62,22 +62,22 @@ def loop():
     x = placeholder("x", (steps, width))
 
     def iterate(step, carried):
-        total = build.add(build.mul(carried[0], 0.5), item_of(x, 0, step))
-        return [total], [build.unary("tanh", total)]
+        total = builder.add(builder.mul(carried[0], 0.5), item_of(x, 0, step))
+        return [total], [builder.unary("tanh", total)]
 
-    (last,), (stacked,) = rolled_loop(steps, [build.broadcast(constant(1, np.float32), (width,))], iterate)
+    (last,), (stacked,) = rolled_loop(steps, [builder.broadcast(constant(1, np.float32), (width,))], iterate)
     return Graph({"x": x}, {"last": last, "stacked": stacked}), {"x": floats(5, 3)}
 
 
 def detections():
     boxes, scores, overlap = placeholder("boxes", (2, 9, 4)), placeholder("scores", (4, 9)), placeholder("overlap", ())
     picks = apply(ops.SelectDetections(5, min_score=0.1, max_overlap=0.0), boxes, scores, overlap)
-    kept = measure(build.reduce("sum", apply(ops.CountDetections(), picks), [0]), 20)
-    mask, flat = build.binary("less", 1, scores), build.reshape(scores, [-1])
+    kept = measure(builder.reduce("sum", apply(ops.CountDetections(), picks), [0]), 20)
+    mask, flat = builder.binary("less", 1, scores), builder.reshape(scores, [-1])
     places = apply(ops.NonZero(measure(apply(ops.CountNonZero(), mask), 36)), mask)
     outputs = {
-        "listed": apply(ops.ListDetections(kept), build.reshape(picks, (2, 2, 5))),
-        "negated": apply(ops.Scatter(), flat, places, build.unary("neg", build.gather(flat, places))),
+        "listed": apply(ops.ListDetections(kept), builder.reshape(picks, (2, 2, 5))),
+        "negated": apply(ops.Scatter(), flat, places, builder.unary("neg", builder.gather(flat, places))),
     }
     random = np.random.default_rng(1)
     inputs = {"boxes": random.normal([-2, -2, 2, 2], 1, (2, 9, 4)), "scores": random.normal(0, 2, (4, 9))}
@@ -101,9 +101,9 @@ def single_shot_detector():
     random = np.random.default_rng(2)
     offsets, scores = placeholder("offsets", (9, 4)), placeholder("scores", (9, 3))
     boxes = apply(ops.DecodeBoxes((10.0, 9.0, 5.0, 4.0)), offsets, constant(random.uniform(0.2, 1, (9, 4)), np.float32))
-    best = build.reshape(build.reduce("max", scores, [1]), (1, 9))
-    picks = build.reshape(apply(ops.SelectDetections(6, min_score=0.5, max_overlap=0.2), boxes, best), [6])
-    rows = build.gather(scores, picks)
+    best = builder.reshape(builder.reduce("max", scores, [1]), (1, 9))
+    picks = builder.reshape(apply(ops.SelectDetections(6, min_score=0.5, max_overlap=0.2), boxes, best), [6])
+    rows = builder.gather(scores, picks)
     packed = apply(ops.PackDetections(14), picks, boxes, apply(ops.TopK(2), rows), rows)
     inputs = {
         name: random.normal(size=shape).astype(np.float32) for name, shape in [("offsets", (9, 4)), ("scores", (9, 3))]

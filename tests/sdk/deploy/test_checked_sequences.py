@@ -11,7 +11,7 @@ from armplan.deploy.check_inputs import stored_check
 from armplan_compiler import pipeline
 from armplan_compiler.bundle import write
 from armplan_compiler.bundle.manifest import Bundle
-from armplan_compiler.ir import build
+from armplan_compiler.ir import builder
 from support.onnx_models import model_of, noise, saved
 from support.opencl_drivers import offering
 from support.sdk_command import refusal, report, sdk
@@ -21,7 +21,7 @@ LOCAL = "--board", "local"
 
 
 def with_stale_state(graph):
-    return replace(graph, state={name: replace(x, next=build.mul(x.next, 0.9)) for name, x in graph.state.items()})
+    return replace(graph, state={name: replace(x, next=builder.mul(x.next, 0.9)) for name, x in graph.state.items()})
 
 
 def checked_rows(bundle):

@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import FLOAT32, Array, Graph, Input, Node, Op, TensorType, apply
 from ...ir.loops import with_bodies
 from ...ir.rewrite import Uses, rewrite
@@ -58,7 +58,7 @@ class _Operand:
     factor: float = 1
 
     def scaled(self, factor: float) -> Node:
-        return self.source if factor == 1 else build.mul(self.source, factor)
+        return self.source if factor == 1 else builder.mul(self.source, factor)
 
 
 def read_operands_in_place(graph: Graph) -> Graph:

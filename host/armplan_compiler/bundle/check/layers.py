@@ -11,7 +11,7 @@ import numpy as np
 
 from ...errors import CheckError
 from ...ir import ops, reference
-from ...ir.graph import Array, Graph, Node, in_order, placeholder
+from ...ir.graph import Array, Graph, Node, placeholder, topological_order
 from ...ir.rewrite import Pass, rebuilt
 from .judge import PASS_ADVICE
 from .tolerance import LIMITS, Rule
@@ -59,7 +59,7 @@ def cut_at_quantize(graph: Graph, inputs: Mapping[str, Array], others: Sequence[
                 unrounded[keys[reader]] = _in_substeps(reader.op, value)
 
     def piece(outputs: Mapping[str, Node]) -> Graph:
-        return Graph({fed[node]: node for node in in_order(outputs.values()) if node in fed}, outputs)
+        return Graph({fed[node]: node for node in topological_order(outputs.values()) if node in fed}, outputs)
 
     tail = {name: made[node] for name, node in outputs.items() if made[node] not in fed}
     return Pieces(piece(layers), piece(tail), values, unrounded)

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import INT64, Node, require
 from ..core.values import Results
 from ..lowerings import activations, indexing, normalization
@@ -24,8 +24,8 @@ BINARY = {
 VARIADIC = {"Sum": "add", "Mean": "add", "Max": "max", "Min": "min"}
 ACTIVATIONS: dict[str, Callable[[Caffe2Call, Node], Node]] = {
     "Relu": lambda call, x: activations.relu(x),
-    "ReluN": lambda call, x: build.clip(x, 0, call.argument("n", float, 6)),
-    "Clip": lambda call, x: build.clip(
+    "ReluN": lambda call, x: builder.clip(x, 0, call.argument("n", float, 6)),
+    "Clip": lambda call, x: builder.clip(
         x, call.argument("min", float, -math.inf), call.argument("max", float, math.inf)
     ),
     "LeakyRelu": lambda call, x: activations.leaky_relu(x, call.argument("alpha", float, 0.01)),
@@ -37,20 +37,20 @@ ACTIVATIONS: dict[str, Callable[[Caffe2Call, Node], Node]] = {
     "HardSigmoid": lambda call, x: activations.hard_sigmoid(
         x, call.argument("alpha", float, 0.2), call.argument("beta", float, 0.5)
     ),
-    "Gelu": lambda call, x: build.unary("gelu_tanh" if call.argument("fast_gelu", bool) else "gelu", x),
+    "Gelu": lambda call, x: builder.unary("gelu_tanh" if call.argument("fast_gelu", bool) else "gelu", x),
     "Softsign": lambda call, x: activations.softsign(x),
     "Mish": lambda call, x: activations.mish(x),
-    "Scale": lambda call, x: build.mul(x, call.argument("scale", float, 1)),
-    "Sqr": lambda call, x: build.mul(x, x),
-    "Reciprocal": lambda call, x: build.div(1, x),
-    "Softmax": lambda call, x: build.reshape(build.softmax(as_matrix(x, call.argument("axis", int, 1))), x.shape),
+    "Scale": lambda call, x: builder.mul(x, call.argument("scale", float, 1)),
+    "Sqr": lambda call, x: builder.mul(x, x),
+    "Reciprocal": lambda call, x: builder.div(1, x),
+    "Softmax": lambda call, x: builder.reshape(builder.softmax(as_matrix(x, call.argument("axis", int, 1))), x.shape),
     "Normalize": lambda call, x: normalization.l2_norm(x, [call.argument("axis", int, -1)], 1e-24),
 }
 
 
 @OPERATORS.add(*UNARY)
 def unary(call: Caffe2Call) -> Node:
-    return build.unary(UNARY[call.kind], call.input(0))
+    return builder.unary(UNARY[call.kind], call.input(0))
 
 
 @OPERATORS.add(*ACTIVATIONS)
@@ -61,10 +61,10 @@ def activation(call: Caffe2Call) -> Node:
 @OPERATORS.add(*BINARY)
 def binary(call: Caffe2Call) -> Node:
     if call.kind == "Pow" and not call.has(1):
-        return build.binary("pow", call.input(0), call.required("exponent", float))
+        return builder.binary("pow", call.input(0), call.required("exponent", float))
     a, b = call.input(0), _aligned(call) if call.argument("broadcast", bool) else call.input(1)
-    result = build.binary(BINARY[call.kind], *((b, a) if call.kind in ("GT", "GE") else (a, b)))
-    return build.unary("not", result) if call.kind == "NE" else result
+    result = builder.binary(BINARY[call.kind], *((b, a) if call.kind in ("GT", "GE") else (a, b)))
+    return builder.unary("not", result) if call.kind == "NE" else result
 
 
 def _aligned(call: Caffe2Call) -> Node:
@@ -75,28 +75,28 @@ def _aligned(call: Caffe2Call) -> Node:
     require(not letter or letter in order, f"the order {order} has no axis {letter!r}")
     axis = order.index(letter) if letter else call.argument("axis", int, -1)
     if b.size == 1:
-        return build.reshape(b, ())
+        return builder.reshape(b, ())
     spare = 0 if axis == -1 else a.rank - axis - b.rank
     require(0 <= spare <= a.rank, f"{list(b.shape)} does not fit {list(a.shape)} from axis {axis}")
-    return build.reshape(b, b.shape + (1,) * spare)
+    return builder.reshape(b, b.shape + (1,) * spare)
 
 
 @OPERATORS.add(*VARIADIC)
 def join(call: Caffe2Call) -> Node:
-    result = functools.reduce(functools.partial(build.binary, VARIADIC[call.kind]), call.inputs)
-    return build.div(result, len(call.inputs)) if call.kind == "Mean" else result
+    result = functools.reduce(functools.partial(builder.binary, VARIADIC[call.kind]), call.inputs)
+    return builder.div(result, len(call.inputs)) if call.kind == "Mean" else result
 
 
 @OPERATORS.add("WeightedSum")
 def weighted_sum(call: Caffe2Call) -> Node:
     require(len(call.inputs) % 2 == 0, "each of its tensors needs a weight")
-    return functools.reduce(build.add, map(build.mul, call.inputs[::2], call.inputs[1::2]))
+    return functools.reduce(builder.add, map(builder.mul, call.inputs[::2], call.inputs[1::2]))
 
 
 @OPERATORS.add("Where")
 def where(call: Caffe2Call) -> Node:
     condition, chosen, otherwise = call.exact_inputs(3)
-    return build.where(
+    return builder.where(
         align_to_axis(condition, 0, chosen) if call.argument("broadcast_on_rows", bool) else condition,
         chosen,
         otherwise,
@@ -106,7 +106,7 @@ def where(call: Caffe2Call) -> Node:
 @OPERATORS.add("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 def reduce(call: Caffe2Call) -> Node:
     x, function = call.input(0), call.kind.removeprefix("Reduce").lower()
-    return build.reduce(
+    return builder.reduce(
         function, x, call.argument("axes", list[int]) or range(x.rank), bool(call.argument("keepdims", bool, 1))
     )
 
@@ -116,7 +116,7 @@ def reduce_end(call: Caffe2Call) -> Node:
     require(not call.has(1), "an input of lengths is not supported")
     count = call.argument("num_reduce_dim", int, 1)
     function = call.kind.removeprefix("ReduceFront").removeprefix("ReduceBack").lower()
-    return build.reduce(function, call.input(0), range(count) if "Front" in call.kind else range(-count, 0), False)
+    return builder.reduce(function, call.input(0), range(count) if "Front" in call.kind else range(-count, 0), False)
 
 
 @OPERATORS.add("ArgMax", "ArgMin")
@@ -129,15 +129,15 @@ def arg_max(call: Caffe2Call) -> Node:
 def top_k(call: Caffe2Call) -> Results:
     count = call.integer(1, "k") if call.has(1) else call.required("k", int)
     values, indices = indexing.top_k(call.input(0), count, call.argument("axis", int, -1))
-    return [values, build.cast(indices, INT64)]
+    return [values, builder.cast(indices, INT64)]
 
 
 @OPERATORS.add("FC", "FCTransposed")
 def fully_connected(call: Caffe2Call) -> Node:
     x, weights, bias = call.exact_inputs(3)
     axis, weights = call.argument("axis", int, 1), as_matrix(weights, call.argument("axis_w", int, 1))
-    product = build.matmul(as_matrix(x, axis), build.transpose(weights, (1, 0)) if call.kind == "FC" else weights)
-    return build.reshape(build.add(product, build.reshape(bias, [-1])), (*x.shape[:axis], -1))
+    product = builder.matmul(as_matrix(x, axis), builder.transpose(weights, (1, 0)) if call.kind == "FC" else weights)
+    return builder.reshape(builder.add(product, builder.reshape(bias, [-1])), (*x.shape[:axis], -1))
 
 
 @OPERATORS.add("MatMul", "BatchMatMul")
@@ -146,6 +146,6 @@ def mat_mul(call: Caffe2Call) -> Node:
     for x, side in zip(call.exact_inputs(2), "ab", strict=True):
         matrix = as_matrix(x, call.argument(f"axis_{side}", int, 1)) if call.kind == "MatMul" else x
         flipped = call.argument(f"trans_{side}", bool) and matrix.rank > 1
-        operands.append(build.move_axis(matrix, -1, -2) if flipped else matrix)
-    product = build.matmul(*operands)
-    return product if product.rank else build.reshape(product, [1])
+        operands.append(builder.move_axis(matrix, -1, -2) if flipped else matrix)
+    product = builder.matmul(*operands)
+    return product if product.rank else builder.reshape(product, [1])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT32, INT64, DType, Node, constant, require
 from ...ir.ops.elementwise import broadcast_shapes
 from ..core.checks import look_up, typed
@@ -58,7 +58,7 @@ def given_tensor_fill(call: Caffe2Call) -> Node:
 @OPERATORS.add("ConstantFill")
 def constant_fill(call: Caffe2Call) -> Node:
     value = call.optional(1) or constant(call.argument("value", float, 0), fill_type(call.detail))
-    return build.broadcast(build.reshape(value, ()), _fill_shape(call))
+    return builder.broadcast(builder.reshape(value, ()), _fill_shape(call))
 
 
 @OPERATORS.add("Copy", "Alias", "StopGradient", "EnsureCPUOutput", "CopyFromCPUInput", "CopyCPUToGPU", "CopyGPUToCPU")
@@ -77,18 +77,18 @@ def dropout(call: Caffe2Call) -> Node:
 def cast(call: Caffe2Call) -> Node:
     target = call.required("to", object)
     number = look_up(TYPE_NUMBERS, target.upper(), "data type") if isinstance(target, str) else typed("to", target, int)
-    return build.cast(call.input(0), _dtype(number))
+    return builder.cast(call.input(0), _dtype(number))
 
 
 @OPERATORS.add("HalfToFloat")
 def half_to_float(call: Caffe2Call) -> Node:
-    return build.cast(call.input(0), FLOAT32)
+    return builder.cast(call.input(0), FLOAT32)
 
 
 @OPERATORS.add("Shape")
 def shape(call: Caffe2Call) -> Node:
     x = call.input(0)
-    return constant([build.size_of(x, axis) for axis in call.argument("axes", list[int]) or range(x.rank)], INT64)
+    return constant([builder.size_of(x, axis) for axis in call.argument("axes", list[int]) or range(x.rank)], INT64)
 
 
 @OPERATORS.add("Reshape")
@@ -99,7 +99,7 @@ def reshape(call: Caffe2Call) -> Results:
 
 @OPERATORS.add("ResizeLike")
 def resize_like(call: Caffe2Call) -> Node:
-    return build.reshape(call.input(0), call.input(1).shape)
+    return builder.reshape(call.input(0), call.input(1).shape)
 
 
 @OPERATORS.add("Flatten")
@@ -109,7 +109,7 @@ def flatten(call: Caffe2Call) -> Node:
 
 @OPERATORS.add("FlattenToVec")
 def flatten_to_vec(call: Caffe2Call) -> Node:
-    return build.reshape(call.input(0), [-1])
+    return builder.reshape(call.input(0), [-1])
 
 
 @OPERATORS.add("Squeeze")
@@ -124,7 +124,7 @@ def expand_dims(call: Caffe2Call) -> Node:
 
 @OPERATORS.add("Transpose")
 def transpose(call: Caffe2Call) -> Node:
-    return build.transpose(call.input(0), call.argument("axes", list[int]) or reversed(range(call.input(0).rank)))
+    return builder.transpose(call.input(0), call.argument("axes", list[int]) or reversed(range(call.input(0).rank)))
 
 
 @OPERATORS.add("NCHW2NHWC")
@@ -142,7 +142,7 @@ def concat(call: Caffe2Call) -> Results:
     parts, axis = call.inputs, call.argument("axis", int, call.channel_axis)
     if call.argument("add_axis", bool):
         parts = [movement.unsqueeze(part, [axis]) for part in parts]
-    return [build.concat(parts, axis), constant([build.size_of(part, axis) for part in parts], INT32)]
+    return [builder.concat(parts, axis), constant([builder.size_of(part, axis) for part in parts], INT32)]
 
 
 @OPERATORS.add("Split", "DepthSplit")
@@ -163,13 +163,13 @@ def slice_(call: Caffe2Call) -> Node:
     )
     x = call.input(0)
     bounds = zip(x.shape, starts, ends, strict=False)
-    return build.select(x, *(slice(*(at if at >= 0 else size + 1 + at for at in pair)) for size, *pair in bounds))
+    return builder.select(x, *(slice(*(at if at >= 0 else size + 1 + at for at in pair)) for size, *pair in bounds))
 
 
 @OPERATORS.add("Gather", "BatchGather")
 def gather(call: Caffe2Call) -> Node:
     require(not call.argument("match_outer", bool), "match_outer is not supported")
-    return build.gather(
+    return builder.gather(
         call.input(0), call.input(1), 1 if call.kind == "BatchGather" else call.argument("axis", int, 0)
     )
 
@@ -178,18 +178,18 @@ def gather(call: Caffe2Call) -> Node:
 def tile(call: Caffe2Call) -> Node:
     x = call.input(0)
     count = call.integer(1, "count") if call.has(1) else call.argument("tiles", int, 1)
-    axis = build.axis_of(x, call.integer(2, "axis") if call.has(2) else call.argument("axis", int, 0))
+    axis = builder.axis_of(x, call.integer(2, "axis") if call.has(2) else call.argument("axis", int, 0))
     return movement.tile(x, [count if other == axis else 1 for other in range(x.rank)])
 
 
 @OPERATORS.add("Expand")
 def expand(call: Caffe2Call) -> Node:
     sizes = [1 if size == -1 else size for size in call.integers(1, "shape")]
-    return build.broadcast(call.input(0), broadcast_shapes(call.input(0).shape, sizes))
+    return builder.broadcast(call.input(0), broadcast_shapes(call.input(0).shape, sizes))
 
 
 @OPERATORS.add("ChannelShuffle")
 def channel_shuffle(call: Caffe2Call) -> Node:
     x = call.image()
-    grouped = build.reshape(x, (math.prod(x.shape[:-1]), call.argument("group", int, 1), -1))
-    return call.to_source_layout(build.reshape(build.transpose(grouped, (0, 2, 1)), x.shape))
+    grouped = builder.reshape(x, (math.prod(x.shape[:-1]), call.argument("group", int, 1), -1))
+    return call.to_source_layout(builder.reshape(builder.transpose(grouped, (0, 2, 1)), x.shape))

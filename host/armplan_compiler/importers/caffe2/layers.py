@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, Node, require
 from ..core.checks import positive, require_same_length, with_min_rank, with_rank
 from ..lowerings import movement, normalization, resize, windows
@@ -80,8 +80,8 @@ def conv_transpose(call: Caffe2Call) -> Node:
     """Its weights have the input channels first."""
     x, weights, groups = call.image(0), with_rank(call.image(1), 4), positive(call.argument("group", int, 1), "group")
     inputs, *size, outputs = weights.shape
-    grouped = build.transpose(build.reshape(weights, (groups, inputs // groups, -1, outputs)), (0, 3, 2, 1))
-    filters = build.reshape(grouped, (groups * outputs, *size, -1))
+    grouped = builder.transpose(builder.reshape(weights, (groups, inputs // groups, -1, outputs)), (0, 3, 2, 1))
+    filters = builder.reshape(grouped, (groups * outputs, *size, -1))
     padded = call.argument("legacy_pad", int, 0) == LegacyPad.NOT_SET
     window = windows.window_dimensions(
         x, size, _per_axis(call, "stride", 2, 1), padding=_pads(call, 2) if padded else "valid"
@@ -98,7 +98,7 @@ def conv_transpose(call: Caffe2Call) -> Node:
 def pool(call: Caffe2Call) -> Node:
     x, is_max = call.image(), call.kind.startswith("Max")
     if call.argument("global_pooling", bool):
-        return call.to_source_layout(build.reduce("max" if is_max else "mean", x, range(1, x.rank - 1)))
+        return call.to_source_layout(builder.reduce("max" if is_max else "mean", x, range(1, x.rank - 1)))
     window = _window(call, x, _per_axis(call, "kernel", x.rank - 2, 0))
     if is_max:
         return call.to_source_layout(windows.max_pool(x, window))
@@ -112,7 +112,7 @@ def pad_image(call: Caffe2Call) -> Node:
     x, mode, pads = call.image(), call.argument("mode", str, "constant"), [(0, 0), *_pads(call, 2), (0, 0)]
     require(mode in ("constant", "reflect", "edge"), f"the mode {mode!r} is not supported")
     padded = (
-        build.pad(x, pads, call.argument("value", float, 0))
+        builder.pad(x, pads, call.argument("value", float, 0))
         if mode == "constant"
         else movement.pad_with_mode(x, pads, mode)
     )
@@ -142,8 +142,10 @@ def instance_norm(call: Caffe2Call) -> Node:
 @OPERATORS.add("GroupNorm")
 def group_norm(call: Caffe2Call) -> Node:
     x, groups = with_min_rank(call.image(), 1), positive(call.argument("group", int, 32), "group")
-    grouped = build.reshape(x, (x.shape[0], -1, groups, x.shape[-1] // groups))
-    standard = build.reshape(normalization.standardize(grouped, [1, 3], call.argument("epsilon", float, 1e-5)), x.shape)
+    grouped = builder.reshape(x, (x.shape[0], -1, groups, x.shape[-1] // groups))
+    standard = builder.reshape(
+        normalization.standardize(grouped, [1, 3], call.argument("epsilon", float, 1e-5)), x.shape
+    )
     return call.to_source_layout(normalization.affine(standard, call.input(1), call.input(2), -1))
 
 
@@ -153,7 +155,7 @@ def layer_norm(call: Caffe2Call) -> Node:
     standard = normalization.layer_norm(x, axis, call.argument("epsilon", float, 1e-5))
     if not call.argument("elementwise_affine", bool):
         return standard
-    scale, shift = (build.reshape(part, x.shape[axis:]) for part in call.exact_inputs(3)[1:])
+    scale, shift = (builder.reshape(part, x.shape[axis:]) for part in call.exact_inputs(3)[1:])
     return normalization.affine(standard, scale, shift)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ... import limits
 from ...errors import ModelError, UsageError
-from ...ir.build import broadcast
+from ...ir.builder import broadcast
 from ...ir.graph import FLOAT32, Array, Graph, Node, Shape, constant, named, placeholder
 from ...ir.lengths import require_sound_lengths, with_measured_lengths
 from ...ir.sizes import Length, length_of, varies

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...errors import ArmplanError
 from ...ir import ops
-from ...ir.graph import BOOL, Graph, Input, Node, in_order
+from ...ir.graph import BOOL, Graph, Input, Node, topological_order
 from .diagnosis import Attempt, Diagnosis
 from .source import Declared, ImportOptions, Source
 from .values import Obstacle
@@ -67,7 +67,7 @@ def _settings(diagnosis: Diagnosis, source: Source, options: ImportOptions) -> d
             continue
         declared = source.declared.get(value.outputs[0], Declared()) if value.outputs else Declared()
         for operand in value.operands:
-            nodes = in_order([operand])
+            nodes = topological_order([operand])
             inputs = [node for node in nodes if isinstance(node.op, Input)]
             if all(not x.varies and 0 < x.size <= LARGEST_SETTING and x.name not in options.inputs for x in inputs):
                 for x in inputs:

@@ -17,7 +17,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-from ...ir.build import known, known_scalar, known_sizes
+from ...ir.builder import known, known_scalar, known_sizes
 from ...ir.graph import Array, Node, Sizes, require
 from ...ir.sizes import varies
 from .checks import in_pairs

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import ModelError, UsageError
-from ...ir.graph import Graph, State, in_order
+from ...ir.graph import Graph, State, topological_order
 from ...ir.sizes import least
 from ...progress import Notify
 
@@ -58,7 +58,7 @@ def _is_updated(graph: Graph, name: str, output: str) -> bool:
 def _require_read(graph: Graph, state: Mapping[str, State]) -> None:
     values = [entry.value for entry in state.values()]
     lengths = {length for value in values for length in value.lengths}
-    needed = in_order(graph.results)
+    needed = topological_order(graph.results)
     if values and not any(node in values or node.lengths & lengths for node in needed):
         raise UsageError(
             f"--state: the model never reads {next(iter(state))!r}, so it would remember nothing. "

@@ -6,7 +6,7 @@ import numpy as np
 
 from ... import limits
 from ...errors import ModelError
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import INT32, Node, constant, require
 from ...ir.ops.elementwise import broadcast_shapes
 from ..core.checks import look_up, require_same_length, with_min_rank
@@ -40,7 +40,7 @@ def rank(call: GraphDefCall) -> Node:
 
 @OPERATORS.add("Fill")
 def fill(call: GraphDefCall) -> Node:
-    return build.broadcast(call.input(1), call.integers(0, "shape"))
+    return builder.broadcast(call.input(1), call.integers(0, "shape"))
 
 
 @OPERATORS.add("ZerosLike", "OnesLike")
@@ -98,15 +98,15 @@ def dynamic_stitch(call: GraphDefCall) -> Node:
     count = len(call.inputs) // 2
     indices = [value for index in range(count) for value in call.integers(index, "indices")]
     row = call.input(count).shape[call.input(0).rank :]
-    rows = build.concat([build.reshape(part, (-1, *row)) for part in call.inputs[count:] if part.size], 0)
+    rows = builder.concat([builder.reshape(part, (-1, *row)) for part in call.inputs[count:] if part.size], 0)
     last = {index: place for place, index in enumerate(indices)}
     require(last and sorted(last) == list(range(len(last))), "its indices must cover every row of its output")
-    return build.gather(rows, constant([last[index] for index in range(max(last) + 1)], INT32))
+    return builder.gather(rows, constant([last[index] for index in range(max(last) + 1)], INT32))
 
 
 @OPERATORS.add("Reshape")
 def reshape(call: GraphDefCall) -> Node:
-    return build.reshape(call.input(0), call.integers(1, "shape"))
+    return builder.reshape(call.input(0), call.integers(1, "shape"))
 
 
 @OPERATORS.add("Squeeze")
@@ -121,12 +121,12 @@ def expand_dims(call: GraphDefCall) -> Node:
 
 @OPERATORS.add("Transpose")
 def transpose(call: GraphDefCall) -> Node:
-    return build.transpose(call.input(0), call.integers(1, "permutation"))
+    return builder.transpose(call.input(0), call.integers(1, "permutation"))
 
 
 @OPERATORS.add("BroadcastTo")
 def broadcast_to(call: GraphDefCall) -> Node:
-    return build.broadcast(call.input(0), call.integers(1, "shape"))
+    return builder.broadcast(call.input(0), call.integers(1, "shape"))
 
 
 @OPERATORS.add("Tile")
@@ -136,13 +136,13 @@ def tile(call: GraphDefCall) -> Node:
 
 @OPERATORS.add("Concat")
 def concat(call: GraphDefCall) -> Node:
-    return build.concat(call.inputs[1:], call.integer(0, "axis"))
+    return builder.concat(call.inputs[1:], call.integer(0, "axis"))
 
 
 @OPERATORS.add("ConcatV2")
 def concat_v2(call: GraphDefCall) -> Node:
     *parts, _ = call.inputs
-    return build.concat(parts, call.integer(len(parts), "axis"))
+    return builder.concat(parts, call.integer(len(parts), "axis"))
 
 
 @OPERATORS.add("Pack")
@@ -198,8 +198,8 @@ def roll(call: GraphDefCall) -> Node:
     shifts, axes = call.integers(1, "shift"), call.integers(2, "axis")
     require_same_length("shifts and axes", shifts, axes)
     for shift, axis in zip(shifts, axes, strict=True):
-        cut = -shift % max(build.size_of(x, axis), 1)
-        x = build.concat([build.narrow(x, axis, cut, None), build.narrow(x, axis, 0, cut)], axis)
+        cut = -shift % max(builder.size_of(x, axis), 1)
+        x = builder.concat([builder.narrow(x, axis, cut, None), builder.narrow(x, axis, 0, cut)], axis)
     return x
 
 
@@ -241,7 +241,7 @@ def matrix_band_part(call: GraphDefCall) -> Node:
     x, below, above = call.input(0), call.integer(1, "lower band"), call.integer(2, "upper band")
     rows, columns = np.indices(with_min_rank(x, 2).shape[-2:], INT32, sparse=True)
     inside = ((below < 0) | (rows - columns <= below)) & ((above < 0) | (columns - rows <= above))
-    return build.where(constant(inside), x, constant(0, x.dtype))
+    return builder.where(constant(inside), x, constant(0, x.dtype))
 
 
 @OPERATORS.add("DepthToSpace")

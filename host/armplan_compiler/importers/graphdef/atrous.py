@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node, require
 from ..core.checks import require_same_length
 from ..lowerings import movement
@@ -52,11 +52,11 @@ def _dilated(call: GraphDefCall) -> Node | None:
     axes[1 : 1 + len(blocks)] = [
         (block, *margin) for block, margin in zip(blocks, np.subtract(pads, crops), strict=True)
     ]
-    added = [build.axis_of(conv.input(0), expand.integer(1, "axis"))] if expand else []
+    added = [builder.axis_of(conv.input(0), expand.integer(1, "axis"))] if expand else []
     for axis in added:
         if (
             squeeze
-            and [build.axis_of(conv.input(0), i) for i in squeeze.attribute("squeeze_dims", list[int], [])] != added
+            and [builder.axis_of(conv.input(0), i) for i in squeeze.attribute("squeeze_dims", list[int], [])] != added
         ):
             return None
         axes.insert(axis, no_dilation)
@@ -64,7 +64,7 @@ def _dilated(call: GraphDefCall) -> Node | None:
     if 0 in added or axes[1 if conv.is_channels_first else -1] != no_dilation:
         return None
 
-    x = build.pad(movement.unsqueeze(x, added), [(min(before, 0), min(after, 0)) for _, before, after in axes])
+    x = builder.pad(movement.unsqueeze(x, added), [(min(before, 0), min(after, 0)) for _, before, after in axes])
     window = [
         replace(dim, dilation=block, before=max(int(before), 0), after=max(int(after), 0))
         for dim, (block, before, after) in zip(window, conv.spatial(axes), strict=True)

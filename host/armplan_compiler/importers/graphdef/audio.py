@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT32, Array, Node, constant, require
 from ..core.checks import positive
 from ..lowerings.movement import split
@@ -17,11 +17,11 @@ LOG_FLOOR = 1e-12
 
 def _spectrum(frames: Node, length: int, window: Array | None = None) -> Node:
     """The frames are cut or padded with zeros to this length."""
-    frames = build.narrow(frames, -1, 0, positive(length, "transform length"))
+    frames = builder.narrow(frames, -1, 0, positive(length, "transform length"))
     limits.require_tensor((length, frames.shape[-1]), itemsize=8)
     angles = -2 * np.pi / length * np.outer(np.arange(length // 2 + 1), np.arange(frames.shape[-1]))
     basis = np.concatenate([np.cos(angles), np.sin(angles)])
-    return pair(*split(build.dense(frames, constant(basis if window is None else basis * window, FLOAT32)), -1, 2))
+    return pair(*split(builder.dense(frames, constant(basis if window is None else basis * window, FLOAT32)), -1, 2))
 
 
 @OPERATORS.add("RFFT")
@@ -38,24 +38,24 @@ def audio_spectrogram(call: GraphDefCall) -> Node:
     starts = np.arange(0, samples.shape[0] - size + 1, stride)
     limits.require_tensor((len(starts), size))
     indices = starts[:, None] + np.arange(size)
-    frames = build.gather(build.transpose(samples, (1, 0)), constant(indices, INT32), 1)
+    frames = builder.gather(builder.transpose(samples, (1, 0)), constant(indices, INT32), 1)
     power = squared_magnitude(_spectrum(frames, 1 << (size - 1).bit_length(), np.hanning(size + 1)[:-1]))
-    return power if call.attribute("magnitude_squared", bool, False) else build.unary("sqrt", power)
+    return power if call.attribute("magnitude_squared", bool, False) else builder.unary("sqrt", power)
 
 
 @OPERATORS.add("Mfcc", note="The sample rate must be a constant, or pinned with --set.")
 def mfcc(call: GraphDefCall) -> Node:
     power, rate = call.input(0), call.integer(1, "sample rate")
     bands, count = call.attribute("filterbank_channel_count", int, 40), call.attribute("dct_coefficient_count", int, 13)
-    require(build.size_of(power, -1) > 1, "its spectrogram needs at least two frequencies")
+    require(builder.size_of(power, -1) > 1, "its spectrogram needs at least two frequencies")
     require(min(bands, count, rate) > 0, "its channel count, coefficient count and sample rate must be positive")
     limits.require_tensor((bands, max(count, power.shape[-1])), itemsize=8)
     hertz = call.attribute("lower_frequency_limit", float, 20.0), call.attribute("upper_frequency_limit", float, 4000.0)
     require(all(map(math.isfinite, hertz)), "its frequency limits must be finite")
     filters = _mel_filters(power.shape[-1], rate, bands, *hertz)
-    energies = build.dense(build.unary("sqrt", power), constant(filters, FLOAT32))
+    energies = builder.dense(builder.unary("sqrt", power), constant(filters, FLOAT32))
     cosines = math.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(count), np.arange(bands) + 0.5))
-    return build.dense(build.unary("log", build.clip(energies, LOG_FLOOR)), constant(cosines, FLOAT32))
+    return builder.dense(builder.unary("log", builder.clip(energies, LOG_FLOOR)), constant(cosines, FLOAT32))
 
 
 def _mel_filters(bins: int, rate: int, bands: int, lowest: float, highest: float) -> Array:

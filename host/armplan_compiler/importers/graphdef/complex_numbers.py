@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Array, Node, Op, TensorType, apply, constant, require
 from ...ir.ops.elementwise import broadcast_shape
 from .attributes import COMPLEX64
@@ -24,7 +24,7 @@ class Pair(Op):
 
 def pair(real: Node, imaginary: Node) -> Node:
     shape = broadcast_shape(real, imaginary)
-    return apply(Pair(), build.broadcast(real, shape), build.broadcast(imaginary, shape))
+    return apply(Pair(), builder.broadcast(real, shape), builder.broadcast(imaginary, shape))
 
 
 def parts(x: Node) -> tuple[Node, Node]:
@@ -44,17 +44,19 @@ def parts(x: Node) -> tuple[Node, Node]:
 
 def squared_magnitude(x: Node) -> Node:
     real, imaginary = parts(x)
-    return build.add(build.mul(real, real), build.mul(imaginary, imaginary))
+    return builder.add(builder.mul(real, real), builder.mul(imaginary, imaginary))
 
 
 def product(x: Node, y: Node) -> Node:
     (a, b), (c, d) = parts(x), parts(y)
-    return pair(build.sub(build.mul(a, c), build.mul(b, d)), build.add(build.mul(a, d), build.mul(b, c)))
+    return pair(builder.sub(builder.mul(a, c), builder.mul(b, d)), builder.add(builder.mul(a, d), builder.mul(b, c)))
 
 
 def exponential(x: Node) -> Node:
     real, angle = parts(x)
-    return pair(*(build.mul(build.unary("exp", real), build.unary(function, angle)) for function in ("cos", "sin")))
+    return pair(
+        *(builder.mul(builder.unary("exp", real), builder.unary(function, angle)) for function in ("cos", "sin"))
+    )
 
 
 @OPERATORS.add("Complex", note="Complex tensors can be reshaped, sliced, multiplied and given to Exp.")
@@ -69,4 +71,4 @@ def part(call: GraphDefCall) -> Node:
 
 @OPERATORS.add("ComplexAbs")
 def complex_abs(call: GraphDefCall) -> Node:
-    return build.unary("sqrt", squared_magnitude(call.input(0)))
+    return builder.unary("sqrt", squared_magnitude(call.input(0)))

@@ -7,8 +7,8 @@ import numpy as np
 
 from ... import limits
 from ...errors import ModelError
-from ...ir import build
-from ...ir.graph import BOOL, INT32, Node, constant, in_order, require
+from ...ir import builder
+from ...ir.graph import BOOL, INT32, Node, constant, require, topological_order
 from ..core.checks import item_at, require_same_length
 from ..core.values import DEAD, Results, Value
 from ..core.walker import Scope
@@ -27,13 +27,13 @@ def _constant_condition(condition: Node) -> int:
     if condition.data is None:
         raise ModelError("its condition depends on the input data. Pin the input that decides it: --set NAME=VALUE")
     require(condition.dtype.kind in "biu", f"its condition must be a boolean or an index, not {condition.dtype}")
-    return int(build.known_scalar(condition, "condition"))
+    return int(builder.known_scalar(condition, "condition"))
 
 
 def _depends_on_lengths(condition: Node) -> bool:
     """As a test for emptiness does. Such a condition has no input to pin, so both of its branches run."""
     is_flag = condition.data is None and condition.dtype == BOOL and condition.size == 1
-    return is_flag and all(node.inputs or node.is_known for node in in_order([condition]))
+    return is_flag and all(node.inputs or node.is_known for node in topological_order([condition]))
 
 
 @OPERATORS.add("Placeholder", "PlaceholderV2", note="A boolean that only selects branches is taken as false.")
@@ -169,7 +169,7 @@ def _unroll(
         proceed = condition(iteration, state)
         if not isinstance(proceed, Node):
             return [proceed] * len(state)
-        if not build.known_scalar(proceed, "number of iterations"):
+        if not builder.known_scalar(proceed, "number of iterations"):
             return state
         limits.require_iterations(iteration + 1)
         state, iteration = step(iteration, state), iteration + 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import FLOAT32, INT32, Node, apply, constant, require
 from ...ir.sizes import capacity, minimum
 from ..core.values import Results
@@ -16,7 +16,7 @@ def non_max_suppression(call: GraphDefCall) -> Results:
     is_v5 = call.kind.endswith("V5")
     if is_v5:
         require(call.scalar(5, "sigma") == 0, "soft suppression is not supported. Export it with soft_nms_sigma=0")
-    boxes, scores = build.widened(call.input(0)), call.input(1)
+    boxes, scores = builder.widened(call.input(0)), call.input(1)
     require(boxes.rank == 2 and scores.rank == 1, f"it cannot take boxes {list(boxes.shape)} with {list(scores.shape)}")
     is_padded = call.attribute("pad_to_max_output_size", bool, False)
     if is_padded:
@@ -25,15 +25,15 @@ def non_max_suppression(call: GraphDefCall) -> Results:
         limit = minimum(counts.one_count(call.input(2), "output size", scores.size), scores.size)
     overlap = call.optional(3) or constant(call.attribute("iou_threshold", float, 0.5), FLOAT32)
     score_above = call.optional(4) or constant(np.finfo(FLOAT32).min)
-    row = build.reshape(build.widened(scores), (1, scores.size))
+    row = builder.reshape(builder.widened(scores), (1, scores.size))
     corners = suppression.ordered_corners(boxes)
-    picks = suppression.select_boxes(corners, row, limit, build.widened(overlap), build.widened(score_above))
+    picks = suppression.select_boxes(corners, row, limit, builder.widened(overlap), builder.widened(score_above))
     if is_padded:
         indices, kept_scores, count = suppression.padded_selection(picks, scores)
     else:
         length = minimum(suppression.detection_count(picks), limit)
-        indices = build.narrow(build.reshape(picks, [limit]), 0, 0, length)
-        kept_scores, count = build.gather(scores, indices), constant(length, INT32)
+        indices = builder.narrow(builder.reshape(picks, [limit]), 0, 0, length)
+        kept_scores, count = builder.gather(scores, indices), constant(length, INT32)
     return [indices, kept_scores, count] if is_v5 else [indices, count]
 
 
@@ -49,21 +49,21 @@ def combined_non_max_suppression(call: GraphDefCall) -> Results:
     if call.attribute("pad_per_class", bool, False):
         total = min(total, per_class * classes)
     limit = min(per_class, total, capacity(box_count))
-    by_class = build.transpose(scores, (0, 2, 1))
-    corners = suppression.ordered_corners(build.transpose(boxes, (0, 2, 1, 3)))
-    rows = build.reshape(by_class, (images * classes, box_count))
+    by_class = builder.transpose(scores, (0, 2, 1))
+    corners = suppression.ordered_corners(builder.transpose(boxes, (0, 2, 1, 3)))
+    rows = builder.reshape(by_class, (images * classes, box_count))
     picks = suppression.select_boxes(corners, rows, limit, call.input(4), call.input(5))
     best, labels, best_scores = suppression.best_of_all_classes(
-        build.reshape(picks, (images, classes, limit)), by_class, min(total, classes * limit)
+        builder.reshape(picks, (images, classes, limit)), by_class, min(total, classes * limit)
     )
     places = movement.stack([best, labels if sets != 1 else movement.filled(best.shape, 0, INT32)], -1)
     best_boxes = indexing.gather_nd(boxes, places, batch_axes=1)
     if call.attribute("clip_boxes", bool, True):
-        best_boxes = build.clip(best_boxes, 0, 1)
+        best_boxes = builder.clip(best_boxes, 0, 1)
 
     def padded(values: Node) -> Node:
-        kept = suppression.zeros_unless(found, build.cast(values, FLOAT32))
-        return build.pad(kept, [(0, 0), (0, total - best.shape[1]), (0, 0)][: kept.rank])
+        kept = suppression.zeros_unless(found, builder.cast(values, FLOAT32))
+        return builder.pad(kept, [(0, 0), (0, total - best.shape[1]), (0, 0)][: kept.rank])
 
     found = suppression.is_found(best)
     return [padded(best_boxes), padded(best_scores), padded(labels), apply(ops.CountDetections(), best)]

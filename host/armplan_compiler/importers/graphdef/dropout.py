@@ -3,7 +3,7 @@
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node, constant, require
 from .call import OPERATORS, GraphDefCall
 
@@ -17,15 +17,15 @@ def greater_equal(call: GraphDefCall) -> Node:
     if uniform := _uniform_source(call, 0):
         return _keep_all_mask(uniform, call.input(1), 0)
     a, b = call.exact_inputs(2)
-    return build.binary("less_equal", b, a)
+    return builder.binary("less_equal", b, a)
 
 
 @OPERATORS.add("Floor", lazy=True)
 def floor(call: GraphDefCall) -> Node:
     """Older versions of TensorFlow write the mask as floor(keep_prob + uniform)."""
     if (total := call.produced_by(0, *ADDS)) and (uniform := _uniform_source(total, 1)):
-        return build.cast(_keep_all_mask(uniform, total.input(0), 1), total.input(0).dtype)
-    return build.unary("floor", call.input(0))
+        return builder.cast(_keep_all_mask(uniform, total.input(0), 1), total.input(0).dtype)
+    return builder.unary("floor", call.input(0))
 
 
 def _uniform_source(call: GraphDefCall, index: int) -> GraphDefCall | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT32, Node, constant, placeholder, require
 from ..core.checks import in_pairs, positive, with_min_rank, with_rank
 from ..core.values import Results
@@ -42,10 +42,10 @@ def convolve(call: GraphDefCall, x: Node, weights: Node, window: Sequence[Window
     """x is channels-last. Weights are [*window, inputs, outputs], or for depthwise [*window, inputs, multiplier]."""
     size = with_min_rank(weights, 3).shape[:-2]
     if "Depthwise" in call.kind:
-        weights = build.reshape(weights, (*size, 1, -1))
+        weights = builder.reshape(weights, (*size, 1, -1))
     window = window or window_of(call, x, size)
     groups = x.shape[-1] // positive(weights.shape[-2], "weights' depth")
-    return convolution(x, build.move_axis(weights, -1, 0), None, window, groups)
+    return convolution(x, builder.move_axis(weights, -1, 0), None, window, groups)
 
 
 @OPERATORS.add(*CONVOLUTIONS, note=CONSTANT_WEIGHTS)
@@ -70,14 +70,14 @@ def _apply_fused_ops(call: GraphDefCall, x: Node, axis: int) -> Node:
         require(len(taken) == _FUSED_OPERANDS.get(step, 0), f"its fused {step} lacks an input")
         match step:
             case "BiasAdd":
-                x = build.add(x, align_to_axis(taken[0], axis, x))
+                x = builder.add(x, align_to_axis(taken[0], axis, x))
             case "FusedBatchNorm":
                 scale, shift, mean, variance = taken
                 x = normalization.centred_batch_norm(
                     x, scale, shift, mean, variance, call.attribute("epsilon", float, 1e-4), axis
                 )
             case "Add":
-                x = build.add(x, taken[0])
+                x = builder.add(x, taken[0])
             case "Prelu":
                 x = activations.leaky_relu(x, taken[0])
             case "LeakyRelu":
@@ -86,7 +86,7 @@ def _apply_fused_ops(call: GraphDefCall, x: Node, axis: int) -> Node:
                 x = UNARY_FORMULAS[step](x)
             case _:
                 require(step in _FUSED_FUNCTIONS, f"the fused step {step!r} is not supported")
-                x = build.unary(_FUSED_FUNCTIONS[step], x)
+                x = builder.unary(_FUSED_FUNCTIONS[step], x)
     return x
 
 
@@ -120,15 +120,15 @@ def conv_backprop_input(call: GraphDefCall) -> Node:
     window = window_of(call, placeholder("", (1, *sizes, 1)), size)
     counts = tuple(dim.output_length(length) for dim, length in zip(window, sizes, strict=True))
     require(counts == x.shape[1:-1], f"an output of {sizes} does not fit input {list(call.input(2).shape)}")
-    grouped = build.reshape(weights, (-1, outputs, groups, inputs // groups))
-    filters = build.reshape(build.transpose(grouped, (2, 1, 0, 3)), (groups * outputs, *size, -1))
+    grouped = builder.reshape(weights, (-1, outputs, groups, inputs // groups))
+    filters = builder.reshape(builder.transpose(grouped, (2, 1, 0, 3)), (groups * outputs, *size, -1))
     return call.to_source_layout(transposed_convolution(x, filters, None, window, sizes, groups))
 
 
 @OPERATORS.add("BiasAdd", "BiasAddV1")
 def bias_add(call: GraphDefCall) -> Node:
     x, bias = call.exact_inputs(2)
-    return build.add(x, align_to_axis(bias, 1 if call.is_channels_first else -1, x))
+    return builder.add(x, align_to_axis(bias, 1 if call.is_channels_first else -1, x))
 
 
 @OPERATORS.add("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D", note="Over spatial axes only.")
@@ -146,30 +146,30 @@ def extract_image_patches(call: GraphDefCall) -> Node:
     size, strides, rates = (call.spatial(call.attribute(key, list[int]), 1) for key in ("ksizes", "strides", "rates"))
     x = with_rank(call.input(0), 4)
     window = windows.window_dimensions(x, size, strides, rates, _padding(call))
-    patches = build.pad(x, [(0, 0), *((dim.before, dim.after) for dim in window), (0, 0)])
+    patches = builder.pad(x, [(0, 0), *((dim.before, dim.after) for dim in window), (0, 0)])
     for axis, dim in (2, window[1]), (1, window[0]):
         limits.require_tensor((dim.output_length(x.shape[axis]), dim.size))
         taps = np.arange(dim.output_length(x.shape[axis]))[:, None] * dim.stride + np.arange(dim.size) * dim.dilation
-        patches = build.gather(patches, constant(taps, INT32), axis)
-    ordered = build.transpose(patches, (0, 1, 3, 2, 4, 5))
-    return build.reshape(ordered, (*ordered.shape[:3], -1))
+        patches = builder.gather(patches, constant(taps, INT32), axis)
+    ordered = builder.transpose(patches, (0, 1, 3, 2, 4, 5))
+    return builder.reshape(ordered, (*ordered.shape[:3], -1))
 
 
 @OPERATORS.add("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 def fused_batch_norm(call: GraphDefCall) -> Results:
     """In training mode it normalizes by the statistics of its own input. Keras writes layer norm that way."""
     x, scale, shift, mean, variance = call.exact_inputs(5)
-    wide, axis = build.cast(x, scale.dtype), 1 if call.is_channels_first else x.rank - 1
+    wide, axis = builder.cast(x, scale.dtype), 1 if call.is_channels_first else x.rank - 1
     epsilon = call.attribute("epsilon", float, 1e-4)
     if not call.attribute("is_training", bool, True):
         return [
-            build.cast(normalization.centred_batch_norm(wide, scale, shift, mean, variance, epsilon, axis), x.dtype),
+            builder.cast(normalization.centred_batch_norm(wide, scale, shift, mean, variance, epsilon, axis), x.dtype),
             mean,
             variance,
         ]
     measured = [other for other in range(x.rank) if other != axis and (other or x.shape[0] > 1)]
     standard = normalization.standardize(wide, measured, epsilon)
-    return [build.cast(normalization.affine(standard, scale, shift, axis), x.dtype)]
+    return [builder.cast(normalization.affine(standard, scale, shift, axis), x.dtype)]
 
 
 @OPERATORS.add("BatchNormWithGlobalNormalization")
@@ -189,7 +189,7 @@ def lrn(call: GraphDefCall) -> Node:
 @OPERATORS.add("ResizeBilinear", "ResizeNearestNeighbor")
 def resize_image(call: GraphDefCall) -> Node:
     nearest = call.kind == "ResizeNearestNeighbor"
-    x = call.input(0) if nearest else build.cast(call.input(0), FLOAT32)
+    x = call.input(0) if nearest else builder.cast(call.input(0), FLOAT32)
     align_corners, half_pixel = (
         call.attribute("align_corners", bool, False),
         call.attribute("half_pixel_centers", bool, False),
@@ -200,7 +200,7 @@ def resize_image(call: GraphDefCall) -> Node:
 @OPERATORS.add("ResizeBicubic")
 def resize_bicubic(call: GraphDefCall) -> Node:
     """TensorFlow reads its cubic kernel from a table, so the coordinates are rounded to that table's steps."""
-    x, half_pixel = build.cast(call.input(0), FLOAT32), call.attribute("half_pixel_centers", bool, False)
+    x, half_pixel = builder.cast(call.input(0), FLOAT32), call.attribute("half_pixel_centers", bool, False)
     offset, coefficient = (0.5, -0.5) if half_pixel else (0, -0.75)
     size = call.integers(1, "size")
     require(x.rank == 4 and len(size) == 2 and min(size) > 0, f"cannot resize {list(x.shape)} to {size}")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, UINT8, Array, Node, Quantization, constant, require
 from ..lowerings.quantization import dequantize, quantize
 from .call import OPERATORS, GraphDefCall
@@ -39,10 +39,10 @@ def fake_quant(call: GraphDefCall) -> Node:
     if x.data is None and bits == 8 and scale.size == 1:
         require(np.isfinite(zero), "its range is too narrow")
         quantization = Quantization(scale.item(), int(zero.item()))
-        return dequantize(quantize(build.clip(x, low.item()) if first else x, quantization, UINT8), quantization)
-    inside = build.binary("min", build.binary("max", x, low), high)
-    levels = build.unary("floor", build.add(build.mul(build.sub(inside, low), 1 / scale), 0.5))
-    result = build.mul(build.add(levels, first - zero), scale)
+        return dequantize(quantize(builder.clip(x, low.item()) if first else x, quantization, UINT8), quantization)
+    inside = builder.binary("min", builder.binary("max", x, low), high)
+    levels = builder.unary("floor", builder.add(builder.mul(builder.sub(inside, low), 1 / scale), 0.5))
+    result = builder.mul(builder.add(levels, first - zero), scale)
     return result if result.data is None or bits > 8 else constant(result.data, step=scale)
 
 
@@ -51,17 +51,17 @@ def dequantize_(call: GraphDefCall) -> Node:
     x, mode, axis = call.input(0), call.attribute("mode", str, "MIN_COMBINED"), call.attribute("axis", int, -1)
     require(mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED"), f"the mode {mode!r} is not supported")
     require(call.attribute("dtype", np.dtype, FLOAT32) == FLOAT32, "only a float32 output is supported")
-    shape = () if axis == -1 else (-1, *[1] * (x.rank - 1 - build.axis_of(x, axis)))
-    low, high = (build.known(build.reshape(call.input(index), shape), "range") for index in (1, 2))
+    shape = () if axis == -1 else (-1, *[1] * (x.rank - 1 - builder.axis_of(x, axis)))
+    low, high = (builder.known(builder.reshape(call.input(index), shape), "range") for index in (1, 2))
     require(
         low.shape == high.shape and low.dtype.kind == high.dtype.kind == "f", "its bounds must be floats of one shape"
     )
-    (first, last), stored = build.integer_range(x.dtype), build.cast(x, FLOAT32)
+    (first, last), stored = builder.integer_range(x.dtype), builder.cast(x, FLOAT32)
     if mode == "SCALED":
         lowest = first + call.attribute("narrow_range", bool, False)
-        return build.mul(stored, np.maximum(low / lowest, high / last) if first else high / last)
+        return builder.mul(stored, np.maximum(low / lowest, high / last) if first else high / last)
     scale = (high - low) / np.float32(last - first)
     if mode == "MIN_FIRST":
         steps = low / np.where(scale == 0, 1, scale)
         low = np.where(scale == 0, low, np.sign(steps) * _round_half_up(np.abs(steps)) * scale)
-    return build.add(build.mul(build.sub(stored, first), scale), low)
+    return builder.add(builder.mul(builder.sub(stored, first), scale), low)

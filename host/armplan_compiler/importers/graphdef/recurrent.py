@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node, require
 from ..core.checks import with_rank
 from ..core.values import Results
@@ -21,9 +21,9 @@ def _lstm(call: GraphDefCall, steps: Node, first: int) -> tuple[Node, Node]:
     is_second_version = call.kind == "BlockLSTMV2"
     order = "ifco" if is_second_version else "icfo"
     forget_bias = 0 if is_second_version else call.attribute("forget_bias", float, 1.0)
-    bias = build.add(bias, np.repeat([forget_bias * (gate == "f") for gate in order], with_rank(hidden, 2).shape[1]))
+    bias = builder.add(bias, np.repeat([forget_bias * (gate == "f") for gate in order], with_rank(hidden, 2).shape[1]))
     limit = call.attribute("cell_clip", float, 0 if is_second_version else 3.0)
-    forward, recurrence = split(build.transpose(weights, (1, 0)), 1, [with_rank(steps, 3).shape[2], -1])
+    forward, recurrence = split(builder.transpose(weights, (1, 0)), 1, [with_rank(steps, 3).shape[2], -1])
     step = LstmCell(
         recurrence,
         order,
@@ -35,7 +35,7 @@ def _lstm(call: GraphDefCall, steps: Node, first: int) -> tuple[Node, Node]:
         state = step(gates, previous)
         return state, state
 
-    _, (outputs, cells) = scan_time(advance, build.dense(steps, forward, bias), (hidden, cell))
+    _, (outputs, cells) = scan_time(advance, builder.dense(steps, forward, bias), (hidden, cell))
     return cells, outputs
 
 
@@ -54,15 +54,15 @@ def block_lstm(call: GraphDefCall) -> Results:
     """Steps past the longest sequence are zero."""
     steps, length = with_rank(call.input(1), 3), call.integer(0, "sequence length")
     require(0 < length <= steps.shape[0], f"it cannot run {length} steps of {list(steps.shape)}")
-    cells, outputs = _lstm(call, build.narrow(steps, 0, 0, length), 2)
+    cells, outputs = _lstm(call, builder.narrow(steps, 0, 0, length), 2)
     rest = [(0, steps.shape[0] - length), (0, 0), (0, 0)]
-    return _lstm_results(build.pad(cells, rest), build.pad(outputs, rest))
+    return _lstm_results(builder.pad(cells, rest), builder.pad(outputs, rest))
 
 
 @OPERATORS.add("GRUBlockCell")
 def gru_block_cell(call: GraphDefCall) -> Results:
     x, hidden, gate_weights, weights, gate_bias, bias = call.exact_inputs(6)
-    gates = build.add(build.matmul(build.concat([x, hidden], 1), gate_weights), gate_bias)
+    gates = builder.add(builder.matmul(builder.concat([x, hidden], 1), gate_weights), gate_bias)
     reset, update = split(sigmoid(gates), 1, 2)
-    candidate = tanh(build.add(build.matmul(build.concat([x, build.mul(reset, hidden)], 1), weights), bias))
-    return [reset, update, candidate, build.add(candidate, build.mul(update, build.sub(hidden, candidate)))]
+    candidate = tanh(builder.add(builder.matmul(builder.concat([x, builder.mul(reset, hidden)], 1), weights), bias))
+    return [reset, update, candidate, builder.add(candidate, builder.mul(update, builder.sub(hidden, candidate)))]

@@ -1,6 +1,6 @@
 """A condition that depends on the data: both branches run, and it chooses between their results."""
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import INT32, Node, Shape, apply, constant, require
 from ...ir.lengths import measure
 from ...ir.ops.movement import indices_from
@@ -9,9 +9,9 @@ from ...ir.sizes import maximum, varies
 
 def choose(condition: Node, chosen: Node, otherwise: Node) -> Node:
     """Where one of the two has a length that varies, or is empty, the condition decides the result's length."""
-    condition, sides = build.reshape(condition, ()), (chosen, otherwise)
+    condition, sides = builder.reshape(condition, ()), (chosen, otherwise)
     if chosen.shape == otherwise.shape:
-        return build.where(condition, chosen, otherwise)
+        return builder.where(condition, chosen, otherwise)
     fits = (chosen.rank, chosen.dtype) == (otherwise.rank, otherwise.dtype)
     require(
         fits and any(varies(*x.shape) or not x.size for x in sides),
@@ -20,8 +20,8 @@ def choose(condition: Node, chosen: Node, otherwise: Node) -> Node:
     )
     pairs = list(zip(chosen.shape, otherwise.shape, strict=True))
     whole = tuple(maximum(*pair) for pair in pairs)
-    padded = [_padded_to(x, whole) for x in sides if x.size] or [build.broadcast(constant(0, chosen.dtype), whole)]
-    both = build.where(condition, *padded) if len(padded) == 2 else padded[0]
+    padded = [_padded_to(x, whole) for x in sides if x.size] or [builder.broadcast(constant(0, chosen.dtype), whole)]
+    both = builder.where(condition, *padded) if len(padded) == 2 else padded[0]
     return apply(ops.Slice(tuple(indices_from(0, _chosen_size(condition, *pair)) for pair in pairs)), both)
 
 
@@ -31,4 +31,4 @@ def _padded_to(x: Node, shape: Shape) -> Node:
 
 
 def _chosen_size(condition: Node, a: int, b: int) -> int:
-    return a if a == b else measure(build.where(condition, constant(a, INT32), constant(b, INT32)), maximum(a, b))
+    return a if a == b else measure(builder.where(condition, constant(a, INT32), constant(b, INT32)), maximum(a, b))

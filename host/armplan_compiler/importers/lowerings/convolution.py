@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ... import limits
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import Array, Constant, Node, constant, require
 from ...ir.sizes import always_at_most, least, maximum
 from .windows import WindowDimension, image_window, with_fixed_padding
@@ -24,11 +24,11 @@ def convolution(x: Node, weights: Node, bias: Node | None, window: Sequence[Wind
     require(fits, f"weights {list(weights.shape)} do not fit the window, or input {list(x.shape)}")
     x, window = with_fixed_padding(x, window)
     if len(window) == 2:
-        return build.conv(x, weights, bias, image_window(*window), groups)
+        return builder.conv(x, weights, bias, image_window(*window), groups)
     if len(window) == 1:
-        row, filters = (build.reshape(part, (part.shape[0], 1, *part.shape[1:])) for part in (x, weights))
+        row, filters = (builder.reshape(part, (part.shape[0], 1, *part.shape[1:])) for part in (x, weights))
         result = convolution(row, filters, bias, [WindowDimension(), *window], groups)
-        return build.reshape(result, (x.shape[0], *result.shape[2:]))
+        return builder.reshape(result, (x.shape[0], *result.shape[2:]))
     return _sum_over_planes(x, weights, bias, window, groups)
 
 
@@ -37,17 +37,17 @@ def _sum_over_planes(x: Node, weights: Node, bias: Node | None, window: Sequence
     depth, *others = window
     count = depth.output_length(x.shape[1])
     require(count > 0, f"a window of depth {depth.span} does not fit in {list(x.shape)}")
-    x = build.pad(x, [(0, 0), (depth.before, depth.after), *[(0, 0)] * (x.rank - 2)])
+    x = builder.pad(x, [(0, 0), (depth.before, depth.after), *[(0, 0)] * (x.rank - 2)])
     terms = []
     for tap in range(depth.size):
         start = tap * depth.dilation
-        planes = build.reshape(
-            build.narrow(x, 1, start, start + count * depth.stride, depth.stride), (-1, *x.shape[2:])
+        planes = builder.reshape(
+            builder.narrow(x, 1, start, start + count * depth.stride, depth.stride), (-1, *x.shape[2:])
         )
-        filters = build.reshape(build.narrow(weights, 1, tap, tap + 1), (-1, *weights.shape[2:]))
+        filters = builder.reshape(builder.narrow(weights, 1, tap, tap + 1), (-1, *weights.shape[2:]))
         terms.append(convolution(planes, filters, None if tap else bias, others, groups))
-    total = functools.reduce(build.add, terms)
-    return build.reshape(total, (x.shape[0], count, *total.shape[1:]))
+    total = functools.reduce(builder.add, terms)
+    return builder.reshape(total, (x.shape[0], count, *total.shape[1:]))
 
 
 def transposed_convolution(
@@ -69,7 +69,7 @@ def transposed_convolution(
     rank, outputs, strides = len(window), weights.shape[0], [dim.stride for dim in window]
     limits.require_tensor((outputs, *(dim.span + dim.stride for dim in window), weights.shape[-1]))
     # The convolutions pad their input, and zero times infinity is NaN.
-    require(np.isfinite(build.known(weights, "weights")).all(), "its weights hold infinity or NaN")
+    require(np.isfinite(builder.known(weights, "weights")).all(), "its weights hold infinity or NaN")
     filters = _phase_filters(weights, window, groups)
     firsts = [dim.before // dim.stride for dim in window]
     lengths = [
@@ -86,14 +86,14 @@ def transposed_convolution(
             return _convolve_phases(x, filters, bias, chosen, firsts, lengths)
         rows = lengths[-1] * groups * math.prod(len(run.phases) for run in chosen)
         parts = [phases([*chosen, run]) for run in runs[len(chosen)]]
-        return build.concat([build.reshape(part, (batch, *lengths[:-1], rows, -1)) for part in parts], -1)
+        return builder.concat([builder.reshape(part, (batch, *lengths[:-1], rows, -1)) for part in parts], -1)
 
-    split = build.reshape(phases([]), (batch, *lengths, groups, *strides, -1))
+    split = builder.reshape(phases([]), (batch, *lengths, groups, *strides, -1))
     interleaved = [axis for i in range(1, rank + 1) for axis in (i, rank + 1 + i)]
-    joined = build.transpose(split, (0, *interleaved, rank + 1, -1))
-    full = build.reshape(joined, (batch, *map(operator.mul, lengths, strides), outputs))
+    joined = builder.transpose(split, (0, *interleaved, rank + 1, -1))
+    full = builder.reshape(joined, (batch, *map(operator.mul, lengths, strides), outputs))
     starts = [dim.before % dim.stride for dim in window]
-    return build.select(full, slice(None), *(slice(at, at + size) for at, size in zip(starts, sizes, strict=True)))
+    return builder.select(full, slice(None), *(slice(at, at + size) for at, size in zip(starts, sizes, strict=True)))
 
 
 def _is_dequantized(x: Node) -> bool:
@@ -140,36 +140,36 @@ def _convolve_phases(
         [slice(part.start, part.stop, part.step) for part in parts]
         for parts in ([run.phases for run in runs], [run.taps for run in runs])
     )
-    chosen = build.select(filters, slice(None), *phases, slice(None), *taps)
+    chosen = builder.select(filters, slice(None), *phases, slice(None), *taps)
     channels = math.prod(chosen.shape[: rank + 2])
     if bias is not None:
-        by_phase = build.broadcast(build.reshape(bias, (groups, *[1] * rank, -1)), chosen.shape[: rank + 2])
-        bias = build.reshape(by_phase, [channels])
+        by_phase = builder.broadcast(builder.reshape(bias, (groups, *[1] * rank, -1)), chosen.shape[: rank + 2])
+        bias = builder.reshape(by_phase, [channels])
     forward = []
     for axis, (run, first, length) in enumerate(zip(runs, firsts, lengths, strict=True), 1):
         start = first + run.taps.start - (filters.shape[rank + 1 + axis] - 1)
         stop = start + length + (len(run.taps) - 1) * run.taps.step
         if not run.taps or stop <= 0 or always_at_most(x.shape[axis], start):
-            return build.broadcast(constant(0, x.dtype) if bias is None else bias, (x.shape[0], *lengths, channels))
+            return builder.broadcast(constant(0, x.dtype) if bias is None else bias, (x.shape[0], *lengths, channels))
         forward.append(
             WindowDimension(len(run.taps), 1, run.taps.step, max(-start, 0), maximum(stop - x.shape[axis], 0))
         )
-        x = build.narrow(x, axis, max(start, 0), stop)
-    return convolution(x, build.reshape(chosen, (channels, *chosen.shape[rank + 2 :])), bias, forward, groups)
+        x = builder.narrow(x, axis, max(start, 0), stop)
+    return convolution(x, builder.reshape(chosen, (channels, *chosen.shape[rank + 2 :])), bias, forward, groups)
 
 
 def _phase_filters(weights: Node, window: Sequence[WindowDimension], groups: int) -> Node:
     """Returns [groups, *phases, outputs per group, *taps, inputs per group], with zeros for the missing taps."""
-    data = build.known(weights, "weights")
+    data = builder.known(weights, "weights")
     assert isinstance(weights.op, Constant)
     rank, step = len(window), weights.op.step
     for axis, dim in reversed(list(enumerate(window, 1))):
         index, present = _phase_taps(dim)
         data = data.take(index, axis, mode="clip") * present.reshape(present.shape + (1,) * (data.ndim - axis - 1))
         step = None if step is None else step.take(index, axis, mode="clip")
-    grouped = build.reshape(constant(data, step=step), (groups, -1, *data.shape[1:]))
+    grouped = builder.reshape(constant(data, step=step), (groups, -1, *data.shape[1:]))
     phase_axes, tap_axes = range(2, 2 + 2 * rank, 2), range(3, 3 + 2 * rank, 2)
-    return build.transpose(grouped, (0, *phase_axes, 1, *tap_axes, -1))
+    return builder.transpose(grouped, (0, *phase_axes, 1, *tap_axes, -1))
 
 
 def transposed_length(dim: WindowDimension, length: int) -> int:

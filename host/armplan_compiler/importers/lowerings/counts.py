@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import INT32, MOST_FOLDED_SIZES, Node, apply, constant, require
 from ...ir.lengths import measure
 from ...ir.sizes import minimum
@@ -14,11 +14,11 @@ def integers_or_nodes(vector: Node, what: str) -> list[int | Node]:
     """Each element as a size if it does not depend on the data, and else as a scalar."""
     if vector.is_known:
         require(vector.dtype.kind in "iu", f"its {what} must be integers, not {vector.dtype}")
-        return build.known_sizes(vector, what)
+        return builder.known_sizes(vector, what)
     fits = vector.dtype.kind in "iu" and vector.size <= MOST_FOLDED_SIZES
     require(fits, f"its {what} must be a few integers, not {vector.dtype}{list(vector.shape)}")
     scalars = (_element(vector, index, DEEPEST_ARITHMETIC) for index in range(vector.size))
-    return [build.known_sizes(x, what)[0] if x.is_known else x for x in scalars]
+    return [builder.known_sizes(x, what)[0] if x.is_known else x for x in scalars]
 
 
 def _element(x: Node, index: int, depth: int) -> Node:
@@ -33,7 +33,7 @@ def _element(x: Node, index: int, depth: int) -> Node:
                 index -= part.size
         if x.op.elementwise and all(source.size in (1, x.size) for source in x.inputs):
             return apply(x.op, *(_element(source, index % source.size, depth - 1) for source in x.inputs))
-    return build.reshape(build.narrow(build.reshape(x, [-1]), 0, index, index + 1), ())
+    return builder.reshape(builder.narrow(builder.reshape(x, [-1]), 0, index, index + 1), ())
 
 
 def count_up_to(count: int | Node, most: int) -> int:
@@ -52,15 +52,15 @@ def slice_end(end: int | Node, size: int, step: int) -> int:
     if not isinstance(end, Node):
         return end
     require(step > 0, "the end of a backward slice must be known when compiling, but depends on the input data")
-    end = build.widened(end)
-    return measure(build.where(build.binary("less", end, 0), build.add(end, size), end), size)
+    end = builder.widened(end)
+    return measure(builder.where(builder.binary("less", end, 0), builder.add(end, size), end), size)
 
 
 def strided_slice_ends(x: Node, ends: Node, strides: Sequence[int], shifts_axes: bool) -> list[int]:
     """The ends of TensorFlow's StridedSlice. With an ellipsis or a new axis, its entries are not x's axes in order."""
     if ends.is_known or shifts_axes:
         require(ends.dtype.kind in "iu", f"its end must be integers, not {ends.dtype}")
-        return build.known_sizes(ends, "end")
+        return builder.known_sizes(ends, "end")
     given = integers_or_nodes(ends, "end")
     require(len(given) == len(strides) <= x.rank, f"its ends and strides do not fit {list(x.shape)}")
     return list(map(slice_end, given, x.shape, strides))
@@ -75,5 +75,5 @@ def slice_sizes(x: Node, starts: Sequence[int], sizes: Node) -> list[int]:
 
 def _or_rest(count: int | Node, rest: int) -> int:
     if isinstance(count, Node):
-        count = build.where(build.binary("less", count, 0), build.cast(constant(rest, INT32), count.dtype), count)
+        count = builder.where(builder.binary("less", count, 0), builder.cast(constant(rest, INT32), count.dtype), count)
     return count_up_to(count, rest)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import INT32, Node, constant, require
 
 
@@ -19,7 +19,7 @@ def einsum(equation: str, operands: Sequence[Node]) -> Node:
         needed = output + "".join(later for _, later in others[index + 1 :])
         x, labels = _multiply(*_summed(x, labels, needed + term), *_summed(y, term, needed + labels), needed)
     x, labels = _summed(x, labels, output)
-    return build.transpose(x, map(labels.index, output))
+    return builder.transpose(x, map(labels.index, output))
 
 
 def _parse(equation: str, operands: Sequence[Node]) -> tuple[list[str], str]:
@@ -50,12 +50,12 @@ def _diagonal(x: Node, term: str) -> tuple[Node, str]:
         return x, term
     require(len(set(zip(term, x.shape, strict=True))) == len(labels), f"{list(x.shape)} has no diagonal {term!r}")
     offsets = np.einsum(f"{term}->{labels}", np.arange(x.size).reshape(x.shape))
-    return build.gather(build.reshape(x, [-1]), constant(offsets, INT32)), labels
+    return builder.gather(builder.reshape(x, [-1]), constant(offsets, INT32)), labels
 
 
 def _summed(x: Node, labels: str, needed: str) -> tuple[Node, str]:
     axes = [axis for axis, label in enumerate(labels) if label not in needed]
-    return build.reduce("sum", x, axes, keep_axes=False), "".join(label for label in labels if label in needed)
+    return builder.reduce("sum", x, axes, keep_axes=False), "".join(label for label in labels if label in needed)
 
 
 def _multiply(a: Node, a_labels: str, b: Node, b_labels: str, needed: str) -> tuple[Node, str]:
@@ -69,10 +69,10 @@ def _multiply(a: Node, a_labels: str, b: Node, b_labels: str, needed: str) -> tu
     columns = "".join(label for label in b_labels if label not in a_labels)
 
     def matrices(x: Node, labels: str, *groups: str) -> Node:
-        full = build.broadcast(x, (sizes[label] for label in labels))
-        ordered = build.transpose(full, map(labels.index, "".join(groups)))
-        return build.reshape(ordered, (math.prod(sizes[label] for label in group) for group in groups))
+        full = builder.broadcast(x, (sizes[label] for label in labels))
+        ordered = builder.transpose(full, map(labels.index, "".join(groups)))
+        return builder.reshape(ordered, (math.prod(sizes[label] for label in group) for group in groups))
 
-    product = build.matmul(matrices(a, a_labels, batch, rows, inner), matrices(b, b_labels, batch, inner, columns))
+    product = builder.matmul(matrices(a, a_labels, batch, rows, inner), matrices(b, b_labels, batch, inner, columns))
     labels = batch + rows + columns
-    return build.reshape(product, (sizes[label] for label in labels)), labels
+    return builder.reshape(product, (sizes[label] for label in labels)), labels

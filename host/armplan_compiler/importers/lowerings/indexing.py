@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ... import limits
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import FLOAT32, INT32, INT64, Array, Node, apply, constant, require
 from ...ir.sizes import always_at_most, as_size, capacities, maximum, varies
 from .movement import align_to_axis, reverse, squeeze, unsqueeze, unstack
@@ -31,9 +31,9 @@ def varying_range(start: Node, limit: Node, step: Node, dtype: DTypeLike) -> Nod
     """A range of whole numbers whose start or limit depends on a length."""
     first, last, stride = map(_whole_number, (start, limit, step))
     require(stride, "its step cannot be 0")
-    steps = build.arange(maximum(-((first - last) // int(stride)), 0), INT64 if dtype == INT64 else INT32)
-    scaled = steps if stride == 1 else build.mul(steps, stride)
-    return build.cast(scaled if first == 0 else build.add(scaled, first), dtype)
+    steps = builder.arange(maximum(-((first - last) // int(stride)), 0), INT64 if dtype == INT64 else INT32)
+    scaled = steps if stride == 1 else builder.mul(steps, stride)
+    return builder.cast(scaled if first == 0 else builder.add(scaled, first), dtype)
 
 
 def _whole_number(bound: Node) -> int:
@@ -42,7 +42,7 @@ def _whole_number(bound: Node) -> int:
     is_cast_length = isinstance(bound.op, ops.Cast) and bound.dtype == FLOAT32 and bound.inputs[0].is_known
     source = bound.inputs[0] if is_cast_length else bound
     require(source.is_known, "the shape of its output depends on the input data")
-    (value,) = build.known_sizes(source, "bounds")
+    (value,) = builder.known_sizes(source, "bounds")
     require(varies(value) or value % 1 == 0, f"it counts to a length that varies, and {value} is not a whole number")
     return as_size(value)
 
@@ -50,8 +50,8 @@ def _whole_number(bound: Node) -> int:
 def normalize_indices(indices: Node, length: int) -> Node:
     """Returns int32 indices, with the negative ones counted from the end."""
     require(indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}")
-    require(build.may_index(indices, length), f"an index is outside an axis of size {length}")
-    return build.binary("mod", build.cast(indices, INT32), length)
+    require(builder.may_index(indices, length), f"an index is outside an axis of size {length}")
+    return builder.binary("mod", builder.cast(indices, INT32), length)
 
 
 def nd_offsets(x: Node, indices: Node, batch_axes: int = 0) -> Node:
@@ -59,22 +59,22 @@ def nd_offsets(x: Node, indices: Node, batch_axes: int = 0) -> Node:
     fits = 0 <= batch_axes < indices.rank and batch_axes + indices.shape[-1] <= x.rank
     require(fits and x.shape[:batch_axes] == indices.shape[:batch_axes], f"{list(indices.shape)} cannot index {x}")
     batches = x.shape[:batch_axes] + (1,) * (indices.rank - 1 - batch_axes)
-    offsets = build.reshape(build.arange(math.prod(batches)), batches)
+    offsets = builder.reshape(builder.arange(math.prod(batches)), batches)
     for length, column in zip(x.shape[batch_axes:], unstack(indices, -1), strict=False):
-        offsets = build.add(build.mul(offsets, length), normalize_indices(column, length))
-    return build.broadcast(offsets, indices.shape[:-1])
+        offsets = builder.add(builder.mul(offsets, length), normalize_indices(column, length))
+    return builder.broadcast(offsets, indices.shape[:-1])
 
 
 def gather_nd(x: Node, indices: Node, batch_axes: int = 0) -> Node:
     if not batch_axes and indices.shape[-1:] == (1,):
-        return build.gather(x, squeeze(indices, [-1]))
+        return builder.gather(x, squeeze(indices, [-1]))
     offsets = nd_offsets(x, indices, batch_axes)
-    return build.gather(build.reshape(x, (-1, *x.shape[batch_axes + indices.shape[-1] :])), offsets)
+    return builder.gather(builder.reshape(x, (-1, *x.shape[batch_axes + indices.shape[-1] :])), offsets)
 
 
 def element_offsets(x: Node, indices: Node, axis: int) -> Node:
     """Returns offsets into the flattened x: each index's position, with its value as the coordinate along `axis`."""
-    axis = build.axis_of(x, axis)
+    axis = builder.axis_of(x, axis)
     fits = x.rank == indices.rank and all(
         always_at_most(indices.shape[i], x.shape[i]) for i in range(x.rank) if i != axis
     )
@@ -83,66 +83,68 @@ def element_offsets(x: Node, indices: Node, axis: int) -> Node:
     starts = constant(0, INT32)
     for i, size in enumerate(indices.shape):
         if i != axis and size != 1:
-            starts = build.add(starts, align_to_axis(build.mul(build.arange(size), strides[i]), i, indices))
+            starts = builder.add(starts, align_to_axis(builder.mul(builder.arange(size), strides[i]), i, indices))
     along = normalize_indices(indices, x.shape[axis])
-    return build.add(along if strides[axis] == 1 else build.mul(along, strides[axis]), starts)
+    return builder.add(along if strides[axis] == 1 else builder.mul(along, strides[axis]), starts)
 
 
 def gather_elements(x: Node, indices: Node, axis: int) -> Node:
     """NumPy's take_along_axis."""
-    return build.gather(build.reshape(x, [-1]), element_offsets(x, indices, axis))
+    return builder.gather(builder.reshape(x, [-1]), element_offsets(x, indices, axis))
 
 
 def batched_gather(x: Node, indices: Node, axis: int, batch_axes: int = 0) -> Node:
     """TensorFlow's GatherV2. The first `batch_axes` axes are shared by x and the indices."""
-    axis, batch_axes = build.axis_of(x, axis), batch_axes + indices.rank if batch_axes < 0 else batch_axes
+    axis, batch_axes = builder.axis_of(x, axis), batch_axes + indices.rank if batch_axes < 0 else batch_axes
     if not batch_axes:
-        return build.gather(x, indices, axis)
+        return builder.gather(x, indices, axis)
     require(0 < batch_axes <= indices.rank, f"indices {list(indices.shape)} cannot have that many batch axes")
     require(batch_axes <= axis, f"axis {axis} is one of the {batch_axes} batch axes")
     expanded = unsqueeze(indices, range(batch_axes, axis))
-    every = build.broadcast(expanded, x.shape[:axis] + indices.shape[batch_axes:])
+    every = builder.broadcast(expanded, x.shape[:axis] + indices.shape[batch_axes:])
     return gather_nd(x, unsqueeze(every, [-1]), axis)
 
 
 def reverse_sequence(x: Node, lengths: Node, time_axis: int, batch_axis: int) -> Node:
     """Reverses each sequence up to its own length."""
-    ends = align_to_axis(build.cast(lengths, INT32), batch_axis, x)
-    times = align_to_axis(build.arange(build.size_of(x, time_axis)), time_axis, x)
-    sources = build.where(build.binary("less", times, ends), build.sub(build.sub(ends, 1), times), times)
-    return gather_elements(x, build.broadcast(sources, x.shape), time_axis)
+    ends = align_to_axis(builder.cast(lengths, INT32), batch_axis, x)
+    times = align_to_axis(builder.arange(builder.size_of(x, time_axis)), time_axis, x)
+    sources = builder.where(builder.binary("less", times, ends), builder.sub(builder.sub(ends, 1), times), times)
+    return gather_elements(x, builder.broadcast(sources, x.shape), time_axis)
 
 
 def one_hot(indices: Node, depth: int, on: Node, off: Node, axis: int = -1) -> Node:
     """An index outside 0 to depth - 1 gives a row that is all `off`."""
     limits.require_tensor(capacities((*indices.shape, depth)))
     expanded = unsqueeze(indices, [axis])
-    wide = build.widened(expanded)
-    return build.where(build.binary("equal", wide, align_to_axis(build.arange(depth, wide.dtype), axis, wide)), on, off)
+    wide = builder.widened(expanded)
+    return builder.where(
+        builder.binary("equal", wide, align_to_axis(builder.arange(depth, wide.dtype), axis, wide)), on, off
+    )
 
 
 def arg_max(
     x: Node, axis: int, dtype: DTypeLike, smallest: bool = False, keep_axis: bool = False, last: bool = False
 ) -> Node:
     """A tie goes to the first index, or with `last` to the last."""
-    axis = build.axis_of(x, axis)
+    axis = builder.axis_of(x, axis)
     require(x.shape[axis], "an empty axis has no largest or smallest element")
-    found = apply(ops.ArgMax(axis, smallest), build.widened(reverse(x, [axis]) if last else x))
-    found = build.cast(build.sub(x.shape[axis] - 1, found) if last else found, dtype)
+    found = apply(ops.ArgMax(axis, smallest), builder.widened(reverse(x, [axis]) if last else x))
+    found = builder.cast(builder.sub(x.shape[axis] - 1, found) if last else found, dtype)
     return found if keep_axis else squeeze(found, [axis])
 
 
 def top_k(x: Node, count: int, axis: int = -1, smallest: bool = False) -> tuple[Node, Node]:
     """Returns the sorted values and their int32 indices."""
-    rows = build.move_axis(x, axis, -1)
-    indices = apply(ops.TopK(as_size(count), smallest), build.widened(rows))
-    return build.move_axis(gather_elements(rows, indices, -1), -1, axis), build.move_axis(indices, -1, axis)
+    rows = builder.move_axis(x, axis, -1)
+    indices = apply(ops.TopK(as_size(count), smallest), builder.widened(rows))
+    return builder.move_axis(gather_elements(rows, indices, -1), -1, axis), builder.move_axis(indices, -1, axis)
 
 
 def cumulative_sum(x: Node, axis: int, exclusive: bool = False, backwards: bool = False) -> Node:
-    axis = build.axis_of(x, axis)
+    axis = builder.axis_of(x, axis)
     flipped = [axis] if backwards else []
-    terms = reverse(build.widened(x), flipped)
+    terms = reverse(builder.widened(x), flipped)
     if exclusive:
-        terms = build.pad(terms, [(1, -1) if i == axis else (0, 0) for i in range(x.rank)])
-    return build.cast(reverse(apply(ops.CumSum(axis), terms), flipped), x.dtype)
+        terms = builder.pad(terms, [(1, -1) if i == axis else (0, 0) for i in range(x.rank)])
+    return builder.cast(reverse(apply(ops.CumSum(axis), terms), flipped), x.dtype)

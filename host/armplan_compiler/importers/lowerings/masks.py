@@ -2,7 +2,7 @@
 
 import math
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import BOOL, INT32, INT64, Node, apply, constant
 from ...ir.lengths import measure
 from ...ir.sizes import minimum
@@ -11,7 +11,7 @@ from .movement import stack
 
 def true_positions(x: Node) -> Node:
     """The row-major positions of the elements that are not 0, as int32."""
-    mask = build.cast(x, BOOL)
+    mask = builder.cast(x, BOOL)
     return apply(ops.NonZero(_true_count(mask)), mask)
 
 
@@ -27,20 +27,20 @@ def true_coordinates(x: Node, axis: int) -> Node:
     """The int64 coordinates of the elements that are not 0: a row for each if `axis` is 1, and a column if it is 0."""
     positions = true_positions(x)
     if not x.rank or not positions.size:
-        return build.broadcast(constant(0, INT64), (positions.size, x.rank) if axis else (x.rank, positions.size))
-    return build.cast(stack([_coordinate(positions, x, index) for index in range(x.rank)], axis), INT64)
+        return builder.broadcast(constant(0, INT64), (positions.size, x.rank) if axis else (x.rank, positions.size))
+    return builder.cast(stack([_coordinate(positions, x, index) for index in range(x.rank)], axis), INT64)
 
 
 def _coordinate(positions: Node, x: Node, axis: int) -> Node:
     before, size, after = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
     if size == 1:
-        return build.broadcast(constant(0, INT32), positions.shape)
-    steps = positions if after == 1 else build.div(positions, after)
-    return steps if before == 1 else build.binary("mod", steps, size)
+        return builder.broadcast(constant(0, INT32), positions.shape)
+    steps = positions if after == 1 else builder.div(positions, after)
+    return steps if before == 1 else builder.binary("mod", steps, size)
 
 
 def compress(x: Node, mask: Node, axis: int) -> Node:
     """NumPy's compress, which ignores the part of a mask that reaches past the axis."""
-    mask, size = build.reshape(mask, [-1]), build.size_of(x, axis)
-    positions = true_positions(build.narrow(mask, 0, 0, minimum(mask.size, size)))
-    return build.gather(x, positions, axis)
+    mask, size = builder.reshape(mask, [-1]), builder.size_of(x, axis)
+    positions = true_positions(builder.narrow(mask, 0, 0, minimum(mask.size, size)))
+    return builder.gather(x, positions, axis)

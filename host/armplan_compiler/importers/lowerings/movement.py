@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ... import limits
 from ...errors import LengthError
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import Node, apply, constant, require
 from ...ir.ops.movement import count_of, indices_from
 from ...ir.sizes import as_size, capacities, capacity, least, maximum, minimum, varies
@@ -18,18 +18,18 @@ from ..core.checks import require_same_length
 
 
 def filled(shape: Iterable[int], value: ArrayLike, dtype: DTypeLike) -> Node:
-    return build.broadcast(constant(value, dtype), shape)
+    return builder.broadcast(constant(value, dtype), shape)
 
 
 def as_matrix(x: Node, axis: int) -> Node:
     """The axes before this one become the rows, and the rest the columns."""
     require(-x.rank <= axis <= x.rank, f"{list(x.shape)} has no axis {axis}")
-    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+    return builder.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
 def reshape_copying_zeros(x: Node, sizes: Sequence[int]) -> Node:
     """A size of 0 stands for the input's size along the same axis. A length that a run makes 0 stays 0."""
-    return build.reshape(x, [size or build.size_of(x, axis) for axis, size in enumerate(sizes)])
+    return builder.reshape(x, [size or builder.size_of(x, axis) for axis, size in enumerate(sizes)])
 
 
 def squeeze(x: Node, axes: Iterable[int] | None = None) -> Node:
@@ -40,9 +40,9 @@ def squeeze(x: Node, axes: Iterable[int] | None = None) -> Node:
             f"it drops every axis of size 1, so its rank would change in a run where {maybe[0]} is 1. "
             "Start that range above 1 with --dim, or export the model with the axes to squeeze named"
         )
-    dropped = ones if axes is None else {build.axis_of(x, axis) for axis in axes}
+    dropped = ones if axes is None else {builder.axis_of(x, axis) for axis in axes}
     require(dropped <= ones, f"axes {sorted(dropped)} of {list(x.shape)} are not all of size 1")
-    return build.reshape(x, (size for axis, size in enumerate(x.shape) if axis not in dropped))
+    return builder.reshape(x, (size for axis, size in enumerate(x.shape) if axis not in dropped))
 
 
 def unsqueeze(x: Node, axes: Sequence[int]) -> Node:
@@ -51,21 +51,21 @@ def unsqueeze(x: Node, axes: Sequence[int]) -> Node:
     added = {int(axis) % rank for axis in axes if -rank <= axis < rank}
     require(len(added) == len(axes), f"cannot add axes {list(axes)} to {list(x.shape)}")
     sizes = iter(x.shape)
-    return build.reshape(x, [1 if axis in added else next(sizes) for axis in range(rank)])
+    return builder.reshape(x, [1 if axis in added else next(sizes) for axis in range(rank)])
 
 
 def align_to_axis(vector: Node, axis: int, x: Node) -> Node:
     """Reshapes a vector so that it broadcasts along this axis of x."""
-    return build.reshape(vector, (vector.size, *[1] * (x.rank - 1 - build.axis_of(x, axis))))
+    return builder.reshape(vector, (vector.size, *[1] * (x.rank - 1 - builder.axis_of(x, axis))))
 
 
 def stack(parts: Sequence[Node], axis: int) -> Node:
-    return build.concat([unsqueeze(part, [axis]) for part in parts], axis)
+    return builder.concat([unsqueeze(part, [axis]) for part in parts], axis)
 
 
 def item_of(x: Node, axis: int, position: int) -> Node:
     """One index of an axis, which is dropped. The position may be a loop's counter, and must lie within the axis."""
-    axis = build.axis_of(x, axis)
+    axis = builder.axis_of(x, axis)
     ranges = tuple(
         indices_from(position, 1) if at == axis else indices_from(0, size) for at, size in enumerate(x.shape)
     )
@@ -73,12 +73,12 @@ def item_of(x: Node, axis: int, position: int) -> Node:
 
 
 def unstack(x: Node, axis: int) -> list[Node]:
-    return [squeeze(part, [axis]) for part in split(x, axis, build.size_of(x, axis))]
+    return [squeeze(part, [axis]) for part in split(x, axis, builder.size_of(x, axis))]
 
 
 def split(x: Node, axis: int, parts: int | Iterable[int]) -> list[Node]:
     """Splits into a number of equal parts, or into parts of the given sizes, one of which may be -1."""
-    length = build.size_of(x, axis)
+    length = builder.size_of(x, axis)
     if not isinstance(parts, Iterable):
         limits.require_nodes(parts)
         parts = [length // max(parts, 1)] * parts
@@ -88,12 +88,12 @@ def split(x: Node, axis: int, parts: int | Iterable[int]) -> list[Node]:
     require(
         sum(sizes) == length and all(least(size) >= 0 for size in sizes), f"cannot split {length} elements into {sizes}"
     )
-    return [build.narrow(x, axis, *bounds) for bounds in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+    return [builder.narrow(x, axis, *bounds) for bounds in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def reverse(x: Node, axes: Iterable[int]) -> Node:
-    chosen = {build.axis_of(x, axis) for axis in axes}
-    return build.select(x, *(slice(None, None, -1 if axis in chosen else 1) for axis in range(x.rank)))
+    chosen = {builder.axis_of(x, axis) for axis in axes}
+    return builder.select(x, *(slice(None, None, -1 if axis in chosen else 1) for axis in range(x.rank)))
 
 
 def tile(x: Node, repeats: Iterable[int]) -> Node:
@@ -102,8 +102,8 @@ def tile(x: Node, repeats: Iterable[int]) -> Node:
         len(counts) == x.rank and all(least(count) >= 0 for count in counts), f"cannot tile {list(x.shape)} by {counts}"
     )
     pairs = list(zip(counts, x.shape, strict=True))
-    spaced = build.reshape(x, (size for length in x.shape for size in (1, length)))
-    return build.reshape(build.broadcast(spaced, itertools.chain(*pairs)), (count * size for count, size in pairs))
+    spaced = builder.reshape(x, (size for length in x.shape for size in (1, length)))
+    return builder.reshape(builder.broadcast(spaced, itertools.chain(*pairs)), (count * size for count, size in pairs))
 
 
 def sized_slice(x: Node, starts: Sequence[int], sizes: Sequence[int]) -> Node:
@@ -115,7 +115,7 @@ def sized_slice(x: Node, starts: Sequence[int], sizes: Sequence[int]) -> Node:
         inside = least(start) >= 0 and least(stop - start) >= 0 and least(length - stop) >= 0
         require(inside, f"the slice reaches outside {list(x.shape)}")
         slices.append(slice(start, stop))
-    return build.select(x, *slices)
+    return builder.select(x, *slices)
 
 
 def strided_slice(
@@ -151,15 +151,17 @@ def strided_slice(
         else:
             require(step, "a slice's step cannot be 0")
             slices.append(slice(None if begin_mask >> i & 1 else start, None if end_mask >> i & 1 else stop, step))
-            shape.append(count_of(build.sliced(sizes[0], slices[-1])))
-    return build.reshape(build.select(x, *slices), (*shape, *x.shape[len(slices) :]))
+            shape.append(count_of(builder.sliced(sizes[0], slices[-1])))
+    return builder.reshape(builder.select(x, *slices), (*shape, *x.shape[len(slices) :]))
 
 
 def pad_with(x: Node, pads: Sequence[Sequence[int]], value: Node) -> Node:
     """Pads with a value that may be known only at run time."""
     if value.data is not None:
-        return build.pad(x, pads, build.known_scalar(value, "padding value"))
-    return build.where(build.pad(filled(x.shape, True, bool), pads), build.pad(x, pads), build.reshape(value, ()))
+        return builder.pad(x, pads, builder.known_scalar(value, "padding value"))
+    return builder.where(
+        builder.pad(filled(x.shape, True, bool), pads), builder.pad(x, pads), builder.reshape(value, ())
+    )
 
 
 def pad_with_mode(
@@ -168,26 +170,26 @@ def pad_with_mode(
     """Pads with the tensor's own elements, as these modes of `numpy.pad` do. Negative pads crop first."""
     pairs = [(as_size(before), as_size(after)) for before, after in pads]
     require(len(pairs) == x.rank, f"cannot pad {list(x.shape)} by {pairs}")
-    x = build.pad(x, [(minimum(before, 0), minimum(after, 0)) for before, after in pairs])
+    x = builder.pad(x, [(minimum(before, 0), minimum(after, 0)) for before, after in pairs])
     for axis, (before, after) in enumerate(pairs):
         if max(capacity(before), capacity(after)) > 0:
             require(least(length := x.shape[axis]), "cannot pad an empty axis with its own elements")
             padded = length + maximum(before, 0) + maximum(after, 0)
             limits.require_tensor(capacities((*x.shape[:axis], padded)))
-            positions = build.sub(build.arange(padded), maximum(before, 0))
-            x = build.gather(x, _folded_into(positions, length, mode), axis)
+            positions = builder.sub(builder.arange(padded), maximum(before, 0))
+            x = builder.gather(x, _folded_into(positions, length, mode), axis)
     return x
 
 
 def _folded_into(positions: Node, length: int, mode: str) -> Node:
     """The element that each position, inside an axis or beyond its ends, repeats."""
     if mode == "edge":
-        return build.binary("min", build.binary("max", positions, 0), length - 1)
+        return builder.binary("min", builder.binary("max", positions, 0), length - 1)
     if mode == "wrap":
-        return build.binary("mod", positions, length)
+        return builder.binary("mod", positions, length)
     period = 2 * length if mode == "symmetric" else maximum(2 * length - 2, 1)
-    phases = build.binary("mod", positions, period)
-    return build.binary("min", phases, build.sub(period - (mode == "symmetric"), phases))
+    phases = builder.binary("mod", positions, period)
+    return builder.binary("min", phases, builder.sub(period - (mode == "symmetric"), phases))
 
 
 def depth_to_space(x: Node, block: int, channel_major: bool = False) -> Node:
@@ -195,18 +197,18 @@ def depth_to_space(x: Node, block: int, channel_major: bool = False) -> Node:
     fits = x.rank == 4 and block > 0 and x.shape[3] % block**2 == 0
     require(fits, f"cannot rearrange the channels of {list(x.shape)} into blocks of {block}")
     batch, height, width, _ = x.shape
-    blocks = build.reshape(x, (batch, height, width, *((-1, block, block) if channel_major else (block, block, -1))))
-    ordered = build.transpose(blocks, (0, 1, 4, 2, 5, 3) if channel_major else (0, 1, 3, 2, 4, 5))
-    return build.reshape(ordered, (batch, height * block, width * block, -1))
+    blocks = builder.reshape(x, (batch, height, width, *((-1, block, block) if channel_major else (block, block, -1))))
+    ordered = builder.transpose(blocks, (0, 1, 4, 2, 5, 3) if channel_major else (0, 1, 3, 2, 4, 5))
+    return builder.reshape(ordered, (batch, height * block, width * block, -1))
 
 
 def space_to_depth(x: Node, block: int, channel_major: bool = False) -> Node:
     fits = x.rank == 4 and block > 0 and x.shape[1] % block == x.shape[2] % block == 0
     require(fits, f"cannot divide {list(x.shape)} into blocks of {block}")
     batch, height, width, _ = x.shape
-    blocks = build.reshape(x, (batch, height // block, block, width // block, block, -1))
-    ordered = build.transpose(blocks, (0, 1, 3, 5, 2, 4) if channel_major else (0, 1, 3, 2, 4, 5))
-    return build.reshape(ordered, (batch, height // block, width // block, -1))
+    blocks = builder.reshape(x, (batch, height // block, block, width // block, block, -1))
+    ordered = builder.transpose(blocks, (0, 1, 3, 5, 2, 4) if channel_major else (0, 1, 3, 2, 4, 5))
+    return builder.reshape(ordered, (batch, height // block, width // block, -1))
 
 
 def space_to_batch(x: Node, blocks: Sequence[int], pads: Sequence[Sequence[int]]) -> Node:
@@ -215,11 +217,11 @@ def space_to_batch(x: Node, blocks: Sequence[int], pads: Sequence[Sequence[int]]
     require(
         len(pads) == rank < x.rank and min(blocks, default=0) > 0, f"blocks {list(blocks)} do not fit {list(x.shape)}"
     )
-    x = build.pad(x, [(0, 0), *pads, *[(0, 0)] * (x.rank - rank - 1)])
+    x = builder.pad(x, [(0, 0), *pads, *[(0, 0)] * (x.rank - rank - 1)])
     counts, rest = list(map(operator.floordiv, x.shape[1:], blocks)), x.shape[rank + 1 :]
-    divided = build.reshape(x, (x.shape[0], *itertools.chain(*zip(counts, blocks, strict=True)), -1))
-    ordered = build.transpose(divided, (*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), -1))
-    return build.reshape(ordered, (-1, *counts, *rest))
+    divided = builder.reshape(x, (x.shape[0], *itertools.chain(*zip(counts, blocks, strict=True)), -1))
+    ordered = builder.transpose(divided, (*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), -1))
+    return builder.reshape(ordered, (-1, *counts, *rest))
 
 
 def batch_to_space(x: Node, blocks: Sequence[int], crops: Sequence[Sequence[int]]) -> Node:
@@ -228,8 +230,8 @@ def batch_to_space(x: Node, blocks: Sequence[int], crops: Sequence[Sequence[int]
     require(
         len(crops) == rank < x.rank and min(blocks, default=0) > 0, f"blocks {list(blocks)} do not fit {list(x.shape)}"
     )
-    divided = build.reshape(x, (*blocks, -1, *x.shape[1:]))
+    divided = builder.reshape(x, (*blocks, -1, *x.shape[1:]))
     interleaved = [axis for i in range(rank) for axis in (rank + 1 + i, i)]
-    ordered = build.transpose(divided, (rank, *interleaved, *range(2 * rank + 1, divided.rank)))
-    joined = build.reshape(ordered, (-1, *map(operator.mul, x.shape[1:], blocks), *x.shape[rank + 1 :]))
-    return build.pad(joined, [(0, 0), *((-a, -b) for a, b in crops), *[(0, 0)] * (x.rank - rank - 1)])
+    ordered = builder.transpose(divided, (rank, *interleaved, *range(2 * rank + 1, divided.rank)))
+    joined = builder.reshape(ordered, (-1, *map(operator.mul, x.shape[1:], blocks), *x.shape[rank + 1 :]))
+    return builder.pad(joined, [(0, 0), *((-a, -b) for a, b in crops), *[(0, 0)] * (x.rank - rank - 1)])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node, constant, require
 from ...ir.loops import rolled_loop
 from ...ir.sizes import always_at_most
@@ -21,8 +21,8 @@ State: TypeAlias = tuple[Node, ...]
 
 Cell: TypeAlias = Callable[[Node, State], State]
 
-sigmoid: Activation = functools.partial(build.unary, "sigmoid")
-tanh: Activation = functools.partial(build.unary, "tanh")
+sigmoid: Activation = functools.partial(builder.unary, "sigmoid")
+tanh: Activation = functools.partial(builder.unary, "tanh")
 
 
 def unroll(
@@ -40,7 +40,7 @@ def unroll(
     """
     require(x.rank == 3 and x.size, f"expected a sequence of [time, batch, inputs], not {list(x.shape)}")
     require(all(part.rank == 2 for part in initial), "its initial state must be [batch, hidden size]")
-    limits = None if lengths is None else build.reshape(lengths, (-1, 1))
+    limits = None if lengths is None else builder.reshape(lengths, (-1, 1))
     if limits is not None and limits.data is not None and always_at_most(x.shape[0], int(limits.data.min())):
         limits = None
 
@@ -48,11 +48,11 @@ def unroll(
         state = cell(gates, previous)
         if limits is None:
             return state, state[:1]
-        running = build.binary("less", time, limits)
-        kept = tuple(build.where(running, new, old) for new, old in zip(state, previous, strict=True))
-        return kept, (build.where(running, state[0], constant(0, x.dtype)),)
+        running = builder.binary("less", time, limits)
+        kept = tuple(builder.where(running, new, old) for new, old in zip(state, previous, strict=True))
+        return kept, (builder.where(running, state[0], constant(0, x.dtype)),)
 
-    state, (outputs,) = scan_time(advance, build.dense(x, weights, bias), tuple(initial), backwards)
+    state, (outputs,) = scan_time(advance, builder.dense(x, weights, bias), tuple(initial), backwards)
     return outputs, state
 
 
@@ -68,7 +68,7 @@ def scan_time(
 
     if rolled := rolled_loop(count, state, iterate):
         last, outputs = rolled
-        return tuple(last), tuple(build.narrow(x, 0, None, None, -1) if backwards else x for x in outputs)
+        return tuple(last), tuple(builder.narrow(x, 0, None, None, -1) if backwards else x for x in outputs)
     rows = []
     for iteration in range(count):
         state, row = iterate(iteration, state)
@@ -82,7 +82,7 @@ class SimpleCell:
     activation: Activation = tanh
 
     def __call__(self, gates: Node, state: State) -> State:
-        return (self.activation(build.add(gates, build.dense(state[0], self.recurrence))),)
+        return (self.activation(builder.add(gates, builder.dense(state[0], self.recurrence))),)
 
 
 @dataclass(frozen=True)
@@ -105,13 +105,13 @@ class GruCell:
             split(self.recurrent_bias, 0, sizes),
             split(gates, 1, sizes),
         )
-        update, reset = split(self.gate(build.add(inputs[0], build.dense(hidden, weights[0], biases[0]))), 1, 2)
+        update, reset = split(self.gate(builder.add(inputs[0], builder.dense(hidden, weights[0], biases[0]))), 1, 2)
         if self.reset_after:
-            recurrent = build.mul(reset, build.dense(hidden, weights[1], biases[1]))
+            recurrent = builder.mul(reset, builder.dense(hidden, weights[1], biases[1]))
         else:
-            recurrent = build.dense(build.mul(reset, hidden), weights[1], biases[1])
-        candidate = self.activation(build.add(inputs[1], recurrent))
-        return (build.add(candidate, build.mul(update, build.sub(hidden, candidate))),)
+            recurrent = builder.dense(builder.mul(reset, hidden), weights[1], biases[1])
+        candidate = self.activation(builder.add(inputs[1], recurrent))
+        return (builder.add(candidate, builder.mul(update, builder.sub(hidden, candidate))),)
 
 
 @dataclass(frozen=True)
@@ -134,18 +134,20 @@ class LstmCell:
 
     def __call__(self, gates: Node, state: State) -> State:
         hidden, cell = state
-        total = build.add(gates, build.dense(hidden, self.recurrence))
+        total = builder.add(gates, builder.dense(hidden, self.recurrence))
         sums = dict(zip(self.order, split(total, 1, len(self.order)), strict=True))
 
         def gate_value(name: str, cell_state: Node) -> Node:
             if name not in sums:
-                return build.sub(1, gate_value("f" if name == "i" else "i", cell_state))
+                return builder.sub(1, gate_value("f" if name == "i" else "i", cell_state))
             peephole = self.peepholes["ifo".index(name)]
-            return self.gate(sums[name] if peephole is None else build.add(sums[name], build.mul(cell_state, peephole)))
+            return self.gate(
+                sums[name] if peephole is None else builder.add(sums[name], builder.mul(cell_state, peephole))
+            )
 
-        cell = build.add(
-            build.mul(gate_value("f", cell), cell), build.mul(gate_value("i", cell), self.activation(sums["c"]))
+        cell = builder.add(
+            builder.mul(gate_value("f", cell), cell), builder.mul(gate_value("i", cell), self.activation(sums["c"]))
         )
-        cell = build.clip(cell, -self.cell_clip, self.cell_clip)
-        hidden = build.mul(gate_value("o", cell), self.output_activation(cell))
+        cell = builder.clip(cell, -self.cell_clip, self.cell_clip)
+        hidden = builder.mul(gate_value("o", cell), self.output_activation(cell))
         return self.projection(hidden) if self.projection else hidden, cell

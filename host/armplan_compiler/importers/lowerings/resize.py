@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import limits
 from ...errors import LengthError
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import FLOAT32, INT32, Array, Node, apply, constant, require
 from ...ir.sizes import capacities, capacity, varies
 
@@ -62,8 +62,8 @@ def repeat_along(x: Node, axis: int, factor: int, rule: str, rounding: str | Non
     indices = nearest_indices(source_coordinates(length, length * factor, rule, factor), length, rounding)
     require(np.array_equal(indices, np.arange(length).repeat(factor)), problem)
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    repeated = build.broadcast(build.reshape(x, (*before, size, 1, *after)), (*before, size, factor, *after))
-    return build.reshape(repeated, (*before, size * factor, *after))
+    repeated = builder.broadcast(builder.reshape(x, (*before, size, 1, *after)), (*before, size, factor, *after))
+    return builder.reshape(repeated, (*before, size * factor, *after))
 
 
 def resize_image(x: Node, size: Sequence[int], nearest: bool, align_corners: bool, half_pixel: bool) -> Node:
@@ -129,7 +129,7 @@ def resample(
         weights = weights * ((taps >= 0) & (taps < length))
     totals = weights.sum(1, keepdims=True)
     weights = (weights / np.where(totals == 0, 1, totals)).reshape(taps.shape + (1,) * (x.rank - axis - 1))
-    picked = build.gather(x, constant(np.clip(taps, 0, length - 1)), axis)
+    picked = builder.gather(x, constant(np.clip(taps, 0, length - 1)), axis)
     if kernel_scale > 1:  # The support is rounded up, and an infinity must not reach further than the kernel does.
-        picked = build.where(constant(weights != 0), picked, constant(0, x.dtype))
-    return build.reduce("sum", build.mul(picked, weights), [axis + 1], keep_axes=False)
+        picked = builder.where(constant(weights != 0), picked, constant(0, x.dtype))
+    return builder.reduce("sum", builder.mul(picked, weights), [axis + 1], keep_axes=False)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import FLOAT32, INT32, Node, apply, constant, require
 from ...ir.lengths import measure
 from . import indexing, movement
@@ -14,14 +14,14 @@ def ordered_corners(boxes: Node) -> Node:
     """From any two opposite corners, on the last axis, to the least and the greatest."""
     require(boxes.shape[-1:] == (4,), f"its boxes must have 4 coordinates, but are {list(boxes.shape)}")
     first, second = movement.split(boxes, -1, 2)
-    return build.concat([build.binary("min", first, second), build.binary("max", first, second)], -1)
+    return builder.concat([builder.binary("min", first, second), builder.binary("max", first, second)], -1)
 
 
 def corners_around_centres(boxes: Node) -> Node:
     """From a centre and two sides, on the last axis."""
     centres, sides = movement.split(boxes, -1, 2)
-    halves = build.mul(sides, 0.5)
-    return build.concat([build.sub(centres, halves), build.add(centres, halves)], -1)
+    halves = builder.mul(sides, 0.5)
+    return builder.concat([builder.sub(centres, halves), builder.add(centres, halves)], -1)
 
 
 def next_float(value: float, towards: float) -> float:
@@ -36,8 +36,8 @@ def select_boxes(boxes: Node, scores: Node, limit: int, max_overlap: Node, score
     if score_above and score_above.data is not None:
         min_score = next_float(score_above.data.item(), math.inf)
     elif score_above:
-        passes = build.binary("less", build.reshape(score_above, ()), scores)
-        scores = build.where(passes, scores, constant(math.nan, FLOAT32))
+        passes = builder.binary("less", builder.reshape(score_above, ()), scores)
+        scores = builder.where(passes, scores, constant(math.nan, FLOAT32))
     if max_overlap.data is None:
         return apply(ops.SelectDetections(limit, min_score, 0.0), boxes, scores, max_overlap)
     overlap = float(max_overlap.data.item())
@@ -48,25 +48,25 @@ def select_boxes(boxes: Node, scores: Node, limit: int, max_overlap: Node, score
 def detection_count(picks: Node) -> int:
     """How many boxes all the rows hold, as a length."""
     counts = apply(ops.CountDetections(), picks)
-    total = counts if counts.size == 1 else build.reduce("sum", counts, range(counts.rank))
+    total = counts if counts.size == 1 else builder.reduce("sum", counts, range(counts.rank))
     return measure(total, picks.size)
 
 
 def is_found(picks: Node) -> Node:
-    return build.binary("less_equal", 0, picks)
+    return builder.binary("less_equal", 0, picks)
 
 
 def zeros_unless(found: Node, values: Node) -> Node:
     """The mask has the leading axes of the values."""
-    mask = build.reshape(found, found.shape + (1,) * (values.rank - found.rank))
-    return build.where(mask, values, constant(0, values.dtype))
+    mask = builder.reshape(found, found.shape + (1,) * (values.rank - found.rank))
+    return builder.where(mask, values, constant(0, values.dtype))
 
 
 def padded_selection(picks: Node, scores: Node) -> tuple[Node, Node, Node]:
     """From one row of box indices: the indices and their scores, both padded with zeros, and their count."""
-    picks = build.reshape(picks, [picks.size])
-    kept_scores = zeros_unless(is_found(picks), build.gather(scores, picks))
-    return build.clip(picks, 0), kept_scores, apply(ops.CountDetections(), picks)
+    picks = builder.reshape(picks, [picks.size])
+    kept_scores = zeros_unless(is_found(picks), builder.gather(scores, picks))
+    return builder.clip(picks, 0), kept_scores, apply(ops.CountDetections(), picks)
 
 
 def best_of_all_classes(picks: Node, scores: Node, count: int) -> tuple[Node, Node, Node]:
@@ -75,7 +75,7 @@ def best_of_all_classes(picks: Node, scores: Node, count: int) -> tuple[Node, No
     Returns their box indices, which are padded with -1, their classes and their scores.
     """
     images, classes, limit = picks.shape
-    ranked = build.where(is_found(picks), indexing.gather_elements(scores, picks, 2), constant(-math.inf, FLOAT32))
-    best_scores, order = indexing.top_k(build.reshape(ranked, (images, classes * limit)), count)
-    boxes = indexing.gather_elements(build.reshape(picks, (images, classes * limit)), order, 1)
-    return boxes, build.div(order, constant(limit, INT32)), best_scores
+    ranked = builder.where(is_found(picks), indexing.gather_elements(scores, picks, 2), constant(-math.inf, FLOAT32))
+    best_scores, order = indexing.top_k(builder.reshape(ranked, (images, classes * limit)), count)
+    boxes = indexing.gather_elements(builder.reshape(picks, (images, classes * limit)), order, 1)
+    return boxes, builder.div(order, constant(limit, INT32)), best_scores

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from ... import limits
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import Node, Op, apply, constant, require
 from ...ir.sizes import as_size, capacities, maximum, varies
 
@@ -18,11 +18,11 @@ Padding: TypeAlias = Literal["same", "same_lower", "valid"] | Sequence[Sequence[
 
 def channels_last(x: Node) -> Node:
     """Converts from channels-first at any rank. It also turns OIHW weights into the OHWI that convolutions take."""
-    return build.move_axis(x, 1, -1)
+    return builder.move_axis(x, 1, -1)
 
 
 def channels_first(x: Node) -> Node:
-    return build.move_axis(x, -1, 1)
+    return builder.move_axis(x, -1, 1)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def with_fixed_padding(
         return x, list(window)
     pads = [(dim.before, dim.after) if moved else (0, 0) for dim, moved in zip(window, varying, strict=True)]
     rest = [replace(dim, before=0, after=0) if moved else dim for dim, moved in zip(window, varying, strict=True)]
-    return build.pad(x, [(0, 0), *pads, (0, 0)], value), rest
+    return builder.pad(x, [(0, 0), *pads, (0, 0)], value), rest
 
 
 def image_window(rows: WindowDimension, columns: WindowDimension) -> ops.Window:
@@ -109,25 +109,25 @@ def image_window(rows: WindowDimension, columns: WindowDimension) -> ops.Window:
 
 
 def max_pool(x: Node, window: Sequence[WindowDimension], ceil_mode: bool = False) -> Node:
-    wide = x if x.dtype.name in ("int8", "uint8") else build.widened(x)
-    lowest = -math.inf if wide.dtype.kind == "f" else build.integer_range(wide.dtype)[0]
+    wide = x if x.dtype.name in ("int8", "uint8") else builder.widened(x)
+    lowest = -math.inf if wide.dtype.kind == "f" else builder.integer_range(wide.dtype)[0]
     padded = with_fixed_padding(wide, with_ceil_mode(x, window) if ceil_mode else window, lowest)
-    return build.cast(_pool(*padded, ops.MaxPool), x.dtype)
+    return builder.cast(_pool(*padded, ops.MaxPool), x.dtype)
 
 
 def average_pool(x: Node, window: Sequence[WindowDimension], ceil_mode: bool = False, count_pads: bool = False) -> Node:
     """The padding that ceil mode adds never counts in the divisor."""
     final = with_ceil_mode(x, window) if ceil_mode else list(window)
     if count_pads and final != list(window):
-        x = build.pad(x, [(0, 0), *((dim.before, dim.after) for dim in window), (0, 0)])
+        x = builder.pad(x, [(0, 0), *((dim.before, dim.after) for dim in window), (0, 0)])
         final = [replace(new, before=0, after=new.after - old.after) for old, new in zip(window, final, strict=True)]
         count_pads = False
     padded, fixed = with_fixed_padding(x, final)
     means = _pool(padded, fixed, lambda part: ops.AveragePool(part, count_pads))
     if padded is x or count_pads:
         return means
-    inside, _ = with_fixed_padding(build.broadcast(constant(1, x.dtype), (1, *x.shape[1:-1], 1)), final)
-    return build.div(means, _pool(inside, fixed, ops.AveragePool))
+    inside, _ = with_fixed_padding(builder.broadcast(constant(1, x.dtype), (1, *x.shape[1:-1], 1)), final)
+    return builder.div(means, _pool(inside, fixed, ops.AveragePool))
 
 
 def with_ceil_mode(x: Node, window: Sequence[WindowDimension]) -> list[WindowDimension]:
@@ -141,8 +141,8 @@ def _pool(x: Node, window: Sequence[WindowDimension], pool: Callable[[ops.Window
     for axis, dim in enumerate(window, 1):
         count, length, inner = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
         if varies(length):  # Only an image's height may vary.
-            pooled = apply(pool(image_window(dim, WindowDimension())), build.reshape(x, (count, length, 1, inner)))
+            pooled = apply(pool(image_window(dim, WindowDimension())), builder.reshape(x, (count, length, 1, inner)))
         else:
-            pooled = apply(pool(image_window(WindowDimension(), dim)), build.reshape(x, (1, count, length, inner)))
-        x = build.reshape(pooled, (*x.shape[:axis], -1, *x.shape[axis + 1 :]))
+            pooled = apply(pool(image_window(WindowDimension(), dim)), builder.reshape(x, (1, count, length, inner)))
+        x = builder.reshape(pooled, (*x.shape[:axis], -1, *x.shape[axis + 1 :]))
     return x

@@ -12,7 +12,7 @@ from typing import Any
 
 from onnx import AttributeProto, SparseTensorProto, TensorProto, defs, helper
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import FLOAT16, FLOAT32, DType, Node, require
 from ..core.checks import REQUIRED, decoding, text, typed
 from ..core.operations import Operation
@@ -65,7 +65,7 @@ def to_compute_type(x: Node) -> Node:
     """Returns a float tensor as float32, and any other tensor unchanged."""
     if require_numpy_dtype(x.dtype).kind != "f" or x.dtype == FLOAT32:
         return x
-    return build.cast(x.inputs[0] if isinstance(x.op, ops.Cast) else x, FLOAT32)
+    return builder.cast(x.inputs[0] if isinstance(x.op, ops.Cast) else x, FLOAT32)
 
 
 class OnnxCall(Call[Record]):
@@ -106,7 +106,7 @@ class OnnxCall(Call[Record]):
         while producer and producer.kind in _MOVES:
             producer = self.producer(producer.inputs[0])
         is_computed = producer and producer.kind not in _WITHOUT_ARITHMETIC and defs.has(producer.kind)
-        return build.cast(x, FLOAT32) if x.dtype == FLOAT16 and not is_computed else to_compute_type(x)
+        return builder.cast(x, FLOAT32) if x.dtype == FLOAT16 and not is_computed else to_compute_type(x)
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """Returns the node's value, or else the specification's default, or else the default given here."""
@@ -144,7 +144,7 @@ class OnnxCall(Call[Record]):
         results = function(self)
         dtype = self._float_types[min(self._float_types)] if self._float_types else FLOAT32
         listed = [results] if isinstance(results, Node) else results
-        return [build.cast(x, dtype) if isinstance(x, Node) and x.dtype == FLOAT32 else x for x in listed]
+        return [builder.cast(x, dtype) if isinstance(x, Node) and x.dtype == FLOAT32 else x for x in listed]
 
     def _validate(self, schema: defs.OpSchema) -> None:
         """Checks the node against its schema, since an input or attribute that we ignored would give a wrong result."""

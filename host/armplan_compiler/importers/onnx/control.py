@@ -3,7 +3,7 @@
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, helper
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node, require
 from ...ir.sizes import varies
 from ..core.checks import require_same_length
@@ -69,11 +69,11 @@ def _resolved(call: OnnxCall) -> NodeProto:
 
 @OPERATORS.add("If", note="a condition that depends on the data runs both branches, whose ranks must agree")
 def if_(call: OnnxCall) -> list[Node]:
-    condition = build.reshape(call.raw_input(0), ())
+    condition = builder.reshape(call.raw_input(0), ())
     branches = Subgraph(call, "then_branch"), Subgraph(call, "else_branch")
     if condition.data is not None:
         return branches[0 if condition.data else 1].run()
     outputs = [branch.run() for branch in branches]
     require_same_length("branches' outputs", *outputs)
     pairs = zip(*outputs, strict=True)
-    return [build.cast(choose(condition, to_compute_type(a), to_compute_type(b)), a.dtype) for a, b in pairs]
+    return [builder.cast(choose(condition, to_compute_type(a), to_compute_type(b)), a.dtype) for a, b in pairs]

@@ -1,6 +1,6 @@
 """Non-maximum suppression."""
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import FLOAT32, INT64, Node, apply, constant, require
 from ...ir.sizes import maximum, minimum
 from ..lowerings import counts, movement, suppression
@@ -19,7 +19,7 @@ def non_max_suppression(call: OnnxCall) -> Node:
         return movement.filled((0, 3), 0, INT64)
     has_centres = call.enum_attribute("center_point_box", 0, 1)
     corners = suppression.corners_around_centres(boxes) if has_centres else suppression.ordered_corners(boxes)
-    rows, max_overlap = build.reshape(scores, (images * classes, box_count)), call.optional(3) or constant(0, FLOAT32)
+    rows, max_overlap = builder.reshape(scores, (images * classes, box_count)), call.optional(3) or constant(0, FLOAT32)
     picks = suppression.select_boxes(corners, rows, limit, max_overlap, call.optional(4))
     count = suppression.detection_count(picks)
-    return apply(ops.ListDetections(count), build.reshape(picks, (images, classes, limit)))
+    return apply(ops.ListDetections(count), builder.reshape(picks, (images, classes, limit)))

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT64, Node, constant, require
 from ..lowerings import activations, powers
 from .call import OPERATORS, OnnxCall
@@ -23,50 +23,50 @@ BINARY = {
 
 @OPERATORS.add(*UNARY)
 def unary(call: OnnxCall) -> Node:
-    return build.unary(UNARY[call.kind], call.input(0))
+    return builder.unary(UNARY[call.kind], call.input(0))
 
 
 @OPERATORS.add(*BINARY)
 def binary(call: OnnxCall) -> Node:
-    return functools.reduce(functools.partial(build.binary, BINARY[call.kind]), call.inputs)
+    return functools.reduce(functools.partial(builder.binary, BINARY[call.kind]), call.inputs)
 
 
 @OPERATORS.add("Greater", "GreaterOrEqual")
 def greater(call: OnnxCall) -> Node:
-    return build.binary("less" if call.kind == "Greater" else "less_equal", call.input(1), call.input(0))
+    return builder.binary("less" if call.kind == "Greater" else "less_equal", call.input(1), call.input(0))
 
 
 @OPERATORS.add("Mean")
 def mean(call: OnnxCall) -> Node:
-    return build.div(functools.reduce(build.add, call.inputs), len(call.inputs))
+    return builder.div(functools.reduce(builder.add, call.inputs), len(call.inputs))
 
 
 @OPERATORS.add("Mod")
 def mod(call: OnnxCall) -> Node:
-    return build.binary("fmod" if call.attribute("fmod") else "mod", call.input(0), call.input(1))
+    return builder.binary("fmod" if call.attribute("fmod") else "mod", call.input(0), call.input(1))
 
 
 @OPERATORS.add("Pow")
 def pow_(call: OnnxCall) -> Node:
     base, exponent = call.input(0), call.input(1)
     if exponent.data is not None and exponent.rank <= base.rank and exponent.data.reshape(-1).tolist() == [2]:
-        return build.mul(base, base)
+        return builder.mul(base, base)
     return powers.power(base, exponent)
 
 
 @OPERATORS.add("BitShift", note="up to 32 bits")
 def bit_shift(call: OnnxCall) -> Node:
-    x, shifts = call.input(0), build.cast(call.input(1), INT64)
+    x, shifts = call.input(0), builder.cast(call.input(1), INT64)
     require(x.dtype.itemsize <= 4, f"shifting {x.dtype} is not supported")
-    shifts = build.where(build.binary("less", shifts, 0), constant(32, INT64), build.clip(shifts, high=32))
-    factors = build.gather(constant(1 << np.arange(33), INT64), shifts)
+    shifts = builder.where(builder.binary("less", shifts, 0), constant(32, INT64), builder.clip(shifts, high=32))
+    factors = builder.gather(constant(1 << np.arange(33), INT64), shifts)
     function = "mul" if call.enum_attribute("direction", "LEFT", "RIGHT") == "LEFT" else "floor_div"
-    return build.cast(build.binary(function, build.cast(x, INT64), factors), x.dtype)
+    return builder.cast(builder.binary(function, builder.cast(x, INT64), factors), x.dtype)
 
 
 @OPERATORS.add("Reciprocal")
 def reciprocal(call: OnnxCall) -> Node:
-    return build.div(1, call.input(0))
+    return builder.div(1, call.input(0))
 
 
 @OPERATORS.add("Expm1")
@@ -83,20 +83,20 @@ def log1p(call: OnnxCall) -> Node:
 @OPERATORS.add("IsNaN")
 def is_nan(call: OnnxCall) -> Node:
     x = call.input(0)
-    return build.unary("not", build.binary("equal", x, x))
+    return builder.unary("not", builder.binary("equal", x, x))
 
 
 @OPERATORS.add("IsInf")
 def is_inf(call: OnnxCall) -> Node:
     x = call.rounded_input(0)
-    above = build.binary("equal", x, math.inf if call.attribute("detect_positive") else math.nan)
-    below = build.binary("equal", x, -math.inf if call.attribute("detect_negative") else math.nan)
-    return build.binary("or", above, below)
+    above = builder.binary("equal", x, math.inf if call.attribute("detect_positive") else math.nan)
+    below = builder.binary("equal", x, -math.inf if call.attribute("detect_negative") else math.nan)
+    return builder.binary("or", above, below)
 
 
 @OPERATORS.add("Where")
 def where(call: OnnxCall) -> Node:
-    return build.where(*call.inputs)
+    return builder.where(*call.inputs)
 
 
 @OPERATORS.add("Cast", "CastLike", note="between NumPy's own types")
@@ -105,7 +105,7 @@ def cast(call: OnnxCall) -> Node:
         call.raw_input(0),
         dtype_of(call.attribute("to")) if call.kind == "Cast" else require_numpy_dtype(call.raw_input(1).dtype),
     )
-    return build.cast(x if x.dtype.name == "float64" else call.rounded_input(0), dtype)
+    return builder.cast(x if x.dtype.name == "float64" else call.rounded_input(0), dtype)
 
 
 @OPERATORS.add("Clip")
@@ -116,10 +116,10 @@ def clip(call: OnnxCall) -> Node:
     if all(bound is None or bound.data is not None for bound in bounds):
         low = call.scalar(1, "minimum") if call.has(1) else call.attribute("min", -largest)
         high = call.scalar(2, "maximum") if call.has(2) else call.attribute("max", largest)
-        return build.clip(x, min(low, high), high)
-    x = build.clip(x, -math.inf if bounds[0] else -largest, math.inf if bounds[1] else largest)
+        return builder.clip(x, min(low, high), high)
+    x = builder.clip(x, -math.inf if bounds[0] else -largest, math.inf if bounds[1] else largest)
     for function, bound in zip(("max", "min"), bounds, strict=True):
-        x = x if bound is None else build.binary(function, x, build.reshape(bound, ()))
+        x = x if bound is None else builder.binary(function, x, builder.reshape(bound, ()))
     return x
 
 
@@ -141,8 +141,8 @@ def elu(call: OnnxCall) -> Node:
 @OPERATORS.add("Celu")
 def celu(call: OnnxCall) -> Node:
     x, alpha = call.input(0), call.attribute("alpha")
-    negative = build.mul(build.sub(build.unary("exp", build.div(build.clip(x, high=0), alpha)), 1), alpha)
-    return build.add(activations.relu(x), negative)
+    negative = builder.mul(builder.sub(builder.unary("exp", builder.div(builder.clip(x, high=0), alpha)), 1), alpha)
+    return builder.add(activations.relu(x), negative)
 
 
 @OPERATORS.add("Selu")
@@ -168,11 +168,11 @@ def mish(call: OnnxCall) -> Node:
 @OPERATORS.add("Swish", "com.microsoft.QuickGelu")
 def swish(call: OnnxCall) -> Node:
     x, alpha = call.input(0), call.attribute("alpha", 1.702)
-    return build.unary("silu", x) if alpha == 1 else build.mul(x, build.unary("sigmoid", build.mul(x, alpha)))
+    return builder.unary("silu", x) if alpha == 1 else builder.mul(x, builder.unary("sigmoid", builder.mul(x, alpha)))
 
 
 @OPERATORS.add("Gelu", "com.microsoft.Gelu", "com.microsoft.BiasGelu", "com.microsoft.FastGelu")
 def gelu(call: OnnxCall) -> Node:
     approximate = call.kind == "FastGelu" or call.enum_attribute("approximate", "none", "tanh") == "tanh"
-    x = build.add(call.input(0), call.input(1)) if call.has(1) else call.input(0)
-    return build.unary("gelu_tanh" if approximate else "gelu", x)
+    x = builder.add(call.input(0), call.input(1)) if call.has(1) else call.input(0)
+    return builder.unary("gelu_tanh" if approximate else "gelu", x)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...errors import ModelError
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import INT32, INT64, Node, apply, constant, require
 from ...ir.sizes import capacity, varies
 from ..lowerings import counts, indexing, masks
@@ -20,7 +20,7 @@ SCATTER_NOTE = "with a reduction, only small tensors"
 
 @OPERATORS.add("Gather")
 def gather(call: OnnxCall) -> Node:
-    return build.gather(call.input(0), call.input(1), call.attribute("axis"))
+    return builder.gather(call.input(0), call.input(1), call.attribute("axis"))
 
 
 @OPERATORS.add("GatherElements")
@@ -42,44 +42,46 @@ def scatter_elements(call: OnnxCall) -> Node:
 @OPERATORS.add("ScatterND", note=SCATTER_NOTE)
 def scatter_nd(call: OnnxCall) -> Node:
     x, indices = call.input(0), call.input(1)
-    return _scatter(call, x, math.prod(x.shape[build.size_of(indices, -1) :]), indexing.nd_offsets(x, indices))
+    return _scatter(call, x, math.prod(x.shape[builder.size_of(indices, -1) :]), indexing.nd_offsets(x, indices))
 
 
 def _scatter(call: OnnxCall, x: Node, width: int, offsets: Node) -> Node:
     """With constant offsets it is a gather. With a reduction, each row of x looks for the updates that name it."""
     if not offsets.size or not x.size:
         return x
-    rows, updates = build.reshape(x, (-1, width)), build.reshape(call.input(2), (offsets.size, width))
+    rows, updates = builder.reshape(x, (-1, width)), builder.reshape(call.input(2), (offsets.size, width))
     count, reduction = rows.shape[0], call.enum_attribute("reduction", "none", *SCATTER_REDUCTIONS)
     if reduction == "none" and offsets.data is not None and not varies(count):
         sources = np.arange(count, dtype=INT32)
         sources[offsets.data.reshape(-1)] = np.arange(count, count + offsets.size)
-        return build.reshape(build.gather(build.concat([rows, updates], 0), constant(sources)), x.shape)
+        return builder.reshape(builder.gather(builder.concat([rows, updates], 0), constant(sources)), x.shape)
     if reduction == "none":
-        return build.reshape(apply(ops.Scatter(), rows, build.reshape(offsets, [offsets.size]), updates), x.shape)
+        return builder.reshape(apply(ops.Scatter(), rows, builder.reshape(offsets, [offsets.size]), updates), x.shape)
 
     require(capacity(count * offsets.size * width) <= LARGEST_SCATTER, "it is too large for a scatter with a reduction")
-    matches = build.binary("equal", build.reshape(offsets, (1, -1)), build.reshape(build.arange(count), (count, 1)))
+    matches = builder.binary(
+        "equal", builder.reshape(offsets, (1, -1)), builder.reshape(builder.arange(count), (count, 1))
+    )
     function = SCATTER_REDUCTIONS[reduction]
-    terms = build.where(build.reshape(matches, (count, -1, 1)), updates, identity_element(function, x.dtype))
-    result = build.reduce(function, build.concat([build.reshape(rows, (count, 1, width)), terms], 1), [1], False)
+    terms = builder.where(builder.reshape(matches, (count, -1, 1)), updates, identity_element(function, x.dtype))
+    result = builder.reduce(function, builder.concat([builder.reshape(rows, (count, 1, width)), terms], 1), [1], False)
     if reduction == "mean":
-        terms = build.add(build.reduce("sum", build.cast(matches, x.dtype), [1]), 1)
-        result = build.binary("div" if x.dtype.kind == "f" else "floor_div", result, terms)
-    return build.reshape(result, x.shape)
+        terms = builder.add(builder.reduce("sum", builder.cast(matches, x.dtype), [1]), 1)
+        result = builder.binary("div" if x.dtype.kind == "f" else "floor_div", result, terms)
+    return builder.reshape(result, x.shape)
 
 
 @OPERATORS.add("TensorScatter")
 def tensor_scatter(call: OnnxCall) -> Node:
     cache, update = call.input(0), call.input(1)
-    axis = build.axis_of(cache, call.attribute("axis"))
+    axis = builder.axis_of(cache, call.attribute("axis"))
     starts = align_to_axis(call.input(2), 0, cache) if call.has(2) else constant(0, INT64)
-    positions = build.sub(align_to_axis(build.arange(cache.shape[axis], INT64), axis, cache), starts)
+    positions = builder.sub(align_to_axis(builder.arange(cache.shape[axis], INT64), axis, cache), starts)
     if call.enum_attribute("mode", "linear", "circular") == "circular":
-        positions = build.binary("mod", positions, cache.shape[axis])
-    nearest = build.binary("min", build.clip(positions, 0), build.size_of(update, axis) - 1)
-    updated = indexing.gather_elements(update, build.broadcast(nearest, cache.shape), axis)
-    return build.where(build.binary("equal", positions, nearest), updated, cache)
+        positions = builder.binary("mod", positions, cache.shape[axis])
+    nearest = builder.binary("min", builder.clip(positions, 0), builder.size_of(update, axis) - 1)
+    updated = indexing.gather_elements(update, builder.broadcast(nearest, cache.shape), axis)
+    return builder.where(builder.binary("equal", positions, nearest), updated, cache)
 
 
 @OPERATORS.add("ArgMax", "ArgMin")
@@ -91,17 +93,19 @@ def arg_max(call: OnnxCall) -> Node:
 @OPERATORS.add("TopK")
 def top_k(call: OnnxCall) -> list[Node]:
     x, axis = call.input(0), call.attribute("axis")
-    count = counts.one_count(call.raw_input(1), "count", build.size_of(x, axis)) if call.has(1) else call.attribute("k")
+    count = (
+        counts.one_count(call.raw_input(1), "count", builder.size_of(x, axis)) if call.has(1) else call.attribute("k")
+    )
     values, indices = indexing.top_k(x, count, axis, not call.attribute("largest", 1))
-    return [values, build.cast(indices, INT64)]
+    return [values, builder.cast(indices, INT64)]
 
 
 @OPERATORS.add("OneHot")
 def one_hot(call: OnnxCall) -> Node:
-    indices, depth = build.cast(to_compute_type(call.raw_input(0)), INT64), call.integer(1, "depth")
+    indices, depth = builder.cast(to_compute_type(call.raw_input(0)), INT64), call.integer(1, "depth")
     if call.opset >= 11:
-        indices = build.where(build.binary("less", indices, 0), build.add(indices, depth), indices)
-    require(build.size_of(call.input(2), 0) == 2, "its values must be a pair: off and on")
+        indices = builder.where(builder.binary("less", indices, 0), builder.add(indices, depth), indices)
+    require(builder.size_of(call.input(2), 0) == 2, "its values must be a pair: off and on")
     off, on = unstack(call.input(2), 0)
     return indexing.one_hot(indices, depth, on, off, call.attribute("axis"))
 
@@ -115,7 +119,7 @@ def reverse_sequence(call: OnnxCall) -> Node:
 @OPERATORS.add("Compress")
 def compress(call: OnnxCall) -> Node:
     x, mask, axis = call.input(0), call.input(1), call.attribute("axis")
-    return masks.compress(build.reshape(x, [x.size]), mask, 0) if axis is None else masks.compress(x, mask, axis)
+    return masks.compress(builder.reshape(x, [x.size]), mask, 0) if axis is None else masks.compress(x, mask, axis)
 
 
 @OPERATORS.add("NonZero")

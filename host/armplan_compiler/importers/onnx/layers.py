@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node, constant, placeholder, require
 from ..core.checks import REQUIRED, positive, require_same_length, with_rank
 from ..lowerings import normalization, windows
@@ -32,7 +32,7 @@ def convolve(call: OnnxCall, x: Node, weights: Node, bias: Node | None) -> Node:
     image, window = channels_last(x), _window(call, channels_last(x), weights.shape[2:])
     folded = bias if bias is not None and bias.data is not None else None
     result = convolution(image, channels_last(weights), folded, window, call.attribute("group", 1))
-    return channels_first(result if bias is None or folded else build.add(result, bias))
+    return channels_first(result if bias is None or folded else builder.add(result, bias))
 
 
 @OPERATORS.add("Conv", note="constant weights")
@@ -44,8 +44,8 @@ def conv(call: OnnxCall) -> Node:
 def conv_transpose(call: OnnxCall) -> Node:
     image, stored, groups = channels_last(call.input(0)), call.input(1), call.attribute("group")
     size, lengths, rule = stored.shape[2:], image.shape[1:-1], call.attribute("auto_pad")
-    by_group = build.move_axis(build.reshape(stored, (groups, -1, *stored.shape[1:])), 1, -1)
-    weights = build.reshape(by_group, (-1, *by_group.shape[2:]))
+    by_group = builder.move_axis(builder.reshape(stored, (groups, -1, *stored.shape[1:])), 1, -1)
+    weights = builder.reshape(by_group, (-1, *by_group.shape[2:]))
     window, output_padding = _window(call, image, size), call.attribute("output_padding") or [0] * len(size)
     sizes = (call.attribute("output_shape") or [])[-len(size) :]
     require_same_length("spatial axes, output padding and output sizes", lengths, output_padding, sizes or lengths)
@@ -74,16 +74,16 @@ def col2im(call: OnnxCall) -> Node:
     counts = [dim.output_length(size) for dim, size in zip(window, sizes, strict=True)]
     channels, rank = x.shape[1] // math.prod(block), len(window)
     require(min(*counts, *sizes) > 0, f"blocks of {block} do not fit an image of {sizes}")
-    image = build.reshape(x, (x.shape[0], channels, *block, *counts))
-    image = build.transpose(image, (0, 1, *(axis + part for axis in range(2, 2 + rank) for part in (0, rank))))
+    image = builder.reshape(x, (x.shape[0], channels, *block, *counts))
+    image = builder.transpose(image, (0, 1, *(axis + part for axis in range(2, 2 + rank) for part in (0, rank))))
     for axis, (dim, size, count) in enumerate(zip(window, sizes, counts, strict=True), 2):
         limits.require_tensor((size, dim.size), itemsize=8)
         taps = np.arange(dim.size)
         blocks, between = np.divmod(np.arange(size)[:, None] + dim.before - taps * dim.dilation, dim.stride)
         sources = np.where((between == 0) & (blocks >= 0) & (blocks < count), taps * count + blocks, -1)
-        joined = build.reshape(image, (*image.shape[:axis], dim.size * count, *image.shape[axis + 2 :]))
-        with_zero = build.pad(joined, [(0, int(other == axis)) for other in range(joined.rank)])
-        image = build.reduce("sum", build.gather(with_zero, constant(sources), axis), [axis + 1], keep_axes=False)
+        joined = builder.reshape(image, (*image.shape[:axis], dim.size * count, *image.shape[axis + 2 :]))
+        with_zero = builder.pad(joined, [(0, int(other == axis)) for other in range(joined.rank)])
+        image = builder.reduce("sum", builder.gather(with_zero, constant(sources), axis), [axis + 1], keep_axes=False)
     return image
 
 
@@ -116,15 +116,15 @@ def lp_pool(call: OnnxCall) -> Node:
     image, order = channels_last(call.input(0)), positive(call.attribute("p"), "order p")
     window, ceil_mode = _pool_window(call, image)
     window = windows.with_ceil_mode(image, window) if ceil_mode else window
-    means = windows.average_pool(build.binary("pow", build.unary("abs", image), order), window, count_pads=True)
-    return channels_first(build.binary("pow", build.mul(means, math.prod(dim.size for dim in window)), 1 / order))
+    means = windows.average_pool(builder.binary("pow", builder.unary("abs", image), order), window, count_pads=True)
+    return channels_first(builder.binary("pow", builder.mul(means, math.prod(dim.size for dim in window)), 1 / order))
 
 
 @OPERATORS.add("GlobalAveragePool", "GlobalMaxPool")
 def global_pool(call: OnnxCall) -> Node:
     image = channels_last(call.input(0))
     function = "max" if call.kind == "GlobalMaxPool" else "mean"
-    return channels_first(build.reduce(function, image, range(1, image.rank - 1)))
+    return channels_first(builder.reduce(function, image, range(1, image.rank - 1)))
 
 
 @OPERATORS.add("GlobalLpPool")
@@ -138,16 +138,16 @@ def batch_normalization(call: OnnxCall) -> Node:
     training = call.attribute("training_mode", any(call.operation.outputs[1:]))
     require(not training, "it is in training mode; export the model for inference")
     x, scale, shift, mean, variance = call.inputs
-    channels = x if call.attribute("spatial", 1) and x.rank > 1 else build.reshape(x, (build.size_of(x, 0), -1))
+    channels = x if call.attribute("spatial", 1) and x.rank > 1 else builder.reshape(x, (builder.size_of(x, 0), -1))
     normal = normalization.batch_norm(channels, scale, shift, mean, variance, call.attribute("epsilon"), axis=1)
-    return build.reshape(normal, x.shape)
+    return builder.reshape(normal, x.shape)
 
 
 @OPERATORS.add("InstanceNormalization")
 def instance_normalization(call: OnnxCall) -> Node:
     x, scale, shift = call.inputs
-    groups = build.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
-    normal = build.reshape(normalization.layer_norm(groups, 2, call.attribute("epsilon")), x.shape)
+    groups = builder.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+    normal = builder.reshape(normalization.layer_norm(groups, 2, call.attribute("epsilon")), x.shape)
     return normalization.affine(normal, scale, shift, axis=1)
 
 
@@ -155,10 +155,10 @@ def instance_normalization(call: OnnxCall) -> Node:
 def group_normalization(call: OnnxCall) -> Node:
     """The scale and shift are for each channel or, before opset 21, each group."""
     x, scale, shift = call.inputs
-    groups = build.reshape(x, (build.size_of(x, 0), call.attribute("num_groups"), -1))
+    groups = builder.reshape(x, (builder.size_of(x, 0), call.attribute("num_groups"), -1))
     normal = normalization.layer_norm(groups, 2, call.attribute("epsilon"))
-    channels = build.reshape(normal, x.shape) if call.opset >= 21 else normal
-    return build.reshape(normalization.affine(channels, scale, shift, axis=1), x.shape)
+    channels = builder.reshape(normal, x.shape) if call.opset >= 21 else normal
+    return builder.reshape(normalization.affine(channels, scale, shift, axis=1), x.shape)
 
 
 @OPERATORS.add("LayerNormalization")
@@ -169,21 +169,21 @@ def layer_normalization(call: OnnxCall) -> list[Node]:
         to_compute_type(call.raw_input(1)),
         to_compute_type(call.raw_input(2)) if call.has(2) else None,
     )
-    axes = range(build.axis_of(x, call.attribute("axis", -1)), x.rank)
+    axes = range(builder.axis_of(x, call.attribute("axis", -1)), x.rank)
     result = normalization.affine(normalization.layer_norm(x, axes[0], epsilon), scale, shift)
-    mean = build.reduce("mean", x, axes)
-    variance = build.reduce("mean", build.mul(centred := build.sub(x, mean), centred), axes)
-    statistics = mean, build.unary("rsqrt", build.add(variance, epsilon))
+    mean = builder.reduce("mean", x, axes)
+    variance = builder.reduce("mean", builder.mul(centred := builder.sub(x, mean), centred), axes)
+    statistics = mean, builder.unary("rsqrt", builder.add(variance, epsilon))
     stash = dtype_of(call.attribute("stash_type", 1))
-    return [build.cast(result, stored.dtype), *(build.cast(part, stash) for part in statistics)]
+    return [builder.cast(result, stored.dtype), *(builder.cast(part, stash) for part in statistics)]
 
 
 @OPERATORS.add("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_normalization(call: OnnxCall) -> Node:
     """The result has the scale's type."""
     x = to_compute_type(call.raw_input(0))
-    axes = range(build.axis_of(x, call.attribute("axis", -1)), x.rank)
-    return build.mul(normalization.rms_norm(x, axes, call.attribute("epsilon", 1e-5)), call.input(1))
+    axes = range(builder.axis_of(x, call.attribute("axis", -1)), x.rank)
+    return builder.mul(normalization.rms_norm(x, axes, call.attribute("epsilon", 1e-5)), call.input(1))
 
 
 @OPERATORS.add("MeanVarianceNormalization")
@@ -191,16 +191,16 @@ def mean_variance_normalization(call: OnnxCall) -> Node:
     """Older opsets define the variance as E[x^2] - E[x]^2, which cancels where the mean is large."""
     x = call.input(0)
     axes = call.attribute("axes") or range(x.rank)
-    centred = build.sub(x, build.reduce("mean", x, axes))
-    deviation = build.unary("sqrt", build.reduce("mean", build.mul(centred, centred), axes))
-    return build.div(centred, build.add(deviation, call.attribute("epsilon", 1e-9)))
+    centred = builder.sub(x, builder.reduce("mean", x, axes))
+    deviation = builder.unary("sqrt", builder.reduce("mean", builder.mul(centred, centred), axes))
+    return builder.div(centred, builder.add(deviation, call.attribute("epsilon", 1e-9)))
 
 
 @OPERATORS.add("LpNormalization")
 def lp_normalization(call: OnnxCall) -> Node:
     x = call.input(0)
-    norm = p_norm(x, [build.axis_of(x, call.attribute("axis"))], call.attribute("p"))
-    return build.div(x, build.where(build.binary("equal", norm, 0), constant(1, x.dtype), norm))
+    norm = p_norm(x, [builder.axis_of(x, call.attribute("axis"))], call.attribute("p"))
+    return builder.div(x, builder.where(builder.binary("equal", norm, 0), constant(1, x.dtype), norm))
 
 
 @OPERATORS.add("LRN")

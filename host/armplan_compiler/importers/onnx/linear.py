@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node, require
 from ..lowerings.einsum import einsum
 from .call import OPERATORS, OnnxCall
@@ -8,7 +8,7 @@ from .call import OPERATORS, OnnxCall
 
 @OPERATORS.add("MatMul")
 def matmul(call: OnnxCall) -> Node:
-    return build.matmul(call.input(0), call.input(1))
+    return builder.matmul(call.input(0), call.input(1))
 
 
 @OPERATORS.add("Gemm")
@@ -19,12 +19,12 @@ def gemm(call: OnnxCall) -> Node:
 def general_product(call: OnnxCall, a: Node, b: Node, c: Node | None) -> Node:
     """alpha * a @ b + beta * c, with Gemm's attributes."""
     require(b.rank == 2, f"its second input, {list(b.shape)}, is not a matrix")
-    a = build.move_axis(a, -1, -2) if call.attribute("transA") and a.rank > 1 else a
-    b = build.transpose(b, (1, 0)) if call.attribute("transB") else b
+    a = builder.move_axis(a, -1, -2) if call.attribute("transA") and a.rank > 1 else a
+    b = builder.transpose(b, (1, 0)) if call.attribute("transB") else b
     alpha, beta = call.attribute("alpha", 1), call.attribute("beta", 1)
     require(a.dtype.kind == "f" or alpha % 1 == beta % 1 == 0, "integer matrices need whole alpha and beta")
-    product = build.matmul(a, b) if alpha == 1 else build.mul(build.matmul(a, b), alpha)
-    return product if c is None or beta == 0 else build.add(product, c if beta == 1 else build.mul(c, beta))
+    product = builder.matmul(a, b) if alpha == 1 else builder.mul(builder.matmul(a, b), alpha)
+    return product if c is None or beta == 0 else builder.add(product, c if beta == 1 else builder.mul(c, beta))
 
 
 @OPERATORS.add("Einsum")

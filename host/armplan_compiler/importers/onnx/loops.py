@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import INT64, Node, constant, require
 from ...ir.loops import rolled_loop
 from ...ir.sizes import capacity, maximum
@@ -23,10 +23,10 @@ def loop(call: OnnxCall) -> list[Node]:
     require(len(declared) >= 2, "its body must take the iteration number and a condition")
     # As in ONNX Runtime, these two are vectors of one element if the body declares them so.
     counter_shape, condition_shape = ((1,) if dims else () for dims in declared[:2])
-    condition = build.reshape(call.raw_input(1) if call.has(1) else constant(True), condition_shape)
+    condition = builder.reshape(call.raw_input(1) if call.has(1) else constant(True), condition_shape)
 
     def counter(iteration: int) -> Node:
-        return build.reshape(constant(iteration, INT64), counter_shape)
+        return builder.reshape(constant(iteration, INT64), counter_shape)
 
     def iterate(iteration: int, carried: Sequence[Node]) -> tuple[list[Node], list[Node]] | None:
         outputs = body.try_run(counter(iteration), condition, *carried)
@@ -43,7 +43,7 @@ def loop(call: OnnxCall) -> list[Node]:
     rows = []
     for iteration in itertools.count() if count is None else range(count):
         # ONNX Runtime obeys the body's condition even if the loop is given none to start with.
-        if not build.known_scalar(condition, "stopping condition"):
+        if not builder.known_scalar(condition, "stopping condition"):
             break
         limits.require_iterations(iteration + 1)
         outputs = body.run(counter(iteration), condition, *state)
@@ -63,7 +63,7 @@ def scan(call: OnnxCall) -> list[Node]:
     state, sequences = inputs[:-scanned], inputs[-scanned:]
     axes, backwards = (call.attribute(f"scan_input_{part}", [0] * scanned) for part in ("axes", "directions"))
     require_same_length("scan inputs, axes and directions", sequences, axes, backwards)
-    length, *others = {build.size_of(x, axis) for x, axis in zip(sequences, axes, strict=True)}
+    length, *others = {builder.size_of(x, axis) for x, axis in zip(sequences, axes, strict=True)}
     require(not others, "its scan inputs must be equally long")
     limits.require_iterations(capacity(length))
 
@@ -88,9 +88,9 @@ def scan(call: OnnxCall) -> list[Node]:
     out_axes, reverses = (call.attribute(f"scan_output_{part}", [0] * len(columns)) for part in ("axes", "directions"))
     require_same_length("scan outputs, axes and directions", columns, out_axes, reverses)
     ordered = [
-        build.narrow(x, 0, None, None, -1 if flipped else 1) for x, flipped in zip(columns, reverses, strict=True)
+        builder.narrow(x, 0, None, None, -1 if flipped else 1) for x, flipped in zip(columns, reverses, strict=True)
     ]
-    return [*state, *(build.move_axis(x, 0, axis) for x, axis in zip(ordered, out_axes, strict=True))]
+    return [*state, *(builder.move_axis(x, 0, axis) for x, axis in zip(ordered, out_axes, strict=True))]
 
 
 def _is_true(condition: Node) -> bool:
@@ -99,4 +99,4 @@ def _is_true(condition: Node) -> bool:
 
 def _stacked(rows: Sequence[Sequence[Node]]) -> list[Node]:
     columns = zip(*rows, strict=True)
-    return [build.cast(stack([to_compute_type(part) for part in parts], 0), parts[0].dtype) for parts in columns]
+    return [builder.cast(stack([to_compute_type(part) for part in parts], 0), parts[0].dtype) for parts in columns]

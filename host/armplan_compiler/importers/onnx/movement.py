@@ -3,7 +3,7 @@
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import BOOL, FLOAT32, INT64, Node, constant, require
 from ...ir.ops.elementwise import broadcast_shapes
 from ...ir.sizes import maximum
@@ -44,13 +44,13 @@ def range_(call: OnnxCall) -> Node:
 @OPERATORS.add("EyeLike")
 def eye_like(call: OnnxCall) -> Node:
     x, code = call.raw_input(0), call.attribute("dtype")
-    ones = build.binary("equal", _diagonals(*with_rank(x, 2).shape), call.attribute("k"))
-    return build.cast(ones, dtype_of(code) if code else x.dtype)
+    ones = builder.binary("equal", _diagonals(*with_rank(x, 2).shape), call.attribute("k"))
+    return builder.cast(ones, dtype_of(code) if code else x.dtype)
 
 
 def _diagonals(rows: int, columns: int) -> Node:
     """For each element of a matrix, how far above the main diagonal it lies."""
-    return build.sub(build.arange(columns, INT64), build.reshape(build.arange(rows, INT64), (rows, 1)))
+    return builder.sub(builder.arange(columns, INT64), builder.reshape(builder.arange(rows, INT64), (rows, 1)))
 
 
 @OPERATORS.add("Shape")
@@ -81,7 +81,7 @@ def dropout(call: OnnxCall) -> list[Node]:
 @OPERATORS.add("Reshape")
 def reshape(call: OnnxCall) -> Node:
     x, sizes = call.input(0), call.integers(1, "shape")
-    return build.reshape(x, sizes) if call.attribute("allowzero") else movement.reshape_copying_zeros(x, sizes)
+    return builder.reshape(x, sizes) if call.attribute("allowzero") else movement.reshape_copying_zeros(x, sizes)
 
 
 @OPERATORS.add("Flatten")
@@ -102,13 +102,13 @@ def unsqueeze(call: OnnxCall) -> Node:
 @OPERATORS.add("Transpose")
 def transpose(call: OnnxCall) -> Node:
     x = call.input(0)
-    return build.transpose(x, call.attribute("perm") or range(x.rank)[::-1])
+    return builder.transpose(x, call.attribute("perm") or range(x.rank)[::-1])
 
 
 @OPERATORS.add("Expand")
 def expand(call: OnnxCall) -> Node:
     x = call.input(0)
-    return build.broadcast(x, broadcast_shapes(x.shape, call.integers(1, "shape")))
+    return builder.broadcast(x, broadcast_shapes(x.shape, call.integers(1, "shape")))
 
 
 @OPERATORS.add("Tile")
@@ -118,18 +118,18 @@ def tile(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Concat")
 def concat(call: OnnxCall) -> Node:
-    return build.concat(call.inputs, call.attribute("axis"))
+    return builder.concat(call.inputs, call.attribute("axis"))
 
 
 @OPERATORS.add("Split")
 def split(call: OnnxCall) -> list[Node]:
     x, axis, count = call.input(0), call.attribute("axis"), call.attribute("num_outputs", len(call.operation.outputs))
-    length = build.size_of(x, axis)
+    length = builder.size_of(x, axis)
     limits.require_nodes(positive(count, "number of outputs"))
     if sizes := call.input_or_attribute(1, "split"):
         return movement.split(x, axis, sizes)
     longest = (length + count - 1) // count
-    return [build.narrow(x, axis, part * longest, (part + 1) * longest) for part in range(count)]
+    return [builder.narrow(x, axis, part * longest, (part + 1) * longest) for part in range(count)]
 
 
 @OPERATORS.add("Slice")
@@ -143,11 +143,11 @@ def slice_(call: OnnxCall) -> Node:
     require_same_length("axes, starts, ends and steps", axes, starts, ends, steps)
     slices = [slice(None)] * x.rank
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        axis = build.axis_of(x, axis)
+        axis = builder.axis_of(x, axis)
         # With a negative step, ONNX clamps the start to the first element, where Python would give an empty slice.
         first = maximum(start, -maximum(x.shape[axis], 1)) if step < 0 else start
         slices[axis] = slice(first, counts.slice_end(end, x.shape[axis], step), step)
-    return build.select(x, *slices)
+    return builder.select(x, *slices)
 
 
 @OPERATORS.add("Pad")
@@ -156,16 +156,16 @@ def pad(call: OnnxCall) -> Node:
     axes = call.input_or_attribute(3, "axes") or range(x.rank)
     pairs = [(0, 0)] * x.rank
     for axis, pair in zip(axes, split_pads(amounts, len(axes)), strict=True):
-        pairs[build.axis_of(x, axis)] = pair
+        pairs[builder.axis_of(x, axis)] = pair
     if (mode := call.enum_attribute("mode", "constant", "reflect", "edge", "wrap")) != "constant":
         return movement.pad_with_mode(x, pairs, mode)
     value, grown = call.optional(2), [(maximum(before, 0), maximum(after, 0)) for before, after in pairs]
     if value is None or not value.size:
-        padded = build.pad(x, grown, call.attribute("value", 0))
+        padded = builder.pad(x, grown, call.attribute("value", 0))
     else:
         padded = movement.pad_with(x, grown, value)
     # Cropping comes last, since it may reach into the other side's padding.
-    return build.cropped_after_padding(padded, x.shape, pairs)
+    return builder.cropped_after_padding(padded, x.shape, pairs)
 
 
 @OPERATORS.add("DepthToSpace", "SpaceToDepth")
@@ -177,7 +177,7 @@ def rearrange_blocks(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Trilu")
 def trilu(call: OnnxCall) -> Node:
-    x, diagonal = call.input(0), build.reshape(call.input(1), ()) if call.has(1) else constant(0, INT64)
+    x, diagonal = call.input(0), builder.reshape(call.input(1), ()) if call.has(1) else constant(0, INT64)
     diagonals = _diagonals(*with_min_rank(x, 2).shape[-2:])
     bounds = (diagonal, diagonals) if call.attribute("upper") else (diagonals, diagonal)
-    return build.where(build.binary("less_equal", *bounds), x, constant(0, x.dtype))
+    return builder.where(builder.binary("less_equal", *bounds), x, constant(0, x.dtype))

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT8, INT32, UINT8, DType, Node, Quantization, constant, require
 from ...ir.ops.elementwise import broadcast_shape
 from ..core.checks import REQUIRED, with_min_rank
@@ -35,14 +35,14 @@ def _per_tensor(scale: Node, zero: Node, dtype: DType) -> Quantization | None:
 def _broadcastable(parameter: Node, x: Node, axis: int, block: int = 0) -> Node:
     """Reshapes a scale or zero point so that it broadcasts against x."""
     if parameter.size == 1:
-        return build.reshape(parameter, ())
+        return builder.reshape(parameter, ())
     if block:
-        return build.gather(parameter, constant(np.arange(build.size_of(x, axis)) // block), axis)
+        return builder.gather(parameter, constant(np.arange(builder.size_of(x, axis)) // block), axis)
     return align_to_axis(parameter, axis, x) if parameter.rank == 1 else parameter
 
 
 def _zero_point(call: OnnxCall, index: int) -> Node:
-    return build.cast(call.raw_input(index), FLOAT32) if call.has(index) else constant(0, FLOAT32)
+    return builder.cast(call.raw_input(index), FLOAT32) if call.has(index) else constant(0, FLOAT32)
 
 
 def _dequantized(call: OnnxCall, index: int, axis: int = 1) -> Node:
@@ -54,7 +54,7 @@ def _dequantized(call: OnnxCall, index: int, axis: int = 1) -> Node:
     if x.data is not None and scale.data is not None and zero.data is not None and "int" in x.dtype.name:
         require(broadcast_shape(x, scale, zero) == x.shape, f"its scale or zero point does not fit {list(x.shape)}")
         return dequantized_constant(x.data, np.broadcast_to(scale.data, x.shape), np.broadcast_to(zero.data, x.shape))
-    return build.mul(build.sub(build.cast(x, FLOAT32), zero), scale)
+    return builder.mul(builder.sub(builder.cast(x, FLOAT32), zero), scale)
 
 
 def _quantized(call: OnnxCall, x: Node, index: int, dtype: DType, axis: int = 1) -> Node:
@@ -64,29 +64,29 @@ def _quantized(call: OnnxCall, x: Node, index: int, dtype: DType, axis: int = 1)
     if x.data is None and (quantization := _per_tensor(scale, zero, dtype)):
         return quantize(x, quantization, dtype)
     scale, zero = (_broadcastable(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
-    steps = build.add(build.unary("round", build.div(x, build.cast(scale, FLOAT32))), zero)
-    return build.cast(build.clip(steps, *build.integer_range(dtype)), dtype)
+    steps = builder.add(builder.unary("round", builder.div(x, builder.cast(scale, FLOAT32))), zero)
+    return builder.cast(builder.clip(steps, *builder.integer_range(dtype)), dtype)
 
 
 def _bias(call: OnnxCall, index: int, input_scale: int, weight_scale: int) -> Node | None:
     if not call.has(index):
         return None
-    scales = build.mul(
-        *(build.reshape(to_compute_type(call.raw_input(place)), [-1]) for place in (input_scale, weight_scale))
+    scales = builder.mul(
+        *(builder.reshape(to_compute_type(call.raw_input(place)), [-1]) for place in (input_scale, weight_scale))
     )
-    return build.mul(build.cast(call.raw_input(index), FLOAT32), scales)
+    return builder.mul(builder.cast(call.raw_input(index), FLOAT32), scales)
 
 
 @OPERATORS.add("QuantizeLinear", "com.microsoft.QuantizeLinear", note="to 8- and 16-bit integers")
 def quantize_linear(call: OnnxCall) -> Node:
-    code, x = call.attribute("output_dtype"), build.cast(call.input(0), FLOAT32)
+    code, x = call.attribute("output_dtype"), builder.cast(call.input(0), FLOAT32)
     return _quantized(call, x, 1, dtype_of(code) if code else UINT8, call.attribute("axis", 1))
 
 
 @OPERATORS.add("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def dequantize_linear(call: OnnxCall) -> Node:
     code = call.attribute("output_dtype")
-    return build.cast(
+    return builder.cast(
         _dequantized(call, 0, call.attribute("axis", 1)), dtype_of(code) if code else call.raw_input(1).dtype
     )
 
@@ -100,18 +100,18 @@ def qlinear_conv(call: OnnxCall) -> Node:
 @OPERATORS.add("QLinearMatMul")
 def qlinear_matmul(call: OnnxCall) -> Node:
     return _quantized(
-        call, build.matmul(_dequantized(call, 0, -2), _dequantized(call, 3, -1)), 6, call.raw_input(0).dtype, -2
+        call, builder.matmul(_dequantized(call, 0, -2), _dequantized(call, 3, -1)), 6, call.raw_input(0).dtype, -2
     )
 
 
 def _centred(call: OnnxCall, index: int, axis: int) -> Node:
-    x = build.cast(call.input(index), FLOAT32)
-    return build.sub(x, _broadcastable(_zero_point(call, index + 2), x, axis))
+    x = builder.cast(call.input(index), FLOAT32)
+    return builder.sub(x, _broadcastable(_zero_point(call, index + 2), x, axis))
 
 
 def _exact_parts(weights: Node, axis: int, window_axes: tuple[int, ...] = ()) -> list[tuple[int, int]]:
     """Divides the axis that is summed over, so that each part's products with bytes add up exactly in float32."""
-    length = build.size_of(weights, axis)
+    length = builder.size_of(weights, axis)
     if weights.data is None:
         largest = BYTE_RANGE * math.prod(weights.shape[other] for other in window_axes)
     else:
@@ -128,40 +128,42 @@ def _exact_parts(weights: Node, axis: int, window_axes: tuple[int, ...] = ()) ->
 def conv_integer(call: OnnxCall) -> Node:
     x, weights = with_min_rank(_centred(call, 0, 1), 3), with_min_rank(_centred(call, 1, 0), 3)
     batch, _, *lengths = x.shape
-    groups, sums = build.reshape(x, (batch, call.attribute("group"), weights.shape[1], *lengths)), []
+    groups, sums = builder.reshape(x, (batch, call.attribute("group"), weights.shape[1], *lengths)), []
     for part in _exact_parts(weights, 1, tuple(range(2, weights.rank))):
-        channels = build.reshape(build.narrow(groups, 2, *part), (batch, -1, *lengths))
-        total = convolve(call, channels, build.narrow(weights, 1, *part), None)
-        sums.append(build.cast(build.unary("round", total), INT32))
-    return functools.reduce(build.add, sums)
+        channels = builder.reshape(builder.narrow(groups, 2, *part), (batch, -1, *lengths))
+        total = convolve(call, channels, builder.narrow(weights, 1, *part), None)
+        sums.append(builder.cast(builder.unary("round", total), INT32))
+    return functools.reduce(builder.add, sums)
 
 
 @OPERATORS.add("MatMulInteger")
 def matmul_integer(call: OnnxCall) -> Node:
     a, b = _centred(call, 0, -2), _centred(call, 1, -1)
     axis = -2 if b.rank > 1 else -1
-    require(build.size_of(a, -1) == build.size_of(b, axis), f"cannot multiply {list(a.shape)} by {list(b.shape)}")
-    sums = (build.matmul(build.narrow(a, -1, *part), build.narrow(b, axis, *part)) for part in _exact_parts(b, axis))
-    return functools.reduce(build.add, (build.cast(total, INT32) for total in sums))
+    require(builder.size_of(a, -1) == builder.size_of(b, axis), f"cannot multiply {list(a.shape)} by {list(b.shape)}")
+    sums = (
+        builder.matmul(builder.narrow(a, -1, *part), builder.narrow(b, axis, *part)) for part in _exact_parts(b, axis)
+    )
+    return functools.reduce(builder.add, (builder.cast(total, INT32) for total in sums))
 
 
 @OPERATORS.add("com.microsoft.QGemm")
 def qgemm(call: OnnxCall) -> Node:
     weights = _dequantized(call, 3, axis=0 if call.attribute("transB") else 1)
     bias, alpha = _bias(call, 6, 1, 4), call.attribute("alpha", 1)
-    result = general_product(call, _dequantized(call, 0), weights, bias and build.mul(bias, alpha))
+    result = general_product(call, _dequantized(call, 0), weights, bias and builder.mul(bias, alpha))
     return _quantized(call, result, 7, call.raw_input(0).dtype) if call.has(7) else result
 
 
 @OPERATORS.add("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
 def qlinear_binary(call: OnnxCall) -> Node:
-    result = build.binary(call.kind.removeprefix("QLinear").lower(), _dequantized(call, 0), _dequantized(call, 3))
+    result = builder.binary(call.kind.removeprefix("QLinear").lower(), _dequantized(call, 0), _dequantized(call, 3))
     return _quantized(call, result, 6, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearSigmoid")
 def qlinear_sigmoid(call: OnnxCall) -> Node:
-    return _quantized(call, build.unary("sigmoid", _dequantized(call, 0)), 3, call.raw_input(0).dtype)
+    return _quantized(call, builder.unary("sigmoid", _dequantized(call, 0)), 3, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearLeakyRelu")
@@ -173,27 +175,27 @@ def qlinear_leaky_relu(call: OnnxCall) -> Node:
 @OPERATORS.add("com.microsoft.QLinearSoftmax")
 def qlinear_softmax(call: OnnxCall) -> Node:
     x = _dequantized(call, 0)
-    axis = build.axis_of(x, call.attribute("axis", -1))
-    rows = build.reshape(x, (*x.shape[:axis], -1)) if call.attribute("opset", REQUIRED) < 13 else x
-    return _quantized(call, build.reshape(build.softmax(rows, axis), x.shape), 3, call.raw_input(0).dtype)
+    axis = builder.axis_of(x, call.attribute("axis", -1))
+    rows = builder.reshape(x, (*x.shape[:axis], -1)) if call.attribute("opset", REQUIRED) < 13 else x
+    return _quantized(call, builder.reshape(builder.softmax(rows, axis), x.shape), 3, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearAveragePool", "com.microsoft.QLinearGlobalAveragePool")
 def qlinear_average_pool(call: OnnxCall) -> Node:
     x, is_last = _dequantized(call, 0), call.attribute("channels_last")
     image = x if is_last else channels_last(x)
-    pooled = build.reduce("mean", image, range(1, x.rank - 1)) if "Global" in call.kind else average(call, image)
+    pooled = builder.reduce("mean", image, range(1, x.rank - 1)) if "Global" in call.kind else average(call, image)
     return _quantized(call, pooled if is_last else channels_first(pooled), 3, call.raw_input(0).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearConcat")
 def qlinear_concat(call: OnnxCall) -> Node:
     parts = [_dequantized(call, index) for index in range(2, len(call.operation.inputs), 3)]
-    return _quantized(call, build.concat(parts, call.attribute("axis", REQUIRED)), 0, call.raw_input(2).dtype)
+    return _quantized(call, builder.concat(parts, call.attribute("axis", REQUIRED)), 0, call.raw_input(2).dtype)
 
 
 @OPERATORS.add("com.microsoft.QLinearWhere")
 def qlinear_where(call: OnnxCall) -> Node:
     return _quantized(
-        call, build.where(call.input(0), _dequantized(call, 1), _dequantized(call, 4)), 7, call.raw_input(1).dtype
+        call, builder.where(call.input(0), _dequantized(call, 1), _dequantized(call, 4)), 7, call.raw_input(1).dtype
     )

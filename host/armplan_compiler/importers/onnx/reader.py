@@ -11,7 +11,7 @@ from onnx import FunctionProto, ModelProto, defs
 
 from ... import limits
 from ...errors import ModelError
-from ...ir.build import known_scalar
+from ...ir.builder import known_scalar
 from ...ir.graph import Quantization
 from ..core.checks import require_intact
 from ..core.operations import Body

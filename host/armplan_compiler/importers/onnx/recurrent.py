@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, Node, constant, require
 from ..core.checks import with_rank
 from ..lowerings import activations
@@ -19,12 +19,12 @@ ACTIVATIONS: dict[str, tuple[Callable[..., Node], tuple[float, ...]]] = {
     "tanh": (tanh, ()),
     "sigmoid": (sigmoid, ()),
     "softsign": (activations.softsign, ()),
-    "softplus": (partial(build.unary, "softplus"), ()),
+    "softplus": (partial(builder.unary, "softplus"), ()),
     "leakyrelu": (activations.leaky_relu, (0.01,)),
     "elu": (activations.elu, (1,)),
     "hardsigmoid": (activations.hard_sigmoid, (0.2, 0.5)),
-    "affine": (lambda x, alpha, beta: build.add(build.mul(x, alpha), beta), (1, 0)),
-    "scaledtanh": (lambda x, alpha, beta: build.mul(tanh(build.mul(x, beta)), alpha), (1, 1)),
+    "affine": (lambda x, alpha, beta: builder.add(builder.mul(x, alpha), beta), (1, 0)),
+    "scaledtanh": (lambda x, alpha, beta: builder.mul(tanh(builder.mul(x, beta)), alpha), (1, 1)),
 }
 """Each activation, with the defaults of the alpha and beta that it takes."""
 
@@ -38,7 +38,7 @@ def recurrent(call: OnnxCall) -> list[Node]:
     backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
 
     def time_first(x: Node) -> Node:
-        return build.move_axis(x, 0, 1) if batch_first else x
+        return builder.move_axis(x, 0, 1) if batch_first else x
 
     def by_direction(x: Node, rank: int) -> list[Node]:
         count = with_rank(x, rank).shape[0]
@@ -50,7 +50,7 @@ def recurrent(call: OnnxCall) -> list[Node]:
     peepholes = by_direction(call.input(7), 2) if call.has(7) else [None] * len(backwards)
     gates, hidden = recurrences[0].shape
     biases = by_direction(call.optional(3) or constant(np.zeros((len(backwards), 2 * gates), FLOAT32)), 2)
-    zeros = build.broadcast(constant(0, FLOAT32), (len(backwards), x.shape[1], hidden))
+    zeros = builder.broadcast(constant(0, FLOAT32), (len(backwards), x.shape[1], hidden))
     state_inputs = (5, 6) if call.kind == "LSTM" else (5,)
     initial = [by_direction(time_first(call.input(index)) if call.has(index) else zeros, 3) for index in state_inputs]
     functions = _activations(call, len(backwards))
@@ -58,13 +58,13 @@ def recurrent(call: OnnxCall) -> list[Node]:
     for side, is_reverse in enumerate(backwards):
         bias, recurrent_bias = split(biases[side], 0, 2)
         cell = _cell(call, recurrences[side], recurrent_bias, peepholes[side], functions)
-        bias = bias if call.kind == "GRU" else build.add(bias, recurrent_bias)
+        bias = bias if call.kind == "GRU" else builder.add(bias, recurrent_bias)
         runs.append(
             unroll(cell, x, weights[side], bias, [part[side] for part in initial], is_reverse, call.optional(4))
         )
     sequence = stack([outputs for outputs, _ in runs], 1)
     finals = [time_first(stack(parts, 0)) for parts in zip(*(state for _, state in runs), strict=True)]
-    return [build.move_axis(sequence, 2, 0) if batch_first else sequence, *finals]
+    return [builder.move_axis(sequence, 2, 0) if batch_first else sequence, *finals]
 
 
 def _cell(
@@ -72,7 +72,7 @@ def _cell(
 ) -> Cell:
     def clipped() -> Activation:
         function, limit = next(functions), call.attribute("clip", np.inf)
-        return lambda x: function(build.clip(x, -limit, limit))
+        return lambda x: function(builder.clip(x, -limit, limit))
 
     if call.kind == "RNN":
         return SimpleCell(recurrence, clipped())

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import BOOL, FLOAT32, INT32, INT64, DType, Node, constant, require
 from ...ir.sizes import capacity, least, maximum, varies
 from ..lowerings import activations, indexing
@@ -26,31 +26,31 @@ def identity_element(function: str, dtype: DType) -> Node:
 def _reduced(kind: str, x: Node, axes: list[int]) -> Node:
     if kind in ("Sum", "Prod", "Max", "Min"):
         if x.size:
-            return build.reduce(kind.lower(), x, axes)
+            return builder.reduce(kind.lower(), x, axes)
         shape = (1 if axis in axes else size for axis, size in enumerate(x.shape))
-        return build.broadcast(identity_element(kind.lower(), x.dtype), shape)
+        return builder.broadcast(identity_element(kind.lower(), x.dtype), shape)
     if kind in ("L1", "SumSquare"):
-        return _reduced("Sum", build.unary("abs", x) if kind == "L1" else build.mul(x, x), axes)
+        return _reduced("Sum", builder.unary("abs", x) if kind == "L1" else builder.mul(x, x), axes)
     if kind == "Mean":
         count = math.prod(x.shape[axis] for axis in axes)
         if x.dtype.kind == "f" and x.size and least(count):
-            return build.reduce("mean", x, axes)
-        total = _reduced("Sum", x if x.dtype.kind == "f" else build.cast(x, INT64), axes)
+            return builder.reduce("mean", x, axes)
+        total = _reduced("Sum", x if x.dtype.kind == "f" else builder.cast(x, INT64), axes)
         # In a run where the length is 0, ONNX Runtime gives 0.
-        return build.cast(build.div(total, maximum(count, 1) if varies(count) else count), x.dtype)
-    real = build.cast(x, FLOAT32)
+        return builder.cast(builder.div(total, maximum(count, 1) if varies(count) else count), x.dtype)
+    real = builder.cast(x, FLOAT32)
     if kind == "L2":
-        return build.cast(build.unary("sqrt", _reduced("SumSquare", real, axes)), x.dtype)
+        return builder.cast(builder.unary("sqrt", _reduced("SumSquare", real, axes)), x.dtype)
     if kind == "LogSumExp" and x.size:
-        return build.cast(activations.log_sum_exp(real, axes), x.dtype)
-    return build.cast(build.unary("log", _reduced("Sum", real, axes)), x.dtype)
+        return builder.cast(activations.log_sum_exp(real, axes), x.dtype)
+    return builder.cast(builder.unary("log", _reduced("Sum", real, axes)), x.dtype)
 
 
 @OPERATORS.add(*(f"Reduce{kind}" for kind in KINDS))
 def reduce(call: OnnxCall) -> Node:
     x = call.input(0)
     listed = call.input_or_attribute(1, "axes") or ([] if call.attribute("noop_with_empty_axes") else range(x.rank))
-    axes = sorted({build.axis_of(x, axis) for axis in listed})
+    axes = sorted({builder.axis_of(x, axis) for axis in listed})
     result = _reduced(call.kind.removeprefix("Reduce"), x, axes)
     return result if call.attribute("keepdims") else squeeze(result, axes)
 
@@ -65,15 +65,15 @@ def cumulative_sum(call: OnnxCall) -> Node:
 def cumulative_product(call: OnnxCall) -> Node:
     """A parallel prefix product: each round multiplies by the partial products a power of two earlier."""
     x = call.input(0)
-    axis = build.axis_of(x, call.integer(1, "axis"))
+    axis = builder.axis_of(x, call.integer(1, "axis"))
     flipped = [axis] if call.attribute("reverse") else []
 
     def shifted(part: Node, steps: int) -> Node:
-        return build.pad(part, [(steps, -steps) if i == axis else (0, 0) for i in range(x.rank)], 1)
+        return builder.pad(part, [(steps, -steps) if i == axis else (0, 0) for i in range(x.rank)], 1)
 
     products = shifted(reverse(x, flipped), call.attribute("exclusive"))
     for power in range((capacity(x.shape[axis]) - 1).bit_length()):
-        products = build.mul(products, shifted(products, 1 << power))
+        products = builder.mul(products, shifted(products, 1 << power))
     return reverse(products, flipped)
 
 
@@ -83,11 +83,11 @@ def softmax(call: OnnxCall) -> Node:
     x = call.input(0)
     if not x.size:
         return x
-    axis = build.axis_of(x, call.attribute("axis"))
+    axis = builder.axis_of(x, call.attribute("axis"))
     joined = call.opset < 13 and math.prod(x.shape[axis + 1 :]) != 1
-    rows = build.reshape(x, (*x.shape[:axis], -1)) if joined else x
-    function = {"Softmax": build.softmax, "LogSoftmax": activations.log_softmax, "Hardmax": _hardmax}[call.kind]
-    return build.reshape(function(rows, axis), x.shape)
+    rows = builder.reshape(x, (*x.shape[:axis], -1)) if joined else x
+    function = {"Softmax": builder.softmax, "LogSoftmax": activations.log_softmax, "Hardmax": _hardmax}[call.kind]
+    return builder.reshape(function(rows, axis), x.shape)
 
 
 def _hardmax(x: Node, axis: int = -1) -> Node:
@@ -99,4 +99,6 @@ def p_norm(x: Node, axes: list[int], order: int) -> Node:
     require(order > 0, f"its order p must be positive, not {order}")
     if order in (1, 2):
         return _reduced(f"L{order}", x, axes)
-    return build.binary("pow", _reduced("Sum", build.binary("pow", build.unary("abs", x), order), axes), 1 / order)
+    return builder.binary(
+        "pow", _reduced("Sum", builder.binary("pow", builder.unary("abs", x), order), axes), 1 / order
+    )

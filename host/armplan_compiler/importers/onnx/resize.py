@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT32, Array, Node, constant, require
 from ...ir.sizes import capacities, varies
 from ..core.checks import require_same_length, with_min_rank
@@ -33,7 +33,7 @@ def resize_(call: OnnxCall) -> Node:
     x, mode = call.input(0), MODES[call.enum_attribute("mode", *MODES)]
     is_old = call.kind == "Upsample" or call.opset < 11
     rule = "asymmetric" if is_old else call.attribute("coordinate_transformation_mode")
-    axes = [build.axis_of(x, axis) for axis in call.attribute("axes") or range(x.rank)]
+    axes = [builder.axis_of(x, axis) for axis in call.attribute("axes") or range(x.rank)]
     lengths = [x.shape[axis] for axis in axes]
     cropped = rule == "tf_crop_and_resize"
     regions = _regions(call, len(axes)) if cropped else [[0.0, 1.0]] * len(axes)
@@ -58,12 +58,12 @@ def resize_(call: OnnxCall) -> Node:
     if mode == "nearest":
         result = _nearest(x, changed, call.attribute("nearest_mode", "floor"))
     else:
-        result = _interpolated(call, build.cast(x, FLOAT32), changed, mode)
+        result = _interpolated(call, builder.cast(x, FLOAT32), changed, mode)
     for axis, part in changed.items() if cropped else ():
         inside = ((part.coordinates >= 0) & (part.coordinates <= x.shape[axis] - 1)).reshape(
             -1, *[1] * (x.rank - 1 - axis)
         )
-        result = build.where(constant(inside), result, constant(call.attribute("extrapolation_value"), result.dtype))
+        result = builder.where(constant(inside), result, constant(call.attribute("extrapolation_value"), result.dtype))
     require(result.dtype == x.dtype, f"{mode} resizing of {x.dtype} is not supported; resize it as float")
     return result
 
@@ -112,7 +112,7 @@ def _nearest(x: Node, changed: dict[int, _Axis], rounding: str) -> Node:
     if coordinates := _image_axes(x, changed):
         return channels_first(resize.resize_nearest(channels_last(x), *coordinates, rounding))
     for axis, part in changed.items():
-        x = build.gather(x, constant(resize.nearest_indices(part.coordinates, x.shape[axis], rounding)), axis)
+        x = builder.gather(x, constant(resize.nearest_indices(part.coordinates, x.shape[axis], rounding)), axis)
     return x
 
 
@@ -137,34 +137,36 @@ def _interpolated(call: OnnxCall, x: Node, changed: dict[int, _Axis], mode: str)
 @OPERATORS.add("GridSample", note="nearest and linear")
 def grid_sample(call: OnnxCall) -> Node:
     image, grid = channels_last(with_min_rank(call.input(0), 3)), call.input(1)
-    require(build.size_of(grid, -1) == image.rank - 2, f"its grid {list(grid.shape)} does not fit its image")
+    require(builder.size_of(grid, -1) == image.rank - 2, f"its grid {list(grid.shape)} does not fit its image")
     nearest = call.enum_attribute("mode", "linear", "bilinear", "nearest") == "nearest"
     padding = call.enum_attribute("padding_mode", "zeros", "border", "reflection")
     taps = []
     for length, coordinate in zip(image.shape[1:-1], reversed(unstack(grid, -1)), strict=True):
         coordinate = _unnormalize(coordinate, length, bool(call.attribute("align_corners")), padding)
         if nearest:
-            taps.append([_tap(build.unary("round", coordinate), constant(1, FLOAT32), length)])
+            taps.append([_tap(builder.unary("round", coordinate), constant(1, FLOAT32), length)])
         else:
-            weight = build.sub(coordinate, before := build.unary("floor", coordinate))
-            taps.append([_tap(before, build.sub(1, weight), length), _tap(build.add(before, 1), weight, length)])
+            weight = builder.sub(coordinate, before := builder.unary("floor", coordinate))
+            taps.append([_tap(before, builder.sub(1, weight), length), _tap(builder.add(before, 1), weight, length)])
     terms = []
     for corner in itertools.product(*taps):
         indices, weights, insides = zip(*corner, strict=True)
         pixels = gather_nd(image, stack(indices, -1), batch_axes=1)
-        inside = functools.reduce(functools.partial(build.binary, "and"), insides)
-        pixels = build.where(unsqueeze(inside, [-1]), pixels, constant(0, FLOAT32))
-        terms.append(build.mul(pixels, unsqueeze(functools.reduce(build.mul, weights), [-1])))
-    return channels_first(functools.reduce(build.add, terms))
+        inside = functools.reduce(functools.partial(builder.binary, "and"), insides)
+        pixels = builder.where(unsqueeze(inside, [-1]), pixels, constant(0, FLOAT32))
+        terms.append(builder.mul(pixels, unsqueeze(functools.reduce(builder.mul, weights), [-1])))
+    return channels_first(functools.reduce(builder.add, terms))
 
 
 def _unnormalize(coordinate: Node, length: int, align_corners: bool, padding: str) -> Node:
     """Converts a grid coordinate, which runs from -1 to 1 across the image, to pixels."""
     if padding == "reflection":
-        coordinate = build.sub(1, build.unary("abs", build.sub(build.binary("mod", build.add(coordinate, 1), 4), 2)))
-    doubled = build.mul(build.add(coordinate, 1), length - 1 if align_corners else length)
-    pixels = build.mul(doubled if align_corners else build.sub(doubled, 1), 0.5)
-    return pixels if padding == "zeros" else build.clip(pixels, 0, length - 1)
+        coordinate = builder.sub(
+            1, builder.unary("abs", builder.sub(builder.binary("mod", builder.add(coordinate, 1), 4), 2))
+        )
+    doubled = builder.mul(builder.add(coordinate, 1), length - 1 if align_corners else length)
+    pixels = builder.mul(doubled if align_corners else builder.sub(doubled, 1), 0.5)
+    return pixels if padding == "zeros" else builder.clip(pixels, 0, length - 1)
 
 
 def _tap(index: Node, weight: Node, length: int) -> tuple[Node, Node, Node]:
@@ -172,5 +174,5 @@ def _tap(index: Node, weight: Node, length: int) -> tuple[Node, Node, Node]:
 
     A pixel outside is replaced by zero, since a weight of zero would turn an infinity at the edge into NaN.
     """
-    clamped = build.clip(index, 0, length - 1)
-    return build.cast(clamped, INT32), weight, build.binary("equal", index, clamped)
+    clamped = builder.clip(index, 0, length - 1)
+    return builder.cast(clamped, INT32), weight, builder.binary("equal", index, clamped)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import INT64, Array, Node, Op, TensorType, constant, require
 from ..core.checks import positive
 from ..lowerings import movement
@@ -52,8 +52,8 @@ def split_to_sequence(call: OnnxCall) -> Node:
         parts = movement.split(x, axis, call.integers(1, "sizes"))
     else:
         size = positive(call.integer(1, "size"), "size") if call.has(1) else 1
-        parts = [build.narrow(x, axis, start, start + size) for start in range(0, build.size_of(x, axis), size)]
-    return _sequence(call, (build.cast(part, call.raw_input(0).dtype) for part in parts))
+        parts = [builder.narrow(x, axis, start, start + size) for start in range(0, builder.size_of(x, axis), size)]
+    return _sequence(call, (builder.cast(part, call.raw_input(0).dtype) for part in parts))
 
 
 @OPERATORS.add("SequenceInsert", note=NOTE)
@@ -83,5 +83,5 @@ def length(call: OnnxCall) -> Node:
 
 @OPERATORS.add("ConcatFromSequence", note=NOTE)
 def concat_from_sequence(call: OnnxCall) -> Node:
-    items, join = _items(call), movement.stack if call.attribute("new_axis") else build.concat
-    return build.cast(join([to_compute_type(item) for item in items], call.attribute("axis")), items[0].dtype)
+    items, join = _items(call), movement.stack if call.attribute("new_axis") else builder.concat
+    return builder.cast(join([to_compute_type(item) for item in items], call.attribute("axis")), items[0].dtype)

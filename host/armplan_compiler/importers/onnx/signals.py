@@ -3,7 +3,7 @@
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT64, Node, constant, require
 from ...ir.sizes import maximum
 from ..core.checks import positive, with_min_rank
@@ -17,7 +17,7 @@ NOTE = f"a matrix product; at most {LONGEST_TRANSFORM} points"
 
 def _transform(x: Node, points: int, inverse: bool, onesided: bool) -> Node:
     """Transforms along the last axis but one. The matrix holds NumPy's transform of each unit impulse."""
-    x = build.narrow(x, -2, 0, max(points, 0))
+    x = builder.narrow(x, -2, 0, max(points, 0))
     *batch, length, parts = x.shape
     require(min(points, length) > 0, "it must have at least one point")
     require(max(points, length) <= LONGEST_TRANSFORM, f"it has more than {LONGEST_TRANSFORM} points")
@@ -28,17 +28,19 @@ def _transform(x: Node, points: int, inverse: bool, onesided: bool) -> Node:
     else:
         spectra = (np.fft.ifft if inverse else np.fft.fft)(units, points)[:, : points // 2 + 1 if onesided else None]
         matrix = np.stack([spectra.real, spectra.imag], -1)
-    product = build.matmul(build.reshape(x, (-1, length * parts)), constant(matrix.reshape(len(units), -1), FLOAT32))
-    return build.reshape(product, (*batch, *matrix.shape[1:]))
+    product = builder.matmul(
+        builder.reshape(x, (-1, length * parts)), constant(matrix.reshape(len(units), -1), FLOAT32)
+    )
+    return builder.reshape(product, (*batch, *matrix.shape[1:]))
 
 
 @OPERATORS.add("DFT", note=NOTE)
 def dft(call: OnnxCall) -> Node:
     x, axis = call.input(0), call.integer(2, "axis") if call.has(2) else call.attribute("axis", -2)
     inverse, onesided = bool(call.attribute("inverse")), bool(call.attribute("onesided"))
-    length = build.size_of(x, axis)
+    length = builder.size_of(x, axis)
     points = call.integer(1, "length") if call.has(1) else 2 * (length - 1) if inverse and onesided else length
-    return build.move_axis(_transform(build.move_axis(x, axis, -2), points, inverse, onesided), -2, axis)
+    return builder.move_axis(_transform(builder.move_axis(x, axis, -2), points, inverse, onesided), -2, axis)
 
 
 @OPERATORS.add("STFT", note=NOTE)
@@ -47,9 +49,9 @@ def stft(call: OnnxCall) -> Node:
     signal = with_min_rank(signal if signal.rank == 3 else unsqueeze(signal, [-1]), 3)
     points = call.integer(3, "frame length") if call.has(3) else window.size if window else signal.shape[1]
     count = maximum((signal.shape[1] - positive(int(points), "frame length")) // step + 1, 0)
-    starts = build.reshape(build.mul(build.arange(count, INT64), step), (count, 1))
-    frames = build.gather(signal, build.add(starts, build.arange(points, INT64)), 1)
-    tapered = build.mul(frames, unsqueeze(window, [-1])) if window else frames
+    starts = builder.reshape(builder.mul(builder.arange(count, INT64), step), (count, 1))
+    frames = builder.gather(signal, builder.add(starts, builder.arange(points, INT64)), 1)
+    tapered = builder.mul(frames, unsqueeze(window, [-1])) if window else frames
     return _transform(tapered, points, inverse=False, onesided=bool(call.attribute("onesided")))
 
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import BOOL, FLOAT32, INT32, Node, require
 from ..lowerings import activations, indexing, powers
 from ..lowerings.movement import unsqueeze
@@ -31,30 +31,30 @@ REDUCTIONS = {
 
 @OPERATORS.add(*UNARY)
 def unary(call: TfliteCall) -> Node:
-    return build.unary(UNARY[call.operation.kind], call.dequantized(0))
+    return builder.unary(UNARY[call.operation.kind], call.dequantized(0))
 
 
 @OPERATORS.add(*BINARY)
 def binary(call: TfliteCall) -> Node:
-    return build.binary(BINARY[call.operation.kind], call.dequantized(0), call.dequantized(1))
+    return builder.binary(BINARY[call.operation.kind], call.dequantized(0), call.dequantized(1))
 
 
 @OPERATORS.add("ADD", "SUB", "MUL", "DIV")
 def binary_with_activation(call: TfliteCall) -> Node:
     kind = call.operation.kind
-    return activate(build.binary(kind.lower(), call.dequantized(0), call.dequantized(1)), call.options(kind.title()))
+    return activate(builder.binary(kind.lower(), call.dequantized(0), call.dequantized(1)), call.options(kind.title()))
 
 
 @OPERATORS.add("GREATER", "GREATER_EQUAL")
 def greater(call: TfliteCall) -> Node:
-    return build.binary(
+    return builder.binary(
         "less" if call.operation.kind == "GREATER" else "less_equal", call.dequantized(1), call.dequantized(0)
     )
 
 
 @OPERATORS.add("NOT_EQUAL")
 def not_equal(call: TfliteCall) -> Node:
-    return build.unary("not", build.binary("equal", call.dequantized(0), call.dequantized(1)))
+    return builder.unary("not", builder.binary("equal", call.dequantized(0), call.dequantized(1)))
 
 
 @OPERATORS.add("POW")
@@ -66,29 +66,29 @@ def power(call: TfliteCall) -> Node:
 def right_shift(call: TfliteCall) -> Node:
     x = call.input(0)
     bits = np.clip(call.constant(1, "shift").astype(np.int64), 0, 8 * x.dtype.itemsize - 1)
-    return build.cast(build.binary("floor_div", build.cast(x, np.int64), 1 << bits), x.dtype)
+    return builder.cast(builder.binary("floor_div", builder.cast(x, np.int64), 1 << bits), x.dtype)
 
 
 @OPERATORS.add("SQUARE")
 def square(call: TfliteCall) -> Node:
     x = call.dequantized(0)
-    return build.mul(x, x)
+    return builder.mul(x, x)
 
 
 @OPERATORS.add("SQUARED_DIFFERENCE")
 def squared_difference(call: TfliteCall) -> Node:
-    difference = build.sub(call.dequantized(0), call.dequantized(1))
-    return build.mul(difference, difference)
+    difference = builder.sub(call.dequantized(0), call.dequantized(1))
+    return builder.mul(difference, difference)
 
 
 @OPERATORS.add("ADD_N")
 def add_n(call: TfliteCall) -> Node:
-    return functools.reduce(build.add, map(call.dequantized, range(len(call.inputs))))
+    return functools.reduce(builder.add, map(call.dequantized, range(len(call.inputs))))
 
 
 @OPERATORS.add(*BOUNDS)
 def relu(call: TfliteCall) -> Node:
-    return build.clip(call.dequantized(0), *BOUNDS[call.operation.kind])
+    return builder.clip(call.dequantized(0), *BOUNDS[call.operation.kind])
 
 
 @OPERATORS.add("LEAKY_RELU")
@@ -103,7 +103,7 @@ def elu(call: TfliteCall) -> Node:
 
 @OPERATORS.add("GELU")
 def gelu(call: TfliteCall) -> Node:
-    return build.unary("gelu_tanh" if call.options("Gelu").Approximate() else "gelu", call.dequantized(0))
+    return builder.unary("gelu_tanh" if call.options("Gelu").Approximate() else "gelu", call.dequantized(0))
 
 
 @OPERATORS.add("SELECT", "SELECT_V2")
@@ -111,13 +111,13 @@ def select(call: TfliteCall) -> Node:
     condition, chosen = call.input(0), call.requantized(1)
     if call.operation.kind == "SELECT" and condition.rank == 1:  # The first version selects whole rows.
         condition = unsqueeze(condition, range(1, chosen.rank))
-    return build.where(condition, chosen, call.requantized(2))
+    return builder.where(condition, chosen, call.requantized(2))
 
 
 @OPERATORS.add("CAST")
 def cast(call: TfliteCall) -> Node:
     require(call.output_dtype.kind in "biuf", f"a cast to {call.output_dtype} is not supported")
-    return build.cast(call.input(0), call.output_dtype)
+    return builder.cast(call.input(0), call.output_dtype)
 
 
 @OPERATORS.add("QUANTIZE", "DEQUANTIZE")
@@ -135,20 +135,20 @@ def fake_quant(call: TfliteCall) -> Node:
     step = float((np.float32(options.Max()) - np.float32(options.Min())) / top)
     require(0 < step < math.inf, "its range must be finite and not empty")
     zero = min(max(math.floor(0.5 - np.float32(options.Min()) / step), 0), top)
-    steps = build.mul(build.clip(call.dequantized(0), -zero * step, (top - zero) * step), 1 / step)
-    return build.mul(build.sub(build.unary("floor", build.add(steps, zero + 0.5)), zero), step)
+    steps = builder.mul(builder.clip(call.dequantized(0), -zero * step, (top - zero) * step), 1 / step)
+    return builder.mul(builder.sub(builder.unary("floor", builder.add(steps, zero + 0.5)), zero), step)
 
 
 @OPERATORS.add("BUCKETIZE")
 def bucketize(call: TfliteCall) -> Node:
     boundaries = vector(call.options("Bucketize").BoundariesAsNumpy())
-    passed = build.binary("less_equal", boundaries, unsqueeze(build.cast(call.input(0), FLOAT32), [-1]))
-    return build.reduce("sum", build.cast(passed, INT32), [-1], keep_axes=False)
+    passed = builder.binary("less_equal", boundaries, unsqueeze(builder.cast(call.input(0), FLOAT32), [-1]))
+    return builder.reduce("sum", builder.cast(passed, INT32), [-1], keep_axes=False)
 
 
 def _reduce(call: TfliteCall, function: str, x: Node) -> Node:
     axes = call.integers(1, "axes") if x.rank else []
-    return build.reduce(function, x, axes, call.options("Reducer").KeepDims())
+    return builder.reduce(function, x, axes, call.options("Reducer").KeepDims())
 
 
 @OPERATORS.add(*REDUCTIONS)
@@ -162,8 +162,8 @@ def mean(call: TfliteCall) -> Node:
     if x.dtype.kind == "f":
         return _reduce(call, "mean", x)
     require(x.dtype != BOOL and x.dtype.itemsize >= 4, f"a mean of unquantized {x.dtype} is not supported")
-    total = _reduce(call, "sum", build.cast(x, np.int64))
-    return build.cast(build.div(total, x.size // max(total.size, 1)), x.dtype)
+    total = _reduce(call, "sum", builder.cast(x, np.int64))
+    return builder.cast(builder.div(total, x.size // max(total.size, 1)), x.dtype)
 
 
 @OPERATORS.add("CUMSUM")

@@ -15,7 +15,7 @@ import numpy as np
 import tflite
 from flatbuffers import flexbuffers
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT8, UINT8, Constant, DType, Node, Quantization, constant, require
 from ..core.checks import REQUIRED, decoding, item_at, require_intact, typed
 from ..core.operations import Body, Operation
@@ -29,10 +29,10 @@ from .tensors import Tensor, vector
 _Activation = tflite.ActivationFunctionType
 ACTIVATIONS: dict[int, Callable[[Node], Node]] = {
     _Activation.NONE: lambda x: x,
-    _Activation.RELU: lambda x: build.clip(x, 0),
-    _Activation.RELU_N1_TO_1: lambda x: build.clip(x, -1, 1),
-    _Activation.RELU6: lambda x: build.clip(x, 0, 6),
-    _Activation.TANH: lambda x: build.unary("tanh", x),
+    _Activation.RELU: lambda x: builder.clip(x, 0),
+    _Activation.RELU_N1_TO_1: lambda x: builder.clip(x, -1, 1),
+    _Activation.RELU6: lambda x: builder.clip(x, 0, 6),
+    _Activation.TANH: lambda x: builder.unary("tanh", x),
 }
 EMPTY_TABLE = flatbuffers.table.Table(b"\x04\x00\x04\x00\x04\x00\x00\x00", 4)
 """A flatbuffer table with no fields, in which every option reads as its default."""
@@ -141,21 +141,21 @@ class TfliteCall(Call[Record]):
             return x
         if x.dtype in (INT8, UINT8) or x.data is not None:
             return dequantize(x, quantization)
-        return build.mul(_shifted(build.cast(x, FLOAT32), -quantization.zero_point), quantization.scale)
+        return builder.mul(_shifted(builder.cast(x, FLOAT32), -quantization.zero_point), quantization.scale)
 
     def weights(self, index: int) -> Node:
         """Early hybrid models hold signed weights in tensors that are marked uint8."""
         stored, tensor = self.input(index), self.tensor(index)
         if stored.dtype == UINT8 and stored.data is not None and tensor.quantization and self.output_dtype == FLOAT32:
             return dequantized_constant(stored.data.view(INT8), tensor.quantization.scale)
-        return build.widened(self.dequantized(index))
+        return builder.widened(self.dequantized(index))
 
     def bias(self, index: int, data: int = 0, weights: int = 1) -> Node | None:
         """An integer bias has the data's scale times the weights' scale, whatever scale it declares."""
         if not self.has(index):
             return None
         if self.input(index).dtype.kind == "f":
-            return build.widened(self.input(index))
+            return builder.widened(self.input(index))
         values, scales = self.constant(index, "bias").reshape(-1), [self.tensor(i).scales for i in (data, weights)]
         require(all(part.size in (1, values.size) for part in scales), "its scales do not fit its integer bias")
         return constant(values * (scales[0].astype(np.float64) * scales[1]), FLOAT32)
@@ -172,7 +172,7 @@ class TfliteCall(Call[Record]):
 
     def update(self, index: int, value: Node) -> None:
         """Writes to an input, if it is a variable tensor."""
-        self._updates[index] = build.reshape(self.stored_like(index, value), self.input(index).shape)
+        self._updates[index] = builder.reshape(self.stored_like(index, value), self.input(index).shape)
 
     def variable(self, name: str) -> Node:
         """Its value before this operator runs its subgraphs."""
@@ -205,23 +205,23 @@ def _to_output_type(x: Node, tensor: Tensor) -> Node:
         require(is_dequantized, "only stored weights can have a scale for each channel")
         return x
     if x.dtype.kind == "f" and tensor.quantization:
-        return _quantized(build.widened(x), tensor.quantization, tensor.dtype)
+        return _quantized(builder.widened(x), tensor.quantization, tensor.dtype)
     if x.dtype.kind == tensor.dtype.kind == "f":
-        return build.cast(x, tensor.dtype)
+        return builder.cast(x, tensor.dtype)
     require(x.dtype == tensor.dtype, f"its result is {x.dtype}, and an output of {tensor.dtype} is not supported")
     return x
 
 
 def _shifted(x: Node, offset: int) -> Node:
     """The zero point of int16 is nearly always 0."""
-    return build.add(x, offset) if offset else x
+    return builder.add(x, offset) if offset else x
 
 
 def _quantized(x: Node, quantization: Quantization, dtype: DType) -> Node:
     if dtype in (INT8, UINT8):
         return quantize(x, quantization, dtype)
-    steps = _shifted(build.unary("round", build.mul(x, 1 / quantization.scale)), quantization.zero_point)
-    return build.cast(build.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+    steps = _shifted(builder.unary("round", builder.mul(x, 1 / quantization.scale)), quantization.zero_point)
+    return builder.cast(builder.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 
 OPERATORS = OperatorRegistry("TFLite", TfliteCall)

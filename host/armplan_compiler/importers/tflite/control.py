@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ... import limits
 from ...errors import ModelError
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node
 from ..core.checks import item_at, require_same_length
 from ..lowerings.branches import choose
@@ -35,7 +35,7 @@ def _arguments(call: TfliteCall) -> list[Node]:
 def if_(call: TfliteCall) -> list[Node]:
     (condition, *arguments), branches = call.inputs, call.detail.callees
     if condition.data is not None:
-        taken = branches[0 if build.known_scalar(condition, "condition") else 1]
+        taken = branches[0 if builder.known_scalar(condition, "condition") else 1]
         return _results(call, *_run(call, taken, arguments, {}))
     pairs = zip(*(_results(call, *_run(call, branch, arguments, {})) for branch in branches), strict=True)
     return [choose(condition, *pair) for pair in pairs]
@@ -48,7 +48,7 @@ def while_(call: TfliteCall) -> list[Node]:
     iterations = 0
     while True:
         verdict, written = _run(call, condition, carried, written)
-        if not build.known_scalar(item_at(verdict, 0, "output"), "number of iterations"):
+        if not builder.known_scalar(item_at(verdict, 0, "output"), "number of iterations"):
             return _results(call, carried, written)
         limits.require_iterations(iterations := iterations + 1)
         carried, written = _run(call, body, carried, written)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import INT32, Node, constant, placeholder, require
 from ..lowerings import counts, indexing, masks
 from ..lowerings.movement import align_to_axis
@@ -19,8 +19,8 @@ def arg_max(call: TfliteCall) -> Node:
 
 @OPERATORS.add("TOPK_V2")
 def topk_v2(call: TfliteCall) -> list[Node]:
-    values, indices = indexing.top_k(x := call.input(0), counts.one_count(call.input(1), "k", build.size_of(x, -1)))
-    return [values, build.cast(indices, call.output(1).dtype)]
+    values, indices = indexing.top_k(x := call.input(0), counts.one_count(call.input(1), "k", builder.size_of(x, -1)))
+    return [values, builder.cast(indices, call.output(1).dtype)]
 
 
 @OPERATORS.add("GATHER")
@@ -36,7 +36,7 @@ def gather_nd(call: TfliteCall) -> Node:
 
 @OPERATORS.add("EMBEDDING_LOOKUP")
 def embedding_lookup(call: TfliteCall) -> Node:
-    return build.gather(call.weights(1) if call.output_dtype.kind == "f" else call.input(1), call.input(0))
+    return builder.gather(call.weights(1) if call.output_dtype.kind == "f" else call.input(1), call.input(0))
 
 
 @OPERATORS.add("ONE_HOT")
@@ -47,7 +47,7 @@ def one_hot(call: TfliteCall) -> Node:
 
 @OPERATORS.add("WHERE")
 def where(call: TfliteCall) -> Node:
-    return build.cast(masks.true_coordinates(call.input(0), axis=1), call.output_dtype)
+    return builder.cast(masks.true_coordinates(call.input(0), axis=1), call.output_dtype)
 
 
 @OPERATORS.add("UNIQUE", shape_from_data=True)
@@ -70,23 +70,25 @@ def _sum_into_rows(updates: Node, rows: Node, shape: tuple[int, ...]) -> Node:
     The matrix's zeros would turn an infinity into NaN in every row, so such updates are counted separately.
     """
     one, zero = constant(1, updates.dtype), constant(0, updates.dtype)
-    ones = indexing.one_hot(build.reshape(rows, [-1]), shape[0], one, zero, axis=0)
-    updates = build.reshape(updates, (rows.size, -1))
+    ones = indexing.one_hot(builder.reshape(rows, [-1]), shape[0], one, zero, axis=0)
+    updates = builder.reshape(updates, (rows.size, -1))
     if updates.dtype.kind != "f":
-        return build.reshape(build.matmul(ones, updates), shape)
-    below, above = build.binary("less", updates, math.inf), build.binary("less", -math.inf, updates)
-    total = build.matmul(ones, build.where(build.binary("and", below, above), updates, zero))
+        return builder.reshape(builder.matmul(ones, updates), shape)
+    below, above = builder.binary("less", updates, math.inf), builder.binary("less", -math.inf, updates)
+    total = builder.matmul(ones, builder.where(builder.binary("and", below, above), updates, zero))
     for bounded, infinity in (below, math.inf), (above, -math.inf):  # NaN counts as both, and their sum is NaN.
-        counts = build.matmul(ones, build.where(bounded, zero, one))
-        total = build.add(total, build.where(build.binary("less", 0, counts), constant(infinity, total.dtype), zero))
-    return build.reshape(total, shape)
+        counts = builder.matmul(ones, builder.where(bounded, zero, one))
+        total = builder.add(
+            total, builder.where(builder.binary("less", 0, counts), constant(infinity, total.dtype), zero)
+        )
+    return builder.reshape(total, shape)
 
 
 @OPERATORS.add("SCATTER_ND")
 def scatter_nd(call: TfliteCall) -> Node:
     indices, updates, shape = call.input(0), call.dequantized(1), call.integers(2, "shape")
     rows, depth = indexing.nd_offsets(placeholder("", shape), indices), indices.shape[-1]
-    return build.reshape(_sum_into_rows(updates, rows, (math.prod(shape[:depth]), *shape[depth:])), shape)
+    return builder.reshape(_sum_into_rows(updates, rows, (math.prod(shape[:depth]), *shape[depth:])), shape)
 
 
 @OPERATORS.add("SEGMENT_SUM", note="constant segments")
@@ -104,21 +106,23 @@ def unsorted_segment_sum(call: TfliteCall) -> Node:
 @OPERATORS.add("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(call: TfliteCall) -> Node:
     """The start is clamped so that the update fits."""
-    x, update, starts = call.input(0), call.input(1), build.cast(call.input(2), INT32)
+    x, update, starts = call.input(0), call.input(1), builder.cast(call.input(2), INT32)
     require(update.rank == x.rank == starts.size, f"{list(update.shape)} cannot update {list(x.shape)}")
     covered = constant(True)
     for axis, (full, size) in enumerate(zip(x.shape, update.shape, strict=True)):
         if size != full:
-            sources = build.sub(np.arange(full), build.clip(build.narrow(starts, 0, axis, axis + 1), 0, full - size))
-            clamped = build.clip(sources, 0, size - 1)
-            update = build.gather(update, clamped, axis)
-            covered = build.binary("and", covered, align_to_axis(build.binary("equal", sources, clamped), axis, x))
-    return build.where(covered, update, x)
+            sources = builder.sub(
+                np.arange(full), builder.clip(builder.narrow(starts, 0, axis, axis + 1), 0, full - size)
+            )
+            clamped = builder.clip(sources, 0, size - 1)
+            update = builder.gather(update, clamped, axis)
+            covered = builder.binary("and", covered, align_to_axis(builder.binary("equal", sources, clamped), axis, x))
+    return builder.where(covered, update, x)
 
 
 @OPERATORS.add("MATRIX_DIAG")
 def matrix_diag(call: TfliteCall) -> Node:
     x = call.dequantized(0)
-    positions = np.arange(build.size_of(x, -1), dtype=INT32)
-    diagonal = build.binary("equal", constant(positions[:, None]), positions)
-    return build.where(diagonal, build.reshape(x, (*x.shape, 1)), constant(0, x.dtype))
+    positions = np.arange(builder.size_of(x, -1), dtype=INT32)
+    diagonal = builder.binary("equal", constant(positions[:, None]), positions)
+    return builder.where(diagonal, builder.reshape(x, (*x.shape, 1)), constant(0, x.dtype))

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT32, INT64, Node, constant, require
 from ..core.checks import with_rank
 from ..lowerings import movement
@@ -23,34 +23,34 @@ def landmarks_2_transform_matrix(call: TfliteCall) -> Node:
     """The crop is rotated so that two landmarks lie at a given angle, and it covers a subset of the landmarks."""
     subset = call.custom_option("subset_idxs", list[int], None)
     require(subset is not None, "only its second version is supported")
-    points = build.narrow(build.reshape(call.dequantized(0), (-1, 3)), 1, 0, 2)
+    points = builder.narrow(builder.reshape(call.dequantized(0), (-1, 3)), 1, 0, 2)
     ends = (call.custom_option(f"{side}_rotation_idx", int) for side in ("left", "right"))
-    left, right = (build.gather(points, constant(index)) for index in ends)
-    run, rise = movement.unstack(build.sub(right, left), 0)
-    angle = build.sub(build.binary("atan2", rise, run), call.custom_option("target_rotation_radians", float, 0))
-    rotation = build.add(
-        build.mul(build.unary("cos", angle), np.eye(2)), build.mul(build.unary("sin", angle), [[0, -1], [1, 0]])
+    left, right = (builder.gather(points, constant(index)) for index in ends)
+    run, rise = movement.unstack(builder.sub(right, left), 0)
+    angle = builder.sub(builder.binary("atan2", rise, run), call.custom_option("target_rotation_radians", float, 0))
+    rotation = builder.add(
+        builder.mul(builder.unary("cos", angle), np.eye(2)), builder.mul(builder.unary("sin", angle), [[0, -1], [1, 0]])
     )
-    upright = build.matmul(build.gather(points, constant(subset, INT64)), rotation)
-    low, high = (build.reduce(bound, upright, [0], keep_axes=False) for bound in ("min", "max"))
-    extent = build.mul(build.sub(high, low), [call.custom_option(f"scale_{axis}", float) for axis in "xy"])
-    corner = build.matmul(rotation, build.mul(build.sub(build.add(low, high), extent), 0.5))
+    upright = builder.matmul(builder.gather(points, constant(subset, INT64)), rotation)
+    low, high = (builder.reduce(bound, upright, [0], keep_axes=False) for bound in ("min", "max"))
+    extent = builder.mul(builder.sub(high, low), [call.custom_option(f"scale_{axis}", float) for axis in "xy"])
+    corner = builder.matmul(rotation, builder.mul(builder.sub(builder.add(low, high), extent), 0.5))
     crop_size = [call.custom_option(f"output_{side}", float) for side in ("width", "height")]
-    linear = build.mul(rotation, build.div(extent, crop_size))
-    top = build.concat([build.pad(linear, [(0, 0), (0, 1)]), build.reshape(corner, (2, 1))], 1)
-    return build.reshape(build.concat([top, constant(np.eye(4)[2:], FLOAT32)], 0), (1, 4, 4))
+    linear = builder.mul(rotation, builder.div(extent, crop_size))
+    top = builder.concat([builder.pad(linear, [(0, 0), (0, 1)]), builder.reshape(corner, (2, 1))], 1)
+    return builder.reshape(builder.concat([top, constant(np.eye(4)[2:], FLOAT32)], 0), (1, 4, 4))
 
 
 def _affine_transform(points: Node, matrix: Node) -> Node:
-    linear, _, shift = movement.split(build.narrow(build.reshape(matrix, (4, 4)), 0, 0, 2), 1, [2, 1, 1])
-    return build.add(build.matmul(points, build.transpose(linear, (1, 0))), build.reshape(shift, [2]))
+    linear, _, shift = movement.split(builder.narrow(builder.reshape(matrix, (4, 4)), 0, 0, 2), 1, [2, 1, 1])
+    return builder.add(builder.matmul(points, builder.transpose(linear, (1, 0))), builder.reshape(shift, [2]))
 
 
 @OPERATORS.add("TransformLandmarks", note=NOTE)
 def transform_landmarks(call: TfliteCall) -> Node:
     require(call.input(0).rank == 3, "only its second version is supported")
     points, depths = movement.split(call.dequantized(0), -1, [2, -1])
-    return build.concat([_affine_transform(points, call.dequantized(1)), depths], -1)
+    return builder.concat([_affine_transform(points, call.dequantized(1)), depths], -1)
 
 
 @OPERATORS.add("TransformTensorBilinear", note=NOTE)
@@ -62,17 +62,17 @@ def transform_tensor_bilinear(call: TfliteCall) -> Node:
     height, width, channels = image.shape
     limits.require_tensor(size, itemsize=16)
     rows, columns = np.indices(size)
-    coordinates = build.sub(
+    coordinates = builder.sub(
         _affine_transform(constant(np.stack([columns, rows], -1) + 0.5, FLOAT32), call.dequantized(1)), 0.5
     )
     last = [width - 1, height - 1]
-    clamped = build.binary("min", build.clip(coordinates, 0), last)
+    clamped = builder.binary("min", builder.clip(coordinates, 0), last)
     terms = []
     for offset in itertools.product((0, 1), repeat=2):
-        corner = build.add(build.unary("floor", clamped), offset)
-        weight = build.reduce("prod", build.sub(1, build.unary("abs", build.sub(corner, clamped))), [-1])
-        pixel = build.mul(build.cast(build.binary("min", corner, last), INT32), [1, width])
-        index = build.reduce("sum", pixel, [-1], keep_axes=False)
-        terms.append(build.mul(build.gather(build.reshape(image, (-1, channels)), index), weight))
-    inside = build.reduce("min", build.binary("equal", coordinates, clamped), [-1])
-    return movement.unsqueeze(build.where(inside, functools.reduce(build.add, terms), constant(0, FLOAT32)), [0])
+        corner = builder.add(builder.unary("floor", clamped), offset)
+        weight = builder.reduce("prod", builder.sub(1, builder.unary("abs", builder.sub(corner, clamped))), [-1])
+        pixel = builder.mul(builder.cast(builder.binary("min", corner, last), INT32), [1, width])
+        index = builder.reduce("sum", pixel, [-1], keep_axes=False)
+        terms.append(builder.mul(builder.gather(builder.reshape(image, (-1, channels)), index), weight))
+    inside = builder.reduce("min", builder.binary("equal", coordinates, clamped), [-1])
+    return movement.unsqueeze(builder.where(inside, functools.reduce(builder.add, terms), constant(0, FLOAT32)), [0])

@@ -4,7 +4,7 @@ from typing import Any
 
 import tflite
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node, placeholder, require
 from ..core.checks import look_up, positive
 from ..lowerings import activations, convolution, normalization, resize, windows
@@ -36,12 +36,12 @@ def conv_2d(call: TfliteCall) -> Node:
 
 @OPERATORS.add("DEPTHWISE_CONV_2D")
 def depthwise_conv_2d(call: TfliteCall) -> Node:
-    return _convolve(call, build.transpose(call.weights(1), (3, 1, 2, 0)), call.options("DepthwiseConv2D"))
+    return _convolve(call, builder.transpose(call.weights(1), (3, 1, 2, 0)), call.options("DepthwiseConv2D"))
 
 
 @OPERATORS.add("CONV_3D")
 def conv_3d(call: TfliteCall) -> Node:
-    return _convolve(call, build.move_axis(call.weights(1), -1, 0), call.options("Conv3D"), "DHW")
+    return _convolve(call, builder.move_axis(call.weights(1), -1, 0), call.options("Conv3D"), "DHW")
 
 
 def _transposed(call: TfliteCall, weights: Node, options: Any, axes: str, dilated: bool) -> Node:
@@ -60,27 +60,27 @@ def transpose_conv(call: TfliteCall) -> Node:
 
 @OPERATORS.add("CONV_3D_TRANSPOSE")
 def conv_3d_transpose(call: TfliteCall) -> Node:
-    return _transposed(call, build.move_axis(call.weights(1), 3, 0), call.options("Conv3D"), "DHW", dilated=True)
+    return _transposed(call, builder.move_axis(call.weights(1), 3, 0), call.options("Conv3D"), "DHW", dilated=True)
 
 
 @OPERATORS.add("FULLY_CONNECTED")
 def fully_connected(call: TfliteCall) -> Node:
     options, x, weights, bias = call.options("FullyConnected"), call.dequantized(0), call.weights(1), call.bias(2)
     require(options.WeightsFormat() == 0, "its shuffled weights format is not supported")
-    rows = x if options.KeepNumDims() else build.reshape(x, (-1, build.size_of(weights, -1)))
+    rows = x if options.KeepNumDims() else builder.reshape(x, (-1, builder.size_of(weights, -1)))
     if weights.data is not None and (bias is None or bias.data is not None):
-        return activate(build.dense(rows, weights, bias), options)
-    return activate(normalization.affine(build.matmul(rows, _matrix_transpose(weights)), None, bias), options)
+        return activate(builder.dense(rows, weights, bias), options)
+    return activate(normalization.affine(builder.matmul(rows, _matrix_transpose(weights)), None, bias), options)
 
 
 def _matrix_transpose(matrices: Node) -> Node:
-    return build.move_axis(matrices, -1, -2)
+    return builder.move_axis(matrices, -1, -2)
 
 
 @OPERATORS.add("BATCH_MATMUL")
 def batch_matmul(call: TfliteCall) -> Node:
     options, a, b = call.options("BatchMatMul"), call.dequantized(0), call.weights(1)
-    return build.matmul(_matrix_transpose(a) if options.AdjX() else a, _matrix_transpose(b) if options.AdjY() else b)
+    return builder.matmul(_matrix_transpose(a) if options.AdjX() else a, _matrix_transpose(b) if options.AdjY() else b)
 
 
 def _pool_window(call: TfliteCall) -> list[WindowDimension]:
@@ -103,8 +103,8 @@ def average_pool_2d(call: TfliteCall) -> Node:
 @OPERATORS.add("L2_POOL_2D")
 def l2_pool_2d(call: TfliteCall) -> Node:
     x = call.dequantized(0)
-    means = windows.average_pool(build.mul(x, x), _pool_window(call))
-    return activate(build.unary("sqrt", means), call.options("Pool2D"))
+    means = windows.average_pool(builder.mul(x, x), _pool_window(call))
+    return activate(builder.unary("sqrt", means), call.options("Pool2D"))
 
 
 @OPERATORS.add("RESIZE_BILINEAR")
@@ -123,8 +123,8 @@ def resize_nearest_neighbor(call: TfliteCall) -> Node:
 def softmax(call: TfliteCall) -> Node:
     x, beta = call.dequantized(0), call.options("Softmax").Beta()
     if beta != 1 and call.input(0).dtype.kind == "f":  # Scaling large inputs would round their differences away.
-        x = build.sub(x, build.reduce("max", x, [-1]))
-    return build.softmax(x if beta == 1 else build.mul(x, beta))
+        x = builder.sub(x, builder.reduce("max", x, [-1]))
+    return builder.softmax(x if beta == 1 else builder.mul(x, beta))
 
 
 @OPERATORS.add("LOG_SOFTMAX")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ... import limits
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, INT32, Node, constant, require
 from ..core.checks import look_up, positive, with_rank
 from ..lowerings import convolution, indexing, movement, windows
@@ -39,13 +39,13 @@ def max_pooling_with_argmax_2d(call: TfliteCall) -> list[Node]:
     """An index is the maximum's row-major position in its window, as a float with 0.1 added."""
     x, (window, fused) = call.dequantized(0), _pool_options(call)
     pooled = windows.max_pool(x, window)
-    padded = build.pad(x, [(0, 0), *((dim.before, dim.after) for dim in window), (0, 0)], -np.inf)
+    padded = builder.pad(x, [(0, 0), *((dim.before, dim.after) for dim in window), (0, 0)], -np.inf)
     taps = []
     for offsets in np.ndindex(*(dim.size for dim in window)):
         axes = zip(offsets, pooled.shape[1:3], window, strict=True)
         slices = (slice(at, at + count * dim.stride, dim.stride) for at, count, dim in axes)
-        taps.append(build.select(padded, slice(None), *slices))
-    return [activation(fused)(pooled), build.add(indexing.arg_max(movement.stack(taps, 0), 0, FLOAT32), 0.1)]
+        taps.append(builder.select(padded, slice(None), *slices))
+    return [activation(fused)(pooled), builder.add(indexing.arg_max(movement.stack(taps, 0), 0, FLOAT32), 0.1)]
 
 
 @OPERATORS.add("MaxUnpooling2D", note=f"{NOTE}; strides equal to the window")
@@ -53,8 +53,8 @@ def max_unpooling_2d(call: TfliteCall) -> Node:
     x, ((rows, columns), _) = call.dequantized(0), _pool_options(call)
     require((rows.size, columns.size) == (rows.stride, columns.stride), "its strides must equal its window")
     batch, height, width, channels = x.shape
-    values, indices = (movement.unsqueeze(part, [2, 4]) for part in (x, build.cast(call.input(1), INT32)))
+    values, indices = (movement.unsqueeze(part, [2, 4]) for part in (x, builder.cast(call.input(1), INT32)))
     limits.require_tensor((*x.shape, rows.size, columns.size))
     positions = np.arange(rows.size * columns.size).reshape(rows.size, 1, columns.size, 1)
-    blocks = build.where(build.binary("equal", indices, positions), values, constant(0, x.dtype))
-    return build.reshape(blocks, (batch, height * rows.size, width * columns.size, channels))
+    blocks = builder.where(builder.binary("equal", indices, positions), values, constant(0, x.dtype))
+    return builder.reshape(blocks, (batch, height * rows.size, width * columns.size, channels))

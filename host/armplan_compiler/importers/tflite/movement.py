@@ -2,7 +2,7 @@
 
 import tflite
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import Node, constant
 from ...ir.ops.elementwise import broadcast_shapes
 from ..core.checks import require_same_length
@@ -36,13 +36,13 @@ def range_(call: TfliteCall) -> Node:
 
 @OPERATORS.add("FILL")
 def fill(call: TfliteCall) -> Node:
-    return build.broadcast(call.input(1), call.integers(0, "shape"))
+    return builder.broadcast(call.input(1), call.integers(0, "shape"))
 
 
 @OPERATORS.add("ZEROS_LIKE")
 def zeros_like(call: TfliteCall) -> Node:
     x = call.dequantized(0)
-    return build.broadcast(constant(0, x.dtype), x.shape)
+    return builder.broadcast(constant(0, x.dtype), x.shape)
 
 
 @OPERATORS.add("DENSIFY")
@@ -54,9 +54,9 @@ def densify(call: TfliteCall) -> Node:
 @OPERATORS.add("RESHAPE")
 def reshape(call: TfliteCall) -> Node:
     if call.has(1) and call.input(1).rank == 1:
-        return build.reshape(call.input(0), call.integers(1, "new shape"))
+        return builder.reshape(call.input(0), call.integers(1, "new shape"))
     sizes = vector(call.options("Reshape").NewShapeAsNumpy()).tolist()
-    return build.reshape(call.input(0), [] if sizes == [0] else sizes)  # Early files write a scalar's shape as [0].
+    return builder.reshape(call.input(0), [] if sizes == [0] else sizes)  # Early files write a scalar's shape as [0].
 
 
 @OPERATORS.add("SQUEEZE")
@@ -71,12 +71,12 @@ def expand_dims(call: TfliteCall) -> Node:
 
 @OPERATORS.add("TRANSPOSE")
 def transpose(call: TfliteCall) -> Node:
-    return build.transpose(call.input(0), call.integers(1, "permutation"))
+    return builder.transpose(call.input(0), call.integers(1, "permutation"))
 
 
 @OPERATORS.add("BROADCAST_TO")
 def broadcast_to(call: TfliteCall) -> Node:
-    return build.broadcast(call.input(0), call.integers(1, "shape"))
+    return builder.broadcast(call.input(0), call.integers(1, "shape"))
 
 
 @OPERATORS.add("TILE")
@@ -93,7 +93,7 @@ def reverse_v2(call: TfliteCall) -> Node:
 def concatenation(call: TfliteCall) -> Node:
     options = call.options("Concatenation")
     read = call.dequantized if options.FusedActivationFunction() else call.requantized
-    return activate(build.concat([read(index) for index in range(len(call.inputs))], options.Axis()), options)
+    return activate(builder.concat([read(index) for index in range(len(call.inputs))], options.Axis()), options)
 
 
 @OPERATORS.add("PACK")
@@ -140,7 +140,7 @@ def pad(call: TfliteCall) -> Node:
     x, pads = call.input(0), call.pairs(1, "paddings")
     if not call.has(2):
         quantization = call.detail.outputs[0].quantization
-        return build.pad(x, pads, quantization.zero_point if quantization and x.dtype.kind != "f" else 0)
+        return builder.pad(x, pads, quantization.zero_point if quantization and x.dtype.kind != "f" else 0)
     return movement.pad_with(x, pads, call.requantized(2))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import tflite
 
-from ...ir import build
+from ...ir import builder
 from ...ir.graph import FLOAT32, Input, Node, constant, require
 from ..core.checks import with_rank
 from ..lowerings.movement import unsqueeze
@@ -33,12 +33,12 @@ def _initial_state(call: TfliteCall, index: int, steps: int, batch: int) -> Node
             "add --carry-state for that."
         )
         require(tensor.shape, "its state has no shape")
-        return build.broadcast(constant(0, FLOAT32), (batch, tensor.shape[-1]))
+        return builder.broadcast(constant(0, FLOAT32), (batch, tensor.shape[-1]))
     require(
         not is_from_last_run or stored.shape[:-1] == (batch,),
         f"its state of {list(stored.shape)} does not fit a batch of {batch}; give the input the file's own batch size",
     )
-    return build.reshape(call.dequantized(index), (batch, -1))
+    return builder.reshape(call.dequantized(index), (batch, -1))
 
 
 def _scan(
@@ -47,13 +47,13 @@ def _scan(
     x = call.dequantized(0)
     is_step = call.kind in ("LSTM", "RNN")
     order = (0, 1, 2) if is_step or options.TimeMajor() else (1, 0, 2)
-    x = build.transpose(unsqueeze(with_rank(x, 2), [0]) if is_step else x, order)
+    x = builder.transpose(unsqueeze(with_rank(x, 2), [0]) if is_step else x, order)
     initial = [_initial_state(call, index, *x.shape[:2]) for index in states]
     outputs, last = unroll(cell, x, weights, bias, initial, backwards)
     for index, value in zip(states, last, strict=True):
         if value.size == call.input(index).size:  # A layer that starts from zero may be given another batch size.
             call.update(index, value)
-    return last[0] if is_step else build.transpose(outputs, order)
+    return last[0] if is_step else builder.transpose(outputs, order)
 
 
 def _bias(call: TfliteCall, index: int) -> Node:
@@ -69,7 +69,7 @@ def _lstm(call: TfliteCall, options: Any, first: int, states: range, backwards: 
     gates = [index for index in range(len(GATES)) if call.has(first + INPUT_WEIGHTS + index)]
     require({1, 2, 3} <= set(gates), "the weights of its forget, cell or output gate are missing")
     weights, recurrence, bias = (
-        build.concat([read(first + group + gate) for gate in gates], 0)
+        builder.concat([read(first + group + gate) for gate in gates], 0)
         for read, group in [
             (call.weights, INPUT_WEIGHTS),
             (call.weights, RECURRENT_WEIGHTS),
@@ -80,7 +80,7 @@ def _lstm(call: TfliteCall, options: Any, first: int, states: range, backwards: 
     def project(hidden: Node) -> Node:
         shift = _bias(call, first + PROJECTION_BIAS) if call.has(first + PROJECTION_BIAS) else None
         limit = options.ProjClip() or math.inf
-        return build.clip(build.dense(hidden, call.weights(first + PROJECTION), shift), -limit, limit)
+        return builder.clip(builder.dense(hidden, call.weights(first + PROJECTION), shift), -limit, limit)
 
     cell_activation = activation(options.FusedActivationFunction())
     stored_cell = call.tensor(states[1]).quantization
@@ -106,7 +106,7 @@ def _rnn(call: TfliteCall, options: Any, first: int, backwards: bool = False) ->
 
 def _bidirectional(call: TfliteCall, options: Any, directions: list[Node], auxiliary: int) -> list[Node]:
     require(not call.has(auxiliary), "an auxiliary input is not supported")
-    return [build.concat(directions, -1)] if options.MergeOutputs() else directions
+    return [builder.concat(directions, -1)] if options.MergeOutputs() else directions
 
 
 def _one_way_lstm(call: TfliteCall, options: Any) -> Node:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ... import limits
-from .. import build, ops
+from .. import builder, ops
 from ..graph import FLOAT32, INT8, INT32, Array, Constant, Graph, Input, Node, Op, Shape, named, require
 from ..lengths import require_sound_lengths
 from ..loops import total_iterations
@@ -83,7 +83,7 @@ def within_bounds(count: Node, length: Length) -> Node:
     """Buffers are sized by a length's bound, so a count that the file does not clamp to it is clamped here."""
     low, high = _value_range(count)
     with named(count.name):
-        return count if low >= 0 and high <= length.high else build.clip(count, 0, length.high)
+        return count if low >= 0 and high <= length.high else builder.clip(count, 0, length.high)
 
 
 def _value_range(x: Node, depth: int = 6) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import Node, Op, Shape
 from ...ir.sizes import capacity
 
@@ -34,10 +34,10 @@ def transposed(x: Node, order: Order) -> Node:
     """Aligns the rank as broadcasting does, and merges with a transpose that made x."""
     if x.rank == 0:
         return x
-    x = build.reshape(x, (1,) * (len(order) - x.rank) + x.shape) if x.rank < len(order) else x
+    x = builder.reshape(x, (1,) * (len(order) - x.rank) + x.shape) if x.rank < len(order) else x
     if isinstance(x.op, ops.Transpose):
-        return build.transpose(x.inputs[0], permuted(x.op.order, order))
-    return build.transpose(x, order)
+        return builder.transpose(x.inputs[0], permuted(x.op.order, order))
+    return builder.transpose(x, order)
 
 
 def transposed_op(op: Op, order: Order) -> Op | None:
@@ -89,4 +89,4 @@ def transpose_first(x: Node, shape: Shape, order: Order) -> Node | None:
     """x reshaped to `shape` and transposed by `order`, but with the transpose done first."""
     result = permuted(shape, order)
     way_back = reshape_first(result, inverse(order), x.shape)
-    return None if way_back is None else build.reshape(transposed(x, inverse(way_back[1])), result)
+    return None if way_back is None else builder.reshape(transposed(x, inverse(way_back[1])), result)

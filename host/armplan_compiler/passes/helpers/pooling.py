@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ...ir import build, ops
+from ...ir import builder, ops
 from ...ir.graph import Node, Op, apply
 
 
@@ -17,6 +17,6 @@ def as_pool(x: Node, axes: tuple[int, ...], pool: Callable[[ops.Window], Op]) ->
         rows, window = 1, ops.Window((height, math.prod(width)))
     else:  # Each image of a batch would be a layer of its own, so each becomes a row of one image instead.
         rows, window = math.prod(before), ops.Window((1, height * math.prod(width)))
-    image = build.reshape(x, (1, rows * window.size[0], window.size[1], math.prod(after)))
+    image = builder.reshape(x, (1, rows * window.size[0], window.size[1], math.prod(after)))
     pooled = apply(pool(window), image)
-    return build.reshape(pooled, before + (1,) * (stop - start) + after)
+    return builder.reshape(pooled, before + (1,) * (stop - start) + after)

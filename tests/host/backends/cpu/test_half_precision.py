@@ -8,7 +8,7 @@ from armplan_compiler.backends.cpu import CpuBackend
 from armplan_compiler.backends.half_precision import in_half_precision
 from armplan_compiler.backends.half_range import out_of_range
 from armplan_compiler.errors import UsageError
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import FLOAT16, FLOAT32, Graph, apply, constant, placeholder
 from support.convolutions import float_conv, window
 from support.planning import opencl_backend
@@ -22,10 +22,10 @@ def network():
     image = placeholder("image", (1, 15, 13, 3))
     stem = float_conv(rng, image, 21, window(3, 2))
     x = float_conv(rng, float_conv(rng, stem, 21, window(3), groups=21), 21, window())
-    x = build.binary("prelu", build.mul(build.clip(build.add(x, stem), -1, 3), 0.5), rng.normal(size=21))
-    x = float_conv(rng, build.concat([x, stem], 3), 35, window(3))
+    x = builder.binary("prelu", builder.mul(builder.clip(builder.add(x, stem), -1, 3), 0.5), rng.normal(size=21))
+    x = float_conv(rng, builder.concat([x, stem], 3), 35, window(3))
     scores = float_conv(rng, apply(ops.MaxPool(window(2, 2)), x), 5, window())
-    graph = Graph({"image": image}, {"features": x, "scores": build.softmax(scores)})
+    graph = Graph({"image": image}, {"features": x, "scores": builder.softmax(scores)})
     return graph, {"image": rng.normal(size=image.shape).astype(np.float32)}
 
 
@@ -61,7 +61,7 @@ def test_weights_beyond_its_range_are_not_converted():
 
 
 def dense(x, weights):
-    return build.dense(x, constant(weights, FLOAT32))
+    return builder.dense(x, constant(weights, FLOAT32))
 
 
 def summed(x):
@@ -69,12 +69,14 @@ def summed(x):
 
 
 NORMALIZATIONS = {
-    "l2": lambda x: build.mul(x, build.unary("rsqrt", build.reduce("sum", build.mul(x, x), [1]))),
-    "summed by a dense layer": lambda x: build.div(x, build.unary("sqrt", summed(build.mul(x, x)))),
-    "scaled first": lambda x: build.div(x, build.unary("sqrt", summed(build.mul(build.mul(x, 2), build.add(x, 1))))),
-    "power": lambda x: build.div(x, build.unary("sqrt", summed(build.add(build.binary("pow", x, 2), 1)))),
-    "softmax": lambda x: build.div(e := build.unary("exp", build.mul(x, 0.02)), summed(e)),
-    "dot product": lambda x: build.reduce("sum", build.mul(x, dense(x, np.eye(16))), [1]),
+    "l2": lambda x: builder.mul(x, builder.unary("rsqrt", builder.reduce("sum", builder.mul(x, x), [1]))),
+    "summed by a dense layer": lambda x: builder.div(x, builder.unary("sqrt", summed(builder.mul(x, x)))),
+    "scaled first": lambda x: builder.div(
+        x, builder.unary("sqrt", summed(builder.mul(builder.mul(x, 2), builder.add(x, 1))))
+    ),
+    "power": lambda x: builder.div(x, builder.unary("sqrt", summed(builder.add(builder.binary("pow", x, 2), 1)))),
+    "softmax": lambda x: builder.div(e := builder.unary("exp", builder.mul(x, 0.02)), summed(e)),
+    "dot product": lambda x: builder.reduce("sum", builder.mul(x, dense(x, np.eye(16))), [1]),
 }
 
 
@@ -92,7 +94,7 @@ def test_squares_and_exponentials_stay_in_float32_without_data(name, backend):
 def test_a_gate_stays_in_half_precision():
     x = placeholder("x", (1, 16))
     y = dense(x, np.eye(16))
-    gated = build.mul(y, build.clip(build.add(y, 3), 0, 6))
+    gated = builder.mul(y, builder.clip(builder.add(y, 3), 0, 6))
     assert gated in CpuBackend(A76, True).half_layers(Graph({"x": x}, {"y": gated}))
 
 

@@ -12,7 +12,7 @@ from armplan_compiler.backends.opencl.kernels import has_kernel
 from armplan_compiler.backends.opencl.launch import CAPACITIES
 from armplan_compiler.backends.opencl.placement import place
 from armplan_compiler.backends.source_paths import PACKAGE
-from armplan_compiler.ir import build, ops, reference
+from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import INT8, Graph, apply, placeholder
 from support.convolutions import float_conv, int_conv, window
 from support.planning import make_opencl_plan, opencl_backend
@@ -42,7 +42,7 @@ def kinds(*outputs):
 
 def test_elementwise_layers_join_the_kernel_before_them():
     first = conv(X)
-    residual = build.clip(build.add(build.unary("silu", conv(first)), first), 0, 6)
+    residual = builder.clip(builder.add(builder.unary("silu", conv(first)), first), 0, 6)
     assert layers(residual) == [
         ("cpu", UP),
         ("opencl", "Conv 1x1"),
@@ -64,28 +64,28 @@ def test_the_longest_chain_fits_the_runtimes_arrays():
 
 def test_a_tensor_that_others_read_is_not_fused_away():
     y = conv(X)
-    assert sorted(kinds(y, build.unary("exp", y))) == ["Conv 1x1", DOWN, DOWN, UP, "exp"]
+    assert sorted(kinds(y, builder.unary("exp", y))) == ["Conv 1x1", DOWN, DOWN, UP, "exp"]
 
 
 def test_channels_are_joined_and_split_in_place():
-    joined = build.concat([conv(X), conv(build.unary("exp", X))], 3)
-    assert not {"Concat", "Slice", "Copy"} & set(kinds(conv(build.narrow(joined, 3, 3, 14))))
+    joined = builder.concat([conv(X), conv(builder.unary("exp", X))], 3)
+    assert not {"Concat", "Slice", "Copy"} & set(kinds(conv(builder.narrow(joined, 3, 3, 14))))
 
 
 def test_small_layers_between_the_cpus_stay_there():
-    y = conv(cpu_only(build.unary("exp", cpu_only(conv(X)))))
+    y = conv(cpu_only(builder.unary("exp", cpu_only(conv(X)))))
     assert kinds(y) == [UP, "Conv 1x1", DOWN, "CumSum", "exp", "CumSum", UP, "Conv 1x1", DOWN]
 
 
 def test_branches_meet_before_they_cross():
     y = conv(X)
-    assert kinds(cpu_only(build.add(conv(y), build.unary("exp", y)))).count(DOWN) == 1
-    assert kinds(conv(build.add(cpu_only(X), cpu_only(build.unary("exp", X))))).count(UP) == 1
+    assert kinds(cpu_only(builder.add(conv(y), builder.unary("exp", y)))).count(DOWN) == 1
+    assert kinds(conv(builder.add(cpu_only(X), cpu_only(builder.unary("exp", X))))).count(UP) == 1
 
 
 def test_a_tensor_crosses_once_for_all_its_readers():
     y = conv(X)
-    assert kinds(*(cpu_only(build.unary(name, y)) for name in ("exp", "abs", "sin"))).count(DOWN) == 1
+    assert kinds(*(cpu_only(builder.unary(name, y)) for name in ("exp", "abs", "sin"))).count(DOWN) == 1
 
 
 def test_each_side_works_as_long_as_it_can():
