@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
-from armplan_compiler.backends.cpu.kernels import conv, tiling
+from armplan_compiler.backends.cpu.kernels import conv, gemm, tiling
 from armplan_compiler.backends.cpu.neon.conv_tile import Runs, Tile, generate
 from armplan_compiler.backends.cpu.neon.epilogues import Clamp, Requantize
 from armplan_compiler.ir import reference
@@ -16,20 +16,20 @@ FULL_REQUANTIZE = Requantize(shift=1, zero_point=-3, low=-100, high=100, fits_16
 FLOATS, HALVES, SUMS = Clamp(4, ("max", "min")), Clamp(2, ("max", "min")), Clamp(4)
 MICROKERNELS = {
     "cortex-a9": [
-        (tiling.FLOAT32_ARMV7, FLOATS),
-        (tiling.INT8_LANES, FULL_REQUANTIZE),
-        (tiling.INT9_LANES, FULL_REQUANTIZE),
-        (tiling.INT16_ARMV7, SUMS),
+        (gemm.FLOAT32_ARMV7, FLOATS),
+        (gemm.INT8_LANES, FULL_REQUANTIZE),
+        (gemm.INT9_LANES, FULL_REQUANTIZE),
+        (gemm.INT16_ARMV7, SUMS),
     ],
     "cortex-a55": [
-        (tiling.FLOAT32_LANES, FLOATS),
-        (tiling.FLOAT16_LANES, HALVES),
-        (tiling.INT8_LANES, FULL_REQUANTIZE),
-        (tiling.INT9_LANES, FULL_REQUANTIZE),
-        (tiling.INT16_LANES, SUMS),
-        (tiling.INT8_PAIRWISE_K2, FULL_REQUANTIZE),
-        (tiling.INT8_PAIRWISE_K16, FULL_REQUANTIZE),
-        (tiling.INT8_DOT, FULL_REQUANTIZE),
+        (gemm.FLOAT32_LANES, FLOATS),
+        (gemm.FLOAT16_LANES, HALVES),
+        (gemm.INT8_LANES, FULL_REQUANTIZE),
+        (gemm.INT9_LANES, FULL_REQUANTIZE),
+        (gemm.INT16_LANES, SUMS),
+        (gemm.INT8_PAIRWISE_K2, FULL_REQUANTIZE),
+        (gemm.INT8_PAIRWISE_K16, FULL_REQUANTIZE),
+        (gemm.INT8_DOT, FULL_REQUANTIZE),
     ],
 }
 
@@ -38,8 +38,7 @@ MICROKERNELS = {
 def test_the_tallest_tiles_fit_the_registers_with_three_nested_loops(core):
     runs = Runs(((5, 100_001), (5, 999)), 403)
     for microkernel, epilogue in MICROKERNELS[core]:
-        offered = tiling.tilings(CORES[core], [microkernel], runs, epilogue, pixels=100, outputs=64)
-        tallest = {option.tile.channels: option.tile.pixels for option in offered}
+        tallest = {channels: pixels for pixels, channels in tiling.tile_sizes(CORES[core], microkernel, 100, 64)}
         for channels, pixels in tallest.items():
             corrected = epilogue is FULL_REQUANTIZE and core != "cortex-a9"
             text = generate(Tile(CORES[core], microkernel, pixels, channels, runs, epilogue, corrected))

@@ -11,33 +11,31 @@ from ....ir.ops.spatial import Filter
 from ....ir.sizes import capacity, varies
 from ....schedule.kernel import Call, CallSite, Field, Kernel, Strides
 from ..neon.conv_tile import Runs, round_up
-from ..neon.microkernels import Microkernel
-from . import tiling
 from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access
+from .gemm import Element, Gemm
+from .panels import panel_fields, pixel_offsets
 from .rows import only_rows
-from .tiling import FEW_ROWS, Tiling, cheapest, panel_fields, pixel_offsets, tilings
+from .tiling import FEW_ROWS, Tiling, cheapest, tilings
 from .winograd import lower_winograd, plan_winograd
 
 WINOGRAD_MUST_SAVE = 0.1
 """The fraction of the time that Winograd must save to be worth its larger weights and scratch."""
 
 
-def _microkernels(node: Node, core: Core) -> tuple[list[Microkernel], int]:
-    """Returns the microkernels that are exact for these weights, and the offset to subtract from the weights first."""
+def _operands(node: Node, core: Core) -> tuple[Element, Element, int]:
+    """Returns the types of the input and the weights, and the offset to subtract from the weights first."""
     op, aarch64 = filter_of(node), core.architecture == "aarch64"
     if isinstance(op, Conv):
-        float32 = tiling.FLOAT32_LANES if aarch64 else tiling.FLOAT32_ARMV7
-        return [tiling.FLOAT16_LANES if node.dtype == FLOAT16 else float32], 0
+        element = Element.FLOAT16 if node.dtype == FLOAT16 else Element.FLOAT32
+        return element, element, 0
     lowest, highest = int(op.weights.min()), int(op.weights.max())
     offset = 0 if lowest >= -128 and highest <= 127 else highest - 127
     if highest - lowest > 255 or (offset and not (aarch64 and op.groups == 1)):
-        return [tiling.INT9_LANES], 0
-    if core.dot_product and aarch64:
-        return [tiling.INT8_DOT], offset
-    # Two int8 products overflow int16 only if all four factors are -128.
-    if aarch64 and (op.weights - offset == -128).sum((1, 2, 3)).max() < 2:
-        return [tiling.INT8_PAIRWISE_K16, tiling.INT8_PAIRWISE_K2, tiling.INT8_LANES], offset
-    return [tiling.INT9_LANES if offset else tiling.INT8_LANES], 0
+        return Element.INT8, Element.INT16, 0
+    if (op.weights - offset == -128).sum((1, 2, 3)).max() < 2:
+        return Element.INT8, Element.NARROW_RANGE_INT8, offset
+    # Without a dot product, the weights are widened anyway, and an offset would only add work.
+    return (Element.INT8, Element.INT16, 0) if offset and not core.dot_product else (Element.INT8, Element.INT8, offset)
 
 
 def _runs(op: Filter, strides: Strides, element: int) -> Runs:
@@ -68,10 +66,10 @@ class Direct:
 
 def plan_direct(site: CallSite) -> Direct:
     node, op = site.node, filter_of(site.node)
-    microkernels, offset = _microkernels(node, site.core)
+    source, weights, offset = _operands(node, site.core)
     runs, rows, width = _runs(op, site.inputs[0], node.dtype.itemsize), _block_rows(site), node.shape[2]
-    candidates = tilings(site.core, microkernels, runs, epilogue_of(node), rows * width, node.shape[3] // op.groups)
-    chosen = cheapest(candidates, rows * width)
+    gemm = Gemm(source, weights, runs, node.shape[3] // op.groups, epilogue_of(node))
+    chosen = cheapest(tilings(gemm, site.core, rows * width), rows * width)
     whole_tiles = chosen.tile.pixels // math.gcd(chosen.tile.pixels, width)
     chosen = replace(chosen, tile=replace(chosen.tile, corrected=bool(offset)))
     return Direct(chosen, offset, min(round_up(rows, whole_tiles), capacity(node.shape[0] * node.shape[1])))

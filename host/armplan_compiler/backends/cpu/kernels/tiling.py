@@ -1,34 +1,14 @@
-"""Chooses a GEMM's microkernel and tile size by their estimated cost, and packs its weight panels."""
+"""Chooses a GEMM's microkernel and tile size by their estimated cost."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from armplan_boards.cores import Core
 
-from ....ir.graph import Array
-from ....schedule.kernel import Field, Routine, Strides
-from ..neon.conv_tile import Runs, Tile, cycles, generate, round_up
-from ..neon.epilogues import Epilogue
-from ..neon.microkernels import FloatByLane, Int8Dot, Int8PairwiseK2, Int8PairwiseK16, Microkernel, WideningByLane
-from .filters import join_bytes, padded_to
-
-# fmt: off
-#                                              element bytes  depth  k_group  channels per  registers
-#                                   name       input  weight                  accumulator   input  spare
-FLOAT32_LANES     = FloatByLane(    "float32", 4,     4,      4,     1,       4,            1,     2)
-FLOAT32_ARMV7     = FloatByLane(    "float32", 4,     4,      2,     1,       4,            0.5,   1)
-FLOAT16_LANES     = FloatByLane(    "float16", 2,     2,      8,     1,       8,            1,     2)
-INT8_LANES        = WideningByLane( "lanes",   1,     1,      8,     1,       4,            1,     2)
-INT9_LANES        = WideningByLane( "lanes9",  1,     2,      8,     1,       4,            1,     2)
-INT16_LANES       = WideningByLane( "lanes16", 2,     2,      8,     1,       4,            1,     2)
-INT16_ARMV7       = WideningByLane( "lanes16", 2,     2,      4,     1,       4,            0.5,   1)
-INT8_PAIRWISE_K2  = Int8PairwiseK2( "pairs2",  1,     1,      4,     2,       4,            2,     6)
-INT8_PAIRWISE_K16 = Int8PairwiseK16("pairs16", 1,     1,      16,    16,      1,            1,     6)
-INT8_DOT          = Int8Dot(        "dot",     1,     1,      16,    4,       4,            1,     2)
-# fmt: on
+from ..neon.conv_tile import Tile, cycles, round_up
+from ..neon.microkernels import Microkernel
+from .gemm import Gemm, microkernels
 
 CALL_CYCLES = 40
 
@@ -70,7 +50,7 @@ class Tiling:
         )
 
 
-def _tiles(core: Core, microkernel: Microkernel, pixels: int, outputs: int) -> Iterator[tuple[int, int]]:
+def tile_sizes(core: Core, microkernel: Microkernel, pixels: int, outputs: int) -> Iterator[tuple[int, int]]:
     """The tile sizes that fit in the registers and are worth comparing."""
     registers, most_pixels = (32, 8) if core.architecture == "aarch64" else (16, 6)
     if core.architecture == "armv7" and microkernel.input_registers == 1:
@@ -83,13 +63,11 @@ def _tiles(core: Core, microkernel: Microkernel, pixels: int, outputs: int) -> I
                 yield height, min(channels, outputs)
 
 
-def tilings(
-    core: Core, microkernels: Sequence[Microkernel], runs: Runs, epilogue: Epilogue, pixels: int, outputs: int
-) -> list[Tiling]:
+def tilings(gemm: Gemm, core: Core, pixels: int) -> list[Tiling]:
     return [
-        Tiling(Tile(core, microkernel, height, channels, runs, epilogue), outputs)
-        for microkernel in microkernels
-        for height, channels in _tiles(core, microkernel, pixels, outputs)
+        Tiling(Tile(core, microkernel, height, channels, gemm.runs, gemm.epilogue), gemm.outputs)
+        for microkernel in microkernels(gemm, core)
+        for height, channels in tile_sizes(core, microkernel, pixels, gemm.outputs)
     ]
 
 
@@ -101,41 +79,3 @@ def cheapest(candidates: Iterable[Tiling], pixels: int) -> Tiling:
         return tiling.cycles(pixels) * (1 + 0.05 * loads_per_product) + tiling.fetch_cycles
 
     return min(candidates, key=cost)
-
-
-def panel_fields(
-    tiling: Tiling, weights: Array, bias: Array, constants: Callable[[Array], Array], groups: int
-) -> dict[str, Field]:
-    """The members of an ap_conv_layer that describe its panels. Weights are [output channel, run, k]."""
-    fields: dict[str, Field] = {"groups": groups, "tile_pixels": tiling.tile.pixels, "full_panels": tiling.panels[0][0]}
-    packed, first = [], 0
-    for member, (count, tile) in zip(("full", "narrow"), tiling.panels, strict=False):
-        in_panel = np.minimum(np.arange(tile.padded_channels), tile.channels - 1)
-        starts = np.add.outer(np.arange(groups) * tiling.outputs, first + np.arange(count) * tile.channels)
-        channels = np.add.outer(starts.ravel(), in_panel)
-        panels = join_bytes([*_bias_and_weights(tile, weights[channels], bias[channels]), constants(channels)])
-        packed.append(panels.reshape(groups, -1))
-        first += count * tile.channels
-        fields[member] = {
-            "tile": _routine(tile),
-            "pixel": _routine(replace(tile, pixels=1)),
-            "channels": tile.channels,
-            "bytes": panels.shape[1],
-        }
-    return fields | {"weights": np.hstack(packed), "element_bytes": tiling.tile.epilogue.element}
-
-
-def _bias_and_weights(tile: Tile, weights: Array, bias: Array) -> tuple[Array, Array]:
-    microkernel = tile.microkernel
-    k_groups = padded_to(weights, microkernel.k_group, axis=3).reshape(*bias.shape, -1, microkernel.k_group)
-    parts = microkernel.lanes // microkernel.channels_per_accumulator
-    return padded_to(bias[:, :, None], parts, axis=2), k_groups.transpose(0, 2, 1, 3)
-
-
-def _routine(tile: Tile) -> Routine:
-    return Routine(f"conv_{tile.microkernel.name}_{tile.pixels}x{tile.channels}", generate(tile))
-
-
-def pixel_offsets(rows: int, width: int, source: Strides, output: Strides) -> Array:
-    row, column = np.mgrid[:rows, :width]
-    return np.stack([row * strides.row + column * strides.pixel for strides in (source, output)], -1).astype(np.int32)

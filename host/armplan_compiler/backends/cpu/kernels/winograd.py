@@ -12,11 +12,11 @@ from ....ir.ops.spatial import Filter
 from ....schedule.kernel import Call, CallSite, Field, Strides
 from ..neon.conv_tile import Runs, round_up
 from ..neon.epilogues import Clamp
-from ..neon.microkernels import Microkernel
-from . import tiling
 from .filters import filter_of, folded_bias
+from .gemm import Element, Gemm
+from .panels import panel_fields, pixel_offsets
 from .rows import int_output, to_float32
-from .tiling import FEW_ROWS, Tiling, panel_fields, pixel_offsets, tilings
+from .tiling import FEW_ROWS, Tiling, tilings
 
 
 @dataclass(frozen=True)
@@ -76,24 +76,18 @@ def _supports_integers(op: IntConv, variant: Variant) -> bool:
     return int(np.abs(op.weights).max()) * growth < 2**15 or bool(np.abs(_transformed(op, variant)).max() < 2**15)
 
 
-def _microkernel(site: CallSite) -> Microkernel:
-    aarch64 = site.core.architecture == "aarch64"
-    if isinstance(site.node.op, IntConv):
-        return tiling.INT16_LANES if aarch64 else tiling.INT16_ARMV7
-    return tiling.FLOAT32_LANES if aarch64 else tiling.FLOAT32_ARMV7
-
-
 def _options(site: CallSite, variant: Variant) -> Iterator[Winograd]:
     """Large blocks of patches read the weights less often, and small ones keep their own inputs in the cache."""
-    core, microkernel = site.core, _microkernel(site)
+    core = site.core
+    element, element_bytes = (Element.INT16, 2) if isinstance(site.node.op, IntConv) else (Element.FLOAT32, 4)
     outputs, _, _, inputs = filter_of(site.node).weights.shape
     patches = -(-site.band // variant.size) * -(-site.node.shape[2] // variant.size)
-    vectors = -(-inputs * microkernel.input_element // 16) + outputs // 4
+    vectors = -(-inputs * element_bytes // 16) + outputs // 4
     transforms = patches * variant.positions * vectors * TRANSFORM_CYCLES[core.tuning]
-    patch_bytes = variant.positions * inputs * microkernel.input_element
+    patch_bytes = variant.positions * inputs * element_bytes
     usable_cache = 0.8 * core.l2_bytes
 
-    for option in tilings(core, [microkernel], Runs((), inputs), Clamp(4), patches, outputs):
+    for option in tilings(Gemm(element, element, Runs((), inputs), outputs, Clamp(4)), core, patches):
         if len(option.panels) > 1:
             continue
         channels = option.tile.channels
