@@ -5,6 +5,7 @@ import numpy as np
 from support.onnx_models import model_of, noise
 
 IMAGE = (2, 4, 7, 6)
+TOKENS = (2, 5, 6)
 
 
 def floats(*values):
@@ -25,6 +26,7 @@ def cell(gates, directions):
     return weights | states | {"b": noise(directions, gates * 10), "n": np.array([6, 2, 4], np.int32)}
 
 
+SKIP = norm(6) | {"r": noise(1, 5, 6)}
 ROWS = [
     (7, IMAGE, "y = Softmax(x)", {}),
     (11, IMAGE, "y = LogSoftmax<axis=2>(x)", {}),
@@ -75,6 +77,20 @@ ROWS = [
     (13, IMAGE, "g = com.microsoft.BiasGelu(x, b) f = com.microsoft.FastGelu(g) y = com.microsoft.QuickGelu(f)",
      {"b": noise(6)}),
     (13, IMAGE, "y = SimplifiedLayerNormalization<epsilon=0.1>(x, s)", {"s": noise(6)}),
+    (13, IMAGE, "n, r = SimplifiedLayerNormalization<axis=2>(x, s) y = Add(n, r)", {"s": noise(7, 6)}),
+    (23, IMAGE, "y = RMSNormalization<axis=-2, epsilon=0.1>(x, s)", {"s": noise(6)}),
+    (13, IMAGE, "g = com.microsoft.Gelu(x) f = com.microsoft.FastGelu(g, b) y = com.microsoft.QuickGelu<alpha=1.0>(f)",
+     {"b": noise(6)}),
+    (13, TOKENS, "y = com.microsoft.SkipLayerNormalization(x, r, s)", SKIP),
+    (13, TOKENS, "n, , , t = com.microsoft.SkipLayerNormalization<epsilon=0.1>(x, r, s, b, m) y = Mul(n, t)", SKIP),
+    (13, TOKENS, "n, a, f = com.microsoft.SkipLayerNormalization<epsilon=0.1>(x, r, s, b) y = Sum(n, a, f)", SKIP),
+    (13, TOKENS, "y = com.microsoft.SkipSimplifiedLayerNormalization(x, x, s)", SKIP),
+    (13, TOKENS, "n, a, f, t = com.microsoft.SkipSimplifiedLayerNormalization<epsilon=0.1>(x, r, s, m) "
+     "y = Sum(n, a, f, t)", SKIP),
+    (13, IMAGE, "y = com.microsoft.FusedMatMul<alpha=0.5, transB=1>(x, x)", {}),
+    (13, IMAGE, "y = com.microsoft.FusedMatMul<transA=1>(x, w)", {"w": noise(7, 3)}),
+    (13, IMAGE, "y = com.microsoft.FusedMatMul<transBatchA=1, transBatchB=1, transB=1>(x, x)", {}),
+    (13, IMAGE, "y = com.microsoft.FusedMatMul<transBatchA=1, transA=1>(x, w)", {"w": noise(4, 7, 2, 3)}),
     (13, (5, 9), "q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z, o) y = Cast<to=1>(p)",
      {"w": noise(9, 4, dtype=np.uint8), "o": noise(4, dtype=np.uint8)}),
 ]  # fmt: skip

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     linear,
     loops,
     movement,
+    normalization,
     quantized,
     recurrent,
     reductions,

@@ -29,6 +29,7 @@ NEWEST_OPSET = 29
 _CONTRIB_ATTRIBUTES: dict[str, Any] = {
     **dict.fromkeys(["alpha", "beta", "epsilon"], float),
     **dict.fromkeys(["axis", "block_size", "opset", "output_dtype", "transA", "transB"], int),
+    **dict.fromkeys(["transBatchA", "transBatchB"], int),
     **dict.fromkeys(["ceil_mode", "channels_last", "count_include_pad"], int),
     **dict.fromkeys(["dilations", "kernel_shape", "pads", "strides"], list[int]),
     **dict.fromkeys(["approximate", "auto_pad"], str),

@@ -1,4 +1,4 @@
-"""Convolution, pooling and normalization. ONNX's images are channels-first."""
+"""Convolution and pooling. ONNX's images are channels-first."""
 
 import math
 from collections.abc import Sequence
@@ -10,12 +10,11 @@ from ... import limits
 from ...ir import builder
 from ...ir.graph import Node, constant, placeholder, require
 from ..core.checks import REQUIRED, positive, require_same_length, with_rank
-from ..lowerings import normalization, windows
+from ..lowerings import windows
 from ..lowerings.convolution import convolution, transposed_convolution, transposed_length
 from ..lowerings.windows import Padding, WindowDimension, channels_first, channels_last
-from .call import OPERATORS, OnnxCall, to_compute_type
+from .call import OPERATORS, OnnxCall
 from .reductions import p_norm
-from .tensors import dtype_of
 
 AUTO_PADS: dict[str, Padding] = {"VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 
@@ -131,82 +130,3 @@ def global_pool(call: OnnxCall) -> Node:
 def global_lp_pool(call: OnnxCall) -> Node:
     x = call.input(0)
     return p_norm(x, list(range(2, x.rank)), call.attribute("p"))
-
-
-@OPERATORS.add("BatchNormalization", note="not in training mode")
-def batch_normalization(call: OnnxCall) -> Node:
-    training = call.attribute("training_mode", any(call.operation.outputs[1:]))
-    require(not training, "it is in training mode; export the model for inference")
-    x, scale, shift, mean, variance = call.inputs
-    channels = x if call.attribute("spatial", 1) and x.rank > 1 else builder.reshape(x, (builder.size_of(x, 0), -1))
-    normal = normalization.batch_norm(channels, scale, shift, mean, variance, call.attribute("epsilon"), axis=1)
-    return builder.reshape(normal, x.shape)
-
-
-@OPERATORS.add("InstanceNormalization")
-def instance_normalization(call: OnnxCall) -> Node:
-    x, scale, shift = call.inputs
-    groups = builder.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
-    normal = builder.reshape(normalization.layer_norm(groups, 2, call.attribute("epsilon")), x.shape)
-    return normalization.affine(normal, scale, shift, axis=1)
-
-
-@OPERATORS.add("GroupNormalization")
-def group_normalization(call: OnnxCall) -> Node:
-    """The scale and shift are for each channel or, before opset 21, each group."""
-    x, scale, shift = call.inputs
-    groups = builder.reshape(x, (builder.size_of(x, 0), call.attribute("num_groups"), -1))
-    normal = normalization.layer_norm(groups, 2, call.attribute("epsilon"))
-    channels = builder.reshape(normal, x.shape) if call.opset >= 21 else normal
-    return builder.reshape(normalization.affine(channels, scale, shift, axis=1), x.shape)
-
-
-@OPERATORS.add("LayerNormalization")
-def layer_normalization(call: OnnxCall) -> list[Node]:
-    stored, epsilon = call.raw_input(0), call.attribute("epsilon", 1e-5)
-    x, scale, shift = (
-        to_compute_type(stored),
-        to_compute_type(call.raw_input(1)),
-        to_compute_type(call.raw_input(2)) if call.has(2) else None,
-    )
-    axes = range(builder.axis_of(x, call.attribute("axis", -1)), x.rank)
-    result = normalization.affine(normalization.layer_norm(x, axes[0], epsilon), scale, shift)
-    mean = builder.reduce("mean", x, axes)
-    variance = builder.reduce("mean", builder.mul(centred := builder.sub(x, mean), centred), axes)
-    statistics = mean, builder.unary("rsqrt", builder.add(variance, epsilon))
-    stash = dtype_of(call.attribute("stash_type", 1))
-    return [builder.cast(result, stored.dtype), *(builder.cast(part, stash) for part in statistics)]
-
-
-@OPERATORS.add("RMSNormalization", "SimplifiedLayerNormalization")
-def rms_normalization(call: OnnxCall) -> Node:
-    """The result has the scale's type."""
-    x = to_compute_type(call.raw_input(0))
-    axes = range(builder.axis_of(x, call.attribute("axis", -1)), x.rank)
-    return builder.mul(normalization.rms_norm(x, axes, call.attribute("epsilon", 1e-5)), call.input(1))
-
-
-@OPERATORS.add("MeanVarianceNormalization")
-def mean_variance_normalization(call: OnnxCall) -> Node:
-    """Older opsets define the variance as E[x^2] - E[x]^2, which cancels where the mean is large."""
-    x = call.input(0)
-    axes = call.attribute("axes") or range(x.rank)
-    centred = builder.sub(x, builder.reduce("mean", x, axes))
-    deviation = builder.unary("sqrt", builder.reduce("mean", builder.mul(centred, centred), axes))
-    return builder.div(centred, builder.add(deviation, call.attribute("epsilon", 1e-9)))
-
-
-@OPERATORS.add("LpNormalization")
-def lp_normalization(call: OnnxCall) -> Node:
-    x = call.input(0)
-    norm = p_norm(x, [builder.axis_of(x, call.attribute("axis"))], call.attribute("p"))
-    return builder.div(x, builder.where(builder.binary("equal", norm, 0), constant(1, x.dtype), norm))
-
-
-@OPERATORS.add("LRN")
-def lrn(call: OnnxCall) -> Node:
-    size, bias, alpha, beta = map(call.attribute, ("size", "bias", "alpha", "beta"))
-    image = channels_last(call.input(0))
-    return channels_first(
-        normalization.local_response_norm(image, (size - 1) // 2, size // 2, bias, alpha / positive(size, "size"), beta)
-    )

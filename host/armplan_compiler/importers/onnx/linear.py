@@ -11,6 +11,19 @@ def matmul(call: OnnxCall) -> Node:
     return builder.matmul(call.input(0), call.input(1))
 
 
+@OPERATORS.add("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul")
+def fused_matmul(call: OnnxCall) -> Node:
+    def operand(index: int, letter: str) -> Node:
+        x = call.input(index)
+        if call.attribute(f"transBatch{letter}"):
+            require(x.rank > 2, f"{list(x.shape)} has no batch axes to transpose")
+            x = builder.move_axis(x, 0, -2)
+        return builder.move_axis(x, -1, -2) if call.attribute(f"trans{letter}") and x.rank > 1 else x
+
+    product, alpha = builder.matmul(operand(0, "A"), operand(1, "B")), call.attribute("alpha", 1)
+    return product if alpha == 1 else builder.mul(product, alpha)
+
+
 @OPERATORS.add("Gemm")
 def gemm(call: OnnxCall) -> Node:
     return general_product(call, call.input(0), call.input(1), call.optional(2))
