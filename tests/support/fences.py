@@ -107,9 +107,9 @@ def _plan_and_layout(graph, core, half_precision):
 def _stage_layout(lowered):
     """A `step_layout` for each step."""
     previous = None
-    for step, call in zip(lowered.stage.steps, lowered.calls, strict=True):
+    for step, call, cost in zip(lowered.stage.steps, lowered.calls, lowered.costs, strict=True):
         by_rows, window = step.access and call.work is None, step.access and step.access.window
-        yield call.scratch_bytes
+        yield cost.scratch_bytes
         yield from _extent(step.output, Reach() if by_rows else None)
         for index, tensor in enumerate(step.inputs):
             slides = by_rows and window and (tensor is previous or (index == 0 and window != Window()))

@@ -9,7 +9,7 @@ from ..ir.sizes import capacity, least, minimum
 from . import costs
 from .arena import aligned
 from .buffers import Buffer
-from .kernel import Call, CallSite
+from .kernel import Call, CallSite, Cost
 from .program import Step
 from .stages import Stage
 
@@ -20,6 +20,7 @@ MAX_THREADS = 256
 class StageCalls:
     stage: Stage
     calls: Sequence[Call]
+    costs: Sequence[Cost]
     window_offsets: Mapping[Buffer, int]
     """Where each rolling window lies in a thread's scratch memory, after the part that the kernels use."""
 
@@ -29,21 +30,24 @@ class StageCalls:
 
 def lower_stage(stage: Stage, core: Core) -> StageCalls:
     alone = len(stage.steps) == 1
-    calls = [
-        step.kernel.lower(
-            CallSite(step.node, core, tuple(buffer.strides for buffer in step.inputs), step.output.strides, band, alone)
-        )
+    sites = [
+        CallSite(step.node, core, tuple(buffer.strides for buffer in step.inputs), step.output.strides, band, alone)
         for step, band in zip(stage.steps, stage.bands, strict=True)
     ]
+    chosen = [
+        min(step.kernel.candidates(site), key=lambda candidate: costs.total_cycles(candidate.cost, core))
+        for step, site in zip(stage.steps, sites, strict=True)
+    ]
+    calls = [candidate.lower() for candidate in chosen]
     assert alone or all(call.work is None for call in calls), "the steps of a chain must divide their work by rows"
-    scratch_bytes = aligned(max(capacity(call.scratch_bytes) for call in calls))
+    scratch_bytes = aligned(max(candidate.cost.scratch_bytes for candidate in chosen))
     window_offsets = {}
     for buffer, rows in stage.windows.items():
         window_offsets[buffer] = scratch_bytes
         scratch_bytes += aligned(buffer.bytes_for(rows))
     worthwhile = int(sum(costs.work_cycles(step, core) for step in stage.steps) / costs.CYCLES_PER_THREAD)
     max_threads = max(1, min(worthwhile, capacity(units_of_work(stage.steps[-1], calls[-1])), MAX_THREADS))
-    return StageCalls(stage, calls, window_offsets, scratch_bytes, max_threads)
+    return StageCalls(stage, calls, [x.cost for x in chosen], window_offsets, scratch_bytes, max_threads)
 
 
 def units_of_work(step: Step, call: Call) -> int:

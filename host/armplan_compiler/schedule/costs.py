@@ -12,6 +12,7 @@ from armplan_boards.cores import Core
 
 from ..ir.ops.spatial import Filter
 from ..ir.sizes import capacity
+from .kernel import Cost
 from .program import Step
 
 CYCLES_PER_CACHED_BYTE = 0.12
@@ -58,6 +59,11 @@ def work_cycles(step: Step, core: Core) -> float:
     node, rates = step.node, core.rates
     macs_per_cycle = rates.int8_macs if node.dtype.itemsize == 1 else rates.float_macs
     return node.macs / macs_per_cycle + max(capacity(buffer.node.size) for buffer in (step.output, *step.inputs)) / 2
+
+
+def total_cycles(cost: Cost, core: Core) -> float:
+    missed = cost.weight_bytes + sum(x.total_bytes for x in cost.rereads if x.working_set > core.l2_bytes)
+    return cost.cycles + missed * core.rates.cycles_per_missed_byte
 
 
 def weight_bytes(step: Step) -> int:

@@ -1,9 +1,9 @@
-"""The types of a kernel table's rows, and of the calls that they lower nodes to."""
+"""The types of a kernel table's rows, of the candidates that they offer, and of the calls that those lower to."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -11,6 +11,7 @@ from armplan_boards.cores import Core
 
 from ..ir.graph import Array, Node, Op, Shape
 from ..ir.ops import Window
+from ..ir.sizes import capacity
 
 
 @dataclass(frozen=True)
@@ -87,12 +88,63 @@ class Call:
     work: int | None = None
     """How many independent units threads may share out. An image kernel leaves this out: its units are rows."""
 
-    scratch_bytes: int = 0
     variant: str = ""
     """The kernel's name in the profile, where the function's name is not specific enough."""
 
     also_needs: tuple[str, ...] = ()
     """The headers of other kernels whose functions it calls."""
+
+
+@dataclass(frozen=True)
+class Reread:
+    """Data that a kernel reads again within a call. It misses if the cache cannot hold the working set."""
+
+    total_bytes: float
+    """Summed over every pass but the first, in all the calls that make the output."""
+
+    working_set: float
+    """The distinct bytes that are touched between two reads of the same byte, which is its reuse distance."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one thread takes to make a node's whole output, `CallSite.band` rows at a time.
+
+    Every figure is a plain number, with bounded axes at their capacity. The planner adds the cost of making each call,
+    and that of one pass over the inputs, the output, the weights and the scratch memory.
+    """
+
+    cycles: float
+    """With every access hitting the cache."""
+
+    weight_bytes: int = 0
+    """What the call adds to the weights file. Constant inputs are not counted here."""
+
+    scratch_bytes: int = 0
+    """The call gets this much at `call->scratch`."""
+
+    rereads: Sequence[Reread] = ()
+    partial_reads: Mapping[int, int] = field(default_factory=dict)
+    """For an input that is not read whole, such as an embedding table: its index, and the bytes that are read."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to run a node. Only the one that the planner picks is lowered, so only `lower` may pack weights."""
+
+    cost: Cost
+    lower: Callable[[], Call]
+
+
+def rough_cost(site: CallSite) -> Cost:
+    """For a kernel whose time does not matter: two cycles for each element of its largest operand."""
+    return Cost(2 * max(capacity(node.size) for node in (site.node, *site.node.inputs)))
+
+
+def one_candidate(
+    lower: Callable[[CallSite], Call], cost: Callable[[CallSite], Cost] = rough_cost
+) -> Callable[[CallSite], list[Candidate]]:
+    return lambda site: [Candidate(cost(site), lambda: lower(site))]
 
 
 @dataclass(frozen=True)
@@ -116,13 +168,15 @@ class ImageAccess:
 @dataclass(frozen=True)
 class Kernel:
     op: type[Op]
-    lower: Callable[[CallSite], Call]
+    candidates: Callable[[CallSite], Iterable[Candidate]]
+    """The planner may ask about several bands, so this must be quick."""
+
     accepts: Callable[[Node, Core], bool] = lambda node, core: True
     image: Callable[[Node], ImageAccess] | None = None
     """Windowed image kernels only ever see a batch of 1."""
 
     honours_lengths: Callable[[Node], bool] = lambda node: False
-    """For a node whose work depends on a length: whether `lower` carries its symbolic sizes into the call."""
+    """For a node whose work depends on a length: whether its call carries the symbolic sizes."""
 
     reads_gpu: bool = False
     writes_gpu: bool = False

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...ir.graph import Graph, Node, Op
 from ...schedule.copy import Copy
-from ...schedule.kernel import Call, CallSite, Kernel
+from ...schedule.kernel import Call, CallSite, Kernel, one_candidate
 from .launch import device_call
 
 TRANSFER_KERNEL = "mapped_copy"
@@ -28,7 +28,7 @@ def _transfer(op: type[Op], action: str, to_gpu: bool) -> Kernel:
     def lower(site: CallSite) -> Call:
         return device_call(site.node, TRANSFER_KERNEL, {"action": action, "bytes": site.node.nbytes})
 
-    return Kernel(op, lower, reads_gpu=not to_gpu, writes_gpu=to_gpu)
+    return Kernel(op, one_candidate(lower), reads_gpu=not to_gpu, writes_gpu=to_gpu)
 
 
 TRANSFERS: dict[type[Op], Kernel] = {

@@ -1,7 +1,9 @@
 """Direct convolution on NEON: pointwise, general, grouped, dilated and fully connected."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from armplan_boards.cores import Core
 
@@ -9,14 +11,14 @@ from ....ir.graph import FLOAT16, Node
 from ....ir.ops import Conv, IntConv
 from ....ir.ops.spatial import Filter
 from ....ir.sizes import capacity, varies
-from ....schedule.kernel import Call, CallSite, Field, Kernel, Strides
+from ....schedule.kernel import Call, CallSite, Candidate, Cost, Field, Kernel, Strides
 from ..neon.conv_tile import Runs, round_up
 from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access
 from .gemm import Element, Gemm
 from .panels import panel_fields, pixel_offsets
 from .rows import only_rows
 from .tiling import FEW_ROWS, Tiling, cheapest, tilings
-from .winograd import lower_winograd, plan_winograd
+from .winograd import lower_winograd, plan_winograd, winograd_cost
 
 WINOGRAD_MUST_SAVE = 0.1
 """The fraction of the time that Winograd must save to be worth its larger weights and scratch."""
@@ -111,20 +113,27 @@ def lower_direct(site: CallSite, direct: Direct) -> Call:
         "ap_conv_layer",
         fields,
         work=panels if split_panels else None,
-        scratch_bytes=4 * direct.block_rows * width if direct.weight_offset else 0,
         variant=direct.tiling.description,
     )
 
 
-def lower(site: CallSite) -> Call:
+def direct_cost(site: CallSite, direct: Direct) -> Cost:
+    node, tiling, groups = site.node, direct.tiling, filter_of(site.node).groups
+    bands = capacity(node.shape[0] * node.shape[1]) / site.band
+    scratch_bytes = 4 * direct.block_rows * node.shape[2] if direct.weight_offset else 0
+    return Cost(bands * groups * tiling.cycles(site.band * node.shape[2]), groups * tiling.weight_bytes, scratch_bytes)
+
+
+def candidates(site: CallSite) -> Iterator[Candidate]:
     direct, winograd = plan_direct(site), None if site.node.varies else plan_winograd(site)
     direct_cycles = direct.tiling.cycles(site.band * site.node.shape[2]) + direct.tiling.fetch_cycles
     if winograd and winograd.cycles < (1 - WINOGRAD_MUST_SAVE) * direct_cycles:
-        return lower_winograd(site, winograd)
-    return lower_direct(site, direct)
+        yield Candidate(winograd_cost(site, winograd), partial(lower_winograd, site, winograd))
+    else:
+        yield Candidate(direct_cost(site, direct), partial(lower_direct, site, direct))
 
 
 KERNELS = [
-    Kernel(op, lower, lambda node, core: core.architecture != "native", halo_access, only_rows)
+    Kernel(op, candidates, lambda node, core: core.architecture != "native", halo_access, only_rows)
     for op in (Conv, IntConv)
 ]

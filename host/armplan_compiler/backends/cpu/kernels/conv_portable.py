@@ -4,7 +4,7 @@ import numpy as np
 
 from ....ir.graph import Array
 from ....ir.ops import Conv, IntConv
-from ....schedule.kernel import Call, CallSite, Field, Kernel
+from ....schedule.kernel import Call, CallSite, Field, Kernel, one_candidate
 from .filters import filter_of, folded_bias, halo_access, padded_to
 from .rows import only_rows
 
@@ -44,4 +44,4 @@ def lower(site: CallSite) -> Call:
     return Call(function, "conv_portable.h", "ap_portable_conv_layer", fields)
 
 
-KERNELS = [Kernel(op, lower, image=halo_access, honours_lengths=only_rows) for op in (Conv, IntConv)]
+KERNELS = [Kernel(op, one_candidate(lower), image=halo_access, honours_lengths=only_rows) for op in (Conv, IntConv)]

@@ -9,7 +9,7 @@ from armplan_boards.cores import Core
 from ....ir.graph import Array, Node
 from ....ir.ops import Conv, IntConv
 from ....ir.ops.spatial import Filter
-from ....schedule.kernel import Call, CallSite, Field, Kernel, Routine
+from ....schedule.kernel import Call, CallSite, Field, Kernel, Routine, one_candidate
 from ..neon.depthwise_row import Arithmetic, Row, generate
 from ..neon.epilogues import batched
 from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access, join_bytes, padded_to
@@ -86,4 +86,4 @@ def accepts(node: Node, core: Core) -> bool:
     return core.architecture != "native" and filter_of(node).depthwise
 
 
-KERNELS = [Kernel(op, lower, accepts, halo_access, only_rows) for op in (Conv, IntConv)]
+KERNELS = [Kernel(op, one_candidate(lower), accepts, halo_access, only_rows) for op in (Conv, IntConv)]

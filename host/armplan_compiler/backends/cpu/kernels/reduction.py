@@ -1,10 +1,12 @@
 """Reductions, cumulative sums, argmax and top-k."""
 
 import math
+from dataclasses import replace
 
 from ....ir import ops
 from ....ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8
-from ....schedule.kernel import Call, CallSite, Field
+from ....ir.sizes import capacity
+from ....schedule.kernel import Call, CallSite, Cost, Field, rough_cost
 from ...strides import Axis, axes_of, dense_strides, merged
 from .rows import any_axis, places, row, split_at_axis, suffix
 
@@ -47,12 +49,16 @@ def _arg_max(op: ops.ArgMax, site: CallSite) -> Call:
 def _top_k(op: ops.TopK, site: CallSite) -> Call:
     fields = {"length": site.node.inputs[0].shape[-1], "count": op.count, "smallest": op.smallest}
     name, work = f"ap_top_k_{_ordered_suffix(site)}", math.prod(site.node.shape[:-1])
-    return Call(name, "ranking.h", "ap_top_k_layer", fields, work, scratch_bytes=16 * op.count)
+    return Call(name, "ranking.h", "ap_top_k_layer", fields, work)
+
+
+def _top_k_cost(op: ops.TopK, site: CallSite) -> Cost:
+    return replace(rough_cost(site), scratch_bytes=16 * capacity(op.count))
 
 
 KERNELS = [
     row(ops.Reduce, _reduce, dtypes=ARITHMETIC, honours_lengths=any_axis),
     row(ops.CumSum, _cumulative_sum, dtypes=ARITHMETIC, honours_lengths=any_axis),
     row(ops.ArgMax, _arg_max, dtypes=ORDERED, honours_lengths=any_axis),
-    row(ops.TopK, _top_k, dtypes=ORDERED, honours_lengths=any_axis),
+    row(ops.TopK, _top_k, cost=_top_k_cost, dtypes=ORDERED, honours_lengths=any_axis),
 ]

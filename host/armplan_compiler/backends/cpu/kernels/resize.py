@@ -5,7 +5,7 @@ import numpy as np
 from ....ir import ops
 from ....ir.graph import FLOAT32, INT8, INT32, Array, Node
 from ....ir.ops.spatial import Resize, neighbours
-from ....schedule.kernel import Call, CallSite, Field, ImageAccess
+from ....schedule.kernel import Call, CallSite, Cost, Field, ImageAccess
 from .rows import row
 
 SCRATCH_OVERRUN = 64
@@ -32,8 +32,12 @@ def _linear(op: Resize, site: CallSite) -> Call:
 
     fields: dict[str, Field] = {"width": len(op.columns), "input_width": width, "channels": channels}
     fields |= {"rows": table(op.rows, height, 1), "columns": table(op.columns, width, channels)}
-    function, scratch_bytes = "ap_int_resize" if integer else "ap_resize_linear", 4 * width * channels + SCRATCH_OVERRUN
-    return Call(function, "resize.h", "ap_resize_linear_layer", fields, scratch_bytes=scratch_bytes)
+    return Call("ap_int_resize" if integer else "ap_resize_linear", "resize.h", "ap_resize_linear_layer", fields)
+
+
+def _linear_cost(op: Resize, site: CallSite) -> Cost:
+    _, _, width, channels = site.node.inputs[0].shape
+    return Cost(2 * site.node.size, scratch_bytes=4 * width * channels + SCRATCH_OVERRUN)
 
 
 def _any_rows(op: Resize, node: Node) -> ImageAccess:
@@ -42,6 +46,6 @@ def _any_rows(op: Resize, node: Node) -> ImageAccess:
 
 KERNELS = [
     row(ops.ResizeNearest, _nearest, image=_any_rows),
-    row(ops.ResizeLinear, _linear, dtypes=(FLOAT32,), image=_any_rows),
-    row(ops.IntResize, _linear, dtypes=(INT8,), image=_any_rows),
+    row(ops.ResizeLinear, _linear, cost=_linear_cost, dtypes=(FLOAT32,), image=_any_rows),
+    row(ops.IntResize, _linear, cost=_linear_cost, dtypes=(INT8,), image=_any_rows),
 ]

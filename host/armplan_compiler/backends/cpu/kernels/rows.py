@@ -9,7 +9,18 @@ import numpy as np
 from ....ir.graph import DType, Node, Op, Shape
 from ....ir.ops.rounding import Rescale
 from ....ir.sizes import varies
-from ....schedule.kernel import Call, CallSite, Field, ImageAccess, InlineArray, Kernel, image_shape
+from ....schedule.kernel import (
+    Call,
+    CallSite,
+    Cost,
+    Field,
+    ImageAccess,
+    InlineArray,
+    Kernel,
+    image_shape,
+    one_candidate,
+    rough_cost,
+)
 from ...strides import Axis
 
 OpT = TypeVar("OpT", bound=Op)
@@ -19,6 +30,7 @@ def row(
     op: type[OpT],
     lower: Callable[[OpT, CallSite], Call],
     *,
+    cost: Callable[[OpT, CallSite], Cost] = lambda op, site: rough_cost(site),
     dtypes: Collection[DType] | None = None,
     accepts: Callable[[OpT, Node], bool] = lambda op, node: True,
     image: Callable[[OpT, Node], ImageAccess] | None = None,
@@ -32,7 +44,7 @@ def row(
 
     return Kernel(
         op,
-        lambda site: lower(op_of(site.node), site),
+        one_candidate(lambda site: lower(op_of(site.node), site), lambda site: cost(op_of(site.node), site)),
         lambda node, core: (dtypes is None or node.inputs[0].dtype in dtypes) and accepts(op_of(node), node),
         (lambda node: image(op_of(node), node)) if image else None,
         honours_lengths,

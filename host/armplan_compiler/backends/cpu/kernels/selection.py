@@ -3,8 +3,8 @@
 import math
 
 from ....ir import ops
-from ....ir.sizes import minimum
-from ....schedule.kernel import Call, CallSite
+from ....ir.sizes import capacity, minimum
+from ....schedule.kernel import Call, CallSite, Cost
 from .rows import any_axis, row, to_float32
 
 HEAP_ENTRY_BYTES = 16
@@ -22,8 +22,14 @@ def _select_detections(op: ops.SelectDetections, site: CallSite) -> Call:
         "max_overlap": to_float32(op.max_overlap),
         "overlap_is_input": bool(overlap),
     }
+    return Call("ap_select_detections", "suppression.h", "ap_select_detections_layer", fields, rows)
+
+
+def _select_detections_cost(op: ops.SelectDetections, site: CallSite) -> Cost:
+    scores = site.node.inputs[1]
+    count = scores.shape[1]
     scratch_bytes = HEAP_ENTRY_BYTES * count + FOUR_BOXES_BYTES * ((minimum(op.limit, count) + 3) // 4)
-    return Call("ap_select_detections", "suppression.h", "ap_select_detections_layer", fields, rows, scratch_bytes)
+    return Cost(2 * capacity(scores.size), scratch_bytes=capacity(scratch_bytes))
 
 
 def _count_detections(op: ops.CountDetections, site: CallSite) -> Call:
@@ -57,7 +63,7 @@ def _non_zero(op: ops.NonZero, site: CallSite) -> Call:
 
 
 KERNELS = [
-    row(ops.SelectDetections, _select_detections, honours_lengths=any_axis),
+    row(ops.SelectDetections, _select_detections, cost=_select_detections_cost, honours_lengths=any_axis),
     row(ops.CountDetections, _count_detections, honours_lengths=any_axis),
     row(ops.ListDetections, _list_detections, honours_lengths=any_axis),
     row(ops.DecodeBoxes, _decode_boxes, honours_lengths=any_axis),

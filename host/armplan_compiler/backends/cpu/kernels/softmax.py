@@ -4,8 +4,12 @@ import numpy as np
 
 from ....ir import ops
 from ....ir.graph import FLOAT32
-from ....schedule.kernel import Call, CallSite, Field
+from ....ir.sizes import capacity
+from ....schedule.kernel import Call, CallSite, Cost, Field
 from .rows import any_axis, row, split_at_axis, to_float32
+from .timing import Cycles
+
+INT_SOFTMAX_ELEMENT = Cycles(a9=8, a53=6, a72=4, a76=2)
 
 
 def _softmax(op: ops.Softmax, site: CallSite) -> Call:
@@ -18,8 +22,13 @@ def _int_softmax(op: ops.IntSoftmax, site: CallSite) -> Call:
     length = site.node.shape[-1]
     fields: dict[str, Field] = {"length": length, "zero_point": op.zero_point, "levels": to_float32(op.levels)}
     fields["powers"] = op.powers.astype(np.uint32)
-    scratch_bytes = 4 * (length + 15)  # It holds each element's exponential, and is read sixteen at a time.
-    return Call("ap_int_softmax", "softmax.h", "ap_int_softmax_layer", fields, site.node.size // length, scratch_bytes)
+    return Call("ap_int_softmax", "softmax.h", "ap_int_softmax_layer", fields, site.node.size // length)
+
+
+def _int_softmax_cost(op: ops.IntSoftmax, site: CallSite) -> Cost:
+    # The scratch memory holds each element's exponential, and is read sixteen at a time.
+    scratch_bytes = 4 * (capacity(site.node.shape[-1]) + 15)
+    return Cost(INT_SOFTMAX_ELEMENT.times(site.node.size, site.core), op.powers.size * 4, scratch_bytes)
 
 
 def _normalize(op: ops.Normalize, site: CallSite) -> Call:
@@ -30,6 +39,6 @@ def _normalize(op: ops.Normalize, site: CallSite) -> Call:
 
 KERNELS = [
     row(ops.Softmax, _softmax, dtypes=(FLOAT32,), honours_lengths=any_axis),
-    row(ops.IntSoftmax, _int_softmax, honours_lengths=any_axis),
+    row(ops.IntSoftmax, _int_softmax, cost=_int_softmax_cost, honours_lengths=any_axis),
     row(ops.Normalize, _normalize, dtypes=(FLOAT32,), honours_lengths=any_axis),
 ]

@@ -8,7 +8,17 @@ import numpy as np
 
 from ....ir.graph import INT32, Array, DType, Node, Shape
 from ....ir.sizes import capacity, varies
-from ....schedule.kernel import Call, CallSite, Field, ImageAccess, InlineArray, Kernel, Strides, image_shape
+from ....schedule.kernel import (
+    Call,
+    CallSite,
+    Field,
+    ImageAccess,
+    InlineArray,
+    Kernel,
+    Strides,
+    image_shape,
+    one_candidate,
+)
 from ...strides import Axis, axes_of, dense_strides, merged
 from .rows import OpT, any_axis
 
@@ -169,10 +179,10 @@ def elementwise_rows(op: type[OpT], choose: Callable[[OpT, Node], Elementwise | 
     return [
         Kernel(
             op,
-            lambda site: chosen(site.node).call(image_walk(site)),
+            one_candidate(lambda site: chosen(site.node).call(image_walk(site))),
             lambda node, core: fits_image(node) and accepts(node),
             lambda node: ImageAccess(in_place=True),
             any_axis,
         ),
-        Kernel(op, lower_dense, lambda node, core: accepts(node), honours_lengths=any_axis),
+        Kernel(op, one_candidate(lower_dense), lambda node, core: accepts(node), honours_lengths=any_axis),
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from ....ir.graph import FLOAT16, Array
 from ....ir.ops import Conv, IntConv, Window
 from ....ir.ops.spatial import Filter
-from ....schedule.kernel import Call, CallSite, Field, Strides
+from ....schedule.kernel import Call, CallSite, Cost, Field, Strides
 from ..neon.conv_tile import Runs, round_up
 from ..neon.epilogues import Clamp
 from .filters import filter_of, folded_bias
@@ -118,6 +118,13 @@ def plan_winograd(site: CallSite) -> Winograd | None:
     return min(options, key=lambda option: (option.cycles, option.block), default=None)
 
 
+def winograd_cost(site: CallSite, plan: Winograd) -> Cost:
+    tile, positions = plan.tiling.tile, plan.variant.positions
+    patch_bytes = round_up(tile.runs.length * tile.microkernel.input_element, 16)
+    scratch_bytes = positions * ((round_up(plan.block * patch_bytes, 64) | 64) + plan.block * 4 * tile.channels)
+    return Cost(plan.cycles * site.node.shape[1] / site.band, positions * plan.tiling.weight_bytes, scratch_bytes)
+
+
 def lower_winograd(site: CallSite, plan: Winograd) -> Call:
     node, op, tile, positions = site.node, filter_of(site.node), plan.tiling.tile, plan.variant.positions
     outputs, _, _, inputs = op.weights.shape
@@ -164,7 +171,6 @@ def lower_winograd(site: CallSite, plan: Winograd) -> Call:
         "ap_winograd_layer",
         fields,
         work=panels if split_panels else None,
-        scratch_bytes=positions * position_bytes + plan.block * sum_bytes,
         variant=f"winograd{plan.variant.size} {plan.tiling.description}",
         also_needs=("conv.h",),
     )

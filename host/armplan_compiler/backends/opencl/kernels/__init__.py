@@ -5,7 +5,7 @@ from typing import Any
 from ....ir import ops
 from ....ir.graph import Node
 from ....ir.ops.spatial import Resize
-from ....schedule.kernel import CallSite, ImageAccess, Kernel
+from ....schedule.kernel import CallSite, ImageAccess, Kernel, one_candidate
 from ..fused_op import FusedOp
 from ..launch import Launch
 from ..source import Source
@@ -40,7 +40,7 @@ def gpu_kernel(node: Node) -> Kernel:
     row = _row_for_head(node)
     return Kernel(
         type(node.op),
-        lambda site: launch_for(site).call(node, row.name),
+        one_candidate(lambda site: launch_for(site).call(node, row.name)),
         image=(lambda node: ImageAccess(window=None)) if row.by_pixels else None,
         reads_gpu=True,
         writes_gpu=True,
