@@ -7,6 +7,9 @@ from ....ir.graph import FLOAT32, INT8, INT32, Array, Node
 from ....ir.ops.spatial import Resize, neighbours
 from ....schedule.kernel import Call, CallSite, Cost, Field, ImageAccess
 from .rows import row
+from .timing import Cycles
+
+LINEAR_ELEMENT = Cycles(a9=4, a53=3, a72=1.5, a76=1)
 
 SCRATCH_OVERRUN = 64
 """How many bytes the last vector of an interpolated row may extend past the row's end."""
@@ -37,7 +40,8 @@ def _linear(op: Resize, site: CallSite) -> Call:
 
 def _linear_cost(op: Resize, site: CallSite) -> Cost:
     _, _, width, channels = site.node.inputs[0].shape
-    return Cost(2 * site.node.size, scratch_bytes=4 * width * channels + SCRATCH_OVERRUN)
+    cycles = LINEAR_ELEMENT.times(site.node.size, site.core)
+    return Cost(cycles, scratch_bytes=4 * width * channels + SCRATCH_OVERRUN)
 
 
 def _any_rows(op: Resize, node: Node) -> ImageAccess:
