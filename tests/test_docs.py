@@ -21,7 +21,7 @@ PAGES = [README, *sorted(DOCS.glob("*.md")), *sorted(ROOT.glob("examples/*/READM
 PRODUCT = [path for top in ("sdk", "host", "device", "boards") for path in (ROOT / top).rglob("*")]
 BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
-FLAGS_OF_OTHERS = {"--fenced", "--gcc", "--oclgrind", "--no-deps"}  # pytest's and pip's
+FLAGS_OF_OTHERS = {"--fenced", "--gcc", "--oclgrind", "--no-deps", "--task"}  # pytest's, pip's and Optimum's
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -63,6 +63,14 @@ def flags_of(command):
     return {flag for option in command.params for flag in option.opts} | {"--help"}
 
 
+def flags_of_programs(page):
+    """Those of the runner, and of the programs that lie beside the page."""
+    in_c = "".join(text(path) for path in PRODUCT if path.suffix == ".c")
+    beside = "".join(map(text, page.parent.glob("*.py")))
+    names = re.findall(r'\{"([a-z-]+)", \w+_argument', in_c) + re.findall(r'add_argument\("--([a-z-]+)', beside)
+    return {f"--{name}" for name in names}
+
+
 @each_page
 def test_links_resolve(page):
     for name, anchor in links(page):
@@ -84,7 +92,7 @@ def test_the_readmes_figures_are_those_of_the_pages():
 @each_page
 def test_commands_and_flags_exist(page):
     every_flag = {flag for command in main.commands.values() for flag in flags_of(command)}
-    assert set(FLAG.findall(text(page))) <= every_flag | FLAGS_OF_OTHERS
+    assert set(FLAG.findall(text(page))) <= every_flag | flags_of_programs(page) | FLAGS_OF_OTHERS
     for line in spans(prose(page)) + "\n".join(BLOCK.findall(text(page))).splitlines():
         if line.startswith(("sdk ", "$ sdk ")):
             _, name, *words = shlex.split(line.removeprefix("$ "), comments=True)

@@ -20,7 +20,8 @@ def test_boards():
 
 def test_inspect():
     found = report("inspect", DIGITS)
-    assert found["inputs"] == [{"name": "image", "dtype": "float32", "shape": [1, 8, 8, 1], "quantization": None}]
+    image = {"name": "image", "dtype": "float32", "shape": [1, 8, 8, 1], "quantization": None, "axes": []}
+    assert found["inputs"] == [image]
     assert found["macs"] == 6 * 6 * 16 * 9 + 4 * 4 * 24 * 144 + 384 * 10
 
 

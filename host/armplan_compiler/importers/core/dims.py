@@ -58,8 +58,9 @@ class Dims:
             found = self.size_of(entry) if isinstance(entry, str) else entry
             if found is None:
                 raise UsageError(
-                    f"--input {tensor}: its shape names {entry!r}. Put a number there, or add --dim {entry}=1..128 "
-                    "with the range that you need. If a name has an x in it, put commas between the sizes."
+                    f"--input {tensor}: its shape names {entry!r}. Put a number there, as in 1x224x224x3, or add "
+                    f"--dim {entry}=1..128 with the range that you need. If a name has an x in it, put commas between "
+                    "the sizes."
                 )
             return found
 
