@@ -26,7 +26,7 @@ from support.differential.varying_steps import random_model
 from support.error_bounds import differences
 from support.poison import PASSES, PoisonedPlan
 
-NAMES_A_LENGTH = re.compile(r"seed\d+_length|from run to run|Fix those lengths|the data decides")
+NAMES_A_LENGTH = re.compile(r"seed\d+_length|from run to run|Fix those lengths|the data decides|state does not allow")
 
 
 @dataclass

@@ -20,7 +20,7 @@ from ...progress import Notify
 from .diagnosis import Diagnosis
 from .dims import Dims
 from .source import Declared, ImportOptions, Source
-from .state_ports import state_pairs, wildcard, with_state
+from .state_ports import state_pairs, wildcard, with_known_size, with_state
 from .values import DEAD, Blocked, Obstacle
 from .variables import Variables, state_notice
 from .walker import PastLimit, Scope
@@ -45,6 +45,7 @@ def build_graph(source: Source, options: ImportOptions, label: str, notify: Noti
     following = list(filter(None, pairs.values()))
     _check_tensors(source, "--state", following)
     built = {name: _output(scope, name, source.tensor(name)) for name in [*names, *following]}
+    built |= {name: with_known_size(name, built[name]) for name in following}
     outputs = {name: value for name, value in built.items() if isinstance(value, Node)}
     built |= {name: value for name, value in inputs.items() if name in pairs and isinstance(value, Blocked)}
     state, blocked = variables.state_for(outputs, scope)

@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import ModelError, UsageError
-from ...ir.graph import Graph, State, topological_order
-from ...ir.sizes import least
+from ...ir.graph import Graph, Node, State, topological_order
+from ...ir.lengths import is_measured, with_measured_lengths
+from ...ir.sizes import least, lengths_in
 from ...progress import Notify
+from .values import Blocked, Obstacle
 
 
 def wildcard(pattern: str) -> re.Pattern[str]:
@@ -32,6 +34,15 @@ def state_pairs(patterns: Mapping[str, str], inputs: Sequence[str], tensors: Con
         is_misspelt = not any(output in tensors for output in found.values())
         pairs |= {name: output if is_misspelt or output in tensors else "" for name, output in found.items()}
     return pairs
+
+
+def with_known_size(name: str, following: Node | Blocked) -> Node | Blocked:
+    """Blocks a state's next value if the data decides its size, as the unpinned branch of a merged decoder does."""
+    if isinstance(following, Blocked) or not any(map(is_measured, lengths_in(*following.shape))):
+        return following
+    counts = with_measured_lengths(Graph({}, {name: following})).measured.values()
+    reason = "its size depends on the input data, which state does not allow. Pin that, or leave it out of --state"
+    return Blocked(Obstacle("output", name, reason), operands=list(counts))
 
 
 def with_state(graph: Graph, pairs: Mapping[str, str], notify: Notify) -> Graph:
