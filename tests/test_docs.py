@@ -93,7 +93,7 @@ def test_the_readmes_figures_are_those_of_the_pages():
 def test_commands_and_flags_exist(page):
     every_flag = {flag for command in main.commands.values() for flag in flags_of(command)}
     assert set(FLAG.findall(text(page))) <= every_flag | flags_of_programs(page) | FLAGS_OF_OTHERS
-    for line in spans(prose(page)) + "\n".join(BLOCK.findall(text(page))).splitlines():
+    for line in spans(prose(page)) + "\n".join(BLOCK.findall(text(page))).replace("\\\n", "").splitlines():
         if line.startswith(("sdk ", "$ sdk ")):
             _, name, *words = shlex.split(line.removeprefix("$ "), comments=True)
             assert name in main.commands, line
@@ -114,7 +114,11 @@ def test_the_python_names_exist():
 
 
 def test_the_source_files_exist():
-    sources = [path for path in [*PRODUCT, *TESTS.rglob("*")] if path.is_file() and path.suffix != ".pyc"]
+    sources = [
+        path
+        for path in [*PRODUCT, *TESTS.rglob("*"), *ROOT.glob("benchmarks/*")]
+        if path.is_file() and path.suffix != ".pyc"
+    ]
     paths = {path.as_posix() for path in sources} | {f"{folder}/" for path in sources for folder in path.parents}
     generated = {"plan.c", "plan.h"}
     for page in DOCS / "architecture.md", DOCS / "extending.md", DOCS / "testing.md":

@@ -94,7 +94,7 @@ CASES = {
     "outputs of a node": (lambda: graphdef(node("y", "Unpack", "x", num=BILLIONS)), NODES),
     "time steps": (
         lambda: onnx_file("y = RNN<hidden_size=1>(x, w, w)", [10**8, 1, 1], w=noise(1, 1, 1)),
-        f"RNN 'y': .*{NODES}",
+        f"RNN 'y': .*{ITERATIONS}",
     ),
     "functions": (lambda: onnx_file("y = local.F0(x)", functions=doubling_functions(40)), f"'y': .*{NODES}"),
     "batch": (lambda: onnx_file("y = MaxPool<kernel_shape=[2,2]>(x)", [5000, 1, 2, 2]), "'y', .*4,096 images. Give"),
@@ -205,4 +205,4 @@ def test_the_manual_states_every_limit():
     table = (ROOT / "docs/formats.md").read_text().partition("## Limits")[2]
     for name, value in vars(limits).items():
         if name.isupper() and isinstance(value, int):
-            assert (f"{value // limits.GIB} GiB" if value % limits.GIB == 0 else f"| {value:,}") in table, name
+            assert (f"{value // limits.GIB} GiB" if value % limits.GIB == 0 else f" {value:,} ") in table, name

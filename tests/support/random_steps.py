@@ -325,6 +325,11 @@ def int_mul(g, x):
     return apply(ops.IntMul((g.zero_point(), g.zero_point()), Rescale.by(0.009, g.zero_point())), *g.pair(x))
 
 
+def int_prelu(g, x):
+    op = ops.IntPRelu((g.zero_point(), g.zero_point()), 100, 9000, Rescale.by(1e-4, g.zero_point()))
+    return apply(op, *g.pair(x))
+
+
 def lookup(g, x):
     return apply(ops.Lookup(g.rng.permutation(256).astype(INT8)), x)
 
@@ -356,4 +361,4 @@ FLOAT_LAYERS = [
 QUANTIZED_LAYERS = [*[quantized_layer] * 8, requantize, quantize]
 FLOAT_CHAINS = [*[conv] * 6, deep_convs, activation, activation, arithmetic, average_pool, quantized_layer]
 INTEGER_CHAINS = [*[int_conv] * 6, deep_convs, lookup, lookup, int_add, int_add, int_mul, int_average_pool]
-INTEGER_LAYERS = [*INTEGER_CHAINS, int_resize, int_softmax]
+INTEGER_LAYERS = [*INTEGER_CHAINS, int_prelu, int_resize, int_softmax]

@@ -115,7 +115,7 @@ def test_damaged_bundles_are_refused(folder):
 
 @pytest.mark.skipif(not (shutil.which("make") and shutil.which("cc")), reason="needs make and a C compiler")
 def test_the_manuals_c_program_links_with_what_make_builds(folder):
-    (program,) = re.findall(r"```c\n(.*?)```", (DOCS / "c.md").read_text(), re.DOTALL)
+    program = re.search(r"```c\n(.*?)```", (DOCS / "c.md").read_text(), re.DOTALL)[1]
     (folder / "main.c").write_text(program)
     (folder / "libplan.so").unlink()
     subprocess.run(["make", "-s", "CFLAGS=-O1 -Wall -Wextra -Werror"], cwd=folder, check=True)

@@ -35,7 +35,7 @@ def first(model, operator):
 @pytest.mark.parametrize("words", [["400"], pytest.param(["10000", "1000"], marks=pytest.mark.slow)])
 def test_random_damage_is_planned_or_refused(words):
     command = [sys.executable, "-m", "support.fuzz_model_files", *words]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout).keys() == {"planned", "refused"}
 
