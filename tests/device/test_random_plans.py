@@ -51,7 +51,7 @@ def test_half_precision_uses_nothing_outside_its_operands(tmp_path):
 def test_the_graphs_hold_every_operator():
     seeds = [*range(80), *seeds_of("tensors", 100)]
     operators = [node.op for seed in seeds for node in random_graph(seed)[0].nodes]
-    without_kernels = {"Window", "Loop", "LoopResult"}
+    without_kernels = {"Window", "Loop", "LoopResult"}  # Loops are drawn in test_differential.py.
     assert {type(op).__name__ for op in operators} >= set(ops.__all__) - without_kernels
     assert {op.kind for op in operators} >= {*UNARY, *BINARY, *(f"reduce_{name}" for name in REDUCTIONS)}
 

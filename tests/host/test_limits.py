@@ -154,12 +154,12 @@ def test_a_loop_that_counts_for_itself_stops_at_the_limits(content, tmp_path, mo
         return import_model([tmp_path / "model"])
 
     monkeypatch.setattr(limits, "ITERATIONS", 20)
-    assert len(imported(20).nodes) == 21
+    assert imported(20).counters
     with pytest.raises(ModelError, match="limit of 20 iterations"):
         imported(21)
-    monkeypatch.setattr(limits, "NODES", 30)
-    with pytest.raises(ModelError, match="limit of 30 nodes"):
-        imported(20)
+    monkeypatch.setattr(limits, "NODES", 12)
+    with pytest.raises(ModelError, match="limit of 12 nodes"):
+        imported(7)
 
 
 def test_a_32_bit_board_must_address_the_arena_and_weights_together(monkeypatch):
@@ -172,7 +172,7 @@ def test_a_32_bit_board_must_address_the_arena_and_weights_together(monkeypatch)
         make_plan(small_network(), CORES["cortex-a53"])
 
 
-def test_a_long_loop_within_the_limits_is_unrolled(tmp_path):
+def test_a_long_loop_within_the_limits_is_accepted(tmp_path):
     graph = import_model([saved(looping_models.onnx_loop(2000), tmp_path)])
     expected = x = noise(3)
     for _ in range(2000):

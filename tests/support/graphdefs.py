@@ -77,6 +77,17 @@ def named_function(name):
     return Raw(f'func {{ name: "{name}" }}')
 
 
+def loop_variable(name, first, following):
+    """A value that the frame "loop" of TensorFlow 1 carries, for as long as the node "go" is true."""
+    return "".join([
+        node(f"{name}/enter", "Enter", first, frame_name="loop"),
+        node(f"{name}/merge", "Merge", f"{name}/enter", f"{name}/next"),
+        node(name, "Switch", f"{name}/merge", "go"),
+        node(f"{name}/next", "NextIteration", following),
+        node(f"{name}/exit", "Exit", name),
+    ])  # fmt: skip
+
+
 def imported(folder, *parts, notify=silent, **options):
     path = folder / "model.pbtxt"
     path.write_text("".join(parts))

@@ -231,6 +231,7 @@ FLOAT_ROWS = [
     op("SEGMENT_SUM", live(4, 3), [0, 0, 1, 2]),
     op("UNSORTED_SEGMENT_SUM", live(6, 3), whole(6, low=-1, high=2), 4),
     op("DYNAMIC_UPDATE_SLICE", live(2, 5, 6), live(2, 2, 3), fed(np.int32([0, 1, 5]))),
+    *(op("DYNAMIC_UPDATE_SLICE", live(2, 5, 6), live(2, 2, 6), [1, start, 2]) for start in (-1, 1, 4)),
     op("MATRIX_DIAG", live(2, 3)),
 
     lstm(),

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from .. import limits
 from . import ops
-from .graph import Graph, Node, State, apply, placeholder, topological_order
+from .graph import BOOL, INT32, INT64, Graph, Node, State, apply, placeholder, topological_order
 from .rewrite import Pass, rewrite
 from .sizes import Length, capacity, lengths_in, varies
 
@@ -21,9 +21,9 @@ def rolled_loop(count: int, initial: Sequence[Node], iterate: Iteration) -> tupl
     """The last carried values and the stacked outputs, or None for a loop that must be unrolled.
 
     That is one that is short, whose iterations differ in their shapes or measure lengths of their own, or that carries
-    an integer constant, which later shapes may need to know.
+    a constant flag or index, which later shapes may need to know.
     """
-    counts_at_compile_time = any(x.data is not None and x.dtype.kind != "f" for x in initial)
+    counts_at_compile_time = any(x.data is not None and x.dtype in (BOOL, INT32, INT64) for x in initial)
     if not varies(count) and (count < FEWEST_ROLLED or counts_at_compile_time):
         return None
     limits.require_iterations(capacity(count))

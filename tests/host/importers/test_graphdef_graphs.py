@@ -10,7 +10,7 @@ from armplan_compiler.importers.graphdef.schema import SCHEMA
 from armplan_compiler.ir import ops, reference
 from armplan_compiler.passes import simplify
 from support import loop_layers as loops
-from support.graphdefs import Raw, const, function, imported, library, named_function, node, placeholder
+from support.graphdefs import Raw, const, function, imported, library, loop_variable, named_function, node, placeholder
 from support.loop_layers import assert_matches
 
 random = np.random.default_rng(0)
@@ -156,16 +156,6 @@ def test_a_while_loop_over_tensor_lists_is_unrolled(tmp_path):
         functions,
     )  # fmt: skip
     assert_matches(result(graph), X.cumsum(0))
-
-
-def loop_variable(name, first, following):
-    return "".join([
-        node(f"{name}/enter", "Enter", first, frame_name="loop"),
-        node(f"{name}/merge", "Merge", f"{name}/enter", f"{name}/next"),
-        node(name, "Switch", f"{name}/merge", "go"),
-        node(f"{name}/next", "NextIteration", following),
-        node(f"{name}/exit", "Exit", name),
-    ])  # fmt: skip
 
 
 FRAMED_LOOP = (

@@ -91,6 +91,17 @@ def test_a_whole_sequence_starts_from_zero_unless_asked(layer, steps, tmp_path):
     assert_agrees(ours(carried, inputs), model.litert_sequence(inputs))
 
 
+def test_one_step_at_another_batch_size_starts_from_zero_and_says_so(tmp_path):
+    model = tflite_streams.sequence_lstm()
+    (name,), (x,) = model.imported(tmp_path).inputs, stream(model)[0]
+    graph, notices = imported_with_notices(model, tmp_path, inputs={name: (4, 1, 3)})
+    assert not graph.state and "zero state" in notices and "the file's own batch size for that" in notices
+    (expected,) = model.litert_sequence([[x]])[0]
+    assert_agrees(ours(graph, [[np.tile(x, (2, 1, 1))]]), [[np.tile(expected, (2, 1, 1))]])
+    with pytest.raises(ModelError, match="does not fit a batch of 4"):
+        model.imported(tmp_path, inputs={name: (4, 1, 3)}, carry_state=True)
+
+
 @pytest.mark.parametrize("name", [name for name in MODELS if "ring" in name and "RNN" not in name])
 def test_a_quantized_ring_buffer_stays_int8(name, tmp_path):
     graph = simplify(MODELS[name]().imported(tmp_path))

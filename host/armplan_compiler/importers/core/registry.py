@@ -14,7 +14,7 @@ interrupted whenever it asks for a tensor that is not built yet, and is later ca
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from ...ir.builder import known, known_scalar, known_sizes
@@ -98,13 +98,15 @@ class Call(Generic[Detail]):
             scope.build(name)
         return scope.nodes(body.outputs)
 
-    def try_run(self, body: Body, arguments: Mapping[str, Node]) -> list[Node] | None:
+    def try_run(
+        self, body: Body, arguments: Mapping[str, Node | str], outputs: Sequence[str] | None = None
+    ) -> list[Node] | None:
         """As `run`, but gives None if the body cannot be built from these arguments.
 
         Nothing of it is remembered, so the arguments may be new each time that the lowering is called again.
         """
         scope = self._scope.inner(object(), body, arguments)
-        values = [scope.build(name) for name in body.outputs]
+        values = [scope.build(name) for name in (body.outputs if outputs is None else outputs)]
         nodes = [value for value in values if isinstance(value, Node)]
         return nodes if len(nodes) == len(values) else None
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from ... import limits
 from ...errors import InternalError, LimitError, ModelError
@@ -18,6 +18,7 @@ from .operations import Body, Operation
 from .values import DEAD, Blocked, Dead, Obstacle, Results, Value
 
 Task: TypeAlias = "tuple[Scope, Operation[Any]]"
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Scope:
         self._given = given
         self._values = {name: value for name, value in given.items() if not isinstance(value, str)}
         self._inner: dict[Hashable, Scope] = {}
+        self._remembered: dict[Hashable, Any] = {}
         self._waiting: set[Operation[Any]] = set()
         self._finished: set[Operation[Any]] = set()
 
@@ -112,6 +114,13 @@ class Scope:
             inherited = {name: name for name in self._given} if body is self.body else {}
             self._inner[key] = Scope(self._label, body, self._operators, {**inherited, **arguments}, self)
         return self._inner[key]
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """For work that several operations share, or that a lazy lowering must not repeat when it is called again."""
+        if key not in self._remembered:
+            self._remembered[key] = make()
+        made: Made = self._remembered[key]
+        return made
 
     def _find(self, name: str) -> Value | Task:
         if name in self._values:

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     detection,
     dropout,
     layers,
+    loops,
     quantization,
     recurrent,
     tensor_lists,

@@ -1,6 +1,6 @@
-"""Branches are chosen, functions inlined and loops unrolled, all when compiling."""
+"""Branches are chosen and functions inlined, both when compiling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from shlex import quote
 
 import numpy as np
@@ -11,16 +11,13 @@ from ...ir import builder
 from ...ir.graph import BOOL, INT32, Node, constant, require, topological_order
 from ..core.checks import item_at, require_same_length
 from ..core.values import DEAD, Results, Value
-from ..core.walker import Scope
 from ..lowerings.branches import choose
-from .attributes import attribute
 from .bodies import MERGES, SWITCHES, Function, callees
 from .call import OPERATORS, GraphDefCall
 from .training_flags import CALLS, CONDITIONALS
 
 ENTERS = ("Enter", "RefEnter")
 KNOWN_CONDITION = "The condition must be known when compiling, or depend only on lengths."
-FIXED_LENGTH = "Unrolled: the number of iterations must be known when compiling."
 
 
 def _constant_condition(condition: Node) -> int:
@@ -123,7 +120,9 @@ def _side_of(call: GraphDefCall, tensor: str) -> tuple[Node, int] | None:
     return None
 
 
-def _run(call: GraphDefCall, function: Function, arguments: Sequence[Value | str], step: object = None) -> list[Value]:
+def run_function(
+    call: GraphDefCall, function: Function, arguments: Sequence[Value | str], step: object = None
+) -> list[Value]:
     """The results are built one by one, so that an unused one blocks nothing."""
     require_same_length("arguments and its function's parameters", arguments, function.parameters)
     given = dict(zip(function.parameters, arguments, strict=True))
@@ -158,68 +157,4 @@ def _either(condition: Node, chosen: Value, otherwise: Value) -> Value:
 def _inlined(call: GraphDefCall, function: Function, arguments: Sequence[str], step: object = None) -> list[Value]:
     if DEAD in call.scope.values(arguments):
         return [DEAD] * len(call.operation.outputs)
-    return _run(call, function, arguments, step)
-
-
-def _unroll(
-    state: list[Value], condition: Callable[[int, list[Value]], Value], step: Callable[[int, list[Value]], list[Value]]
-) -> list[Value]:
-    iteration = 0
-    while True:
-        proceed = condition(iteration, state)
-        if not isinstance(proceed, Node):
-            return [proceed] * len(state)
-        if not builder.known_scalar(proceed, "number of iterations"):
-            return state
-        limits.require_iterations(iteration + 1)
-        state, iteration = step(iteration, state), iteration + 1
-
-
-@OPERATORS.add("While", "StatelessWhile", lazy=True, note=FIXED_LENGTH)
-def while_(call: GraphDefCall) -> Results:
-    condition, body = (call.detail.library.function(call.attribute(key, str)) for key in ("cond", "body"))
-    return _unroll(
-        call.scope.values(call.operation.inputs),
-        lambda iteration, state: item_at(_run(call, condition, state, ("cond", iteration)), 0, "output"),
-        lambda iteration, state: _run(call, body, state, iteration),
-    )
-
-
-@OPERATORS.add("Exit", "RefExit", lazy=True, note=FIXED_LENGTH)
-def exit_(call: GraphDefCall) -> Results:
-    """Each iteration is the same body once more, with values given for the loop's Merge nodes.
-
-    Enter -> Merge -> Switch (by LoopCond) -> Exit
-               ^        |
-               NextIteration
-    """
-    body = call.scope.body
-    switch = call.produced_by(0, *SWITCHES)
-    merge = switch and switch.produced_by(0, *MERGES)
-    enter = merge and (merge.produced_by(0, *ENTERS) or merge.produced_by(1, *ENTERS))
-    if not (switch and merge and enter):
-        raise ModelError("it does not end a loop of Enter, Merge and Switch nodes")
-    frame = enter.attribute("frame_name", str)
-    enters = {
-        operation.name: operation.name
-        for operation in body.operations
-        if operation.kind in ENTERS and attribute(operation.detail.node, "frame_name", str) == frame
-    }
-    merges = {
-        operation.name: sorted(operation.inputs, key=lambda name: name not in enters)
-        for operation in body.operations
-        if operation.kind in MERGES and not enters.keys().isdisjoint(operation.inputs)
-    }
-    require(all(len(sources) == 2 for sources in merges.values()), "each Merge of its loop must have two inputs")
-    require(merge.operation.name in merges, "the Merge of its loop must read an Enter directly")
-    predicate = item_at(switch.operation.inputs, 1, "input")
-
-    def scope(iteration: int, state: list[Value]) -> Scope:
-        return call.scope.inner((frame, iteration), body, {**enters, **dict(zip(merges, state, strict=True))})
-
-    final = _unroll(
-        call.scope.values([first for first, _ in merges.values()]),
-        lambda iteration, state: scope(iteration, state).build(predicate),
-        lambda iteration, state: [scope(iteration, state).build(following) for _, following in merges.values()],
-    )
-    return [final[list(merges).index(merge.operation.name)]]
+    return run_function(call, function, arguments, step)

@@ -72,6 +72,12 @@ def item_of(x: Node, axis: int, position: int) -> Node:
     return squeeze(x if x.shape[axis] == 1 else apply(ops.Slice(ranges), x), [axis])
 
 
+def with_part(x: Node, part: Node, axis: int, start: int) -> Node:
+    """x, with the part in place of as many indices of an axis. They must lie within the axis."""
+    before, after = builder.narrow(x, axis, 0, start), builder.narrow(x, axis, start + part.shape[axis], None)
+    return builder.concat([before, part, after], axis)
+
+
 def unstack(x: Node, axis: int) -> list[Node]:
     return [squeeze(part, [axis]) for part in split(x, axis, builder.size_of(x, axis))]
 

@@ -1,6 +1,7 @@
 """Operators that run other subgraphs, and variables. single_assignment.py has put their reads and writes in order."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from ... import limits
 from ...errors import ModelError
@@ -8,6 +9,7 @@ from ...ir import builder
 from ...ir.graph import Node
 from ..core.checks import item_at, require_same_length
 from ..lowerings.branches import choose
+from ..lowerings.while_loops import rolled_while
 from .call import OPERATORS, Callee, TfliteCall
 
 Written = Mapping[str, Node]
@@ -20,6 +22,11 @@ def _run(call: TfliteCall, callee: Callee, arguments: Sequence[Node], written: W
     results = call.run(callee.body, given | dict(zip(callee.inputs, arguments, strict=True)))
     count = len(results) - len(callee.written)
     return results[:count], {**written, **dict(zip(callee.written, results[count:], strict=True))}
+
+
+def _try_run(call: TfliteCall, callee: Callee, arguments: Sequence[Node]) -> list[Node] | None:
+    require_same_length("arguments and its subgraph's inputs", arguments, callee.inputs)
+    return call.try_run(callee.body, {**call.detail.variables, **dict(zip(callee.inputs, arguments, strict=True))})
 
 
 def _results(call: TfliteCall, outputs: Sequence[Node], written: Written) -> list[Node]:
@@ -41,10 +48,13 @@ def if_(call: TfliteCall) -> list[Node]:
     return [choose(condition, *pair) for pair in pairs]
 
 
-@OPERATORS.add("WHILE", note="unrolled; a fixed count of iterations")
+@OPERATORS.add("WHILE", note="the number of iterations must not depend on the data")
 def while_(call: TfliteCall) -> list[Node]:
     (condition, body), carried = call.detail.callees, _arguments(call)
     written: Written = {}
+    functions = (partial(_try_run, call, callee) for callee in (condition, body))
+    if not call.detail.written and (last := rolled_while(carried, *functions)):
+        return _results(call, last, written)
     iterations = 0
     while True:
         verdict, written = _run(call, condition, carried, written)

@@ -6,8 +6,9 @@ import numpy as np
 
 from ...ir import builder
 from ...ir.graph import INT32, Node, constant, placeholder, require
+from ...ir.sizes import maximum, minimum
 from ..lowerings import counts, indexing, masks
-from ..lowerings.movement import align_to_axis
+from ..lowerings.movement import align_to_axis, with_part
 from .call import OPERATORS, TfliteCall
 
 
@@ -108,6 +109,11 @@ def dynamic_update_slice(call: TfliteCall) -> Node:
     """The start is clamped so that the update fits."""
     x, update, starts = call.input(0), call.input(1), builder.cast(call.input(2), INT32)
     require(update.rank == x.rank == starts.size, f"{list(update.shape)} cannot update {list(x.shape)}")
+    partial_axes = [axis for axis in range(x.rank) if update.shape[axis] != x.shape[axis]]
+    if starts.is_known and len(partial_axes) == 1:
+        (axis,) = partial_axes
+        require((room := x.shape[axis] - update.shape[axis]) >= 0, f"{update} is larger than {x}")
+        return with_part(x, update, axis, minimum(maximum(builder.known_sizes(starts, "start")[axis], 0), room))
     covered = constant(True)
     for axis, (full, size) in enumerate(zip(x.shape, update.shape, strict=True)):
         if size != full:

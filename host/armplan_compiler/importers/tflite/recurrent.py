@@ -27,18 +27,20 @@ INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES, PEEPHOLES, PROJECTION, PROJECTION_BIAS
 def _initial_state(call: TfliteCall, index: int, steps: int, batch: int) -> Node:
     stored, tensor = call.input(index), call.tensor(index)
     is_from_last_run = index in call.detail.updated_inputs and isinstance(stored.op, Input)
-    if is_from_last_run and steps != 1 and not call.detail.carries_sequences:
-        call.notice(
-            "Recurrent layers start from a zero state on every run. LiteRT would carry the state between runs; "
-            "add --carry-state for that."
-        )
-        require(tensor.shape, "its state has no shape")
-        return builder.broadcast(constant(0, FLOAT32), (batch, tensor.shape[-1]))
+    fits = stored.shape[:-1] == (batch,)
+    if not is_from_last_run or (fits and (steps == 1 or call.detail.carries_sequences)):
+        return builder.reshape(call.dequantized(index), (batch, -1))
     require(
-        not is_from_last_run or stored.shape[:-1] == (batch,),
+        not call.detail.carries_sequences,
         f"its state of {list(stored.shape)} does not fit a batch of {batch}; give the input the file's own batch size",
     )
-    return builder.reshape(call.dequantized(index), (batch, -1))
+    remedies = ["give the input the file's own batch size"] * (not fits) + ["add --carry-state"] * (steps != 1)
+    call.notice(
+        "Recurrent layers start from a zero state on every run. LiteRT would carry the state between runs; "
+        f"{' and '.join(remedies)} for that."
+    )
+    require(tensor.shape, "its state has no shape")
+    return builder.broadcast(constant(0, FLOAT32), (batch, tensor.shape[-1]))
 
 
 def _scan(
