@@ -4,6 +4,7 @@ from .manifest import BundleError
 from .requirements import MODULES, how_to_install
 
 try:
+    from .meaning import Meaning, Prediction
     from .model import Model
     from .tensors import InputError, StateFullError, Tensor
 except ModuleNotFoundError as error:
@@ -11,4 +12,4 @@ except ModuleNotFoundError as error:
         raise
     raise ModuleNotFoundError(f"armplan_runtime needs {error.name}. {how_to_install()}", name=error.name) from None
 
-__all__ = ["BundleError", "InputError", "Model", "StateFullError", "Tensor"]
+__all__ = ["BundleError", "InputError", "Meaning", "Model", "Prediction", "StateFullError", "Tensor"]

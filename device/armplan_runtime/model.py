@@ -12,6 +12,7 @@ import numpy as np
 
 from .library import BAD_SHAPE, MAX_THREADS, STATE_FULL, device_name, ffi, load_library, memory_of, open_model, text
 from .manifest import LIBRARY, MANIFEST, WEIGHTS, BundleError, read_manifest, require_whole
+from .meaning import Meaning, Prediction, require_meaning
 from .tensors import InputError, StateFullError, Tensor, bounded_axes_from, check_inputs, tensors_from
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class Model:
             self.inputs, self.outputs = tensors_from(manifest["inputs"]), tensors_from(manifest["outputs"])
             self.input_axes, self.output_axes = (bounded_axes_from(manifest[key]) for key in ("inputs", "outputs"))
             self.state = tensors_from(manifest.get("state", []))
+            self.labels: tuple[str, ...] = tuple(manifest.get("labels", ()))
+            self.meaning = Meaning.from_json(manifest.get("meaning"))
             self.threads: int = self.target["threads"] if threads is None else threads
         except (KeyError, TypeError, ValueError):
             raise BundleError(f"{folder / MANIFEST} is damaged. Compile the model again.") from None
@@ -79,6 +82,10 @@ class Model:
                 self._fail(status)
             if self.output_axes:
                 self._shape_output_views()
+
+    def predictions(self, outputs: Mapping[str, NDArray[Any]], most: int | None = None) -> list[Prediction]:
+        """Reads a run's outputs as a classifier's top five, or as a detector's detections."""
+        return require_meaning(self.meaning).predictions(outputs, self.outputs, self.labels, most)
 
     def set_input_shape(self, name: str, shape: Sequence[int]) -> None:
         """Gives an input with bounded axes its shape for `invoke`, and a new entry in `input_views`."""

@@ -21,6 +21,7 @@ from armplan_runtime.manifest import (
     read_manifest,
     require_whole,
 )
+from armplan_runtime.meaning import Meaning
 
 from ..codegen.plan import Layer, LayerSizes, Plan
 from ..errors import UsageError
@@ -63,6 +64,8 @@ class Bundle:
 
     rules: LengthRules = field(default_factory=LengthRules)
     varying_layers: Mapping[int, LayerSizes] = field(default_factory=dict)
+    labels: tuple[str, ...] = ()
+    meaning: Meaning | None = None
 
     @staticmethod
     def open(folder: str | Path) -> Bundle:
@@ -121,6 +124,8 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         "inputs": describe(graph.inputs),
         "outputs": describe(graph.outputs),
         "preprocessing": graph.preprocessing and asdict(graph.preprocessing),
+        "meaning": graph.meaning and asdict(graph.meaning),
+        "labels": list(graph.labels),
         "arena_bytes": plan.arena_bytes,
         "scratch_bytes": plan.scratch_bytes,
         "weights_bytes": len(plan.weights),
@@ -158,4 +163,6 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
         lengths=lengths,
         rules=rules,
         varying_layers=varying_layers,
+        labels=tuple(map(str, manifest.get("labels", ()))),
+        meaning=Meaning.from_json(manifest.get("meaning")),
     )

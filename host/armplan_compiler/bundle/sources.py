@@ -11,7 +11,7 @@ from ..codegen.plan import Plan
 
 INCLUDE_FOLDERS = (".", RUNTIME, KERNELS)
 
-SYSTEM_UNITS = tuple(f"{RUNTIME}/{name}.c" for name in ("model", "lengths", "pool", "cpus"))
+SYSTEM_UNITS = tuple(f"{RUNTIME}/{name}.c" for name in ("model", "meaning", "lengths", "pool", "cpus"))
 """These use the C library's types, so they are compiled once for each C library."""
 
 OPENCL_UNITS = tuple(

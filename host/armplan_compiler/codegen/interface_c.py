@@ -1,12 +1,14 @@
-"""The part of plan.c that describes the model to the runtime: its inputs, outputs, state and lengths."""
+"""The part of plan.c that describes the model to the runtime: its inputs, outputs, labels, state and lengths."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..ir.graph import Node
+from armplan_runtime.meaning import Meaning
+
+from ..ir.graph import Graph, Node, Quantization
 from ..ir.reference import initial_state
-from ..ir.sizes import capacities, varies
+from ..ir.sizes import capacities, capacity, varies
 from ..schedule.buffers import Buffer
 from ..schedule.kernel import Field, InlineArray
 from ..schedule.planner import Schedule
@@ -40,6 +42,9 @@ def add_interface(parts: PlanParts, schedule: Schedule, initializers: Initialize
 
     parts.add_table("ap_tensor", "input", tensors(graph.inputs, program.inputs))
     parts.add_table("ap_tensor", "output", tensors(graph.outputs, program.outputs))
+    parts.add_table("char *const", "label", [c_text.string(label) for label in graph.labels])
+    if graph.meaning:
+        parts.members["meaning"] = f"&(const ap_meaning){initializers.of(_meaning(graph, graph.meaning))}"
     states: list[Field] = [
         {
             "offset": arena.address(program.state[name]),
@@ -65,6 +70,18 @@ def _tensor(name: str, node: Node, offset: int) -> Field:
         "offset": offset,
     }
     return members | ({"varies": 1} if varies(*node.shape) else {})
+
+
+def _meaning(graph: Graph, meaning: Meaning) -> Field:
+    outputs = {"scores": meaning.scores, "boxes": meaning.boxes, "classes": meaning.classes}
+    steps = graph.quantization.get(meaning.scores, Quantization(1.0, 0))
+    return {
+        "task": f"AP_{meaning.task.upper()}",
+        **{role: -1 if name is None else list(graph.outputs).index(name) for role, name in outputs.items()},
+        "capacity": capacity(graph.outputs[meaning.scores].size),
+        "scale": steps.scale,
+        "zero_point": steps.zero_point,
+    }
 
 
 def _add_lengths(parts: PlanParts, schedule: Schedule, initializers: Initializers) -> None:

@@ -14,6 +14,8 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from armplan_runtime.meaning import Meaning
+
 from .. import limits
 from ..errors import LengthError, ModelError
 from .preprocessing import Preprocessing
@@ -222,6 +224,11 @@ class Graph:
 
     axis_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """What the file calls each axis of its inputs and outputs, where it names any. Only reports read this."""
+
+    labels: tuple[str, ...] = ()
+    """Each class's name, which is empty if it has none."""
+
+    meaning: Meaning | None = None
 
     @property
     def sources(self) -> dict[str, Node]:

@@ -12,6 +12,7 @@ from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.ir.graph import Array
 from armplan_compiler.pipeline import SourceModel
 from armplan_runtime.manifest import read_manifest
+from armplan_runtime.meaning import Meaning, Prediction, require_meaning
 from armplan_runtime.tensors import InputError, StateFullError, bounded_axes_from, check_inputs, tensors_from
 
 from ..deploy.runner import LengthsRefused, Runner
@@ -39,6 +40,8 @@ class RemoteModel:
         self.inputs, self.outputs = tensors_from(manifest["inputs"]), tensors_from(manifest["outputs"])
         self.input_axes, self.output_axes = (bounded_axes_from(manifest[key]) for key in ("inputs", "outputs"))
         self.state = tensors_from(manifest.get("state", []))
+        self.labels: tuple[str, ...] = tuple(manifest.get("labels", ()))
+        self.meaning = Meaning.from_json(manifest.get("meaning"))
         self.layers: list[dict[str, Any]] = manifest["layers"]
         self.threads = threads
         self._runner: Runner | None = runner
@@ -79,6 +82,10 @@ class RemoteModel:
             yield from outputs
             if refusal:
                 raise _as_on_the_board(refusal)
+
+    def predictions(self, outputs: Mapping[str, Array], most: int | None = None) -> list[Prediction]:
+        """Reads a run's outputs as a classifier's top five, or as a detector's detections."""
+        return require_meaning(self.meaning).predictions(outputs, self.outputs, self.labels, most)
 
     def profile(self, inputs: Mapping[str, Array]) -> list[dict[str, Any]]:
         """One inference: `layers`, each with its `seconds`."""

@@ -58,6 +58,25 @@ typedef struct {
     int32_t cache_failed;   /* a program could not be kept, and will be built again by the next ap_open */
 } ap_device;
 
+typedef enum { AP_CLASSIFICATION, AP_DETECTION } ap_task;
+
+/* What a plan's outputs mean. A classifier has a score for each class. A detector has a row for each detection, the
+ * best first: float32 scores [n], float32 boxes [n, 4] and int32 classes [n]. */
+typedef struct {
+    ap_task task;
+    int32_t scores, boxes, classes; /* the outputs' indices; a classifier has -1 for the last two */
+    int32_t capacity;               /* the number of classes, or the most detections that a run can give */
+    float scale;                    /* An 8-bit score stands for scale * (stored value - zero_point). */
+    int32_t zero_point;
+} ap_meaning;
+
+typedef struct {
+    int32_t class_index;
+    const char *label; /* as ap_label gives it */
+    float score;
+    float left, top, right, bottom; /* of a detection, in the pixels of the plan's input */
+} ap_prediction;
+
 /* Describes the cause and the next step. From the GPU's statuses on, it describes this thread's latest failure. */
 AP_API const char *ap_status_text(ap_status status);
 
@@ -84,6 +103,15 @@ AP_API ap_status ap_set_input_shape(ap_model *model, int32_t index, const int32_
 
 /* Stores the shape that an output had in the latest run, and returns its bytes. `shape` has the tensor's rank. */
 AP_API size_t ap_output_shape(const ap_model *model, int32_t index, int32_t *shape);
+
+/* NULL for a plan that does not say what its outputs mean. */
+AP_API const ap_meaning *ap_meaning_of(const ap_plan *plan);
+
+/* A class's name in UTF-8, or NULL if it has none. */
+AP_API const char *ap_label(const ap_plan *plan, int32_t class_index);
+
+/* Stores up to `most` classes or detections of the latest run, the best first, and returns how many it stored. */
+AP_API int32_t ap_predictions(const ap_model *model, ap_prediction *best, int32_t most);
 
 /* The value that the named length of the state, such as the tokens in a cache, has for the next run; otherwise -1. */
 AP_API int32_t ap_state_length(const ap_model *model, const char *name);

@@ -75,6 +75,8 @@ const ap_tensor *ap_output_tensor(const ap_plan *plan, int32_t index) {
     return index >= 0 && index < plan->output_count ? &plan->outputs[index] : NULL;
 }
 
+const ap_plan *ap_plan_of(const ap_model *model) { return model->plan; }
+
 static void *data_of(const ap_model *model, const ap_tensor *tensor) {
     return tensor ? model->arena + tensor->offset : NULL;
 }

@@ -122,7 +122,12 @@ struct ap_plan {
     void (*shape_at)(const int32_t *length, int32_t tensor, int32_t *shape);
     /* Stores the lengths that the state has after a run. NULL if it has none. */
     void (*advance)(const int32_t *length, int32_t *next);
+    const ap_meaning *meaning;
+    const char *const *labels; /* empty for a class that has no name */
+    int32_t label_count;
 };
+
+const ap_plan *ap_plan_of(const ap_model *model);
 
 /* Does share `part` of `parts` of a stage, where parts is at most its max_threads. */
 void ap_run_stage(const ap_stage *stage, const ap_worker *worker, int32_t part, int32_t parts);
