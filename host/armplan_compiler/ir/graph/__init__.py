@@ -1,0 +1,53 @@
+"""The graph, its nodes, and the functions that make them."""
+
+from .folding import MOST_FOLDED_SIZES, apply, constant, named, placeholder
+from .model import Graph, Quantization, State
+from .node import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    INT8,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    Constant,
+    DType,
+    Input,
+    Node,
+    Op,
+    Shape,
+    Sizes,
+    TensorType,
+    require,
+    topological_order,
+)
+
+__all__ = [
+    "BOOL",
+    "FLOAT16",
+    "FLOAT32",
+    "INT8",
+    "INT32",
+    "INT64",
+    "MOST_FOLDED_SIZES",
+    "UINT8",
+    "Array",
+    "Constant",
+    "DType",
+    "Graph",
+    "Input",
+    "Node",
+    "Op",
+    "Quantization",
+    "Shape",
+    "Sizes",
+    "State",
+    "TensorType",
+    "apply",
+    "constant",
+    "named",
+    "placeholder",
+    "require",
+    "topological_order",
+]
