@@ -23,6 +23,7 @@ from armplan_runtime.manifest import RUNNER, WEIGHTS
 from ..board.gpu import DeviceReporter
 from ..board.health import Health
 from ..listener import SILENT, Listener
+from ..text import format_size
 from ..transports.base import Completed, Transport
 from .upload import Installation
 
@@ -36,6 +37,9 @@ MAX_SECONDS = 1_000_000
 MAX_BATCH_BYTES = 128 << 20
 BATCH_SHARE = 4
 """A batch takes at most a quarter of the board's spare room. A console transfer briefly needs two copies."""
+
+STATE_COPIES = 3
+"""A state that outlasts the runner lies in two files, and passes through the runner's memory."""
 
 OTHER_BOARDS = "Choose the --board that matches it; `sdk boards` lists them. zynq is ARMv7 and zynqmp is AArch64."
 
@@ -97,7 +101,12 @@ class Runner:
         self._input_bytes = sum(tensor.nbytes for tensor in bundle.inputs)
         self._output_bytes = sum(tensor.nbytes for tensor in bundle.outputs)
         self.device_reporter = DeviceReporter(bundle, listener)
-        batch_bytes = MAX_BATCH_BYTES if spare_bytes is None else min(MAX_BATCH_BYTES, spare_bytes // BATCH_SHARE)
+        self._spare_bytes, self._saving_bytes = spare_bytes, STATE_COPIES * sum(x.nbytes for x in bundle.state)
+        batch_bytes = MAX_BATCH_BYTES
+        if spare_bytes is not None:
+            # If the state cannot be saved at all, a sequence that fits in one batch can still run.
+            reserved = self._saving_bytes if self._saving_bytes <= spare_bytes else 0
+            batch_bytes = min(batch_bytes, (spare_bytes - reserved) // BATCH_SHARE)
         self.batch_size = max(batch_bytes // max(self._input_bytes + self._output_bytes, 1), 1)
         """The most samples that the board has room for at once."""
 
@@ -113,6 +122,7 @@ class Runner:
         size = self.batch_size if len(records) == 1 or self._can_run_sequences() else 1
         state, saved = start or self.first_state, None
         if self._bundle.state and (start or len(records) > size):
+            self._require_room_for_state()
             # The state goes to the other of two files, so that a call that fails at any point changes nothing.
             saved = next(file for file in self._state_files if file != state.file)
         parts = []
@@ -130,6 +140,14 @@ class Runner:
         if self._can_run_sequences():
             return self._run_in_one_start(samples, ["--reset"] * bool(self._bundle.state), None).outputs
         return [self.run_sequence([sample]).outputs[0] for sample in samples]
+
+    def _require_room_for_state(self) -> None:
+        if self._spare_bytes is not None and self._saving_bytes > self._spare_bytes:
+            raise BoardError(
+                f"keeping the state between calls needs {format_size(self._saving_bytes)} beside the model, but "
+                f"{self._transport.name} has {format_size(max(self._spare_bytes, 0))} of memory or disk to spare. "
+                "Free some, narrow the state's --dim, or deploy the model and call it on the board."
+            )
 
     def _can_run_sequences(self) -> bool:
         if "sequence" not in self._bundle.runner_modes:

@@ -8,6 +8,7 @@ import pytest
 import armplan
 import armplan_runtime
 from armplan.data.inputs import write_arrays
+from armplan.deploy.runner import Runner
 from armplan.transports.local import LocalTransport
 from armplan_runtime import InputError, StateFullError
 from support.onnx_models import model_of, saved
@@ -46,6 +47,14 @@ def test_the_state_lasts_from_call_to_call(transport, model_with_cache, home):
         model.reset()
         assert model.state_length("past") == 0
         assert_close([model.run(steps[0])], expected[:1])
+
+
+def test_a_state_that_the_board_cannot_keep_is_refused(model_with_cache, monkeypatch):
+    monkeypatch.setattr("armplan.api.session.Runner", lambda *arguments: Runner(*arguments[:-1], spare_bytes=500))
+    with armplan.Job(model_with_cache[1]).load() as model:
+        assert model.run_many(rows(1, 1), independent=True)
+        with pytest.raises(armplan.BoardError, match=r"keeping the state between calls needs .* has 0.5 KB"):
+            model.run(rows(1)[0])
 
 
 def test_the_errors_and_members_are_the_bindings(model_with_cache):
