@@ -41,10 +41,10 @@ def run_on(graph, core, inputs, threads, folder, half_precision=False):
     return run_in(folder, graph, [*prefix, "./runner", "run", "weights", threads, "inputs", "outputs"])
 
 
-def run_sequence(graph, core_name, steps, threads=1):
+def run_sequence(graph, core_name, steps, threads=1, half_precision=False):
     """The outputs of each of the runs, which one start of the runner makes."""
     core, inputs, outputs = CORES[core_name], tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)
-    prefix, plan = emulator(core), make_plan(graph, core)
+    prefix, plan = emulator(core), make_plan(graph, core, half_precision)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         build_runner(gather_sources(plan), core, folder / "runner")

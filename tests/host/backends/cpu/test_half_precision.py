@@ -8,11 +8,14 @@ from armplan_compiler.backends.cpu import CpuBackend
 from armplan_compiler.backends.half_precision import in_half_precision
 from armplan_compiler.backends.half_range import out_of_range
 from armplan_compiler.errors import UsageError
+from armplan_compiler.importers import import_model
 from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import FLOAT16, FLOAT32, Graph, apply, constant, placeholder
+from armplan_compiler.passes import simplify
 from support.convolutions import float_conv, window
+from support.onnx_models import model_of, noise, run_onnx_runtime, saved
 from support.planning import opencl_backend
-from support.plans import run_plan
+from support.plans import run_plan, run_sequence
 
 A76 = CORES["cortex-a76"]
 
@@ -39,6 +42,24 @@ def test_stays_close_to_float32_and_keeps_its_interface():
     for name, expected in reference.run(graph, inputs).items():
         assert actual[name].dtype == np.float32
         assert 0 < np.abs(actual[name] - expected).max() < 1e-2 * np.abs(expected).max()
+
+
+def test_layers_before_and_after_a_length_that_the_data_decides(tmp_path):
+    model = model_of(
+        """(float[12, 8] x, float[12] scores) => (float[] y, float[] total) {
+            features = MatMul(x, w) keep = Greater(scores, zero) rows = Compress<axis=0>(features, keep)
+            product = MatMul(rows, w) sum = Add(product, rows) y = Relu(sum) total = ReduceSum<axes=[0]>(y)
+        }""",
+        opset=11, w=noise(8, 8) / 2, zero=np.float32(0),
+    )  # fmt: skip
+    graph = simplify(import_model([path := saved(model, tmp_path)]))
+    halves = [node for node in to_half_precision(graph, A76).nodes if node.dtype == FLOAT16 and node.varies]
+    assert any(isinstance(node.op, ops.Conv) for node in halves)
+    steps = [{"x": noise(12, 8), "scores": np.arange(12, dtype=FLOAT32) + kept - 11} for kept in (12, 0, 5, 1)]
+    for inputs, actual in zip(steps, run_sequence(graph, A76.name, steps, half_precision=True), strict=True):
+        for name, expected in run_onnx_runtime(path, inputs).items():
+            limit = 1e-2 * np.abs(expected).max(initial=0)
+            np.testing.assert_allclose(actual[name], expected, rtol=0, atol=limit, strict=True)
 
 
 def test_converts_only_around_operators_with_no_half_kernel():
