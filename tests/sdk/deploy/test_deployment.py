@@ -75,8 +75,12 @@ def running(board, bundles, home):
     return name
 
 
-@pytest.mark.parametrize("board", ["native", pytest.param("arm", marks=pytest.mark.slow)], indirect=True)
-def test_fifty_interruptions(board, bundles, relay, home):
+@pytest.mark.parametrize(
+    ("board", "cuts"),
+    [("native", 18), *(pytest.param(board, 50, marks=pytest.mark.slow) for board in ("native", "arm"))],
+    indirect=["board"],
+)
+def test_interruptions_leave_the_old_version_or_the_new(board, cuts, bundles, relay, home):
     jobs = {name: armplan.Job(bundle, target=through(relay, board)) for name, bundle in bundles.items()}
     store, before = board.home / "armplan", home / "before"
     jobs["old"].deploy()
@@ -84,7 +88,7 @@ def test_fifty_interruptions(board, bundles, relay, home):
     relay.sent = 0
     jobs["new"].deploy()
     whole, found = relay.sent, Counter()
-    for seed in range(50):
+    for seed in range(cuts):
         shutil.rmtree(store)
         shutil.copytree(before, store, symlinks=True)
         # Most bytes are uploads, so two cuts in three fall among the last few, which check the model and switch to it.
@@ -93,7 +97,7 @@ def test_fifty_interruptions(board, bundles, relay, home):
             jobs["new"].deploy()
         assert relay.sent >= relay.cut_after
         found[running(board, bundles, home)] += 1
-    print(f"after 50 cuts within {whole} bytes: {dict(found)}")
+    print(f"after {cuts} cuts within {whole} bytes: {dict(found)}")
     assert found["old"] and found["new"]
 
 
