@@ -24,17 +24,17 @@ def rewrite(graph: Graph, rule: Rule, skip: Container[Node] = ()) -> Graph:
     original_uses = Counter([*(source for node in graph.nodes for source in node.inputs), *graph.results])
     uses = _UseCounts()
     rewritten: dict[Node, Node] = {}
-    for original in graph.nodes:
-        inputs = tuple(rewritten[source] for source in original.inputs)
-        with named(original.name), np.errstate(all="ignore"):  # Weights may hold infinities.
-            node = original if inputs == original.inputs else apply(original.op, *inputs)
-            result = node if original in skip else _tried(rule, node, uses.of) or node
-        assert (result.shape, result.dtype) == (node.shape, node.dtype), f"{node} became {result}"
-        uses.add(result, original_uses[original])
-        for source in inputs:
-            uses.add(source, -1)
-        rewritten[original] = result
-    return graph.with_nodes(rewritten)
+    with np.errstate(all="ignore"):  # Weights may hold infinities.
+        for original in graph.nodes:
+            inputs = tuple(map(rewritten.__getitem__, original.inputs))
+            with named(original.name):
+                node = original if inputs == original.inputs else apply(original.op, *inputs)
+                result = node if original in skip else _tried(rule, node, uses.of) or node
+            assert result is node or (result.shape, result.dtype) == (node.shape, node.dtype), f"{node} became {result}"
+            uses.replace_reader(inputs, result, original_uses[original])
+            rewritten[original] = result
+    # Most passes change nothing, and the same graph keeps its cached order.
+    return graph if all(rewritten[x] is x for x in graph.results) else graph.with_nodes(rewritten)
 
 
 def _tried(rule: Rule, node: Node, uses: Uses) -> Node | None:
@@ -78,7 +78,16 @@ class _UseCounts:
     def of(self, node: Node) -> int:
         return self._counts[node]
 
-    def add(self, root: Node, change: int) -> None:
+    def replace_reader(self, inputs: tuple[Node, ...], result: Node, uses: int) -> None:
+        """A node that read these inputs has become `result`, which takes over its uses."""
+        if uses and result.inputs == inputs and not self._counts.get(result):
+            self._counts[result] = uses
+            return
+        self._add(result, uses)
+        for source in inputs:
+            self._add(source, -1)
+
+    def _add(self, root: Node, change: int) -> None:
         pending = [(root, change)]
         while pending:
             node, change = pending.pop()
