@@ -93,6 +93,13 @@ def test_different_masks_have_different_lengths(tmp_path):
         import_model([masked_model(body, tmp_path)])
 
 
+def test_no_option_is_advised_for_a_length_that_the_data_decides(tmp_path):
+    body = "r = Transpose(rows) u = Unsqueeze(r, v0) y = MaxPool<kernel_shape=[2]>(u)"
+    with pytest.raises(ModelError, match=r"at the least length\. Here the data decides") as refusal:
+        import_model([masked_model(body, tmp_path)])
+    assert "--dim" not in str(refusal.value)
+
+
 def test_branches_of_different_ranks_are_refused(tmp_path):
     with pytest.raises(ModelError, match=r"its branches give float32\[12\] and float32\[found, 4\]"):
         import_model([masked_model(branches("t = Neg(s)", "e = Neg(rows)"), tmp_path)])

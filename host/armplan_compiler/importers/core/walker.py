@@ -193,7 +193,8 @@ class Scope:
         lengths = {length for x in inputs if isinstance(x, Node) for length in x.lengths}
         if lengths and all(map(is_measured, lengths)):
             names = " and ".join(sorted(repr(length.name) for length in lengths))
-            return f"{reason}. Here the data decides the length of {names}, so no option can fix it"
+            cause = ". ".join(sentence for sentence in reason.split(". ") if "--dim" not in sentence) or reason
+            return f"{cause}. Here the data decides the length of {names}, so no option can fix it"
         if not lengths or "--dim" in reason:
             return reason
         ranges = sorted(f"{length.name} is {length.low}..{length.high}" for length in lengths)
