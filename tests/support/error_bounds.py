@@ -147,6 +147,14 @@ def _combining(op, result, sizes, errors, x):
             return op.evaluate(size + rounded) - op.evaluate(size) + FLUSHED * largest + _unknown(~(largest < 1e37))
         case ops.Softmax(axis):
             return (result + FLUSHED) * np.expm1(2 * (rounded + 2 * ROUNDING).max(axis, keepdims=True))
+        case ops.FakeQuantize(per_row):
+            # Rounding may go either way, by one step of a scale that is itself inexact.
+            axis = -1 if per_row else None
+            largest, spread = (
+                (size + error).max(axis, keepdims=True, initial=0),
+                error.max(axis, keepdims=True, initial=0),
+            )
+            return np.broadcast_to(largest / 126 + 3 * spread + 1e-27 + _unknown(~(largest < 1e37)), x.shape)
         case ops.Normalize(epsilon):
             share = rounded.max(-1, keepdims=True) / np.sqrt(x.var(-1, float, keepdims=True) + epsilon)
             squares_overflow = size.max(-1, keepdims=True) > 1e18

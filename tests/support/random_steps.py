@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from armplan_compiler.importers.lowerings.quantization import dequantized_constant
 from armplan_compiler.ir import builder, ops
 from armplan_compiler.ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8, Quantization, apply, constant, require
 from armplan_compiler.ir.ops.elementwise import BINARY, COMPARISONS, INTEGER_UNARY, UNARY
@@ -315,6 +316,14 @@ def deep_convs(g, x):
     return layer(g.rng, wide, g.pick([16, 32, 48]), g.pick([SAME_3X3, SAME_3X3, VALID_3X3]))
 
 
+def dynamic_dense(g, x):
+    require(x.rank and x.shape[-1] <= 200, "no matrix")
+    rounding = g.pick([(False, False, 0), (True, False, 0), (True, True, 0), (True, True, 32)])
+    values = g.rng.integers(*g.pick([(-8, 8), (-127, 128), (0, 256)]), (g.pick([1, 5, 16, 37]), x.shape[-1]))
+    weights = dequantized_constant(values, g.rng.uniform(0.001, 0.01, len(values)))
+    return builder.dense(apply(ops.FakeQuantize(*rounding), _real(g, x)), weights)
+
+
 def int_add(g, x):
     factors = tuple(int(g.rng.integers(-(2**14), 2**14)) for _ in range(2))
     op = ops.IntAdd((g.zero_point(), g.zero_point()), factors, 14, g.zero_point(), g.pick([-128, -100]))
@@ -358,7 +367,7 @@ FLOAT_LAYERS = [
     *[conv] * 6, *[activation] * 3, arithmetic, arithmetic, scale_and_shift, scale_and_shift,
     average_pool, dense, mean, resize_linear, softmax, normalize,
 ]  # fmt: skip
-QUANTIZED_LAYERS = [*[quantized_layer] * 8, requantize, quantize]
+QUANTIZED_LAYERS = [*[quantized_layer] * 8, requantize, quantize, dynamic_dense]
 FLOAT_CHAINS = [*[conv] * 6, deep_convs, activation, activation, arithmetic, average_pool, quantized_layer]
 INTEGER_CHAINS = [*[int_conv] * 6, deep_convs, lookup, lookup, int_add, int_add, int_mul, int_average_pool]
 INTEGER_LAYERS = [*INTEGER_CHAINS, int_prelu, int_resize, int_softmax]

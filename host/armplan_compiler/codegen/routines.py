@@ -5,7 +5,7 @@ from armplan_boards.cores import Core
 from ..schedule.kernel import Routine
 from . import c_text
 
-ARMV7_DIRECTIVES = "    .syntax unified\n    .arm\n    .fpu neon\n"
+ARMV7_DIRECTIVES = "    .syntax unified\n    .arm\n    .fpu neon-fp16\n"
 FUNCTION = """
     .section .text.{name},"ax",%progbits
     .balign 16

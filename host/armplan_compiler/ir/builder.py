@@ -14,6 +14,7 @@ from .graph import BOOL, FLOAT32, INT32, INT64, Array, Constant, DType, Node, Si
 from .ops.elementwise import BITWISE, COMPARISONS, broadcast_shapes
 from .ops.movement import Indices, indices_from
 from .sizes import SymbolicSize, as_size, capacity, difference, least, maximum, minimum, varies
+from .weights import scales_of
 
 Operand: TypeAlias = Node | ArrayLike
 
@@ -199,7 +200,14 @@ def may_index(indices: Node, size: int) -> bool:
 def concat(parts: Sequence[Node], axis: int) -> Node:
     require(parts, "there is nothing to join")
     parts = [part for part in parts if part.size] or parts
-    return parts[0] if len(parts) == 1 else apply(ops.Concat(axis_of(parts[0], axis)), *parts)
+    if len(parts) == 1:
+        return parts[0]
+    op = ops.Concat(axis_of(parts[0], axis))
+    whole = apply(op, *parts)
+    steps = [part.op.step for part in parts if isinstance(part.op, Constant) and part.op.step is not None]
+    return (
+        constant(whole.data, step=op.evaluate(*steps)) if whole.data is not None and len(steps) == len(parts) else whole
+    )
 
 
 def pad(x: Node, pads: Iterable[Sequence[int]], value: float = 0) -> Node:
@@ -252,15 +260,15 @@ def conv(x: Node, weights: Node, bias: Node | None, window: ops.Window, groups: 
     filters = known(weights, "weights").astype(FLOAT32, copy=False)
     require(filters.ndim == 4 and filters.size and groups > 0, f"weights {list(filters.shape)} are not a 2-D filter")
     shifts = np.zeros(len(filters), FLOAT32) if bias is None else known(bias, "bias").astype(FLOAT32).reshape(-1)
-    op = ops.Conv(filters, shifts, window, groups, weight_scales=_channel_scales(weights))
+    op = ops.Conv(filters, shifts, window, groups, weight_scales=_weight_scales(weights))
     return cast(apply(op, widened(x)), x.dtype)
 
 
-def _channel_scales(weights: Node) -> Array | None:
+def _weight_scales(weights: Node) -> Array | None:
     if not isinstance(weights.op, Constant) or weights.op.step is None:
         return None
-    steps = weights.op.step
-    return steps[:, 0, 0, 0].copy() if (steps == steps[:, :1, :1, :1]).all() else None
+    scales = scales_of(weights.op.step.reshape(weights.shape[0], -1))
+    return scales if scales is None or scales.ndim == 1 or weights.shape[1:3] == (1, 1) else None
 
 
 def dense(x: Node, weights: Node, bias: Node | None = None) -> Node:

@@ -57,6 +57,7 @@ OPERATORS = {
     "CumSum": StoredClass(ops.CumSum, axis="axis"),
     "DecodeBoxes": StoredClass(ops.DecodeBoxes, 2, scales="scales").since(2),
     "Dequantize": StoredClass(ops.Dequantize, quantization="quantization"),
+    "FakeQuantize": StoredClass(ops.FakeQuantize, per_row="per_row", symmetric="symmetric", block="block").since(2),
     "Gather": StoredClass(ops.Gather, 2, axis="axis"),
     "IntAdd": StoredClass(
         ops.IntAdd, 2, zeros="zeros", factors="factors", shift="shift", zero_point="zero_point", low="low", high="high"

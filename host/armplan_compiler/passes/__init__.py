@@ -22,6 +22,7 @@ from .lower_convolutions import lower_convolutions
 from .merge_movements import merge_movements
 from .merge_scales import merge_scales
 from .narrow_state import narrow_state
+from .narrow_tables import narrow_tables
 from .put_lengths_in_rows import put_lengths_in_rows
 from .recognise_activations import recognise_activations
 from .recognise_layer_norm import recognise_layer_norm
@@ -76,7 +77,9 @@ def _prepare_qdq_groups(graph: Graph) -> Graph:
 
 
 def _lower_qdq_groups(graph: Graph) -> Graph:
-    graph = run_passes(graph, fuse_lookup_tables, lower_convolutions, lower_arithmetic, fuse_lookup_tables)
+    graph = run_passes(
+        graph, narrow_tables, fuse_lookup_tables, lower_convolutions, lower_arithmetic, fuse_lookup_tables
+    )
     return run_to_fixed_point(
         graph,
         merge_movements,

@@ -3,7 +3,7 @@
     image -> Transpose -> Reshape -> Conv 1x1      =>      image -> Reshape -> Conv 1x1
 
 The products are the same, and only the order of their sum changes. That holds if the transpose moves elements only
-within the flattened axis, and the layer has one group.
+within the flattened axis, and the layer has one group and no blocks of weights with scales of their own.
 """
 
 import math
@@ -19,6 +19,8 @@ from .helpers.layout import is_free
 def fold_flatten(node: Node, uses: Uses) -> Node | None:
     conv = node.op
     if not isinstance(conv, ops.Conv) or conv.groups > 1 or not isinstance(node.inputs[0].op, ops.Reshape):
+        return None
+    if conv.weight_scales is not None and conv.weight_scales.ndim > 1:
         return None
     (flat,) = node.inputs
     (x,) = flat.inputs

@@ -9,32 +9,40 @@ into the bias, where it cancels against the sum of products, so it has condition
 - Before it, the window must have no padding, which would be shifted too. The shift must also be small beside the
   spread of the input. That spread is known only from a scale in the same chain, which normalizes it to about 1. So
   (pixel - 124) / 58 folds, but (latitude - 48.86) / 0.0002 does not, and nor does x - mean alone.
+
+Weights that outnumber the layer's activations take no scale that would widen them, or untie them from a table.
 """
 
 import math
+from collections.abc import Set
 from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
 
 from ..ir import builder, ops
-from ..ir.graph import FLOAT32, Array, Node
-from ..ir.rewrite import Uses, as_pass, rebuilt
+from ..ir.graph import FLOAT32, Array, Graph, Node, Shape
+from ..ir.rewrite import Uses, rebuilt, rewrite
+from ..ir.sizes import capacity
 from .helpers.affine import MAX_SCALE, MAX_SHIFT, Chain, chains_ending_at, fits_float32, is_moderate
-from .helpers.patterns import before_reshape
+from .helpers.patterns import before_reshape, is_table_lookup
 
 MAX_INPUT_SHIFT = 16
 """Inputs with a spread of 1 lose at most 4 of their 24 bits."""
 
 
-@as_pass
-def fold_scales(node: Node, uses: Uses) -> Node | None:
-    if isinstance(node.op, ops.Conv):
-        return _fold_before(node, node.op, uses)
-    return _fold_after(node, uses) if node.rank == 4 else None
+def fold_scales(graph: Graph) -> Graph:
+    tables = {node.inputs[0].shape for node in graph.nodes if is_table_lookup(node)}
+
+    def rule(node: Node, uses: Uses) -> Node | None:
+        if isinstance(node.op, ops.Conv):
+            return _fold_before(node, node.op, uses, tables)
+        return _fold_after(node, uses, tables) if node.rank == 4 else None
+
+    return rewrite(graph, rule)
 
 
-def _fold_after(node: Node, uses: Uses) -> Node | None:
+def _fold_after(node: Node, uses: Uses, tables: Set[Shape]) -> Node | None:
     chains = _per_channel_chains(node, node.shape[3], uses)
     if not chains or not isinstance(conv := chains[-1].source.op, ops.Conv):
         return None
@@ -45,12 +53,15 @@ def _fold_after(node: Node, uses: Uses) -> Node | None:
     # Quantized weights have far larger errors of their own, and only a folded layer can run in integers.
     if conv.weight_scales is None and not chain.shifts_at_most(MAX_SHIFT - np.abs(conv.bias * scale).max()):
         return None
-    steps = None if conv.weight_scales is None else conv.weight_scales * np.abs(scale)
-    folded = _with(conv, conv.weights * scale[:, None, None, None], conv.bias * scale + shift, steps)
-    return rebuilt(chain.source, folded, *chain.source.inputs) if folded else None
+    folded = _with(
+        conv, conv.weights * scale[:, None, None, None], conv.bias * scale + shift, _scaled_steps(conv, scale)
+    )
+    if not folded or _takes_more_memory(chain.source, folded, tables):
+        return None
+    return rebuilt(chain.source, folded, *chain.source.inputs)
 
 
-def _fold_before(node: Node, conv: ops.Conv, uses: Uses) -> Node | None:
+def _fold_before(node: Node, conv: ops.Conv, uses: Uses, tables: Set[Shape]) -> Node | None:
     (image,) = node.inputs
     x = before_reshape(image)
     if uses(image) > 1 or uses(x) > 1:
@@ -68,10 +79,27 @@ def _fold_before(node: Node, conv: ops.Conv, uses: Uses) -> Node | None:
     terms = conv.weights * shift
     if not np.sqrt(np.square(terms).sum((1, 2, 3))).max() <= MAX_SHIFT:
         return None  # Large weights show that the input's spread is far below 1.
-    keeps_steps = conv.weight_scales is not None and (scale == scale[..., :1]).all()
-    steps = conv.weight_scales * np.abs(scale[:, 0, 0, 0]) if keeps_steps else None
+    steps = _scaled_steps(conv, scale[:, 0, 0, 0]) if (scale == scale[..., :1]).all() else None
     folded = _with(conv, conv.weights * scale, conv.bias + terms.sum((1, 2, 3)), steps)
-    return rebuilt(node, folded, builder.reshape(chain.source, image.shape)) if folded else None
+    if not folded or _takes_more_memory(node, folded, tables):
+        return None
+    return rebuilt(node, folded, builder.reshape(chain.source, image.shape))
+
+
+def _scaled_steps(conv: ops.Conv, by_channel: Array) -> Array | None:
+    return None if conv.weight_scales is None else (conv.weight_scales.T * np.abs(by_channel)).T
+
+
+def _takes_more_memory(layer: Node, folded: ops.Conv, tables: Set[Shape]) -> bool:
+    conv = layer.op
+    assert isinstance(conv, ops.Conv)
+    if conv.weights.size <= capacity(layer.size + layer.inputs[0].size):
+        return False
+    if conv.weight_scales is not None:
+        return folded.weight_scales is None
+    if (len(conv.weights), conv.weights[0].size) in tables:
+        return not np.array_equal(conv.weights, folded.weights)
+    return conv.has_float16_weights and not folded.has_float16_weights
 
 
 def _can_fold_input(chain: Chain) -> bool:

@@ -59,7 +59,9 @@ def fusible_slopes(node: Node) -> Array | None:
 def _in_integers(
     conv: ops.Conv, source: Quantization, quantize: ops.Quantize, slopes: Array | None
 ) -> ops.IntConv | None:
-    if conv.weight_scales is None or (slopes is not None and (conv.low, conv.high) != (-np.inf, np.inf)):
+    if conv.weight_scales is None or conv.weight_scales.ndim > 1:
+        return None
+    if slopes is not None and (conv.low, conv.high) != (-np.inf, np.inf):
         return None
     # From here on the unit is one step of the output, and weights are per step of the input.
     target = quantize.quantization

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from armplan_compiler.importers.lowerings.movement import item_of
+from armplan_compiler.importers.lowerings.quantization import dequantized_constant
 from armplan_compiler.ir import builder, ops, reference
 from armplan_compiler.ir.graph import INT8, INT32, INT64, Graph, State, apply, constant, placeholder
 from armplan_compiler.ir.lengths import measure, with_measured_lengths
@@ -111,7 +112,21 @@ def single_shot_detector():
     return Graph({"offsets": offsets, "scores": scores}, {"packed": packed}), inputs
 
 
-MODELS = [state, lengths, loop, detections, prelu, single_shot_detector]
+def narrow_weights():
+    random, x = np.random.default_rng(3), placeholder("x", (3, 80))
+    scales, zeros = (
+        part.repeat(32, 1)[:, :80] for part in (random.uniform(0.01, 0.02, (64, 3)), random.integers(0, 16, (64, 3)))
+    )
+    in_blocks = dequantized_constant(random.integers(0, 16, (64, 80)), scales, zeros)
+    by_channel = dequantized_constant(random.integers(-127, 128, (64, 80)), scales[:, 0])
+    outputs = {
+        "blocks": builder.dense(apply(ops.FakeQuantize(per_row=True, symmetric=True, block=32), x), in_blocks),
+        "tensor": builder.dense(apply(ops.FakeQuantize(), x), by_channel),
+    }
+    return Graph({"x": x}, outputs), {"x": random.normal(size=x.shape).astype(np.float32)}
+
+
+MODELS = [narrow_weights, state, lengths, loop, detections, prelu, single_shot_detector]
 
 if __name__ == "__main__":
     for model in MODELS:

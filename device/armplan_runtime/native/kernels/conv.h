@@ -26,6 +26,7 @@ typedef struct {
     const ap_pixel_offsets *offsets;
     intptr_t tiles;
     const int32_t *corrections;
+    uint8_t *wide_panel; /* room to widen a panel of narrow weights */
 } ap_tile_job;
 
 typedef void ap_tile(const ap_tile_job *job);
@@ -33,6 +34,9 @@ typedef void ap_tile(const ap_tile_job *job);
 typedef struct {
     ap_routine *tile;  /* an ap_tile for `tile_pixels` pixels at a time */
     ap_routine *pixel; /* and one for the pixels left over */
+    /* Narrow weights are widened from the job's panel to its output, for the two above to read. For a few pixels,
+     * it is faster to widen them in registers. */
+    ap_routine *widen, *narrow_pixel;
     int32_t channels, bytes;
 } ap_panel_kind;
 
@@ -44,6 +48,7 @@ typedef struct {
     int32_t groups, group_input_bytes, element_bytes;
     int32_t full_panels; /* in each group, before the narrow one, if any */
     ap_panel_kind full, narrow;
+    int32_t widen_from;    /* if the weights are narrow, the fewest pixels that repay widening a panel */
     int32_t split_panels;  /* units of work are panels rather than rows */
     int32_t weight_offset; /* subtracted from the weights to fit them in int8; tiles add it back per pixel */
     ap_runs runs;

@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "half_bits.h"
+
 enum { LANES = AP_PORTABLE_LANES, PIXELS = 4 };
 
 #define INLINE static inline __attribute__((always_inline))
@@ -66,14 +68,44 @@ static void store_f32(const ap_portable_conv_layer *layer, const floats *total, 
     }
 }
 
+INLINE int32_t stored_integer(const uint8_t *stored, int32_t k, int32_t lane, int32_t bits) {
+    if (bits == 8) return (int8_t)stored[k * LANES + lane];
+    const uint8_t pair = stored[k / 2 * LANES + lane];
+    return (int8_t)(k % 2 ? pair : pair << 4) >> 4;
+}
+
+/* Returns one block's weights, in the type that the arithmetic takes. */
+static const uint8_t *block_weights(const ap_portable_conv_layer *layer, const ap_call *call, int32_t block,
+                                    bool integer) {
+    const int32_t depth = layer->size[0] * layer->size[1] * layer->depth;
+    const int32_t bits = layer->stored_bits ? layer->stored_bits : integer ? 16 : 32;
+    const uint8_t *stored = ap_constants(call, layer->weights);
+    stored += (size_t)block * depth * (LANES / 8) * bits;
+    if (!layer->stored_bits) return stored;
+    float *reals = call->scratch;
+    if (bits == 16) {
+        for (int32_t i = 0; i < depth * LANES; i++) reals[i] = from_half(((const uint16_t *)stored)[i]);
+    } else if (integer) {
+        for (int32_t i = 0; i < depth * LANES; i++)
+            ((int16_t *)call->scratch)[i] = (int16_t)stored_integer(stored, i / LANES, i % LANES, bits);
+    } else {
+        const floats *scales = ap_constants(call, layer->scales), *zero_points = ap_constants(call, layer->zero_points);
+        for (int32_t k = 0; k < depth; k++) {
+            const int32_t at = (block * depth + k) / layer->scale_depth;
+            floats whole;
+            for (int32_t lane = 0; lane < LANES; lane++) whole[lane] = (float)stored_integer(stored, k, lane, bits);
+            ((floats *)reals)[k] = (layer->zero_points ? whole - zero_points[at] : whole) * scales[at];
+        }
+    }
+    return call->scratch;
+}
+
 /* One block of output channels, for up to PIXELS pixels of a row. */
 INLINE void convolve_tile(const ap_portable_conv_layer *layer, const ap_call *call, int32_t row, int32_t column,
-                          int32_t group, int32_t first, bool integer, bool depthwise) {
+                          int32_t group, int32_t first, const uint8_t *weights, bool integer, bool depthwise) {
     const int32_t element = integer ? 1 : 4, tap_bytes = layer->depth * LANES * (integer ? 2 : 4);
     const int32_t block = group * ((layer->outputs + LANES - 1) / LANES) + first / LANES;
     const int32_t lanes = ap_min(LANES, layer->outputs - first), count = ap_min(PIXELS, layer->width - column);
-    const uint8_t *weights = ap_constants(call, layer->weights);
-    weights += (size_t)block * layer->size[0] * layer->size[1] * tap_bytes;
 
     tile total;
     for (int p = 0; p < PIXELS; p++) {
@@ -105,11 +137,13 @@ INLINE void convolve_tile(const ap_portable_conv_layer *layer, const ap_call *ca
 }
 
 INLINE void convolve(const ap_portable_conv_layer *layer, const ap_call *call, bool integer, bool depthwise) {
-    for (int32_t group = 0; group < layer->groups; group++)
-        for (int32_t first = 0; first < layer->outputs; first += LANES)
+    for (int32_t group = 0, block = 0; group < layer->groups; group++)
+        for (int32_t first = 0; first < layer->outputs; first += LANES, block++) {
+            const uint8_t *weights = block_weights(layer, call, block, integer);
             for (int32_t row = call->begin; row < call->end; row++)
                 for (int32_t column = 0; column < layer->width; column += PIXELS)
-                    convolve_tile(layer, call, row, column, group, first, integer, depthwise);
+                    convolve_tile(layer, call, row, column, group, first, weights, integer, depthwise);
+        }
 }
 
 void ap_portable_conv_f32(const void *layer, const ap_call *call) { convolve(layer, call, false, false); }

@@ -12,6 +12,7 @@ from ...schedule.kernel import Kernel
 from ..batches import split_batches
 from ..half_precision import choose_half_layers, in_half_precision
 from ..source_paths import OPENCL_HEADER
+from .dynamic_quantization import expand_fake_quantize
 from .fusion import fuse
 from .kernels import gpu_kernel, has_half_kernel
 from .ordering import order_by_device
@@ -33,6 +34,7 @@ class OpenclBackend:
 
     def select_kernels(self, graph: Graph) -> KernelSelection:
         graph = split_batches(in_half_precision(graph, self.half_layers(graph)) if self.half_precision else graph)
+        graph = expand_fake_quantize(graph)
         graph, on_gpu = fuse(*insert_transfers(graph, place(graph)))
 
         def kernel_for(node: Node) -> Kernel:

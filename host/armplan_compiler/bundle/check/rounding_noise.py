@@ -15,7 +15,7 @@ from ...ir.rewrite import rewrite
 FLOAT32_NOISE = 2.0**-20
 """About eight units in the last place."""
 
-FLOAT16_NOISE = 2.0**-11
+FLOAT16_NOISE, INT8_NOISE = 2.0**-11, 2.0**-9
 TIE_BREAK = 2.0**-10
 """Of a quantization step."""
 
@@ -39,6 +39,8 @@ def with_all_noise(graph: Graph, seed: int) -> Graph:
             step = node.op.quantization.scale
             noise = _Noise(seed, absolute=step / 2) if seed else _Noise(seed, offset=step * TIE_BREAK)
             return apply(node.op, apply(noise, *node.inputs))
+        if isinstance(node.op, ops.FakeQuantize):
+            return apply(node.op, apply(_Noise(seed, relative=INT8_NOISE), *node.inputs))
         if node.op == ops.Cast(FLOAT16) and node.inputs[0].dtype == FLOAT32:
             return apply(node.op, apply(_Noise(seed, relative=FLOAT16_NOISE), *node.inputs))
         return _noisy_arithmetic(node, seed, FLOAT32_NOISE)

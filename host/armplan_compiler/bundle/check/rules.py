@@ -1,7 +1,7 @@
 """Which rule holds each output, from the arithmetic that leads to it."""
 
 from ...ir import ops
-from ...ir.graph import FLOAT16, Constant, DType, Graph, Input, Node
+from ...ir.graph import FLOAT16, INT8, Constant, DType, Graph, Input, Node
 from ...ir.lengths import after_measured
 from ...ir.sizes import lengths_in
 from .tolerance import Rule
@@ -13,6 +13,8 @@ def rules_of(graph: Graph) -> dict[str, Rule]:
     while True:
         for node in graph.nodes:
             before = carried.get(node, set()).union(*(inexact[source] for source in _causes(graph, node)))
+            if isinstance(node.op, ops.FakeQuantize):
+                before.add(INT8)
             inexact[node] = before | {node.dtype} if before or _computes_in_float(node) else before
         if carried == (carried := {state.value: inexact[state.next] for state in graph.state.values()}):
             return {name: _rule(node.dtype, inexact[node]) for name, node in graph.outputs.items()}

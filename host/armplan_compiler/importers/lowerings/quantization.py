@@ -6,6 +6,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from ...ir import ops
 from ...ir.graph import FLOAT32, Array, Node, Quantization, apply, constant, require
 
+ACTIVATION_BLOCK = 32
+"""How many activations share a scale, where they multiply weights that are quantized in blocks."""
+
 
 def dequantized_constant(stored: Array, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0) -> Node:
     """Scales and zero points are single numbers, vectors along the axis, or of the tensor's own shape."""
@@ -34,3 +37,7 @@ def dequantize(x: Node, quantization: Quantization) -> Node:
 
 def quantize(x: Node, quantization: Quantization, dtype: DTypeLike) -> Node:
     return apply(ops.Quantize(quantization, np.dtype(dtype)), x)
+
+
+def fake_quantize(x: Node, per_row: bool = False, symmetric: bool = False, block: int = 0) -> Node:
+    return apply(ops.FakeQuantize(per_row, symmetric, block), x)

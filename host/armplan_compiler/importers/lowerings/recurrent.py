@@ -25,6 +25,10 @@ sigmoid: Activation = functools.partial(builder.unary, "sigmoid")
 tanh: Activation = functools.partial(builder.unary, "tanh")
 
 
+def unchanged(x: Node) -> Node:
+    return x
+
+
 def unroll(
     cell: Cell,
     x: Node,
@@ -80,9 +84,11 @@ def scan_time(
 class SimpleCell:
     recurrence: Node
     activation: Activation = tanh
+    quantize: Activation = unchanged
+    """In a layer that is quantized dynamically, this rounds the state before the product."""
 
     def __call__(self, gates: Node, state: State) -> State:
-        return (self.activation(builder.add(gates, builder.dense(state[0], self.recurrence))),)
+        return (self.activation(builder.add(gates, builder.dense(self.quantize(state[0]), self.recurrence))),)
 
 
 @dataclass(frozen=True)
@@ -131,10 +137,11 @@ class LstmCell:
     output_activation: Activation = tanh
     cell_clip: float = float("inf")
     projection: Callable[[Node], Node] | None = None
+    quantize: Activation = unchanged
 
     def __call__(self, gates: Node, state: State) -> State:
         hidden, cell = state
-        total = builder.add(gates, builder.dense(hidden, self.recurrence))
+        total = builder.add(gates, builder.dense(self.quantize(hidden), self.recurrence))
         sums = dict(zip(self.order, split(total, 1, len(self.order)), strict=True))
 
         def gate_value(name: str, cell_state: Node) -> Node:

@@ -1,10 +1,12 @@
 """Imports ONNX models. Importing an operator module adds its lowerings to the registry."""
 
 from . import (  # noqa: F401
+    block_quantized,
     control,
     detection,
     elementwise,
     indexing,
+    integer_products,
     layers,
     linear,
     loops,

@@ -20,6 +20,7 @@ from onnx import (
 from ...ir.graph import Node, constant
 from ..core.checks import require_text
 from ..core.operations import Body, Operation
+from .fusion import fuse_dynamic_quantization
 from .tensors import decode
 
 
@@ -60,7 +61,8 @@ def graph_body(graph: GraphProto, context: Context) -> Body:
     stored: dict[str, TensorProto | SparseTensorProto] = {tensor.name: tensor for tensor in graph.initializer}
     stored |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
     constants = {name: partial(_constant, tensor, context.model_path) for name, tensor in stored.items()}
-    return Body([_operation(node, context) for node in graph.node], constants, [value.name for value in graph.output])
+    operations = fuse_dynamic_quantization([_operation(node, context) for node in graph.node])
+    return Body(operations, constants, [value.name for value in graph.output])
 
 
 def function_body(

@@ -1,14 +1,11 @@
 """Quantized operators, each lowered to QDQ form: Dequantize, the float operator, Quantize. A pass then fuses them."""
 
-import functools
-import math
-
 import numpy as np
 
 from ...ir import builder
-from ...ir.graph import FLOAT32, INT8, INT32, UINT8, DType, Node, Quantization, constant, require
+from ...ir.graph import FLOAT32, INT8, UINT8, DType, Node, Quantization, constant, require
 from ...ir.ops.elementwise import broadcast_shape
-from ..core.checks import REQUIRED, with_min_rank
+from ..core.checks import REQUIRED
 from ..lowerings import activations
 from ..lowerings.movement import align_to_axis
 from ..lowerings.quantization import dequantize, dequantized_constant, quantize
@@ -18,13 +15,8 @@ from .layers import average, convolve
 from .linear import general_product
 from .tensors import dtype_of, require_numpy_dtype
 
-EXACT_SUM = 2**24
-"""Whole numbers are exact in float32 up to this."""
 
-BYTE_RANGE = 255
-
-
-def _per_tensor(scale: Node, zero: Node, dtype: DType) -> Quantization | None:
+def per_tensor(scale: Node, zero: Node, dtype: DType) -> Quantization | None:
     """Returns the parameters if they suit the graph's own Quantize and Dequantize: constant, per tensor and 8-bit."""
     if dtype not in (INT8, UINT8) or scale.data is None or zero.data is None or (scale.size, zero.size) != (1, 1):
         return None
@@ -32,7 +24,7 @@ def _per_tensor(scale: Node, zero: Node, dtype: DType) -> Quantization | None:
     return Quantization(scale.data.item(), int(zero.data.item())) if scale.data.item() > 0 else None
 
 
-def _broadcastable(parameter: Node, x: Node, axis: int, block: int = 0) -> Node:
+def broadcastable(parameter: Node, x: Node, axis: int, block: int = 0) -> Node:
     """Reshapes a scale or zero point so that it broadcasts against x."""
     if parameter.size == 1:
         return builder.reshape(parameter, ())
@@ -41,16 +33,16 @@ def _broadcastable(parameter: Node, x: Node, axis: int, block: int = 0) -> Node:
     return align_to_axis(parameter, axis, x) if parameter.rank == 1 else parameter
 
 
-def _zero_point(call: OnnxCall, index: int) -> Node:
+def zero_point(call: OnnxCall, index: int) -> Node:
     return builder.cast(call.raw_input(index), FLOAT32) if call.has(index) else constant(0, FLOAT32)
 
 
 def _dequantized(call: OnnxCall, index: int, axis: int = 1) -> Node:
     """Dequantizes the input at this index. The next two inputs are its scale and zero point."""
-    x, scale, zero = call.raw_input(index), to_compute_type(call.raw_input(index + 1)), _zero_point(call, index + 2)
-    if x.data is None and (quantization := _per_tensor(scale, zero, x.dtype)):
+    x, scale, zero = call.raw_input(index), to_compute_type(call.raw_input(index + 1)), zero_point(call, index + 2)
+    if x.data is None and (quantization := per_tensor(scale, zero, x.dtype)):
         return dequantize(x, quantization)
-    scale, zero = (_broadcastable(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
+    scale, zero = (broadcastable(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
     if x.data is not None and scale.data is not None and zero.data is not None and "int" in x.dtype.name:
         require(broadcast_shape(x, scale, zero) == x.shape, f"its scale or zero point does not fit {list(x.shape)}")
         return dequantized_constant(x.data, np.broadcast_to(scale.data, x.shape), np.broadcast_to(zero.data, x.shape))
@@ -59,11 +51,11 @@ def _dequantized(call: OnnxCall, index: int, axis: int = 1) -> Node:
 
 def _quantized(call: OnnxCall, x: Node, index: int, dtype: DType, axis: int = 1) -> Node:
     """Quantizes x by the scale at this index and the zero point after it, whose type overrides `dtype`."""
-    scale, zero = to_compute_type(call.raw_input(index)), _zero_point(call, index + 1)
+    scale, zero = to_compute_type(call.raw_input(index)), zero_point(call, index + 1)
     dtype = require_numpy_dtype(call.raw_input(index + 1).dtype) if call.has(index + 1) else dtype
-    if x.data is None and (quantization := _per_tensor(scale, zero, dtype)):
+    if x.data is None and (quantization := per_tensor(scale, zero, dtype)):
         return quantize(x, quantization, dtype)
-    scale, zero = (_broadcastable(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
+    scale, zero = (broadcastable(part, x, axis, call.attribute("block_size", 0)) for part in (scale, zero))
     steps = builder.add(builder.unary("round", builder.div(x, builder.cast(scale, FLOAT32))), zero)
     return builder.cast(builder.clip(steps, *builder.integer_range(dtype)), dtype)
 
@@ -102,49 +94,6 @@ def qlinear_matmul(call: OnnxCall) -> Node:
     return _quantized(
         call, builder.matmul(_dequantized(call, 0, -2), _dequantized(call, 3, -1)), 6, call.raw_input(0).dtype, -2
     )
-
-
-def _centred(call: OnnxCall, index: int, axis: int) -> Node:
-    x = builder.cast(call.input(index), FLOAT32)
-    return builder.sub(x, _broadcastable(_zero_point(call, index + 2), x, axis))
-
-
-def _exact_parts(weights: Node, axis: int, window_axes: tuple[int, ...] = ()) -> list[tuple[int, int]]:
-    """Divides the axis that is summed over, so that each part's products with bytes add up exactly in float32."""
-    length = builder.size_of(weights, axis)
-    if weights.data is None:
-        largest = BYTE_RANGE * math.prod(weights.shape[other] for other in window_axes)
-    else:
-        magnitudes = np.abs(weights.data).sum(window_axes, np.float64, keepdims=True)
-        if BYTE_RANGE * magnitudes.sum(axis).max(initial=0) <= EXACT_SUM:
-            return [(0, length)]
-        largest = magnitudes.max()
-    require(BYTE_RANGE * largest <= EXACT_SUM, "its window is too large to be summed exactly; use QLinearConv")
-    step = int(EXACT_SUM // (BYTE_RANGE * max(largest, 1)))
-    return [(0, length)] if length <= step else [(start, start + step) for start in range(0, length, step)]
-
-
-@OPERATORS.add("ConvInteger", note="constant weights")
-def conv_integer(call: OnnxCall) -> Node:
-    x, weights = with_min_rank(_centred(call, 0, 1), 3), with_min_rank(_centred(call, 1, 0), 3)
-    batch, _, *lengths = x.shape
-    groups, sums = builder.reshape(x, (batch, call.attribute("group"), weights.shape[1], *lengths)), []
-    for part in _exact_parts(weights, 1, tuple(range(2, weights.rank))):
-        channels = builder.reshape(builder.narrow(groups, 2, *part), (batch, -1, *lengths))
-        total = convolve(call, channels, builder.narrow(weights, 1, *part), None)
-        sums.append(builder.cast(builder.unary("round", total), INT32))
-    return functools.reduce(builder.add, sums)
-
-
-@OPERATORS.add("MatMulInteger")
-def matmul_integer(call: OnnxCall) -> Node:
-    a, b = _centred(call, 0, -2), _centred(call, 1, -1)
-    axis = -2 if b.rank > 1 else -1
-    require(builder.size_of(a, -1) == builder.size_of(b, axis), f"cannot multiply {list(a.shape)} by {list(b.shape)}")
-    sums = (
-        builder.matmul(builder.narrow(a, -1, *part), builder.narrow(b, axis, *part)) for part in _exact_parts(b, axis)
-    )
-    return functools.reduce(builder.add, (builder.cast(total, INT32) for total in sums))
 
 
 @OPERATORS.add("com.microsoft.QGemm")

@@ -150,6 +150,11 @@ class TfliteCall(Call[Record]):
             return dequantized_constant(stored.data.view(INT8), tensor.quantization.scale)
         return builder.widened(self.dequantized(index))
 
+    def is_hybrid(self, weights: int) -> bool:
+        """Whether float activations meet stored integer weights. LiteRT then quantizes the activations at run time."""
+        stored = self.tensor(weights)
+        return self.input(0).dtype == FLOAT32 and stored.dtype in (INT8, UINT8) and stored.is_constant
+
     def bias(self, index: int, data: int = 0, weights: int = 1) -> Node | None:
         """An integer bias has the data's scale times the weights' scale, whatever scale it declares."""
         if not self.has(index):

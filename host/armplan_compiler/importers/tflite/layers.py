@@ -6,8 +6,11 @@ import tflite
 
 from ...ir import builder
 from ...ir.graph import Node, placeholder, require
+from ...ir.sizes import varies
 from ..core.checks import look_up, positive
 from ..lowerings import activations, convolution, normalization, resize, windows
+from ..lowerings.movement import split
+from ..lowerings.quantization import ACTIVATION_BLOCK, fake_quantize
 from ..lowerings.windows import Padding, WindowDimension
 from .call import OPERATORS, TfliteCall, activate
 
@@ -22,8 +25,7 @@ def _window(
     return windows.window_dimensions(x, size, strides, dilations, look_up(PADDINGS, options.Padding(), "padding"))
 
 
-def _convolve(call: TfliteCall, weights: Node, options: Any, axes: str = "HW") -> Node:
-    x = call.dequantized(0)
+def _convolve(call: TfliteCall, x: Node, weights: Node, options: Any, axes: str = "HW") -> Node:
     window = _window(x, weights.shape[1:-1], options, axes)
     groups = max(x.shape[-1] // positive(weights.shape[-1], "weights' depth"), 1)
     return activate(convolution.convolution(x, weights, call.bias(2), window, groups), options)
@@ -31,17 +33,31 @@ def _convolve(call: TfliteCall, weights: Node, options: Any, axes: str = "HW") -
 
 @OPERATORS.add("CONV_2D")
 def conv_2d(call: TfliteCall) -> Node:
-    return _convolve(call, call.weights(1), call.options("Conv2D"))
+    x = call.dequantized(0)
+    if call.is_hybrid(1) and not varies(*x.shape[:1]):
+        x = builder.concat([fake_quantize(image) for image in split(x, 0, builder.size_of(x, 0))], 0)
+    return _convolve(call, x, call.weights(1), call.options("Conv2D"))
+
+
+def _rows_for_product(call: TfliteCall, rows: Node) -> Node:
+    if not call.is_hybrid(1):
+        return rows
+    block = min(call.tensor(1).block_size, ACTIVATION_BLOCK)
+    return fake_quantize(rows, per_row=True, symmetric=bool(block), block=block)
 
 
 @OPERATORS.add("DEPTHWISE_CONV_2D")
 def depthwise_conv_2d(call: TfliteCall) -> Node:
-    return _convolve(call, builder.transpose(call.weights(1), (3, 1, 2, 0)), call.options("DepthwiseConv2D"))
+    return _convolve(
+        call, call.dequantized(0), builder.transpose(call.weights(1), (3, 1, 2, 0)), call.options("DepthwiseConv2D")
+    )
 
 
 @OPERATORS.add("CONV_3D")
 def conv_3d(call: TfliteCall) -> Node:
-    return _convolve(call, builder.move_axis(call.weights(1), -1, 0), call.options("Conv3D"), "DHW")
+    return _convolve(
+        call, call.dequantized(0), builder.move_axis(call.weights(1), -1, 0), call.options("Conv3D"), "DHW"
+    )
 
 
 def _transposed(call: TfliteCall, weights: Node, options: Any, axes: str, dilated: bool) -> Node:
@@ -69,7 +85,7 @@ def fully_connected(call: TfliteCall) -> Node:
     require(options.WeightsFormat() == 0, "its shuffled weights format is not supported")
     rows = x if options.KeepNumDims() else builder.reshape(x, (-1, builder.size_of(weights, -1)))
     if weights.data is not None and (bias is None or bias.data is not None):
-        return activate(builder.dense(rows, weights, bias), options)
+        return activate(builder.dense(_rows_for_product(call, rows), weights, bias), options)
     return activate(normalization.affine(builder.matmul(rows, _matrix_transpose(weights)), None, bias), options)
 
 
@@ -80,7 +96,8 @@ def _matrix_transpose(matrices: Node) -> Node:
 @OPERATORS.add("BATCH_MATMUL")
 def batch_matmul(call: TfliteCall) -> Node:
     options, a, b = call.options("BatchMatMul"), call.dequantized(0), call.weights(1)
-    return builder.matmul(_matrix_transpose(a) if options.AdjX() else a, _matrix_transpose(b) if options.AdjY() else b)
+    rows = _rows_for_product(call, _matrix_transpose(a) if options.AdjX() else a)
+    return builder.matmul(rows, _matrix_transpose(b) if options.AdjY() else b)
 
 
 def _pool_window(call: TfliteCall) -> list[WindowDimension]:

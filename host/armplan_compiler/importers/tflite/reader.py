@@ -98,9 +98,9 @@ def _subgraph(record: Any, kinds: list[str], buffers: list[Array], carry_state: 
     inputs, outputs = vector(record.InputsAsNumpy()).tolist(), vector(record.OutputsAsNumpy()).tolist()
     records = [record.Tensors(index) for index in range(record.TensorsLength())]
     names = _unique_names(records, first=[*inputs, *outputs])
-    tensors = [
-        Tensor(names[i], tensor, item_at(buffers, tensor.Buffer(), "buffer")) for i, tensor in enumerate(records)
-    ]
+    tensors: list[Tensor] = []
+    for index, tensor in enumerate(records):
+        tensors.append(Tensor(names[index], tensor, item_at(buffers, tensor.Buffer(), "buffer"), siblings=tensors))
 
     def tensor_at(index: int) -> Tensor:
         return item_at(tensors, index, "tensor")

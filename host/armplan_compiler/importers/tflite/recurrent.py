@@ -1,10 +1,11 @@
-"""Fused recurrent layers. They run in float, whatever their weights are stored as, and keep their state as stored.
+"""Fused recurrent layers. Their gates run in float, and they keep their state as stored.
 
 A layer that takes one step a run is being streamed, so it carries its state. One that takes a whole sequence is
 usually meant to start afresh, which LiteRT's users arrange by resetting its variables before each run.
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import tflite
@@ -13,8 +14,8 @@ from ...ir import builder
 from ...ir.graph import FLOAT32, Input, Node, constant, require
 from ..core.checks import with_rank
 from ..lowerings.movement import unsqueeze
-from ..lowerings.quantization import dequantized_constant
-from ..lowerings.recurrent import Cell, LstmCell, SimpleCell, unroll
+from ..lowerings.quantization import dequantized_constant, fake_quantize
+from ..lowerings.recurrent import Activation, LstmCell, SimpleCell, unchanged, unroll
 from .call import OPERATORS, TfliteCall, activation
 
 NOTE = "over several steps, it starts from zero unless `--carry-state` is given"
@@ -43,15 +44,28 @@ def _initial_state(call: TfliteCall, index: int, steps: int, batch: int) -> Node
     return builder.broadcast(constant(0, FLOAT32), (batch, tensor.shape[-1]))
 
 
+def _quantizer(call: TfliteCall, options: Any, weights: int) -> Activation:
+    """How the layer rounds what it multiplies by those weights."""
+    if not call.is_hybrid(weights):
+        return unchanged
+    return partial(fake_quantize, per_row=True, symmetric=not options.AsymmetricQuantizeInputs())
+
+
 def _scan(
-    call: TfliteCall, options: Any, cell: Cell, weights: Node, bias: Node, states: range, backwards: bool = False
+    call: TfliteCall,
+    options: Any,
+    cell: LstmCell | SimpleCell,
+    weights: Node,
+    bias: Node,
+    states: range,
+    backwards: bool = False,
 ) -> Node:
     x = call.dequantized(0)
     is_step = call.kind in ("LSTM", "RNN")
     order = (0, 1, 2) if is_step or options.TimeMajor() else (1, 0, 2)
     x = builder.transpose(unsqueeze(with_rank(x, 2), [0]) if is_step else x, order)
     initial = [_initial_state(call, index, *x.shape[:2]) for index in states]
-    outputs, last = unroll(cell, x, weights, bias, initial, backwards)
+    outputs, last = unroll(cell, cell.quantize(x), weights, bias, initial, backwards)
     for index, value in zip(states, last, strict=True):
         if value.size == call.input(index).size:  # A layer that starts from zero may be given another batch size.
             call.update(index, value)
@@ -79,10 +93,12 @@ def _lstm(call: TfliteCall, options: Any, first: int, states: range, backwards: 
         ]
     )
 
+    quantize = _quantizer(call, options, first + INPUT_WEIGHTS + gates[0])
+
     def project(hidden: Node) -> Node:
         shift = _bias(call, first + PROJECTION_BIAS) if call.has(first + PROJECTION_BIAS) else None
         limit = options.ProjClip() or math.inf
-        return builder.clip(builder.dense(hidden, call.weights(first + PROJECTION), shift), -limit, limit)
+        return builder.clip(builder.dense(quantize(hidden), call.weights(first + PROJECTION), shift), -limit, limit)
 
     cell_activation = activation(options.FusedActivationFunction())
     stored_cell = call.tensor(states[1]).quantization
@@ -95,12 +111,14 @@ def _lstm(call: TfliteCall, options: Any, first: int, states: range, backwards: 
         output_activation=cell_activation,
         cell_clip=min(options.CellClip() or math.inf, stored_cell.scale * 2**15 if stored_cell else math.inf),
         projection=project if call.has(first + PROJECTION) else None,
+        quantize=quantize,
     )
     return _scan(call, options, cell, weights, bias, states, backwards)
 
 
 def _rnn(call: TfliteCall, options: Any, first: int, backwards: bool = False) -> Node:
-    cell = SimpleCell(call.weights(first + 1), activation(options.FusedActivationFunction()))
+    function = activation(options.FusedActivationFunction())
+    cell = SimpleCell(call.weights(first + 1), function, _quantizer(call, options, first))
     return _scan(
         call, options, cell, call.weights(first), call.input(first + 2), range(first + 3, first + 4), backwards
     )

@@ -1,16 +1,18 @@
 """The file's tensors: their types and quantization, and the decoding of dense, packed and sparse constants."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 
 from ... import limits
 from ...ir.graph import INT8, Array, DType, Node, Quantization, Shape, constant, require
-from ..core.checks import require_intact
+from ..core.checks import decoding, item_at, require_intact
 from ..core.source import Declared
 from ..lowerings.quantization import dequantized_constant
 from .flatbuffer import union_table
@@ -22,6 +24,7 @@ INDEX_VECTORS = {
     tflite.SparseIndexVector.Uint16Vector: tflite.Uint16Vector,
     tflite.SparseIndexVector.Uint8Vector: tflite.Uint8Vector,
 }
+BLOCKWISE = 2
 DAMAGED_SPARSITY = "its sparse layout does not fit its shape; copy or export the model again"
 
 
@@ -36,6 +39,9 @@ class Tensor:
     record: Any
     content: Array
     """The bytes of a constant."""
+
+    siblings: Sequence["Tensor"] = ()
+    """The subgraph's tensors, among which are the scales of weights that are quantized in blocks."""
 
     @cached_property
     def dtype(self) -> DType:
@@ -67,6 +73,24 @@ class Tensor:
         return self.dtype.name in ("int8", "uint8", "int16") and self.scales.size > 1
 
     @cached_property
+    def _blockwise(self) -> tuple[int, int, int] | None:
+        """The fields of a BlockwiseQuantization, which the schema package lacks: two tensors' indices and a size."""
+        parameters = self.record.Quantization()
+        if not (parameters and parameters.DetailsType()):
+            return None
+        table = parameters.Details()
+        require(table and parameters.DetailsType() == BLOCKWISE, "its custom quantization is not supported")
+        with decoding():
+            scales, zero_points, size = (int(table.GetSlot(slot, 0, Int32Flags)) for slot in (4, 6, 8))
+        require_intact(size > 0)
+        return scales, zero_points, size
+
+    @property
+    def block_size(self) -> int:
+        """How many weights along the last axis share a scale, or 0 if they are not quantized in blocks."""
+        return self._blockwise[2] if self._blockwise else 0
+
+    @cached_property
     def is_variable(self) -> bool:
         return bool(self.record.IsVariable())
 
@@ -83,7 +107,6 @@ class Tensor:
         require(self.dtype.kind in "biuf", "it does not hold plain numbers")
         limits.require_tensor(self.shape, self.dtype.itemsize)
         parameters, sparsity = self.record.Quantization(), self.record.Sparsity()
-        require(not (parameters and parameters.DetailsType()), "its block-wise or custom quantization is not supported")
         require_intact(self.content.size % self.dtype.itemsize == 0)
         values = self.content.view(self.dtype)
         if self.record.Type() == tflite.TensorType.INT4:
@@ -91,10 +114,19 @@ class Tensor:
         values = _densify(values, self.shape, sparsity) if sparsity else values[: math.prod(self.shape)]
         require_intact(values.size == math.prod(self.shape))
         values = values.reshape(self.shape)
+        if self._blockwise:
+            return self._from_blocks(values, *self._blockwise)
         if self.is_per_channel:
             axis = parameters.QuantizedDimension() if values.ndim > 1 else 0
             return dequantized_constant(values, self.scales, self.zero_points, axis)
         return constant(values)
+
+    def _from_blocks(self, values: Array, scales_index: int, zero_points_index: int, size: int) -> Node:
+        require(zero_points_index < 0, "its blocks have zero points, which LiteRT does not take either")
+        stored = item_at(self.siblings, scales_index, "tensor")
+        require_intact(stored.dtype.kind == "f" and values.ndim and values.shape[-1] % size == 0)
+        require_intact(stored.content.size == values.size // size * stored.dtype.itemsize)
+        return dequantized_constant(values, stored.content.view(stored.dtype).repeat(size).reshape(values.shape))
 
 
 def _densify(values: Array, shape: Shape, sparsity: Any) -> Array:

@@ -1,4 +1,4 @@
-"""The two crossings between float32 and 8-bit integers.
+"""The crossings between float32 and 8-bit integers.
 
 Importers write a quantized operator as Dequantize, the float operator, Quantize. A pass then swaps the patterns
 it knows for the operators of integer.py, and whatever is left simply runs in float.
@@ -56,3 +56,46 @@ class Dequantize(Op):
     def evaluate(self, *arrays: Array) -> Array:
         steps = arrays[0].astype(FLOAT32) - self.quantization.zero_point
         return np.asarray(steps * np.float32(self.quantization.scale))
+
+
+@dataclass(frozen=True)
+class FakeQuantize(Op):
+    """Rounds to 8 bits, with a scale that each run takes from the values themselves, and gives the rounded reals.
+
+    It is the QDQ form of dynamic quantization: with a Conv of quantized weights after it, the two run in integers.
+    The range always includes 0. Where it is infinite or NaN, all the values that share it become NaN.
+    """
+
+    per_row: bool = False
+    """Whether each row along the last axis has a range of its own, rather than the whole tensor one."""
+
+    symmetric: bool = False
+    """From -127 to 127 with no zero point, rather than 256 levels from the least value to the largest."""
+
+    block: int = 0
+    """If not 0, a row has a symmetric range for each block of this many values."""
+
+    SMALLEST_SCALE = 2.0**-100
+    """Below this the scale is 1, which makes every value 0."""
+
+    def infer(self, *inputs: Node) -> TensorType:
+        (x,) = inputs
+        require(x.dtype == FLOAT32 and (x.rank or not self.per_row), f"cannot quantize {x.dtype}{list(x.shape)}")
+        require(
+            not self.block or (self.per_row and self.symmetric and 0 < self.block <= 256), "its blocks are not valid"
+        )
+        return x.shape, FLOAT32
+
+    def evaluate(self, *arrays: Array) -> Array:
+        (x,) = arrays
+        if not x.size:
+            return x
+        rows = x.reshape(-1, x.shape[-1] if self.per_row else x.size)
+        depth, size = rows.shape[1], self.block or rows.shape[1]
+        groups = np.pad(rows, ((0, 0), (0, -depth % size))).reshape(-1, size)
+        low, high = groups.min(1, keepdims=True, initial=0), groups.max(1, keepdims=True, initial=0)
+        scale = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
+        scale = np.where(scale < self.SMALLEST_SCALE, 1, scale) + (scale - scale)
+        lowest = -127 if self.symmetric else np.rint(low / scale)
+        steps = np.clip(np.rint(groups / scale), lowest, lowest + (254 if self.symmetric else 255))
+        return np.asarray((steps * scale).reshape(len(rows), -1)[:, :depth].reshape(x.shape))

@@ -12,6 +12,7 @@ from ... import limits
 from ...errors import LengthError
 from ..graph import Array, Node, Op, Shape, TensorType, require
 from ..sizes import capacities, least, varies
+from ..weights import QuantizedWeights, is_float16
 
 FEW_TAPS = 8
 """Up to this window size, combining shifted copies is faster than two scans."""
@@ -172,7 +173,18 @@ class Conv(Filter):
     low: float = -math.inf
     high: float = math.inf
     weight_scales: Array | None = None
-    """Where the weights were quantized: for each output channel, the step of which they are whole multiples."""
+    """Where the weights were quantized, the step of which they are whole multiples.
+
+    There is one for each output channel or, in a dense layer, [output channels, blocks of input channels].
+    """
+
+    @functools.cached_property
+    def quantized_weights(self) -> QuantizedWeights | None:
+        return QuantizedWeights.of(self.weights, self.weight_scales)
+
+    @functools.cached_property
+    def has_float16_weights(self) -> bool:
+        return is_float16(self.weights)
 
     @property
     def has_whole_weights(self) -> bool:

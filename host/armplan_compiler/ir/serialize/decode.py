@@ -16,6 +16,7 @@ from ..graph import Array, Graph, Input, Node, State, apply, named, placeholder,
 from ..sizes import Length, SymbolicSize, capacity, least, maximum, minimum, varies
 from ..stored_names import OPERATORS, RECORDS, STORED_CLASSES
 from .container import StoredModel, StoredNode, dtype_named
+from .narrow_arrays import StoredIntegers, unpack_nibbles
 from .validate import require_valid_graph, require_valid_model, require_valid_operator, within_bounds
 
 Item = TypeVar("Item")
@@ -97,11 +98,13 @@ class _Decoder:
     def _record(self, class_name: str, items: Any, depth: int = 0) -> Any:
         stored = STORED_CLASSES[class_name]
         kinds, required = _field_types(stored.python_class), _required_fields(class_name)
-        values = {}
-        for name, item in _with_keys(items, required, stored.attributes).items():
-            value, attribute = self._value(item, depth), stored.attributes[name]
-            require(_is_of_type(value, kinds[attribute]), f"{class_name}.{name} cannot be {item!r:.80}")
-            values[attribute] = value
+        items = _with_keys(items, required, stored.attributes)
+        values = {stored.attributes[name]: self._value(item, depth) for name, item in items.items()}
+        if isinstance(values.get("weights"), StoredIntegers):
+            values["weights"] = values["weights"].dequantized(values.get("weight_scales"))
+        for name, item in items.items():
+            attribute = stored.attributes[name]
+            require(_is_of_type(values[attribute], kinds[attribute]), f"{class_name}.{name} cannot be {item!r:.80}")
         return stored.python_class(**values)
 
     def _value(self, item: Any, depth: int) -> Any:
@@ -119,6 +122,10 @@ class _Decoder:
                 return dtype_named(content)
             case "range", [int(start), int(stop), int(step)] if step and abs(stop - start) < 2**63 * abs(step):
                 return range(start, stop, step)
+            case "int4", [_, _]:
+                return unpack_nibbles(*self._value(content, depth))
+            case "quantized", [_, _, _]:
+                return StoredIntegers(*self._value(content, depth))
             case "length", _:
                 return self._length(item)
             case "size", _:

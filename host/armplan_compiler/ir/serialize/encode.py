@@ -8,6 +8,8 @@ Version 2 adds:
     {"length": id}                            one of the interface's "lengths"
     {"size": [[coefficient, factor...]...]}   a polynomial, whose factors are lengths or {function: [size, size]}
     {"graph": interface}                      a body, whose nodes come before the node that holds it
+    {"int4": [shape, bytes]}                  an int8 array, with two values to a byte
+    {"quantized": [shape, values, zero points]}   a Conv's weights, in units of its weight_scales
 
 It also lets a Rescale's leaks be negative.
 """
@@ -18,10 +20,12 @@ from typing import Any
 import numpy as np
 
 from ..graph import Array, Graph, Node
+from ..ops import Conv
 from ..ops.rounding import Rescale
 from ..sizes import Factor, Length, SymbolicSize
 from ..stored_names import STORED_CLASSES, STORED_NAMES
 from .container import StoredModel, StoredNode
+from .narrow_arrays import FEWEST_VALUES, fits_in_nibbles, pack_nibbles
 
 
 def encode(graph: Graph) -> StoredModel:
@@ -85,11 +89,20 @@ class _Encoder:
                 if value is default or (default is not None and np.array_equal(value, default)):
                     continue
                 self.needs_version(stored.field_versions[name])
-            encoded[name] = self._value(value)
+            encoded[name] = (attribute == "weights" and self._quantized(record)) or self._value(value)
         return encoded
+
+    def _quantized(self, op: Any) -> dict[str, Any] | None:
+        if not (isinstance(op, Conv) and op.weights.size >= FEWEST_VALUES and (narrow := op.quantized_weights)):
+            return None
+        self.needs_version(2)
+        return {"quantized": self._value((op.weights.shape, narrow.values, narrow.zero_points))}
 
     def _value(self, value: Any) -> Any:
         match value:
+            case np.ndarray() if fits_in_nibbles(value):
+                self.needs_version(2)
+                return {"int4": self._value((value.shape, pack_nibbles(value)))}
             case np.ndarray():
                 self.arrays.append(value)
                 return {"array": len(self.arrays) - 1}

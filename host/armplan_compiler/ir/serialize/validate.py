@@ -21,6 +21,7 @@ from ..ops.reduction import REDUCTIONS
 from ..ops.rounding import INT32_LIMITS, Rescale
 from ..ops.spatial import Resize
 from ..sizes import Length, SymbolicSize, capacity, least, length_of, varies
+from ..weights import block_size
 from .slice_bounds import stays_inside
 
 
@@ -158,7 +159,7 @@ def _rules(op: Op, inputs: Sequence[Node]) -> Iterator[tuple[str, object]]:
             yield "input", not isinstance(op, ops.IntResize) or inputs[0].dtype == INT8
         case ops.Conv(weights, bias, _, groups, _, _, scales):
             yield "filter", weights.ndim == 4 and weights.size and weights.dtype == bias.dtype == FLOAT32 and groups > 0
-            yield "list of scales", scales is None or _is(scales, FLOAT32, weights.shape[:1])
+            yield "list of scales", scales is None or _are_scales_of(weights, scales)
         case _:
             yield from _integer_rules(op, inputs)
 
@@ -194,6 +195,12 @@ def _depth(loop: ops.Loop) -> int:
 
 def _is(array: Array, dtype: np.dtype[Any], shape: Shape) -> bool:
     return (array.dtype, array.shape) == (dtype, shape)
+
+
+def _are_scales_of(weights: Array, scales: Array) -> bool:
+    if scales.ndim == 2 and weights.shape[1:3] == (1, 1) and block_size(weights.shape[3], scales.shape[1]):
+        return _is(scales, FLOAT32, (len(weights), scales.shape[1]))
+    return _is(scales, FLOAT32, weights.shape[:1])
 
 
 def _are_int8(*values: int) -> bool:

@@ -36,6 +36,11 @@ def before_reshape(node: Node) -> Node:
     return node.inputs[0] if isinstance(node.op, ops.Reshape) else node
 
 
+def is_table_lookup(node: Node) -> bool:
+    """Whether it gathers rows of a constant matrix, as an embedding does."""
+    return node.op == ops.Gather(0) and node.inputs[0].data is not None and node.inputs[0].rank == 2
+
+
 def picked_from(node: Node) -> tuple[Node, ...]:
     """The inputs of an operator that only picks among their elements, or pads them; otherwise nothing.
 

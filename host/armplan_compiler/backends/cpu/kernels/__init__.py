@@ -11,7 +11,9 @@ from . import (
     conv,
     conv_portable,
     depthwise,
+    dynamic_conv,
     elementwise,
+    gather_weights,
     half,
     matmul,
     movement,
@@ -24,9 +26,11 @@ from . import (
 )
 
 KERNELS: list[Kernel] = [
+    *dynamic_conv.KERNELS,
     *depthwise.KERNELS,
     *conv.KERNELS,
     *conv_portable.KERNELS,
+    *gather_weights.KERNELS,
     *half.KERNELS,
     *elementwise.KERNELS,
     *matmul.KERNELS,

@@ -48,7 +48,7 @@ def lower(site: CallSite) -> Call:
     row = Row(
         site.core,
         arithmetic,
-        epilogue_of(node),
+        epilogue_of(filter_of(node), node.dtype),
         width,
         channels,
         (),
@@ -73,7 +73,7 @@ def lower(site: CallSite) -> Call:
     bias = folded_bias(op).astype(node.dtype if arithmetic == Arithmetic.FLOAT else np.int32)
     fields: dict[str, Field] = {
         "row": Routine(f"depthwise_{window.size[0]}x{window.size[1]}_{node.dtype}", generate(row)),
-        "weights": join_bytes([bias[blocks], packed, epilogue_constants(node, blocks)]),
+        "weights": join_bytes([bias[blocks], packed, epilogue_constants(filter_of(node), node.dtype, blocks)]),
         "row_step": window.strides[0],
         "pad_top": window.pads[0][0],
         "pad_left": window.pads[1][0],

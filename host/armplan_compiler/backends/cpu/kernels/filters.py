@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....ir.graph import Array, Node
+from ....ir.graph import Array, DType, Node
 from ....ir.ops import Conv, IntConv
 from ....ir.ops.spatial import Filter
 from ....schedule.kernel import ImageAccess
@@ -40,10 +40,9 @@ def largest_sums(op: IntConv) -> Array:
     return np.asarray(np.abs(folded_bias(op).astype(np.int64)) + 128 * np.abs(op.weights).sum((1, 2, 3), np.int64))
 
 
-def epilogue_of(node: Node) -> Epilogue:
-    op = node.op
+def epilogue_of(op: Filter, dtype: DType) -> Epilogue:
     if isinstance(op, Conv):
-        return Clamp(node.dtype.itemsize, tuple(_bounds(op)))
+        return Clamp(dtype.itemsize, tuple(_bounds(op)))
     assert isinstance(op, IntConv)
     rescale = op.rescale
     largest = np.ldexp(largest_sums(op) * rescale.multipliers.astype(np.float64), rescale.shift - 31).max()
@@ -55,16 +54,15 @@ def _bounds(op: Conv) -> dict[str, float]:
     return {function: bound for function, bound in (("max", op.low), ("min", op.high)) if math.isfinite(bound)}
 
 
-def epilogue_constants(node: Node, channels: Array) -> Array:
+def epilogue_constants(op: Filter, dtype: DType, channels: Array) -> Array:
     """Returns the constants that the epilogue reads. Each row of `channels` lists one panel's output channels."""
-    op = node.op
     if isinstance(op, IntConv):
         tables = [table for table in (op.rescale.multipliers, op.rescale.leaks) if table is not None]
         columns = channels.reshape(len(channels), -1, 4)
         return np.stack([np.broadcast_to(table, op.bias.shape)[columns] for table in tables], axis=2)
     assert isinstance(op, Conv)
     with np.errstate(over="ignore"):
-        vectors = np.array([*_bounds(op).values()], node.dtype).repeat(16 // node.dtype.itemsize)
+        vectors = np.array([*_bounds(op).values()], dtype).repeat(16 // dtype.itemsize)
     return np.tile(vectors, (len(channels), 1))
 
 

@@ -1,13 +1,15 @@
 """The one description of a matrix product, for convolutions, dense layers and MatMul, and its table of microkernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from armplan_boards.cores import Core
 
+from ..neon.block_microkernels import BlockDot, BlockPairs
 from ..neon.conv_tile import Runs
 from ..neon.epilogues import Epilogue
 from ..neon.microkernels import FloatByLane, Int8Dot, Int8PairwiseK2, Int8PairwiseK16, Microkernel, WideningByLane
+from ..neon.panel_readers import Storage
 
 
 class Element(Enum):
@@ -18,7 +20,7 @@ class Element(Enum):
     INT16 = auto()
     INT8 = auto()
     NARROW_RANGE_INT8 = auto()
-    """No output channel has two weights of -128, so any two products add up within int16."""
+    """No two weights of -128 meet in one step, so the products that a step pairs add up within int16."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,14 @@ class Gemm:
     runs: Runs
     outputs: int
     epilogue: Epilogue
+    storage: Storage | None = None
+    """How the weights are stored, if in fewer bits than they are multiplied in."""
+
+    block: int = 0
+    """If not 0, both operands have scales along the sum, and the input has one for each block of this many values."""
+
+    has_fixed_layout: bool = False
+    """Whether the weights must be packed in the same way for any number of pixels."""
 
 
 # fmt: off
@@ -48,12 +58,19 @@ INT16_ARMV7       = WideningByLane( "lanes16", 2,     2,      4,     1,       4,
 INT8_PAIRWISE_K2  = Int8PairwiseK2( "pairs2",  1,     1,      4,     2,       4,            2,     6)
 INT8_PAIRWISE_K16 = Int8PairwiseK16("pairs16", 1,     1,      16,    16,      1,            1,     6)
 INT8_DOT          = Int8Dot(        "dot",     1,     1,      16,    4,       4,            1,     2)
+INT8_BLOCK_DOT    = BlockDot(       "dot",     1,     1,      32,    4,       4,            1,     3)
+INT4_BLOCK_PAIRS  = BlockPairs(     "pairs",   1,     1,      32,    2,       4,            1,     2)
 # fmt: on
 
 
 def microkernels(gemm: Gemm, core: Core) -> list[Microkernel]:
     """Returns those that are exact for these operands, and worth comparing on this core."""
     aarch64 = core.architecture == "aarch64"
+    has_dot_product = aarch64 and core.dot_product
+    if gemm.block:
+        microkernel = INT8_BLOCK_DOT if has_dot_product else INT4_BLOCK_PAIRS
+        name, input_registers = f"{microkernel.name}_blocks", 1 if aarch64 else 0.5
+        return [replace(microkernel, name=name, depth=gemm.block, input_registers=input_registers)]
     match gemm.input, gemm.weights:
         case Element.FLOAT32, _:
             return [FLOAT32_LANES if aarch64 else FLOAT32_ARMV7]
@@ -63,8 +80,8 @@ def microkernels(gemm: Gemm, core: Core) -> list[Microkernel]:
             return [INT16_LANES if aarch64 else INT16_ARMV7]
         case _, Element.INT16:
             return [INT9_LANES]
-        case _ if aarch64 and core.dot_product:
+        case _ if has_dot_product:
             return [INT8_DOT]
         case _, Element.NARROW_RANGE_INT8 if aarch64:
-            return [INT8_PAIRWISE_K16, INT8_PAIRWISE_K2, INT8_LANES]
+            return [INT8_PAIRWISE_K16, *[INT8_PAIRWISE_K2] * (gemm.storage is None), INT8_LANES]
     return [INT8_LANES]

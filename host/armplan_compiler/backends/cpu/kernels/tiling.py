@@ -1,16 +1,19 @@
 """Chooses a GEMM's microkernel and tile size by their estimated cost."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 from armplan_boards.cores import Core
 
 from ..neon.conv_tile import Tile, cycles, round_up
 from ..neon.microkernels import Microkernel
-from .gemm import Gemm, microkernels
+from ..neon.panel_readers import Storage
+from ..neon.widen_panel import widening_cycles
+from .gemm import FLOAT32_ARMV7, FLOAT32_LANES, Element, Gemm, microkernels
 
 CALL_CYCLES = 40
+USUAL_PIXELS, MOST_NARROW_PIXELS = 64, 8
 
 FEW_ROWS = 16
 """Fewer rows than this divide unevenly among threads, so a layer with a stage to itself divides its panels instead."""
@@ -22,6 +25,9 @@ class Tiling:
     outputs: int
     """The total number of output channels. The last panel may have fewer channels than the tile."""
 
+    storage: Storage | None = None
+    """How the weights are stored, if the tile reads a widened copy of each panel."""
+
     @property
     def panels(self) -> list[tuple[int, Tile]]:
         """How many panels there are of each width: the full ones, then the narrow one."""
@@ -30,12 +36,41 @@ class Tiling:
 
     @property
     def description(self) -> str:
-        return f"{self.tile.microkernel.name} {self.tile.pixels}x{self.tile.channels}"
+        return f"{self.tile.microkernel.name} {self.tile.pixels}x{self.tile.channels}" + (
+            f" w{self.storage.bits}" if self.storage else ""
+        )
 
     @property
     def weight_bytes(self) -> int:
-        depth = self.tile.padded_length * math.prod(count for count, _ in self.tile.runs.grid)
-        return self.outputs * depth * self.tile.microkernel.weight_element
+        tile = self.tile
+        bits = self.storage.bits if self.storage else 8 * tile.microkernel.weight_element
+        return self.outputs * (tile.depth * bits // 8 + 4 * self._blocks)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Room for a widened panel, with its biases, scales and constants."""
+        tile = self.tile
+        per_channel = tile.depth * tile.microkernel.weight_element + 4 * self._blocks + 32
+        return tile.padded_channels * per_channel + 64 if self.storage else 0
+
+    @property
+    def _blocks(self) -> int:
+        tile = self.narrow(self.tile)
+        return tile.depth // tile.padded_length if tile.has_block_headers else 0
+
+    def narrow(self, tile: Tile) -> Tile:
+        """The tile of one pixel that reads the stored panel itself. One load may hold four values of k."""
+        microkernel = FLOAT32_LANES if tile.microkernel == FLOAT32_ARMV7 else tile.microkernel
+        return replace(tile, pixels=1, microkernel=microkernel, storage=self.storage)
+
+    @cached_property
+    def widen_from(self) -> int:
+        """The fewest pixels for which widening a panel is faster than widening its weights for each pixel."""
+        if not self.storage:
+            return 0
+        in_registers = cycles(self.narrow(self.tile))
+        slower = (n for n in range(2, MOST_NARROW_PIXELS) if self._tile_cycles(self.tile, n) < n * in_registers)
+        return next(slower, MOST_NARROW_PIXELS)
 
     @property
     def fetch_cycles(self) -> float:
@@ -43,11 +78,15 @@ class Tiling:
         return self.weight_bytes * self.tile.core.rates.cycles_per_missed_byte
 
     def cycles(self, pixels: int) -> float:
-        tiles, singles = divmod(pixels, self.tile.pixels)
-        return sum(
-            count * (CALL_CYCLES + tiles * cycles(tile) + singles * cycles(replace(tile, pixels=1)))
-            for count, tile in self.panels
-        )
+        def of_panel(tile: Tile) -> float:
+            return pixels * cycles(self.narrow(tile)) if pixels < self.widen_from else self._tile_cycles(tile, pixels)
+
+        return sum(count * (CALL_CYCLES + of_panel(tile)) for count, tile in self.panels)
+
+    def _tile_cycles(self, tile: Tile, pixels: int) -> float:
+        tiles, singles = divmod(pixels, tile.pixels)
+        widening = widening_cycles(self.narrow(tile)) if self.storage else 0
+        return widening + tiles * cycles(tile) + singles * cycles(replace(tile, pixels=1))
 
 
 def tile_sizes(core: Core, microkernel: Microkernel, pixels: int, outputs: int) -> Iterator[tuple[int, int]]:
@@ -57,17 +96,35 @@ def tile_sizes(core: Core, microkernel: Microkernel, pixels: int, outputs: int) 
         most_pixels = 4  # A multiply by an int16 lane can encode only q0-q3.
     for channels in range(microkernel.channel_multiple, round_up(outputs, microkernel.channel_multiple) + 1):
         if channels % microkernel.channel_multiple == 0 and channels <= 8 * microkernel.lanes:
-            per_pixel = channels / microkernel.channels_per_accumulator + microkernel.input_registers
+            accumulators = channels / microkernel.channels_per_accumulator * microkernel.registers_per_accumulator
+            per_pixel = accumulators + microkernel.input_registers
             tallest = min(int((registers - microkernel.spare_registers) / per_pixel), most_pixels, pixels)
             for height in range(max(1, tallest - 2), tallest + 1):
                 yield height, min(channels, outputs)
 
 
 def tilings(gemm: Gemm, core: Core, pixels: int) -> list[Tiling]:
+    if not gemm.has_fixed_layout:
+        return _tilings(gemm, core, pixels)
+    usual = fixed_layout(gemm, core).tile
+    alike = (x for x in _tilings(gemm, core, pixels) if x.tile.microkernel == usual.microkernel)
+    return [option for option in alike if option.tile.channels == usual.channels]
+
+
+@lru_cache(maxsize=256)
+def fixed_layout(gemm: Gemm, core: Core) -> Tiling:
+    """The tiling whose panels serve any number of pixels."""
+    return cheapest(_tilings(gemm, core, USUAL_PIXELS), USUAL_PIXELS)
+
+
+def _tilings(gemm: Gemm, core: Core, pixels: int) -> list[Tiling]:
+    # Dequantizing in registers holds a scale and a zero point for each accumulator.
+    is_short_of_registers = core.architecture == "armv7" and gemm.storage and gemm.weights is Element.FLOAT32
     return [
-        Tiling(Tile(core, microkernel, height, channels, gemm.runs, gemm.epilogue), gemm.outputs)
+        Tiling(Tile(core, microkernel, height, channels, gemm.runs, gemm.epilogue), gemm.outputs, gemm.storage)
         for microkernel in microkernels(gemm, core)
         for height, channels in tile_sizes(core, microkernel, pixels, gemm.outputs)
+        if channels <= 12 or not is_short_of_registers
     ]
 
 

@@ -14,7 +14,7 @@ from ..neon.conv_tile import Runs, round_up
 from ..neon.epilogues import Clamp
 from .filters import filter_of, folded_bias
 from .gemm import Element, Gemm
-from .panels import panel_fields, pixel_offsets
+from .panels import PanelContents, panel_fields, pixel_offsets
 from .rows import int_output, to_float32
 from .tiling import FEW_ROWS, Tiling, tilings
 
@@ -148,7 +148,7 @@ def lower_winograd(site: CallSite, plan: Winograd) -> Call:
     split_panels = site.alone and node.shape[1] < FEW_ROWS and panels >= 4
     fields: dict[str, Field] = {
         "products": {
-            **panel_fields(one_panel, weights, no_bias, lambda channels: channels[:, :0], panels * positions),
+            **panel_fields(one_panel, PanelContents(weights, no_bias), panels * positions),
             "offsets": pixel_offsets(plan.block, 1, Strides(patch_bytes, 0), Strides(sum_bytes, 0)),
             "group_input_bytes": position_bytes,
         },

@@ -115,6 +115,34 @@ class AArch64(NeonBuilder):
         form = ARRANGEMENT_128[element]
         return self.define(kind, f"{op} {{0:{form}}}, {{1:{form}}}, {{2:{form}}}", a, b)
 
+    def splat_32(self, bits: int) -> Register:
+        value = self.define(Kind.SIMPLE, f"movi {{0:4s}}, #{bits >> 24}, lsl #24")
+        return self.update(Kind.SIMPLE, f"orr {{0:4s}}, #{bits >> 16 & 0xFF}, lsl #16", value)
+
+    def float_multiply(self, a: Register, b: Register, lane: int | None = None) -> Register:
+        return self.define(Kind.FLOAT, f"fmul {{0:4s}}, {{1:4s}}, {self._operand(b, '4s', 4, lane)}", a, b)
+
+    def float_subtract(self, a: Register, b: Register) -> Register:
+        return self._lanewise(Kind.FLOAT, "fsub", 4, a, b)
+
+    def int_to_float(self, value: Register) -> Register:
+        return self.define(Kind.CONVERT, "scvtf {0:4s}, {1:4s}", value)
+
+    def half_to_float(self, value: Register) -> Register:
+        return self.define(Kind.CONVERT, "fcvtl {0:4s}, {1:4h}", value)
+
+    def shift_bytes(self, value: Register, amount: int) -> Register:
+        return self.define(Kind.SHIFT, f"{'shl' if amount > 0 else 'sshr'} {{0:16b}}, {{1:16b}}, #{abs(amount)}", value)
+
+    def subtract_bytes(self, a: Register, b: Register) -> Register:
+        return self._lanewise(Kind.SIMPLE, "sub", 1, a, b)
+
+    def multiply_add_32(self, accumulator: Register, a: Register, b: Register, lane: int) -> None:
+        self.update(Kind.MULTIPLY_32, f"mla {{0:4s}}, {{1:4s}}, {{2:s}}[{lane}]", accumulator, a, b)
+
+    def widen_pairs_16(self, value: Register) -> Register:
+        return self.define(Kind.SIMPLE, "saddlp {0:4s}, {1:8h}", value)
+
     def float_min_max(self, function: str, value: Register, bound: Register, element: int) -> Register:
         return self._lanewise(Kind.FLOAT, f"f{function}", element, value, bound)
 
@@ -162,6 +190,9 @@ class AArch64(NeonBuilder):
 
     def add_32(self, a: Register, b: Register) -> Register:
         return self._lanewise(Kind.SIMPLE, "add", 4, a, b)
+
+    def mask(self, a: Register, b: Register) -> Register:
+        return self._lanewise(Kind.SIMPLE, "and", 1, a, b)
 
     def add_pairs_16(self, accumulator: Register, value: Register) -> None:
         """Adds each neighbouring pair of eight int16 lanes to one of four int32 accumulator lanes."""

@@ -62,6 +62,11 @@ class ArmV7(NeonBuilder):
         kind = Kind.LOAD_128 if size == 16 else Kind.LOAD_64
         return self.load_post_increment(kind, "vld1.8 {0:list}, [{1}]!", self.vector(size), pointer, size)
 
+    def load_splat(self, pointer: Pointer, offset: int, element: int) -> Register:
+        self.seek(pointer, offset)
+        template = f"vld1.{8 * element} {{{{{{0}}[]}}}}, [{{1}}]!"
+        return self.load_post_increment(Kind.LOAD_SPLAT, template, self.vector(8), pointer, element)
+
     def store_lane(self, value: Register, index: int, size: int, pointer: Pointer, offset: int) -> None:
         self.seek(pointer, offset)
         half, lane = divmod(index * size, 8)
@@ -87,6 +92,35 @@ class ArmV7(NeonBuilder):
         other = "{2}" if lane is None else _lane(b, element, lane)
         self.update(Kind.FLOAT_MULTIPLY, f"vmla.f32 {{0}}, {{1}}, {other}", accumulator, a, b)
 
+    def splat_32(self, bits: int) -> Register:
+        value = self.define(Kind.SIMPLE, f"vmov.i32 {{0}}, #{bits & 0xFF000000}")
+        return self.update(Kind.SIMPLE, f"vorr.i32 {{0}}, #{bits & 0xFF0000}", value)
+
+    def float_multiply(self, a: Register, b: Register, lane: int | None = None) -> Register:
+        return self.define(Kind.FLOAT, f"vmul.f32 {{0}}, {{1}}, {'{2}' if lane is None else _lane(b, 4, lane)}", a, b)
+
+    def float_subtract(self, a: Register, b: Register) -> Register:
+        return self.define(Kind.FLOAT, "vsub.f32 {0}, {1}, {2}", a, b)
+
+    def int_to_float(self, value: Register) -> Register:
+        return self.define(Kind.CONVERT, "vcvt.f32.s32 {0}, {1}", value)
+
+    def half_to_float(self, value: Register) -> Register:
+        return self.define(Kind.CONVERT, "vcvt.f32.f16 {0}, {1}", value)
+
+    def shift_bytes(self, value: Register, amount: int) -> Register:
+        template = f"{'vshl.i8' if amount > 0 else 'vshr.s8'} {{0}}, {{1}}, #{abs(amount)}"
+        return self.define(Kind.SHIFT, template, value, result=self.vector(8 * value.slots))
+
+    def subtract_bytes(self, a: Register, b: Register) -> Register:
+        return self.define(Kind.SIMPLE, "vsub.i8 {0}, {1}, {2}", a, b)
+
+    def multiply_add_32(self, accumulator: Register, a: Register, b: Register, lane: int) -> None:
+        self.update(Kind.MULTIPLY_32, f"vmla.i32 {{0}}, {{1}}, {_lane(b, 4, lane)}", accumulator, a, b)
+
+    def widen_pairs_16(self, value: Register) -> Register:
+        return self.define(Kind.SIMPLE, "vpaddl.s16 {0}, {1}", value)
+
     def float_min_max(self, function: str, value: Register, bound: Register, element: int) -> Register:
         return self.define(Kind.FLOAT, f"v{function}.f32 {{0}}, {{1}}, {{2}}", value, bound)
 
@@ -98,7 +132,7 @@ class ArmV7(NeonBuilder):
         self.update(Kind.MULTIPLY, f"vmlal.s16 {{0}}, {{1:{half}}}, {other}", accumulator, a, b)
 
     def multiply_8(self, accumulator: Register | None, a: Register, b: Register, half: int = 0) -> Register:
-        operands = f".s8 {{0}}, {{1:{half}}}, {{2:{half}}}"
+        operands = f".s8 {{0}}, {{1:{half}}}, {{2:{half % b.slots}}}"
         if accumulator is None:
             return self.define(Kind.MULTIPLY, "vmull" + operands, a, b)
         return self.update(Kind.MULTIPLY, "vmlal" + operands, accumulator, a, b)

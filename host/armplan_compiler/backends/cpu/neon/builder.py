@@ -15,7 +15,7 @@ from .pipelines import Pipeline
 from .register_allocation import RegisterPool, allocate
 
 
-@dataclass
+@dataclass(eq=False)
 class Pointer:
     """An address. Its register holds the address plus `register_offset`, so that moving it costs no instruction."""
 
@@ -24,33 +24,6 @@ class Pointer:
 
     def advance(self, distance: int) -> None:
         self.register_offset -= distance
-
-
-@dataclass
-class Panel:
-    """Reads packed constants from start to end, and prefetches ahead of itself."""
-
-    neon: NeonBuilder
-    pointer: Pointer
-    bytes_read: int = 0
-
-    PREFETCH_DISTANCE = 384
-
-    def next(self, size: int = 16) -> Register:
-        if self.bytes_read % self.neon.line_bytes < size:
-            self.neon.prefetch(self.pointer, self.PREFETCH_DISTANCE)
-        value = self.neon.load(self.pointer, 0, size)
-        self.pointer.advance(size)
-        self.bytes_read += size
-        return value
-
-    def bias_accumulators(self, pixels: int, columns: int) -> list[list[Register]]:
-        """Reads the next `columns` vectors, which are biases, into a row of accumulators for each pixel."""
-        neon, first = self.neon, [self.next() for _ in range(columns)]
-        if neon.pipeline.in_order:
-            return [first, *([neon.copy_vector(bias) for bias in first] for _ in range(1, pixels))]
-        # An out-of-order core runs loads in parallel with arithmetic, whereas copies would compete for its NEON pipes.
-        return [first, *([neon.load(self.pointer, 16 * n, 16) for n in range(-columns, 0)] for _ in range(1, pixels))]
 
 
 class NeonBuilder(ABC):
@@ -192,6 +165,10 @@ class NeonBuilder(ABC):
         """Loads 8 or 16 bytes, at any alignment."""
 
     @abstractmethod
+    def load_splat(self, pointer: Pointer, offset: int, element: int) -> Register:
+        """Loads one lane into all. On ARMv7 the register has 64 bits."""
+
+    @abstractmethod
     def store_lane(self, value: Register, index: int, size: int, pointer: Pointer, offset: int) -> None: ...
 
     @abstractmethod
@@ -203,6 +180,38 @@ class NeonBuilder(ABC):
     @abstractmethod
     def splat(self, value: int, element: int) -> Register:
         """Broadcasts a number from -128 to 127 to every lane of 1 or 2 bytes."""
+
+    @abstractmethod
+    def splat_32(self, bits: int) -> Register:
+        """Broadcasts a pattern whose two low bytes are 0."""
+
+    @abstractmethod
+    def float_multiply(self, a: Register, b: Register, lane: int | None = None) -> Register: ...
+
+    @abstractmethod
+    def float_subtract(self, a: Register, b: Register) -> Register: ...
+
+    @abstractmethod
+    def int_to_float(self, value: Register) -> Register: ...
+
+    @abstractmethod
+    def half_to_float(self, value: Register) -> Register:
+        """Converts the four float16 lanes of an 8-byte load."""
+
+    @abstractmethod
+    def shift_bytes(self, value: Register, amount: int) -> Register:
+        """Shifts each int8 lane left or, by a negative amount, right."""
+
+    @abstractmethod
+    def subtract_bytes(self, a: Register, b: Register) -> Register: ...
+
+    @abstractmethod
+    def multiply_add_32(self, accumulator: Register, a: Register, b: Register, lane: int) -> None:
+        """Adds a's int32 lanes, times one lane of b, to the accumulator."""
+
+    @abstractmethod
+    def widen_pairs_16(self, value: Register) -> Register:
+        """Adds each neighbouring pair of eight int16 lanes, into four int32 lanes."""
 
     @abstractmethod
     def float_multiply_add(

@@ -12,10 +12,12 @@ from functools import lru_cache
 from armplan_boards.cores import Core
 
 from .aarch64 import AArch64
-from .builder import NeonBuilder, Panel, Pointer
-from .epilogues import Epilogue, OutputVector
+from .block_microkernels import BlockMicrokernel
+from .builder import NeonBuilder, Pointer
+from .epilogues import Clamp, Epilogue, OutputVector
 from .instructions import instructions
-from .microkernels import Accumulators, Microkernel
+from .microkernels import Accumulators, FloatByLane, Microkernel
+from .panel_readers import DequantizingPanel, HalfPanel, NibblePanel, Panel, Storage
 from .targets import new_function
 
 UNROLLED_INSTRUCTIONS = 260
@@ -59,6 +61,14 @@ class Tile:
     corrected: bool = False
     """Whether to add a correction for each pixel, which undoes an offset that was subtracted from the weights."""
 
+    storage: Storage | None = None
+    """How the panel stores the weights, if in fewer bits than the microkernel multiplies."""
+
+    @property
+    def has_block_headers(self) -> bool:
+        """Whether the panel has a header before the weights of each run."""
+        return isinstance(self.microkernel, BlockMicrokernel) or bool(self.storage and self.storage.in_blocks)
+
     @property
     def padded_channels(self) -> int:
         return round_up(self.channels, self.microkernel.channel_multiple)
@@ -66,6 +76,11 @@ class Tile:
     @property
     def padded_length(self) -> int:
         return round_up(self.runs.length, self.microkernel.k_group)
+
+    @property
+    def depth(self) -> int:
+        """How many weights each output channel has in the panel."""
+        return self.padded_length * math.prod(count for count, _ in self.runs.grid)
 
     @property
     def columns(self) -> int:
@@ -92,7 +107,7 @@ def cycles(tile: Tile) -> float:
     """Estimates one tile's cycles without generating it, so that dozens can be compared for each layer."""
     whole_steps, remainder = divmod(tile.padded_length, tile.microkernel.depth)
     run = sum(
-        count * _step_cost(tile.core, tile.microkernel, tile.pixels, tile.columns, depth)[1]
+        count * _step_cost(_without_shape(tile), depth)[1]
         for count, depth in ((whole_steps, tile.microkernel.depth), (1, remainder))
         if depth
     )
@@ -106,14 +121,34 @@ def _overhead(empty: Tile) -> float:
     return neon.pipeline.cycles(instructions(neon.block)) + 8 * neon.pipeline.in_order
 
 
+def _without_shape(tile: Tile) -> Tile:
+    """Only what a step depends on, so that layers share their estimates."""
+    return Tile(
+        tile.core, tile.microkernel, tile.pixels, tile.padded_channels, Runs((), 0), Clamp(4), False, tile.storage
+    )
+
+
 @lru_cache(maxsize=4096)
-def _step_cost(core: Core, microkernel: Microkernel, pixels: int, columns: int, depth: int) -> tuple[int, float]:
+def _step_cost(tile: Tile, depth: int) -> tuple[int, float]:
     """Returns the instruction count and the cycles of one step over k."""
-    neon = new_function(core)
-    accumulators = [[neon.vector(16) for _ in range(columns)] for _ in range(pixels)]
-    microkernel.step(neon, accumulators, [neon.argument(0) for _ in accumulators], Panel(neon, neon.argument(1)), depth)
+    neon = new_function(tile.core)
+    panel = open_panel(neon, tile, neon.argument(1))
+    panel.read_header()
+    neon.block.clear()
+    accumulators = [[neon.vector(16) for _ in range(tile.columns)] for _ in range(tile.pixels)]
+    tile.microkernel.step(neon, accumulators, [neon.argument(0) for _ in accumulators], panel, depth)
     code = list(instructions(neon.block))
     return len(code), neon.pipeline.cycles(code)
+
+
+def open_panel(neon: NeonBuilder, tile: Tile, pointer: Pointer) -> Panel:
+    if tile.storage is None:
+        return Panel(neon, pointer, tile.columns)
+    if tile.storage.bits == 16:
+        return HalfPanel(neon, pointer, tile.columns)
+    if isinstance(tile.microkernel, FloatByLane):
+        return DequantizingPanel(neon, pointer, tile.columns, tile.storage)
+    return NibblePanel(neon, pointer, tile.columns, tile.storage, tile.microkernel.k_group)
 
 
 def _emit_tile(neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, corrections: Pointer | None) -> None:
@@ -123,10 +158,17 @@ def _emit_tile(neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, co
             neon.add_table_offset(base, offsets, OFFSETS_BYTES * pixel + 4 * member) for pixel in range(tile.pixels)
         ]
 
-    panel = Panel(neon, neon.member(job, Job.PANEL))
+    panel = open_panel(neon, tile, neon.member(job, Job.PANEL))
+    if isinstance(tile.microkernel, BlockMicrokernel):
+        panel.start = neon.copy(panel.pointer)
+        panel.pointer.advance(16)
     pixels = pixel_pointers(Job.INPUT)
     accumulators = panel.bias_accumulators(tile.pixels, tile.columns)
+    if isinstance(panel, DequantizingPanel) and not tile.has_block_headers:
+        panel.read_header()
     _emit_k_loop(neon, tile, accumulators, pixels, panel)
+    for source in pixels:
+        source.advance(tile.padded_length)
     reduced = [tile.microkernel.reduce(neon, row) for row in accumulators]
     if corrections:
         assert isinstance(neon, AArch64)
@@ -134,10 +176,10 @@ def _emit_tile(neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, co
             correction = neon.load_splat(corrections, 4 * pixel, 4)
             reduced[pixel] = [neon.add_32(accumulator, correction) for accumulator in row]
         corrections.advance(4 * tile.pixels)
-    lanes = tile.microkernel.lanes
+    lanes, element = tile.microkernel.lanes, tile.epilogue.element
     results = [
-        OutputVector(accumulator, column, min(lanes, tile.channels - first), output, first * tile.epilogue.element)
-        for row, output in zip(reduced, pixel_pointers(Job.OUTPUT), strict=True)
+        OutputVector(accumulator, column, min(lanes, tile.channels - first), output, first * element, input_end)
+        for row, output, input_end in zip(reduced, pixel_pointers(Job.OUTPUT), pixels, strict=True)
         for column, accumulator in enumerate(row)
         if (first := column * lanes) < tile.channels
     ]
@@ -149,8 +191,11 @@ def _emit_k_loop(
     neon: NeonBuilder, tile: Tile, accumulators: Accumulators, pixels: Sequence[Pointer], panel: Panel
 ) -> None:
     microkernel = tile.microkernel
-    step_instructions, _ = _step_cost(tile.core, microkernel, tile.pixels, tile.columns, microkernel.depth)
+    step_instructions, _ = _step_cost(_without_shape(tile), microkernel.depth)
     unrolled_depth = max(1, round(UNROLLED_INSTRUCTIONS / step_instructions)) * microkernel.depth
+
+    def input_bytes(depth: int) -> int:
+        return depth * microkernel.input_step_bytes // microkernel.depth
 
     def advance(distance: int) -> None:
         for pixel in pixels:
@@ -162,7 +207,7 @@ def _emit_k_loop(
         unroll = max(range(1, most + 1), key=lambda size: (count % size == 0 and 2 * size > most, size))
         trips = count // unroll if count > most + most // 2 else 0
         if trips:
-            with neon.loop(trips, [*pixels, panel.pointer]):
+            with neon.loop(trips, [*pixels, panel.pointer, panel.header]):
                 for pixel in pixels:
                     neon.prefetch(pixel, 2 * neon.line_bytes)
                 for _ in range(unroll):
@@ -172,7 +217,7 @@ def _emit_k_loop(
 
     def step(depth: int = microkernel.depth) -> None:
         microkernel.step(neon, accumulators, pixels, panel, depth)
-        advance(depth * microkernel.input_element)
+        advance(input_bytes(depth))
 
     def walk(grid: Sequence[tuple[int, int]], stride: int) -> None:
         """Multiplies all the runs of a grid, and leaves the pixels `stride` bytes further on."""
@@ -182,10 +227,12 @@ def _emit_k_loop(
             repeat(count, depth, lambda: walk(inner, inner_stride))
             advance(stride - count * inner_stride)
         else:
+            if tile.has_block_headers:
+                panel.read_header()
             whole_steps, remainder = divmod(tile.padded_length, microkernel.depth)
             repeat(whole_steps, microkernel.depth, step)
             if remainder:
                 step(remainder)
-            advance(stride - tile.padded_length * microkernel.input_element)
+            advance(stride - input_bytes(tile.padded_length))
 
     walk(tile.runs.grid, 0)

@@ -15,10 +15,11 @@ from itertools import product
 from armplan_boards.cores import Core
 
 from .aarch64 import AArch64
-from .builder import NeonBuilder, Panel, Pointer
+from .builder import NeonBuilder, Pointer
 from .epilogues import Epilogue, OutputVector, batched
 from .instructions import Register
 from .microkernels import Accumulators
+from .panel_readers import Panel
 from .targets import new_function
 
 

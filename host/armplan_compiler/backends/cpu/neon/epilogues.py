@@ -1,12 +1,13 @@
-"""Epilogues, which clamp or requantize a tile's accumulators and store them as activations."""
+"""Epilogues, which clamp, requantize or dequantize a tile's accumulators and store them as activations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import TypeAlias, TypeVar
 
-from .builder import NeonBuilder, Panel, Pointer
+from .builder import NeonBuilder, Pointer
 from .instructions import Register
+from .panel_readers import Panel
 
 T = TypeVar("T")
 
@@ -22,6 +23,8 @@ class OutputVector:
     count: int
     output: Pointer
     offset: int
+    input_end: Pointer | None = None
+    """In a tile, just past the input that its pixel has read."""
 
 
 def batched(items: Sequence[T], size: int) -> list[Sequence[T]]:
@@ -95,4 +98,42 @@ def _store_bytes(neon: NeonBuilder, value: Register, parts: Sequence[OutputVecto
             start = index + 1
 
 
-Epilogue: TypeAlias = Clamp | Requantize
+@dataclass(frozen=True)
+class Dequantize:
+    """Takes the zero points out of int32 sums, exactly, and scales the sums to floats.
+
+    Each pixel's input is followed by an `ap_row_parameters`. For each column the panel holds the sums of the weights
+    and any negated zero points, then for each column the scales and the biases, and then the bounds.
+    """
+
+    has_zero_points: bool
+    bounds: tuple[str, ...] = ()
+
+    element = 4
+    NEGATED_ZERO_POINT, SUM, SCALE = range(3)
+
+    def write(self, neon: NeonBuilder, accumulators: Sequence[OutputVector], constants: Panel) -> None:
+        ends = dict.fromkeys(part.input_end for part in accumulators)
+        rows: dict[Pointer | None, Register] = {end: neon.load(end, 0, 16) for end in ends if end}
+        columns = [
+            [x for x in accumulators if x.column == column] for column in sorted({x.column for x in accumulators})
+        ]
+        values = {}
+        for column in columns:
+            for lane in (self.NEGATED_ZERO_POINT, self.SUM)[: 1 + self.has_zero_points]:
+                factors = constants.next()
+                for part in column:
+                    neon.multiply_add_32(part.register, factors, rows[part.input_end], lane)
+            for part in column:
+                sums = neon.int_to_float(part.register)
+                values[part.register] = neon.float_multiply(sums, rows[part.input_end], self.SCALE)
+        for column in columns:
+            scales, bias = constants.next(), constants.next()
+            for part in column:
+                result = bias if part is column[-1] else constants.again(bias, constants.pointer, -16)
+                neon.float_multiply_add(result, values[part.register], scales, 4, None)
+                values[part.register] = result
+        Clamp(4, self.bounds).write(neon, [replace(x, register=values[x.register]) for x in accumulators], constants)
+
+
+Epilogue: TypeAlias = Clamp | Requantize | Dequantize

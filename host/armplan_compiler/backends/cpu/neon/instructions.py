@@ -29,6 +29,7 @@ class Kind(Enum):
     DOT = auto()
     FLOAT_MULTIPLY = auto()
     FLOAT = auto()
+    CONVERT = auto()
 
 
 @dataclass(eq=False, slots=True)

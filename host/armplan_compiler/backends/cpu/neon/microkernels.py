@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from .aarch64 import AArch64
-from .builder import NeonBuilder, Panel, Pointer
+from .builder import NeonBuilder, Pointer
 from .epilogues import batched
 from .instructions import Register
+from .panel_readers import Panel
 
 Accumulators: TypeAlias = Sequence[Sequence[Register]]
 Input = TypeVar("Input")
 Weights = TypeVar("Weights")
 
 
-def _unroll(
+def unroll(
     accumulators: Accumulators,
     inputs: Sequence[Input],
     load_weights: Callable[[range], Weights],
@@ -71,6 +72,15 @@ class Microkernel(ABC):
         """A panel's channels are padded to a multiple of this, so that they fill a whole number of loads."""
         return max(self.lanes, 8 // (self.k_group * self.weight_element))
 
+    @property
+    def registers_per_accumulator(self) -> int:
+        return 1
+
+    @property
+    def input_step_bytes(self) -> int:
+        """How far a whole step moves along a pixel's input."""
+        return self.depth * self.input_element
+
     @abstractmethod
     def step(
         self, neon: NeonBuilder, accumulators: Accumulators, pixels: Sequence[Pointer], panel: Panel, depth: int
@@ -93,7 +103,7 @@ class FloatByLane(Microkernel):
         self, neon: NeonBuilder, accumulators: Accumulators, pixels: Sequence[Pointer], panel: Panel, depth: int
     ) -> None:
         inputs = [neon.load(pixel, 0, 16 if depth * self.input_element > 8 else 8) for pixel in pixels]
-        for accumulator, weights, _, values, k in _unroll(accumulators, inputs, lambda _: panel.next(), lanes=depth):
+        for accumulator, weights, _, values, k in unroll(accumulators, inputs, lambda _: panel.weights(), lanes=depth):
             neon.float_multiply_add(accumulator, weights, values, self.input_element, k)
 
 
@@ -113,10 +123,10 @@ class WideningByLane(Microkernel):
             inputs = [neon.widen(values, 0) for values in inputs]
 
         def load_weights(columns: range) -> Register:
-            weights = panel.next(4 * len(columns) * self.weight_element)
+            weights = panel.weights(4 * len(columns) * self.weight_element)
             return neon.widen(weights, 0) if self.weight_element == 1 else weights
 
-        multiplies = _unroll(accumulators, inputs, load_weights, lanes=depth, columns_per_load=2)
+        multiplies = unroll(accumulators, inputs, load_weights, lanes=depth, columns_per_load=2)
         for accumulator, weights, half, values, k in multiplies:
             neon.multiply_add_16(accumulator, weights, half, values, k)
 
@@ -145,7 +155,7 @@ class Int8PairwiseK2(Microkernel):
             ]
 
         neon.prefetch(panel.pointer, panel.PREFETCH_DISTANCE)
-        for accumulator, weights, half, values, _ in _unroll(accumulators, inputs, load_weights, columns_per_load=2):
+        for accumulator, weights, half, values, _ in unroll(accumulators, inputs, load_weights, columns_per_load=2):
             products = None
             for chunk in chunks:
                 products = neon.multiply_8(products, weights[chunk], values[chunk], half)
@@ -166,7 +176,7 @@ class Int8PairwiseK16(Microkernel):
     ) -> None:
         assert isinstance(neon, AArch64)
         inputs = [neon.load(pixel, 0, 16) for pixel in pixels]
-        for accumulator, weights, _, values, _ in _unroll(accumulators, inputs, lambda _: panel.next()):
+        for accumulator, weights, _, values, _ in unroll(accumulators, inputs, lambda _: panel.weights()):
             products = neon.multiply_8(None, weights, values)
             neon.add_pairs_16(accumulator, neon.multiply_8(products, weights, values, 1))
 
@@ -189,6 +199,6 @@ class Int8Dot(Microkernel):
     ) -> None:
         assert isinstance(neon, AArch64)
         inputs = [neon.load(pixel, 0, 16 if depth > 8 else 8) for pixel in pixels]
-        multiplies = _unroll(accumulators, inputs, lambda _: panel.next(), lanes=depth // 4)
+        multiplies = unroll(accumulators, inputs, lambda _: panel.weights(), lanes=depth // 4)
         for accumulator, weights, _, values, lane in multiplies:
             neon.dot(accumulator, weights, values, lane)

@@ -57,6 +57,7 @@ _A9 = _SCALAR | {
     Kind.ADD_PAIRS: Timing(2, 0, 7, 2),
     Kind.FLOAT_MULTIPLY: Timing(2, 0, 10),
     Kind.FLOAT: Timing(2, 0, 6),
+    Kind.CONVERT: Timing(2, 0, 6),
 }
 
 _A53 = _SCALAR | {
@@ -75,6 +76,7 @@ _A53 = _SCALAR | {
     Kind.DOT: Timing(1, 0, 4, 1),
     Kind.FLOAT_MULTIPLY: Timing(1, 0, 8, 4),
     Kind.FLOAT: Timing(1, 0, 4),
+    Kind.CONVERT: Timing(1, 0, 4),
 }
 
 _A72 = _SCALAR | {
@@ -91,6 +93,7 @@ _A72 = _SCALAR | {
     Kind.ADD_PAIRS: Timing(0.5),
     Kind.FLOAT_MULTIPLY: Timing(1),
     Kind.FLOAT: Timing(1),
+    Kind.CONVERT: Timing(1, multiplier=2),
 }
 
 _A76 = _A72 | {
