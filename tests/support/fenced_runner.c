@@ -1,4 +1,4 @@
-/* Stands in for runner.c, and runs a plan between guard pages. support/fences.py builds it and writes its LAYOUT.
+/* Stands in for the runner's main.c, and runs a plan between guard pages. fences.py builds it and writes its LAYOUT.
  *
  *   runner WEIGHTS LAYOUT INPUTS OUTPUTS SHARES start|end together|apart
  *

@@ -10,6 +10,7 @@ LIBRARIES = ${libraries}
 NATIVE = armplan_runtime/native
 PLAN_SOURCES = ${plan_sources}
 API_SOURCES = ${api_sources}
+RUNNER_SOURCES = $(filter-out %/entry.c,$(wildcard $(NATIVE)/runner/*.c))
 
 PLAN_OBJECTS = $(PLAN_SOURCES:%=build/%.o)
 API_OBJECTS = $(API_SOURCES:%=build/%.o)
@@ -39,7 +40,7 @@ build/$(NAME).h: plan.h build/command
 	sed 's/armplan_plan/$(NAME)_plan/; s/ARMPLAN_PLAN_H/ARMPLAN_$(NAME)_H/' $< > $@
 endif
 
-runner: build/$(NATIVE)/runtime/runner.c.o $(OBJECTS)
+runner: $(RUNNER_SOURCES:%=build/%.o) $(OBJECTS)
 	$(CC) $(CPU_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 	sha256sum $@ >> SHA256SUMS
 

@@ -5,5 +5,7 @@ from pathlib import Path
 import armplan_runtime
 
 PACKAGE = Path(armplan_runtime.__file__).parent
-RUNTIME, KERNELS, OPENCL = (f"armplan_runtime/native/{name}" for name in ("runtime", "kernels", "opencl"))
+RUNTIME, KERNELS, OPENCL, RUNNER_FOLDER = (
+    f"armplan_runtime/native/{name}" for name in ("runtime", "kernels", "opencl", "runner")
+)
 OPENCL_HEADER = f"{OPENCL}/opencl.h"

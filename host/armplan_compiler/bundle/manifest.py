@@ -35,7 +35,7 @@ from .sizes_json import sizes_from_json, sizes_to_json
 BASIC_RUNNER_MODES = ("run", "tune", "bench", "profile")
 """The modes of a runner whose plan.json lists none."""
 
-RUNNER_MODES = (*BASIC_RUNNER_MODES, "sequence")
+RUNNER_MODES = (*BASIC_RUNNER_MODES, "sequence", "stream", "serve")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ..backends.source_paths import KERNELS, OPENCL, PACKAGE, RUNTIME
+from ..backends.source_paths import KERNELS, OPENCL, PACKAGE, RUNNER_FOLDER, RUNTIME
 from ..codegen.plan import Plan
 
 INCLUDE_FOLDERS = (".", RUNTIME, KERNELS)
@@ -17,8 +17,10 @@ SYSTEM_UNITS = tuple(f"{RUNTIME}/{name}.c" for name in ("model", "meaning", "len
 OPENCL_UNITS = tuple(
     f"{OPENCL}/{name}.c" for name in ("opencl", "session", "driver", "cache", "program", "launch", "tuning")
 )
-RUNNER_UNIT = f"{RUNTIME}/runner.c"
-ENTRY_UNIT = f"{RUNTIME}/entry.c"
+RUNNER_UNIT = f"{RUNNER_FOLDER}/main.c"
+"""Tests and benchmarks put their own programs in its place."""
+
+RUNNER_UNITS = tuple(f"{RUNNER_FOLDER}/{path.name}" for path in sorted(PACKAGE.glob("native/runner/*.c")))
 SCHEDULE_UNIT = f"{RUNTIME}/schedule.c"
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
@@ -52,7 +54,7 @@ def gather_sources(plan: Plan) -> Sources:
         *(OPENCL_UNITS if loads_driver else ()),
         SCHEDULE_UNIT,
     )
-    files = _with_includes([*generated, *units, *SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT], native | generated)
+    files = _with_includes([*generated, *units, *SYSTEM_UNITS, *RUNNER_UNITS], native | generated)
     return Sources(files, units, loads_driver)
 
 

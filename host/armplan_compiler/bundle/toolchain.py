@@ -19,7 +19,7 @@ from armplan_boards import Core
 from ..errors import ModelError, UsageError
 from ..progress import Progress, silent
 from .build_cache import BuildCache
-from .sources import ENTRY_UNIT, INCLUDE_FOLDERS, RUNNER_UNIT, SYSTEM_UNITS, Sources, write_files
+from .sources import INCLUDE_FOLDERS, RUNNER_UNITS, SYSTEM_UNITS, Sources, write_files
 
 _COMPILE_FLAGS = (
     *("-c", "-O2", "-g0", "-fPIC", "-fno-math-errno", "-ffunction-sections", "-fdata-sections"),
@@ -79,7 +79,7 @@ def build_runner(sources: Sources, core: Core, destination: Path, progress: Prog
     if sources.loads_driver and "-static" in system.runner_flags:
         system = replace(system, runner_target=system.library_target, runner_flags=_ELF_FLAGS)
     with _builds().in_use():
-        objects = _compile(sources, core, system.runner_target, (*SYSTEM_UNITS, RUNNER_UNIT, ENTRY_UNIT))
+        objects = _compile(sources, core, system.runner_target, (*SYSTEM_UNITS, *RUNNER_UNITS))
         shutil.copy(_link(objects, system.runner_target, system.link_cpu, system.runner_flags, progress), destination)
 
 

@@ -1,6 +1,7 @@
 /* The part of armplan.h that reads a run's outputs as classes or detections. */
 #include <math.h>
 
+#include "half.h"
 #include "schedule.h"
 
 const ap_meaning *ap_meaning_of(const ap_plan *plan) { return plan->meaning; }
@@ -10,16 +11,9 @@ const char *ap_label(const ap_plan *plan, int32_t class_index) {
     return *plan->labels[class_index] ? plan->labels[class_index] : NULL;
 }
 
-static float from_half(uint16_t bits) {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const float finite = exponent ? ldexpf((float)(1024 + fraction), exponent - 25) : ldexpf((float)fraction, -24);
-    const float magnitude = exponent < 31 ? finite : fraction ? NAN : INFINITY;
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
 static float score_at(const void *scores, int32_t index, int32_t bytes, int is_unsigned, const ap_meaning *meaning) {
     if (bytes == 4) return ((const float *)scores)[index];
-    if (bytes == 2) return from_half(((const uint16_t *)scores)[index]);
+    if (bytes == 2) return ap_from_half(((const uint16_t *)scores)[index]);
     const int32_t stored = is_unsigned ? ((const uint8_t *)scores)[index] : ((const int8_t *)scores)[index];
     return (float)(stored - meaning->zero_point) * meaning->scale;
 }
