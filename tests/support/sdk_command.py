@@ -43,3 +43,12 @@ def with_runner(bundle, folder, script):
     (folder / "runner").write_text(f"#!/bin/sh\n{script}\n")
     write_sums(folder)
     return folder
+
+
+def without_runner_modes(bundle, folder, *modes):
+    """A copy whose runner is taken to be an older one."""
+    manifest = json.loads((shutil.copytree(bundle, folder) / "plan.json").read_text())
+    manifest["runner_modes"] = [mode for mode in manifest["runner_modes"] if mode not in modes]
+    (folder / "plan.json").write_text(json.dumps(manifest))
+    write_sums(folder)
+    return folder

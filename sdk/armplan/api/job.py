@@ -21,6 +21,7 @@ from ..data.inputs import Data, describe, write_arrays
 from ..data.sequences import SequenceData, join_steps
 from ..deploy.check_inputs import Interface, RunInputs, stored_check
 from ..deploy.fleet import Fleet, on_each
+from ..deploy.restarted_runner import RestartedRunner
 from ..deploy.runner import MAX_SECONDS
 from ..listener import SILENT, Listener
 from ..output_files import check_destination
@@ -110,8 +111,10 @@ class Job:
         """Compiles and uploads once, for any number of runs."""
         stack = ExitStack()
         session = stack.enter_context(open_session(self._spec, None))
+        runner = session.runner.resident() or RestartedRunner(session.runner, bool(session.bundle.state))
+        stack.callback(runner.close)
         threads = session.conditions.threads
-        return RemoteModel(session.bundle, session.runner, threads, stack.close, self._listener, self._spec.source)
+        return RemoteModel(session.bundle, runner, threads, stack.close, self._listener, self._spec.source)
 
     def bench(
         self,

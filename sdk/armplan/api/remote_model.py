@@ -15,14 +15,16 @@ from armplan_runtime.manifest import read_manifest
 from armplan_runtime.meaning import Meaning, Prediction, require_meaning
 from armplan_runtime.tensors import InputError, StateFullError, bounded_axes_from, check_inputs, tensors_from
 
-from ..deploy.runner import LengthsRefused, Runner
+from ..deploy.resident_runner import ResidentRunner
+from ..deploy.restarted_runner import RestartedRunner
+from ..deploy.runner_failures import LengthsRefused
 from ..listener import SILENT, Listener
 from ..text import counted
 from .non_finite import has_non_finite, warn_of_non_finite
 
 
 class RemoteModel:
-    """Made by `Job.load`. It keeps the connection, and its files and its state on the board, until it is closed.
+    """Made by `Job.load`. It keeps the connection, and the open model with its state on the board, until it is closed.
 
     Threads may share one; their calls take turns.
     """
@@ -30,7 +32,7 @@ class RemoteModel:
     def __init__(
         self,
         bundle: Bundle,
-        runner: Runner,
+        runner: ResidentRunner | RestartedRunner,
         threads: int,
         release: Callable[[], None],
         listener: Listener = SILENT,
@@ -44,8 +46,7 @@ class RemoteModel:
         self.meaning = Meaning.from_json(manifest.get("meaning"))
         self.layers: list[dict[str, Any]] = manifest["layers"]
         self.threads = threads
-        self._runner: Runner | None = runner
-        self._board_state = runner.first_state
+        self._runner: ResidentRunner | RestartedRunner | None = runner
         self._listener = listener
         # The reference cannot follow a state that stays on the board.
         self._source = source if source and not self.state else bundle
@@ -54,17 +55,11 @@ class RemoteModel:
         self._lock = threading.Lock()
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        with self._lock:
-            records = [self._checked(inputs)]
-            try:
-                outputs = self._advance(records)
-            except LengthsRefused as refusal:
-                raise _as_on_the_board(refusal) from None
-            self._warn_of_first_non_finite(records, outputs)
-        return outputs[0]
+        (outputs,) = self._run_batch([self._checked(inputs)], independent=False)
+        return outputs
 
     def run_many(self, samples: Iterable[Mapping[str, Array]], independent: bool = False) -> Iterator[dict[str, Array]]:
-        """Yields each sample's outputs. The samples go in batches, and the runner starts once for each batch.
+        """Yields each sample's outputs. The samples go in batches, so that the board does not wait for the network.
 
         The state moves on as with `run`. With `independent`, it stays as it is, and each sample sees the first state.
         """
@@ -72,16 +67,7 @@ class RemoteModel:
         copies = ({name: array.copy() for name, array in self._checked(sample).items()} for sample in samples)
         while batch := list(islice(copies, self._open_runner().batch_size)):
             self._listener.step(f"Running {counted(len(batch), 'sample')}")
-            with self._lock:
-                run, refusal = self._open_runner().run_each if independent else self._advance, None
-                try:
-                    outputs = run(batch)
-                except LengthsRefused as caught:
-                    outputs, refusal = run(batch[: caught.runs]) if caught.runs else [], caught
-                self._warn_of_first_non_finite(batch, outputs)
-            yield from outputs
-            if refusal:
-                raise _as_on_the_board(refusal)
+            yield from self._run_batch(batch, independent)
 
     def predictions(self, outputs: Mapping[str, Array], most: int | None = None) -> list[Prediction]:
         """Reads a run's outputs as a classifier's top five, or as a detector's detections."""
@@ -90,28 +76,24 @@ class RemoteModel:
     def profile(self, inputs: Mapping[str, Array]) -> list[dict[str, Any]]:
         """One inference: `layers`, each with its `seconds`."""
         with self._lock:
-            runner, arrays = self._open_runner(), self._checked(inputs)
-            runner.send_inputs(arrays)
             try:
-                times = runner.repeat("profile", self._board_state, 1, 0)["layers_ns"]
+                times = self._open_runner().profile(self._checked(inputs))
             except LengthsRefused as refusal:
                 raise _as_on_the_board(refusal) from None
-            if self.state:
-                self._advance([arrays])
         return [layer | {"seconds": ns / 1e9} for layer, ns in zip(self.layers, times, strict=True)]
 
     def state_length(self, name: str) -> int:
         """The value that a length of the state, such as the tokens in a cache, has for the next run."""
         with self._lock:
-            self._open_runner()
-            if name not in self._board_state.lengths:
+            lengths = self._open_runner().state_lengths
+            if name not in lengths:
                 raise KeyError(f"the state has no length called {name!r}")
-            return self._board_state.lengths[name]
+            return lengths[name]
 
     def reset(self) -> None:
         """Restores the state that the model started with."""
         with self._lock:
-            self._board_state = self._open_runner().first_state
+            self._open_runner().reset()
 
     def close(self) -> None:
         with self._lock:
@@ -124,10 +106,14 @@ class RemoteModel:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _advance(self, records: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
-        done = self._open_runner().run_sequence(records, self._board_state)
-        self._board_state = done.state
-        return done.outputs
+    def _run_batch(self, batch: Sequence[dict[str, Array]], independent: bool) -> Iterator[dict[str, Array]]:
+        """Yields the outputs that came before a refused sample, and then raises."""
+        with self._lock:
+            outputs, refusal = self._open_runner().run(batch, independent)
+            self._warn_of_first_non_finite(batch, outputs)
+        yield from outputs
+        if refusal:
+            raise _as_on_the_board(refusal)
 
     def _warn_of_first_non_finite(
         self, records: Sequence[Mapping[str, Array]], results: Sequence[Mapping[str, Array]]
@@ -142,7 +128,7 @@ class RemoteModel:
         self._open_runner()
         return check_inputs(self.inputs, inputs, self.input_axes)
 
-    def _open_runner(self) -> Runner:
+    def _open_runner(self) -> ResidentRunner | RestartedRunner:
         if self._runner is None:
             raise ValueError("the model is closed")
         return self._runner

@@ -1,11 +1,10 @@
-"""Drives a bundle's runner on a board. Its protocol is at the top of runner.c."""
+"""Drives a bundle's runner on a board through files, with a start for each call. runner/files.c has the protocol."""
 
 import hashlib
 import io
 import json
 import math
 import re
-import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
@@ -14,7 +13,7 @@ from shlex import join
 from typing import Any, Self
 
 from armplan_compiler.bundle.manifest import Bundle
-from armplan_compiler.errors import BoardError, CheckError, UsageError
+from armplan_compiler.errors import BoardError, CheckError
 from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.length_rules import by_name
 from armplan_compiler.ir.signature import pack_tensors, read_record
@@ -24,12 +23,11 @@ from ..board.gpu import DeviceReporter
 from ..board.health import Health
 from ..listener import SILENT, Listener
 from ..text import format_size
-from ..transports.base import Completed, Transport
+from ..transports.base import Transport
+from .resident_runner import ResidentRunner
+from .runner_failures import TIMED_OUT, LengthsRefused, failure_of
 from .upload import Installation
 
-CANNOT_EXECUTE = 126
-NOT_FOUND = 127
-SIGNALLED = 128
 ANSWER = re.compile(r'\{"open_ns".*\}$', re.MULTILINE)
 REFUSAL = re.compile(r'\{"refused".*\}$', re.MULTILINE)
 WITH_WARM_UP = 1.25
@@ -40,17 +38,6 @@ BATCH_SHARE = 4
 
 STATE_COPIES = 3
 """A state that outlasts the runner lies in two files, and passes through the runner's memory."""
-
-OTHER_BOARDS = "Choose the --board that matches it; `sdk boards` lists them. zynq is ARMv7 and zynqmp is AArch64."
-
-
-class LengthsRefused(UsageError):
-    """The plan would not run a record, because of its lengths or because the state is full."""
-
-    def __init__(self, cause: str, is_state_full: bool, runs: int) -> None:
-        """`runs` counts the records that ran before it."""
-        super().__init__(cause)
-        self.is_state_full, self.runs = is_state_full, runs
 
 
 @dataclass(frozen=True)
@@ -186,6 +173,13 @@ class Runner:
         times = self._call(mode, arguments, self._seconds + seconds * WITH_WARM_UP, state.options)
         return times | {"peak_bytes": 0} if self._transport.emulator else times  # that would be QEMU's memory
 
+    def resident(self) -> ResidentRunner | None:
+        """None over a console, and for a bundle whose runner cannot serve."""
+        if not (self._transport.has_processes and "serve" in self._bundle.runner_modes):
+            return None
+        command = self._command("serve", [str(math.ceil(self._seconds))])
+        return ResidentRunner(self._transport, self._bundle, command, self._seconds, self.device_reporter)
+
     def with_threads(self, threads: int) -> Self:
         runner = copy(self)
         runner._threads = threads
@@ -207,19 +201,20 @@ class Runner:
         size = count * self._output_bytes
         raise BoardError(f"{self._transport.name} gave {len(data)} bytes of outputs, not {size}. Try again.")
 
-    def _call(self, mode: str, arguments: Sequence[str], seconds: float, options: Sequence[str] = ()) -> dict[str, Any]:
+    def _command(self, mode: str, arguments: Sequence[str], options: Sequence[str] = ()) -> str:
         folder = self._installation.folder
         program = [*self._transport.emulator, f"{folder}/{RUNNER}", *options]
-        words = [*program, mode, f"{folder}/{WEIGHTS}", str(self._threads), self._inputs_file, *arguments]
-        done = self._transport.execute(join(words), seconds)
-        if mode == "sequence" and done.status == SIGNALLED + signal.SIGALRM:
+        return join([*program, mode, f"{folder}/{WEIGHTS}", str(self._threads), *arguments])
+
+    def _call(self, mode: str, arguments: Sequence[str], seconds: float, options: Sequence[str] = ()) -> dict[str, Any]:
+        done = self._transport.execute(self._command(mode, [self._inputs_file, *arguments], options), seconds)
+        if mode == "sequence" and done.status == TIMED_OUT:
             raise self._transport.timeout_error(self._seconds)
         if done.status and (found := REFUSAL.search(done.output)):
             refusal, said = json.loads(found[0]), done.errors.strip().splitlines()[-1]
-            raise LengthsRefused(f"{said}.", refusal["refused"] == "state_full", refusal["runs"])
+            raise LengthsRefused(said, refusal["refused"], refusal["runs"])
         if done.status:
-            cause = self._bundle.backend == "opencl" and _explain_opencl(done, bool(self._transport.emulator))
-            raise BoardError(f"the plan failed on {self._transport.name}: {cause or _explain(done)}")
+            raise failure_of(done, self._bundle, self._transport)
         # Some GPU drivers print lines of their own.
         if not (answer := ANSWER.search(done.output)):
             raise BoardError(f"the runner on {self._transport.name} gave no times, but {done.output!r}")
@@ -227,37 +222,3 @@ class Runner:
         if "device" in times:
             self.device_reporter.update(times["device"])
         return times
-
-
-def _explain_opencl(done: Completed, emulated: bool) -> str | None:
-    if emulated and "ld-linux" in done.errors:
-        return (
-            "an OpenCL plan needs the board's C library and an OpenCL driver. Set QEMU_LD_PREFIX to an ARM root "
-            "folder that has both, or use --board local with PoCL."
-        )
-    if done.status == NOT_FOUND:
-        return (
-            "an OpenCL plan loads the driver with glibc 2.17 or later, of the plan's own architecture, and none is "
-            "there. Deploy the model with --board auto, or use --backend cpu."
-        )
-    if done.status in (SIGNALLED + signal.SIGSEGV, SIGNALLED + signal.SIGABRT, SIGNALLED + signal.SIGBUS):
-        return (
-            f"it was ended by signal {done.status - SIGNALLED}, perhaps in the OpenCL driver. Update that, or use "
-            f"--backend cpu. If --board local does the same with PoCL, report it as a bug.\n{done.errors.strip()}"
-        )
-    return None
-
-
-def _explain(done: Completed) -> str:
-    said = done.errors.strip()
-    if done.status == SIGNALLED + signal.SIGILL:
-        return f"its CPU lacks instructions that the plan uses (illegal instruction). {OTHER_BOARDS}"
-    if done.status == SIGNALLED + signal.SIGKILL:
-        return "it was killed, most likely for lack of memory. Free some, or try --threads 1."
-    if done.status == CANNOT_EXECUTE and "denied" in said:
-        return f"{said}\nPrograms may not start from that folder. Use one that is not mounted noexec."
-    if done.status == CANNOT_EXECUTE or "syntax error" in said.lower():
-        return f"its kernel cannot start programs of this architecture. {OTHER_BOARDS}"
-    if done.status > SIGNALLED:
-        return f"it was ended by signal {done.status - SIGNALLED}. If --emulate does the same, report it as a bug."
-    return said or f"exit status {done.status}"

@@ -19,6 +19,26 @@ class Completed:
     errors: str
 
 
+class Process(ABC):
+    """A script that goes on running, with bytes flowing to and from it. One thread may write while another reads."""
+
+    @abstractmethod
+    def write(self, data: bytes) -> None:
+        """Waits until the script has taken the data. If it has ended, the data is lost, and `read` shows that."""
+
+    @abstractmethod
+    def read(self, seconds: float) -> bytes:
+        """The next of its output, or nothing at the end. Raises BoardError if it is silent for that long."""
+
+    @abstractmethod
+    def finish(self) -> Completed:
+        """Ends its input, and waits for it to exit. The output is what `read` had not given."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Leaves it at once. A write that is waiting returns."""
+
+
 class Transport(ABC):
     """Scripts give only text, and bytes travel only as whole files, so that a plain console could carry both.
 
@@ -31,6 +51,9 @@ class Transport(ABC):
     emulator: tuple[str, ...] = ()
     """The words to put before a program that was built for the board."""
 
+    has_processes = False
+    """Whether it offers `start`. A console cannot, since it has one line for everything."""
+
     @abstractmethod
     def execute(self, script: str, seconds: float) -> Completed: ...
 
@@ -42,6 +65,9 @@ class Transport(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def start(self, script: str) -> Process:
+        raise NotImplementedError
 
     def send_all(self, folder: str, files: Mapping[str, bytes]) -> None:
         """The folder, and those below it that the paths name, must exist."""

@@ -8,9 +8,8 @@ import onnx
 import pytest
 
 import armplan
-from armplan.deploy import runner
-from armplan_runtime.manifest import write_sums
-from support.sdk_command import refusal, report, sdk, with_runner
+from armplan.deploy import resident_runner, runner
+from support.sdk_command import refusal, report, sdk, with_runner, without_runner_modes
 from support.ssh_board import ZYNQ, ssh_board
 
 COUNT, CLASSES = 50, 8
@@ -25,13 +24,14 @@ def scores(home):
     scores = np.random.default_rng(0).random((COUNT, CLASSES), np.float32)
     np.savez("test.npz", x=scores, labels=np.where(np.arange(COUNT) % 5, scores.argmax(1), scores.argmin(1)))
     sdk("compile", "double.onnx", "--board", "local", "-o", "real")
+    without_runner_modes("real", home / "restarting", "serve")
     return scores
 
 
-def logged(home):
-    """A bundle whose runner writes down the mode and the input size of each start."""
-    script = f'echo "$1 $(wc -c < "$4")" >> "{home}/starts"; exec "{home}/real/runner" "$@"'
-    return with_runner("real", home / "logged", script)
+def logged(home, bundle="restarting"):
+    """A bundle whose runner writes down the mode of each start, and the size of its file of inputs."""
+    script = f'echo $1 $([ ! -f "$4" ] || wc -c < "$4") >> "{home}/starts"; exec "{home}/real/runner" "$@"'
+    return with_runner(bundle, home / "logged", script)
 
 
 def starts():
@@ -43,7 +43,13 @@ def assert_scored(*words):
     assert (score["top1"], score["top5"]) == (0.8, 0.8)
 
 
-def test_the_runner_starts_once(home):
+def test_the_runner_stays_for_every_batch(home, monkeypatch):
+    monkeypatch.setattr(resident_runner, "MAX_BATCH_BYTES", 20 * RECORD_BYTES)
+    assert_scored(logged(home, "real"), "--timeout", 1_000_000)
+    assert starts() == ["serve"]
+
+
+def test_a_runner_that_cannot_stay_starts_once(home):
     assert_scored(logged(home), "--timeout", 1_000_000)
     assert starts() == [f"sequence {COUNT * 32}"]
 
@@ -55,11 +61,7 @@ def test_a_large_set_goes_in_batches(home, monkeypatch):
 
 
 def test_a_runner_without_the_mode_starts_for_each_sample(home):
-    bundle = logged(home)
-    manifest = json.loads((bundle / "plan.json").read_text())
-    del manifest["runner_modes"]
-    (bundle / "plan.json").write_text(json.dumps(manifest))
-    write_sums(bundle)
+    bundle = logged(home, without_runner_modes("restarting", home / "released", "sequence"))
     assert_scored(bundle)
     assert starts() == ["run 32"] * COUNT
     assert "once for each sample" in sdk("eval", bundle, "--data", "test.npz", "--limit", 1).stderr
@@ -67,7 +69,8 @@ def test_a_runner_without_the_mode_starts_for_each_sample(home):
 
 def test_the_timeout_is_for_each_inference(home):
     def paced(name, feed):
-        return with_runner("real", home / name, f'({feed}) < "$4" | "{home}/real/runner" $1 $2 $3 /dev/stdin $5 $6')
+        script = f'({feed}) < "$4" | "{home}/real/runner" $1 $2 $3 /dev/stdin $5 $6'
+        return with_runner("restarting", home / name, script)
 
     steady = paced("steady", "for i in 1 2 3 4 5 6; do sleep 0.5; dd bs=32 count=1 2> /dev/null; done; cat")
     assert_scored(steady, "--timeout", 2)
@@ -76,7 +79,7 @@ def test_the_timeout_is_for_each_inference(home):
 
 
 def test_missing_outputs_are_an_error(home):
-    bundle = with_runner("real", home / "short", f'"{home}/real/runner" "$@"; truncate -s 32 "$5"')
+    bundle = with_runner("restarting", home / "short", f'"{home}/real/runner" "$@"; truncate -s 32 "$5"')
     assert "gave 32 bytes of outputs, not 1600" in refusal(4, "eval", bundle, "--data", "test.npz")
 
 
@@ -117,6 +120,7 @@ def test_run_many_takes_a_generator_that_reuses_its_buffer(scores):
 def test_batches_fit_the_memory_of_a_board(home, monkeypatch):
     sizes, run_each = [], runner.Runner.run_each
     monkeypatch.setattr(runner.Runner, "run_each", lambda self, x: sizes.append(len(x)) or run_each(self, x))
+    monkeypatch.setattr("armplan.transports.ssh.transport.SshTransport.has_processes", False)  # as on a console
     with ssh_board(home / "board", ZYNQ) as board:
         (board.root / "proc/meminfo").write_text("MemTotal: 64 kB\nMemAvailable: 8 kB\n")
         assert_scored("double.onnx", "--board", "zynq", *board.login)

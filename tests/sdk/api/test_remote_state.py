@@ -12,10 +12,21 @@ from armplan.deploy.runner import Runner
 from armplan.transports.local import LocalTransport
 from armplan_runtime import InputError, StateFullError
 from support.onnx_models import model_of, saved
-from support.sdk_command import report
+from support.sdk_command import report, without_runner_modes
 from support.serial_board import serial_board
 from support.ssh_board import ssh_board
 from support.stateful_models import CACHE_OPTIONS, onnx_runtime_steps, rows
+
+
+@pytest.fixture
+def restarting(model_with_cache, home):
+    """A bundle that runs as any does over a console: with a start for each call, and its state in a file."""
+    return without_runner_modes(model_with_cache[1], home / "restarting", "serve")
+
+
+@pytest.fixture(params=["resident", "restarting"])
+def bundle(request, model_with_cache, restarting):
+    return restarting if request.param == "restarting" else model_with_cache[1]
 
 
 def assert_close(found, expected):
@@ -49,22 +60,22 @@ def test_the_state_lasts_from_call_to_call(transport, model_with_cache, home):
         assert_close([model.run(steps[0])], expected[:1])
 
 
-def test_a_state_that_the_board_cannot_keep_is_refused(model_with_cache, monkeypatch):
+def test_a_state_that_the_board_cannot_keep_is_refused(restarting, monkeypatch):
     monkeypatch.setattr("armplan.api.session.Runner", lambda *arguments: Runner(*arguments[:-1], spare_bytes=500))
-    with armplan.Job(model_with_cache[1]).load() as model:
+    with armplan.Job(restarting).load() as model:
         assert model.run_many(rows(1, 1), independent=True)
         with pytest.raises(armplan.BoardError, match=r"keeping the state between calls needs .* has 0.5 KB"):
             model.run(rows(1)[0])
 
 
-def test_the_errors_and_members_are_the_bindings(model_with_cache):
-    here = armplan_runtime.Model(model_with_cache[1])
-    with armplan.Job(model_with_cache[1]).load() as remote:
+def test_the_errors_and_members_are_the_bindings(bundle):
+    here = armplan_runtime.Model(bundle)
+    with armplan.Job(bundle).load() as remote:
         for member in "inputs", "outputs", "state", "input_axes", "output_axes":
             assert getattr(remote, member) == getattr(here, member)
         for call, argument in [
-            ("run", rows(4)[0]), ("run", rows(0)[0]), ("profile", rows(4)[0]), ("state_length", "new"),
-            ("run", {"x": np.zeros((1, 7), np.float32)}),
+            ("run", rows(4)[0]), ("run", rows(9000)[0]), ("run", rows(0)[0]), ("profile", rows(4)[0]),
+            ("state_length", "new"), ("run", {"x": np.zeros((1, 7), np.float32)}),
         ]:  # fmt: skip
             with pytest.raises((InputError, KeyError)) as on_board:
                 getattr(here, call)(argument)
@@ -77,9 +88,8 @@ def test_the_errors_and_members_are_the_bindings(model_with_cache):
         assert remote.state_length("past") == 3
 
 
-def test_a_batch_gives_the_results_before_its_refused_sample(model_with_cache):
-    file, bundle = model_with_cache
-    steps, found = rows(3, 3, 3, 3, 1), []
+def test_a_batch_gives_the_results_before_its_refused_sample(model_with_cache, bundle):
+    file, steps, found = model_with_cache[0], rows(3, 3, 3, 3, 1), []
     with armplan.Job(bundle).load() as model:
         with pytest.raises(StateFullError):
             found.extend(model.run_many(steps))
@@ -87,12 +97,12 @@ def test_a_batch_gives_the_results_before_its_refused_sample(model_with_cache):
         alone = [onnx_runtime_steps(file, [step], 0)[0] for step in steps]
         assert_close(model.run_many(steps, independent=True), alone)
         assert model.state_length("past") == 9
+        assert_close([model.run(steps[4])], onnx_runtime_steps(file, [*steps[:3], steps[4]], 0)[3:])
 
 
-def test_a_call_whose_results_are_lost_leaves_the_state(model_with_cache, monkeypatch):
-    file, bundle = model_with_cache
-    steps = rows(1, 2)
-    with armplan.Job(bundle).load() as model:
+def test_a_call_whose_results_are_lost_leaves_the_state_in_its_file(model_with_cache, restarting, monkeypatch):
+    file, steps = model_with_cache[0], rows(1, 2)
+    with armplan.Job(restarting).load() as model:
         model.run(steps[0])
         with monkeypatch.context() as patch, pytest.raises(armplan.BoardError):
             patch.setattr(LocalTransport, "fetch", lambda self, path: b"")

@@ -3,8 +3,7 @@
 import select
 import shlex
 import time
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, suppress
 from threading import Timer
 
 import paramiko
@@ -12,7 +11,7 @@ import paramiko
 from armplan_compiler.errors import BoardError
 
 from ...listener import Listener
-from ..base import COMMAND_SECONDS, Completed, Transport
+from ..base import COMMAND_SECONDS, Completed, Process, Transport
 from .config import Endpoint
 from .login import EXPIRED, expired_password
 from .route import connect
@@ -26,16 +25,12 @@ ANSWER_SECONDS = 30.0
 
 CHUNK_BYTES = 1 << 16
 POLL_SECONDS = 0.05
-
-
-@dataclass(frozen=True)
-class _Reply:
-    status: int
-    output: bytes
-    errors: str
+CONNECTION_ERRORS = (OSError, EOFError, paramiko.SSHException)
 
 
 class SshTransport(Transport):
+    has_processes = True
+
     def __init__(self, endpoint: Endpoint, timeout: float, listener: Listener) -> None:
         self.name = str(endpoint)
         self._answer_seconds = min(timeout, ANSWER_SECONDS)
@@ -44,87 +39,125 @@ class SshTransport(Transport):
             self._opened = opened.pop_all()
 
     def execute(self, script: str, seconds: float) -> Completed:
-        reply = self._exchange(script, b"", seconds)
-        return Completed(reply.status, reply.output.decode(errors="replace"), reply.errors)
+        with closing(self.start(script)) as command:
+            return command.finish(seconds)
 
-    def send(self, path: str, data: bytes) -> None:
-        # Draining the input after a failed write lets the cause come back, rather than a closed channel.
-        reply = self._exchange(f"cat > {shlex.quote(path)} || {{ cat > /dev/null; exit 1; }}", data, COMMAND_SECONDS)
-        if reply.status:
-            raise self.command_error(f"write {path}", reply.errors)
-
-    def fetch(self, path: str) -> bytes:
-        reply = self._exchange(f"cat {shlex.quote(path)}", b"", COMMAND_SECONDS)
-        if reply.status:
-            raise self.command_error(f"read {path}", reply.errors)
-        return reply.output
-
-    def close(self) -> None:
-        self._opened.close()
-
-    def _exchange(self, script: str, data: bytes, seconds: float) -> _Reply:
+    def start(self, script: str) -> "_Command":
+        """Paramiko would wait for ever for the server to confirm the command."""
         # The shell outlives the script's last program, or that program's signal would be lost.
         framed = f"echo {START.decode()}{script}\nexit $?"
-        try:
-            with self._start(f"sh -c {shlex.quote(framed)}") as channel:
-                for offset in range(0, len(data), CHUNK_BYTES):
-                    channel.sendall(data[offset : offset + CHUNK_BYTES])
-                channel.shutdown_write()
-                reply = self._collect(channel, seconds)
-        except TimeoutError:
-            self.close()
-            raise BoardError(f"{self.name} has gone silent. Check the board's power and network, then retry.") from None
-        except (OSError, EOFError, paramiko.SSHException) as error:
-            raise self._lost() from error
-        if reply.status < 0:
-            raise self._lost()
-        greeting, started, output = reply.output.partition(START)
-        if not started:
-            said = f"{greeting.decode(errors='replace')} {reply.errors}".strip()
-            if EXPIRED.search(said):
-                raise expired_password(self.name)
-            raise BoardError(
-                f"{self.name} accepted the login but gave no shell: {said or 'it printed nothing'}\n"
-                "Check that account's shell by logging in with ssh or on the console."
-            )
-        return _Reply(reply.status, output, reply.errors)
-
-    def _start(self, command: str) -> paramiko.Channel:
-        """Paramiko would wait for ever for the server to confirm the command."""
         watchdog = Timer(self._answer_seconds, self._connection.close)
         began = time.monotonic()
         watchdog.start()
         try:
             channel = self._connection.open_session()
-            channel.settimeout(COMMAND_SECONDS)
-            channel.exec_command(command.encode(errors="surrogateescape"))
-        except (EOFError, paramiko.SSHException):
-            if time.monotonic() - began >= self._answer_seconds:
-                raise TimeoutError from None
-            raise
+            channel.exec_command(f"sh -c {shlex.quote(framed)}".encode(errors="surrogateescape"))
+        except CONNECTION_ERRORS as error:
+            is_silent = isinstance(error, TimeoutError) or time.monotonic() - began >= self._answer_seconds
+            raise (self._give_up() if is_silent else _lost(self)) from error
         finally:
             watchdog.cancel()
-        return channel
+        return _Command(self, channel)
 
-    def _collect(self, channel: paramiko.Channel, seconds: float) -> _Reply:
-        """Reads to the end of a command, which may be silent for at most `seconds`."""
-        output, errors = bytearray(), bytearray()
-        deadline = time.monotonic() + seconds
-        while True:
-            finished = channel.closed or (channel.eof_received and channel.exit_status_ready())
-            if channel.recv_ready():
-                output += channel.recv(CHUNK_BYTES)
-                deadline = time.monotonic() + seconds
-            elif channel.recv_stderr_ready():
-                errors += channel.recv_stderr(CHUNK_BYTES)
-            elif finished:
-                return _Reply(channel.recv_exit_status(), bytes(output), errors.decode(errors="replace"))
-            elif time.monotonic() > deadline:
-                raise self.timeout_error(seconds)
-            elif channel.eof_received:
-                channel.status_event.wait(POLL_SECONDS)
-            else:
-                select.select([channel], [], [], POLL_SECONDS)
+    def send(self, path: str, data: bytes) -> None:
+        # Draining the input after a failed write lets the cause come back, rather than a closed channel.
+        with closing(self.start(f"cat > {shlex.quote(path)} || {{ cat > /dev/null; exit 1; }}")) as command:
+            try:
+                command.write_within(data, COMMAND_SECONDS)
+            except CONNECTION_ERRORS as error:
+                raise (self._give_up() if isinstance(error, TimeoutError) else _lost(self)) from error
+            done = command.finish()
+        if done.status:
+            raise self.command_error(f"write {path}", done.errors)
 
-    def _lost(self) -> BoardError:
-        return BoardError(f"the connection to {self.name} was lost. Check the board's power and network, then retry.")
+    def fetch(self, path: str) -> bytes:
+        with closing(self.start(f"cat {shlex.quote(path)}")) as command:
+            data, done = command.read_all(COMMAND_SECONDS), command.finish()
+        if done.status:
+            raise self.command_error(f"read {path}", done.errors)
+        return data
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _give_up(self) -> BoardError:
+        self.close()
+        return BoardError(f"{self.name} has gone silent. Check the board's power and network, then retry.")
+
+
+class _Command(Process):
+    def __init__(self, transport: Transport, channel: paramiko.Channel) -> None:
+        self._transport, self._channel = transport, channel
+        self._errors = bytearray()
+        self._has_started = False
+
+    def write(self, data: bytes) -> None:
+        with suppress(*CONNECTION_ERRORS):
+            self.write_within(data, None)
+
+    def write_within(self, data: bytes, seconds: float | None) -> None:
+        """Raises TimeoutError if it makes no progress for that long."""
+        self._channel.settimeout(seconds)
+        for offset in range(0, len(data), CHUNK_BYTES):
+            self._channel.sendall(data[offset : offset + CHUNK_BYTES])
+
+    def read(self, seconds: float) -> bytes:
+        return (not self._has_started and self._read_past_greeting(seconds)) or self._receive(seconds)
+
+    def read_all(self, seconds: float) -> bytes:
+        with suppress(*CONNECTION_ERRORS):
+            self._channel.shutdown_write()
+        return b"".join(iter(lambda: self.read(seconds), b""))
+
+    def finish(self, seconds: float = COMMAND_SECONDS) -> Completed:
+        output = self.read_all(seconds).decode(errors="replace")
+        return Completed(self._channel.recv_exit_status(), output, self._errors.decode(errors="replace"))
+
+    def close(self) -> None:
+        with suppress(*CONNECTION_ERRORS):
+            self._channel.close()
+
+    def _read_past_greeting(self, seconds: float) -> bytes:
+        received = b""
+        while START not in received:
+            if not (more := self._receive(seconds)):
+                raise self._no_shell(received)
+            received += more
+        self._has_started = True
+        return received.partition(START)[2]
+
+    def _receive(self, seconds: float) -> bytes:
+        channel, deadline = self._channel, time.monotonic() + seconds
+        try:
+            while True:
+                finished = channel.closed or (channel.eof_received and channel.exit_status_ready())
+                if channel.recv_ready():
+                    return channel.recv(CHUNK_BYTES)
+                if channel.recv_stderr_ready():
+                    self._errors += channel.recv_stderr(CHUNK_BYTES)
+                elif finished:
+                    break
+                elif time.monotonic() > deadline:
+                    raise self._transport.timeout_error(seconds)
+                elif channel.eof_received:
+                    channel.status_event.wait(POLL_SECONDS)
+                else:
+                    select.select([channel], [], [], POLL_SECONDS)
+        except CONNECTION_ERRORS as error:
+            raise _lost(self._transport) from error
+        if channel.recv_exit_status() < 0:
+            raise _lost(self._transport)
+        return b""
+
+    def _no_shell(self, greeting: bytes) -> BoardError:
+        said = (greeting + b" " + self._errors).decode(errors="replace").strip()
+        if EXPIRED.search(said):
+            return expired_password(self._transport.name)
+        return BoardError(
+            f"{self._transport.name} accepted the login but gave no shell: {said or 'it printed nothing'}\n"
+            "Check that account's shell by logging in with ssh or on the console."
+        )
+
+
+def _lost(transport: Transport) -> BoardError:
+    return BoardError(f"the connection to {transport.name} was lost. Check the board's power and network, then retry.")
