@@ -19,7 +19,7 @@ from armplan_compiler.ir.sizes import Length, lengths_in
 from armplan_compiler.passes import simplify
 from armplan_compiler.schedule.planner import make_schedule
 from armplan_runtime import Model
-from support.decoders import DEPTH, EXPORTS, decoder, logits_of_onnx_runtime, options_for, steps_of
+from support.decoders import DEPTH, EXPORTS, HEADS, decoder, logits_of_onnx_runtime, options_for, steps_of
 from support.onnx_models import noise, saved
 from support.planning import make_bundle, make_plan
 from support.plans import emulator, run_command, run_sequence
@@ -51,12 +51,11 @@ def test_a_decoder_matches_onnx_runtime(export, core, tokens, counts, tmp_path):
 
 @pytest.mark.parametrize("tokens", ["1", "1..6"])
 @pytest.mark.parametrize("export", EXPORTS)
-def test_only_the_scores_and_their_mask_grow_with_the_cache(export, tokens, tmp_path):
+def test_only_the_mask_grows_with_the_cache(export, tokens, tmp_path):
     layers = layers_of(imported(export, tmp_path, tokens)[1])
     growing = [x for x in layers if any("past" in length.name for length in lengths_in(*x.shape))]
-    assert "Softmax" in {x.op.kind for x in growing}
-    assert not [x for x in growing if DEPTH in x.shape]
-    assert not [x for x in layers if "encoder" in str(x.inputs) and x.op.kind != "MatMul"]
+    assert growing and not [x for x in growing if {DEPTH, HEADS} & set(x.shape)]
+    assert not [x for x in layers if "encoder" in str(x.inputs) and x.op.kind != "Attention"]
 
 
 def test_the_encoders_cache_is_written_once(tmp_path):

@@ -123,11 +123,11 @@ def test_reductions_and_products(core):
     cases.check(ops.Reduce("sum", (0,)), tenths, rtol=3e-6)
     cases.check(ops.Reduce("mean", (0, 1)), tenths, rtol=3e-6)
     cases.check(ops.Reduce("max", (1,)), cases.given(np.reshape(SPECIAL_FLOATS, (5, 3)), "float32"))
-    for rows, depth, columns in (1, 1, 1), (4, 8, 16), (7, 13, 39), (9, 3, 2):
+    for rows, depth, columns in (1, 1, 1), (4, 8, 16), (7, 13, 39), (9, 3, 2), (1, 5, 53), (67, 10, 23):
         for dtype, close in ("float32", {"rtol": 2e-6, "atol": 1e-5}), ("int32", {}), ("int64", {}):
             a, b = cases.any((2, rows, depth), dtype), cases.any((2, depth, columns), dtype)
             cases.check(ops.MatMul(), a, b, **close)
-    for rows, depth, columns in (1, 8, 5), (4, 13, 7), (3, 2, 9), (2, 64, 4):
+    for rows, depth, columns in (1, 8, 5), (4, 13, 7), (3, 2, 9), (2, 64, 4), (37, 13, 41):
         transposed = builder.transpose(cases.any((columns, 2, 1, depth)), (1, 2, 3, 0))
         repeated = builder.reshape(builder.broadcast(transposed, (2, 3, depth, columns)), (6, depth, columns))
         cases.check(ops.MatMul(), cases.any((6, rows, depth)), repeated, rtol=2e-6, atol=2e-5)

@@ -26,6 +26,7 @@ typedef struct {
     const ap_pixel_offsets *offsets;
     intptr_t tiles;
     const int32_t *corrections;
+    intptr_t depth_steps; /* for a tile whose depth varies */
     uint8_t *wide_panel; /* room to widen a panel of narrow weights */
 } ap_tile_job;
 

@@ -2,25 +2,17 @@
 #ifndef ARMPLAN_MATMUL_H
 #define ARMPLAN_MATMUL_H
 
-#include "places.h"
+#include "product.h"
 
-/* Where an operand's matrices lie, in elements. Within one, only `stride` is not 1. */
-typedef struct {
-    int32_t start;
-    int32_t stride; /* between rows, or between the columns of a transposed operand */
-    ap_places matrices;
-} ap_matmul_operand;
-
-/* A unit of work is one tile of four rows, or fewer at the end, of one product. */
+/* A unit of work is one strip of rows of one product. The rows of `a` are contiguous. */
 typedef struct {
     int32_t rows, columns, depth;
-    int32_t tiles; /* in each product */
-    ap_matmul_operand a, b;
+    int32_t strip_rows, strips;
+    ap_matrix_stack a, b;
+    ap_product_tile tile;
+    int32_t block_columns; /* how many are packed at a time; 0 if none are */
 } ap_matmul_layer;
 
 ap_kernel ap_matmul_f32, ap_matmul_i32, ap_matmul_i64;
-
-/* For a second operand whose columns are contiguous. */
-ap_kernel ap_matmul_transposed_f32;
 
 #endif

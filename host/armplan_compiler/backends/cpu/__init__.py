@@ -12,6 +12,7 @@ from ..batches import split_batches
 from ..caches import store_caches_by_position
 from ..half_precision import choose_half_layers, in_half_precision
 from .dynamic_quantization import multiply_in_integers
+from .fuse_attention import fuse_attention
 from .kernels import choose_kernel
 from .kernels.half import has_half_kernel
 from .strided_matmul import read_operands_in_place
@@ -30,7 +31,7 @@ class CpuBackend:
     def select_kernels(self, graph: Graph) -> KernelSelection:
         graph = split_batches(in_half_precision(graph, self.half_layers(graph)) if self.half_precision else graph)
         graph = store_tables_once(multiply_in_integers(graph, self.core))
-        graph = read_operands_in_place(store_caches_by_position(graph))
+        graph = read_operands_in_place(fuse_attention(store_caches_by_position(graph)))
         return KernelSelection(graph, graph.nodes, partial(choose_kernel, core=self.core))
 
     def half_layers(self, graph: Graph) -> set[Node]:

@@ -2,7 +2,8 @@
 
     MatMul(q, mul(Transpose(Broadcast(keys)), 0.3))      =>      StridedMatMul(mul(q, 0.3), keys)
 
-This is done for a cache, and for a second operand that meets so few rows that a copy would cost more than the product.
+A second operand is read so if it is a cache, if the kernel packs it anyway, or if it meets so few rows that a copy
+would cost more than the product.
 A constant factor moves to the other operand only if it is moderate, so that only the rounding changes.
 """
 
@@ -13,16 +14,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
-from ...ir import builder, ops
+from ...ir import ops
 from ...ir.graph import FLOAT32, Array, Graph, Input, Node, Op, TensorType, apply
 from ...ir.loops import with_bodies
 from ...ir.rewrite import Uses, rewrite
 from ...ir.sizes import capacity, least, varies
-from ...passes.helpers.affine import is_moderate
-from ...passes.helpers.patterns import before_reshape, commuted_operands, operands
+from ...passes.helpers.patterns import before_reshape
 from ..views import View
+from .operand_views import readings
 
 FEW_ROWS = 4
 
@@ -51,16 +50,6 @@ class StridedMatMul(Op):
         return "MatMul"
 
 
-@dataclass(frozen=True)
-class _Operand:
-    source: Node
-    view: View
-    factor: float = 1
-
-    def scaled(self, factor: float) -> Node:
-        return self.source if factor == 1 else builder.mul(self.source, factor)
-
-
 def read_operands_in_place(graph: Graph) -> Graph:
     caches = {state.value for state in graph.state.values() if varies(*state.value.shape)}
     return rewrite(with_bodies(graph, read_operands_in_place), partial(_in_place, caches=caches))
@@ -70,6 +59,7 @@ def _in_place(node: Node, uses: Uses, caches: set[Node]) -> Node | None:
     if not isinstance(node.op, ops.MatMul) or node.dtype != FLOAT32:
         return None
     left, right = node.inputs
+    is_packed = not varies(left.shape[-1])
 
     def is_cache(x: Node) -> bool:
         return x in caches or (isinstance(x.op, ops.Concat) and before_reshape(x.inputs[0]) in caches)
@@ -78,44 +68,16 @@ def _in_place(node: Node, uses: Uses, caches: set[Node]) -> Node | None:
         """A decoder is given the encoder's keys in every step, and most of its steps take one token."""
         return (least if isinstance(x.op, Input) else capacity)(node.shape[-2]) <= FEW_ROWS
 
-    a, b = _Operand(left, View.dense(left.shape)), _Operand(right, View.dense(right.shape))
-    if found := [x for x in _readings(left) if x.view.has_contiguous(-1) and is_cache(x.source)]:
-        a = found[-1]
-    if found := [
+    a = [x for x in readings(left) if x.view.has_contiguous(-1) and (x.factor == 1 or is_cache(x.source))][-1]
+    b = [
         x
-        for x in _readings(right)
-        if x.view.has_contiguous(-1) or x.view.has_contiguous(-2)
-        if is_cache(x.source) or meets_few_rows(x.source)
+        for x in readings(right)
+        if x.has_contiguous_lines
+        if x.source is right or is_cache(x.source) or meets_few_rows(x.source) or (x.factor == 1 and is_packed)
         if x.factor == 1 or not is_cache(a.source)
-    ]:
-        b = found[-1]
+    ][-1]
     if a.source in (left, before_reshape(left)) and b.source in (right, before_reshape(right)):
         return None
     factor = a.factor * b.factor
     sources = (a.source, b.scaled(factor)) if is_cache(a.source) else (a.scaled(factor), b.source)
     return apply(StridedMatMul(a.view, b.view), *sources)
-
-
-def _readings(operand: Node) -> list[_Operand]:
-    """The ways to read the operand as a scaled view of an earlier tensor, from the nearest to the farthest."""
-    found: list[_Operand] = []
-    movements: list[Op] = []
-    factor, x = 1.0, operand
-    while True:
-        if isinstance(x.op, ops.Reshape | ops.Transpose | ops.Broadcast | ops.Slice):
-            movements.insert(0, x.op)
-            (x,) = x.inputs
-        elif (scaled := _as_scaled(x)) and is_moderate(np.array(factor := factor * scaled[1])):
-            x = scaled[0]
-        else:
-            return found
-        view = View.dense(x.shape).after(movements)
-        if view and view.is_matrix_stack:
-            found.append(_Operand(x, view, factor))
-
-
-def _as_scaled(node: Node) -> tuple[Node, float] | None:
-    for x, other in commuted_operands(node, "mul") or filter(None, [operands(node, "div")]):
-        if x.shape == node.shape and other.data is not None and other.size == 1 and (value := other.data.item()):
-            return x, value if node.op.kind == "mul" else 1 / value
-    return None

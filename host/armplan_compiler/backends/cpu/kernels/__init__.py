@@ -8,6 +8,7 @@ from ....ir.graph import Node
 from ....ir.ops.spatial import Filter
 from ....schedule.kernel import Kernel
 from . import (
+    attention,
     conv,
     conv_portable,
     depthwise,
@@ -34,6 +35,7 @@ KERNELS: list[Kernel] = [
     *half.KERNELS,
     *elementwise.KERNELS,
     *matmul.KERNELS,
+    *attention.KERNELS,
     *movement.KERNELS,
     *pooling.KERNELS,
     *quantized.KERNELS,

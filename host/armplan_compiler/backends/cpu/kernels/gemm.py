@@ -6,7 +6,7 @@ from enum import Enum, auto
 from armplan_boards.cores import Core
 
 from ..neon.block_microkernels import BlockDot, BlockPairs
-from ..neon.conv_tile import Runs
+from ..neon.conv_tile import Packing, Runs
 from ..neon.epilogues import Epilogue
 from ..neon.microkernels import FloatByLane, Int8Dot, Int8PairwiseK2, Int8PairwiseK16, Microkernel, WideningByLane
 from ..neon.panel_readers import Storage
@@ -43,6 +43,8 @@ class Gemm:
 
     has_fixed_layout: bool = False
     """Whether the weights must be packed in the same way for any number of pixels."""
+
+    packing: Packing = Packing.WHEN_COMPILING
 
 
 # fmt: off

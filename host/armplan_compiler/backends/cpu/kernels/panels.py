@@ -72,9 +72,9 @@ def panel_fields(
     packed = pack_panels(tiling, contents, groups)
     fields: dict[str, Field] = {"groups": groups, "tile_pixels": tiling.tile.pixels, "full_panels": tiling.panels[0][0]}
     for member, panels, (_, tile) in zip(("full", "narrow"), packed, tiling.panels, strict=False):
-        routines = {"narrow_pixel": _routine(panels.tile)} if tiling.storage else {}
+        routines = {"narrow_pixel": tile_routine(panels.tile)} if tiling.storage else {}
         if most_pixels >= tiling.widen_from:
-            routines |= {"tile": _routine(tile), "pixel": _routine(replace(tile, pixels=1))}
+            routines |= {"tile": tile_routine(tile), "pixel": tile_routine(replace(tile, pixels=1))}
             if tiling.storage:
                 routines["widen"] = Routine("widen_panel", generate_widening(panels.tile, panels.constants[0].nbytes))
         fields[member] = {**routines, "channels": tile.channels, "bytes": panels.panel_bytes}
@@ -115,7 +115,7 @@ def _headers(tile: Tile, weights: QuantizedWeights, channels: Array) -> Array:
     return np.concatenate([part.view(np.uint8) for part in parts], 2)
 
 
-def _routine(tile: Tile) -> Routine:
+def tile_routine(tile: Tile) -> Routine:
     return Routine(f"conv_{tile.microkernel.name}_{tile.pixels}x{tile.channels}", generate(tile))
 
 

@@ -121,7 +121,11 @@ def _tilings(gemm: Gemm, core: Core, pixels: int) -> list[Tiling]:
     # Dequantizing in registers holds a scale and a zero point for each accumulator.
     is_short_of_registers = core.architecture == "armv7" and gemm.storage and gemm.weights is Element.FLOAT32
     return [
-        Tiling(Tile(core, microkernel, height, channels, gemm.runs, gemm.epilogue), gemm.outputs, gemm.storage)
+        Tiling(
+            Tile(core, microkernel, height, channels, gemm.runs, gemm.epilogue, packing=gemm.packing),
+            gemm.outputs,
+            gemm.storage,
+        )
         for microkernel in microkernels(gemm, core)
         for height, channels in tile_sizes(core, microkernel, pixels, gemm.outputs)
         if channels <= 12 or not is_short_of_registers

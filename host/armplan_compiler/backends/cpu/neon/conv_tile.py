@@ -5,8 +5,8 @@ For each tile of pixels, it loads the bias into the accumulators, runs the loop 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import dataclass, field, replace
+from enum import Enum, IntEnum, auto
 from functools import lru_cache
 
 from armplan_boards.cores import Core
@@ -24,6 +24,7 @@ UNROLLED_INSTRUCTIONS = 260
 """An unrolled body of this length hides the loop's overhead on in-order cores, and spares the instruction cache."""
 
 OFFSETS_BYTES = 8
+DEPTH_STEP = 8
 
 
 class Job(IntEnum):
@@ -35,6 +36,16 @@ class Job(IntEnum):
     OFFSETS = 3
     TILES = 4
     CORRECTIONS = 5
+    DEPTH_STEPS = 6
+
+
+class Packing(Enum):
+    """When the second operand is packed. Panels that are packed at run time have no bias."""
+
+    WHEN_COMPILING = auto()
+    AT_RUN_TIME = auto()
+    AT_RUN_TIME_ANY_DEPTH = auto()
+    """The job gives the length of the one run, in steps of DEPTH_STEP. `Runs.length` serves only for estimates."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,7 @@ class Tile:
     channels: int
     runs: Runs
     epilogue: Epilogue
+    packing: Packing = field(default=Packing.WHEN_COMPILING, kw_only=True)
     corrected: bool = False
     """Whether to add a correction for each pixel, which undoes an offset that was subtracted from the weights."""
 
@@ -163,10 +175,19 @@ def _emit_tile(neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, co
         panel.start = neon.copy(panel.pointer)
         panel.pointer.advance(16)
     pixels = pixel_pointers(Job.INPUT)
-    accumulators = panel.bias_accumulators(tile.pixels, tile.columns)
+    if tile.packing == Packing.WHEN_COMPILING:
+        accumulators = panel.bias_accumulators(tile.pixels, tile.columns)
+    else:
+        accumulators = [[neon.splat(0, 1) for _ in range(tile.columns)] for _ in pixels]
     if isinstance(panel, DequantizingPanel) and not tile.has_block_headers:
         panel.read_header()
-    _emit_k_loop(neon, tile, accumulators, pixels, panel)
+    if tile.packing == Packing.AT_RUN_TIME_ANY_DEPTH and tile.runs.length:
+        with neon.loop(neon.member(job, Job.DEPTH_STEPS).register, [*pixels, panel.pointer]):
+            _emit_k_loop(neon, replace(tile, runs=Runs((), DEPTH_STEP)), accumulators, pixels, panel)
+            for source in pixels:
+                source.advance(DEPTH_STEP * tile.microkernel.input_element)
+    else:
+        _emit_k_loop(neon, tile, accumulators, pixels, panel)
     for source in pixels:
         source.advance(tile.padded_length)
     reduced = [tile.microkernel.reduce(neon, row) for row in accumulators]
