@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import meter
+from model_flags import add_model_flags, options_of
 
-from armplan import Model, ModelOptions
+from armplan import Model
 from armplan_boards import load_board
 from armplan_compiler.backends.cpu import CpuBackend
 from armplan_compiler.bundle.sources import RUNNER_UNIT, gather_sources
@@ -83,10 +84,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("core", choices=meter.CORES)
     parser.add_argument("model", type=Path, nargs="+", help="a model file, or Caffe2's two")
-    parser.add_argument("--precision", choices=["float32", "fp16"])
+    add_model_flags(parser)
     args = parser.parse_args()
     core = meter.CORES[args.core]
-    model = Model(*args.model, options=ModelOptions(precision=args.precision))
+    model = Model(*args.model, options=options_of(args))
     backend = CpuBackend(load_board(core.board).core, half_precision=args.precision == "fp16")
     plan = generate_plan(make_schedule(model.graph(), backend))
     report(core, plan, usage_by_layer(core, trace_plan(core, plan)))

@@ -6,7 +6,7 @@
  *
  * A system call with MARK_LAYER + N starts layer N: the report then gets the totals so far.
  *
- * Arguments: out=FILE, l1=KiB, l2=KiB, line=BYTES. The region must run on one thread.
+ * Arguments: out=FILE, l1=KiB, l2=KiB, line=BYTES. Only the thread that marks the region is traced.
  */
 #include <stdbool.h>
 #include <stdint.h>
@@ -45,7 +45,7 @@ typedef struct {
 } Cache;
 
 static Cache l1_data, l1_code, l2;
-static unsigned line_size = 64, line_shift, passes, window_index;
+static unsigned line_size = 64, line_shift, passes, window_index, traced_cpu;
 static uint64_t executed, stride, next_window, window_end, jitter = 1, last_line;
 static bool tracing;
 static FILE *report;
@@ -69,7 +69,7 @@ static bool hits(Cache *cache, uint64_t line) {
 
 static void on_access(unsigned cpu, uint32_t info, uint64_t address, void *unused) {
     uint64_t line = address >> line_shift;
-    if (!tracing || line == last_line) return;
+    if (!tracing || cpu != traced_cpu || line == last_line) return;
     last_line = line;
     if (!hits(&l1_data, line)) hits(&l2, line);
 }
@@ -94,7 +94,7 @@ static void sample(const Block *block) {
 }
 
 static void on_block(unsigned cpu, void *data) {
-    if (!tracing) return;
+    if (!tracing || cpu != traced_cpu) return;
     const Block *block = data;
     uint64_t last = (block->address + block->size - 1) >> line_shift;
     for (uint64_t line = block->address >> line_shift; line <= last; line++)
@@ -132,6 +132,7 @@ static void on_syscall(uint64_t id, unsigned cpu, int64_t number, uint64_t argum
         stride = executed / WINDOWS > WINDOW_LENGTH ? executed / WINDOWS : WINDOW_LENGTH;
         executed = window_index = l1_data.misses = l1_code.misses = l2.misses = 0;
         plan_window();
+        traced_cpu = cpu;
         tracing = true;
     } else if ((uint32_t)argument == MARK_STOP && tracing) {
         tracing = false;
