@@ -7,7 +7,6 @@ transpose, slice and scale them like any constant. Kernels and the model file re
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -94,12 +93,6 @@ class QuantizedWeights:
         size = block_size(self.values.shape[1], self.scales.shape[1])
         assert size
         return size
-
-    @cached_property
-    def has_neighbouring_minima(self) -> bool:
-        """Whether any 16 aligned values of a row hold -128 twice. Two such products can overflow int16."""
-        rows, places = np.nonzero(self.values == -128)
-        return bool(((np.diff(rows) == 0) & (np.diff(places // 16) == 0)).any())
 
     def dequantized(self) -> Array:
         real, depth = self.values.astype(FLOAT32), self.values.shape[1]

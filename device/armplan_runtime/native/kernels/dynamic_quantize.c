@@ -4,7 +4,7 @@
 #include "bytes.h"
 
 #define SMALLEST_SCALE 0x1p-100f
-enum { BLOCK_TRAILER_BYTES = 8 };
+enum { BLOCK_TRAILER_BYTES = 8, ROW_MULTIPLE = 32 };
 
 typedef struct {
     float low, high;
@@ -116,7 +116,7 @@ AP_TEMPLATE void write_rows(const ap_dynamic_quantize_layer *layer, const ap_cal
             const int32_t left = column * layer->strides[1] - layer->pads[1];
             uint8_t *out = ap_pixel(&call->output, row, column);
             if (is_float && !layer->range_parts) by = of_row(layer, ap_pixel(call->inputs, top, left), used);
-            store_bytes(out + layer->depth - 16, splat_byte(0));
+            memset(out + layer->depth - ROW_MULTIPLE, 0, ROW_MULTIPLE);
             for (int32_t y = 0; y < layer->size[0]; y++)
                 gather_taps(layer, call->inputs, top + y * layer->dilations[0], left, by, is_float, out + y * row_bytes);
             const int32_t sum = layer->needs_sum ? sum_bytes((const int8_t *)out, used) : 0;

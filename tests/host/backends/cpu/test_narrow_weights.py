@@ -133,6 +133,17 @@ def test_windows_and_tied_tables(core, nothing_is_widened):
     assert sum(layer.kernel == "gather_weights" for layer in make_plan(graph, CORES[core]).layers) == len(tables)
 
 
+def test_products_are_summed_in_16_bits_only_where_they_fit():
+    x = placeholder("x", (8, 64))
+    rows = {"pairs32": [-64, -64, -64, -63], "pairs": [-64] * 4, "lanes": [-128, -128, 0, 0]}
+    weights = {name: dequantized_constant(np.tile(np.repeat(row, 8), (16, 2)), 2**-12) for name, row in rows.items()}
+    graph = Graph({"x": x}, {name: builder.dense(per_row(x), values) for name, values in weights.items()})
+    kernels = [layer.kernel.split()[0] for layer in make_plan(graph, CORES["cortex-a53"]).layers if layer.macs]
+    assert kernels[0] == "pairs32" and "pairs32" not in kernels[1:] and kernels[2] == "lanes"
+    lowest = {"x": np.full(x.shape, -1, np.float32)}
+    assert_like_reference(graph, run_plan(graph, "cortex-a53", lowest), lowest)
+
+
 @pytest.mark.parametrize("core", ["portable", "cortex-a53"])
 def test_a_range_that_is_not_finite_spoils_only_its_own_row(core):
     rng, x = np.random.default_rng(2), placeholder("x", (4, 32))

@@ -1,7 +1,7 @@
 """Dynamic quantization: finding a range, packing rows of int8, and multiplying them by quantized weights."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from .panels import PanelContents
 from .rows import any_axis, only_rows, row, to_float32
 from .timing import Cycles
 
-ROW_MULTIPLE = 16
+ROW_MULTIPLE = 32
 HEADER, LAYER = "dynamic_quantize.h", "ap_dynamic_quantize_layer"
 
 RANGE_ELEMENT = Cycles(a9=1.8, a53=1.2, a72=0.55, a76=0.3)
@@ -66,10 +66,19 @@ def dynamic_product(op: DynamicConv, core: Core) -> Product:
         columns = channels[:, : round_up(len(set(channels[0])), 4)].reshape(len(channels), -1, 4)
         return join_bytes([*(np.stack([table[columns] for table in pair], 2) for pair in tables), bounds(channels)])
 
-    element = Element.INT8 if weights.has_neighbouring_minima else Element.NARROW_RANGE_INT8
     epilogue, storage = Dequantize(has_zero_points, clamp.bounds), Storage(4) if weights.bits == 4 else None
-    gemm = Gemm(Element.INT8, element, Runs((), depth), outputs, epilogue, storage, has_fixed_layout=True)
+    gemm = Gemm(Element.INT8, _element_of(weights), Runs((), depth), outputs, epilogue, storage, has_fixed_layout=True)
     return Product(gemm, lambda: PanelContents(values(), np.zeros(outputs, INT32), constants))
+
+
+@lru_cache(maxsize=8)
+def _element_of(weights: QuantizedWeights) -> Element:
+    """Finds how many of the weights' products with any bytes add up within int16."""
+    magnitudes = np.abs(padded_to(weights.values, ROW_MULTIPLE, axis=1)).view(np.uint8)
+    if magnitudes.reshape(-1, 4, 8).sum(1, np.uint16).max() * 128 < 2**15:
+        return Element.REDUCED_RANGE_INT8
+    places = np.flatnonzero(magnitudes == 128)
+    return Element.NARROW_RANGE_INT8 if np.diff(places // 16).all() else Element.INT8
 
 
 def _product_candidates(site: CallSite) -> Iterator[Candidate]:

@@ -22,6 +22,9 @@ class Element(Enum):
     NARROW_RANGE_INT8 = auto()
     """No two weights of -128 meet in one step, so the products that a step pairs add up within int16."""
 
+    REDUCED_RANGE_INT8 = auto()
+    """The weights have about 7 bits, so the four products of each lane in a step of 32 add up within int16."""
+
 
 @dataclass(frozen=True)
 class Gemm:
@@ -59,6 +62,7 @@ INT16_LANES       = WideningByLane( "lanes16", 2,     2,      8,     1,       4,
 INT16_ARMV7       = WideningByLane( "lanes16", 2,     2,      4,     1,       4,            0.5,   1)
 INT8_PAIRWISE_K2  = Int8PairwiseK2( "pairs2",  1,     1,      4,     2,       4,            2,     6)
 INT8_PAIRWISE_K16 = Int8PairwiseK16("pairs16", 1,     1,      16,    16,      1,            1,     6)
+INT8_PAIRWISE_K32 = Int8PairwiseK16("pairs32", 1,     1,      32,    32,      1,            2,     8)
 INT8_DOT          = Int8Dot(        "dot",     1,     1,      16,    4,       4,            1,     2)
 INT8_BLOCK_DOT    = BlockDot(       "dot",     1,     1,      32,    4,       4,            1,     3)
 INT4_BLOCK_PAIRS  = BlockPairs(     "pairs",   1,     1,      32,    2,       4,            1,     2)
@@ -84,6 +88,8 @@ def microkernels(gemm: Gemm, core: Core) -> list[Microkernel]:
             return [INT9_LANES]
         case _ if has_dot_product:
             return [INT8_DOT]
+        case _, Element.REDUCED_RANGE_INT8 if aarch64:
+            return [INT8_PAIRWISE_K32, INT8_PAIRWISE_K16]
         case _, Element.NARROW_RANGE_INT8 if aarch64:
             return [INT8_PAIRWISE_K16, *[INT8_PAIRWISE_K2] * (gemm.storage is None), INT8_LANES]
     return [INT8_LANES]

@@ -7,6 +7,7 @@ The panel's layout is [k / k_group][output channel][k_group], which is the order
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import TypeAlias, TypeVar
 
 from .aarch64 import AArch64
@@ -169,16 +170,23 @@ class Int8PairwiseK16(Microkernel):
     """Like Int8PairwiseK2 with fewer loads: k runs along the lanes, and an accumulator holds four partial sums.
 
     A tile of 4 pixels by 4 channels uses 16 accumulators, 4 input registers, and 12 for weights and products.
+    With a depth of 32 it sums four products in int16, which only small weights allow.
     """
 
     def step(
         self, neon: NeonBuilder, accumulators: Accumulators, pixels: Sequence[Pointer], panel: Panel, depth: int
     ) -> None:
         assert isinstance(neon, AArch64)
-        inputs = [neon.load(pixel, 0, 16) for pixel in pixels]
-        for accumulator, weights, _, values, _ in unroll(accumulators, inputs, lambda _: panel.weights()):
-            products = neon.multiply_8(None, weights, values)
-            neon.add_pairs_16(accumulator, neon.multiply_8(products, weights, values, 1))
+        chunks = range(depth // 16)
+        inputs = [[neon.load(pixel, 16 * chunk, 16) for chunk in chunks] for pixel in pixels]
+        for accumulator, weights, _, values, _ in unroll(
+            accumulators, inputs, lambda _: [panel.weights() for _ in chunks]
+        ):
+            products = None
+            for chunk, half in product(chunks, range(2)):
+                products = neon.multiply_8(products, weights[chunk], values[chunk], half)
+            assert products
+            neon.add_pairs_16(accumulator, products)
 
     def reduce(self, neon: NeonBuilder, row: Sequence[Register]) -> Sequence[Register]:
         assert isinstance(neon, AArch64)
