@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
+from armplan_compiler.errors import ModelError
 from armplan_compiler.ir import ops, reference
 from armplan_compiler.ir.graph import Graph
 from armplan_compiler.passes import simplify
@@ -156,6 +157,12 @@ def test_tensorflow_loops_give_every_step(nodes, steps, tmp_path):
     results = reference.run(simplify(graph), {"x": x})
     np.testing.assert_allclose(results["y"], np.stack(rows[1:]), atol=1e-5, strict=True)
     np.testing.assert_allclose(results["z"], rows[-1], atol=1e-5, strict=True)
+
+
+def test_a_list_of_a_bounded_length_is_refused(tmp_path):
+    choices = {"outputs": ["y"], "inputs": {"x": ("T", 1, WIDTH)}, "dims": {"T": "1..12"}}
+    with pytest.raises(ModelError, match=r"a list needs a fixed length, not T\. Fix that with --dim"):
+        graphdefs.imported(tmp_path, *tensorflow_2_rnn(12), **choices)
 
 
 @pytest.mark.parametrize(

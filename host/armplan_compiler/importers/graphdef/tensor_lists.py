@@ -13,7 +13,7 @@ from ... import limits
 from ...errors import ModelError
 from ...ir.builder import size_of
 from ...ir.graph import FLOAT32, INT32, Node, constant, require
-from ...ir.sizes import always_at_most, least
+from ...ir.sizes import always_at_most, least, varies
 from ..core.checks import item_at, require_same_length
 from ..core.values import Results
 from ..lowerings.movement import filled, item_of, stack, unsqueeze, unstack, with_part
@@ -53,6 +53,7 @@ def _empty_slots(count: int) -> list[Node | None]:
 
 def _items(call: GraphDefCall, index: int) -> list[Node | None]:
     if rows := rows_of(call.input(index)):
+        require(not varies(rows.shape[0]), f"a list needs a fixed length, not {rows.shape[0]}. Fix that with --dim")
         return list(unstack(rows, 0))
     items = call.input(index).data
     if items is None or items.dtype != OPAQUE or items.ndim != 1 or not all(isinstance(x, Node | None) for x in items):
