@@ -28,6 +28,8 @@ from .causal_masks import causal_offset
 from .fused_attention import MOST_MODIFIERS, FusedAttention, Modification, ScoreModifier, ZeroRows
 from .operand_views import Reading, as_scaled, broadcasting, readings
 
+MOST_LEADING_SCALES = 3
+
 
 def fuse_attention(graph: Graph) -> Graph:
     return rewrite(with_bodies(graph, fuse_attention), lambda node, uses: _fused(node, uses) or _joined(node, uses))
@@ -108,7 +110,7 @@ def _products(scores: _Scores) -> Iterator[_Scores]:
     scores = scores.unmoved()
     if isinstance(scores.node.op, ops.MatMul):
         yield scores
-    elif len(scores.modifiers) < MOST_MODIFIERS:
+    elif len(scores.modifiers) < MOST_MODIFIERS + MOST_LEADING_SCALES:
         for earlier in _unmodified(scores):
             yield from _products(earlier)
 
@@ -184,7 +186,12 @@ def _attention(product: _Scores, values: Sequence[Reading], zero_rows: ZeroRows)
     while modifiers and modifiers[0].kind == Modification.SCALE:
         scale, modifiers = scale * modifiers[0].value, modifiers[1:]
     depths = q.view.shape[-1], v.view.shape[-1]
-    if varies(*depths) or not all(depths) or not scale or not is_moderate(np.array(scale)):
+    if (
+        varies(*depths)
+        or not all((*depths, scale))
+        or len(modifiers) > MOST_MODIFIERS
+        or not is_moderate(np.array(scale))
+    ):
         return None
     op = FusedAttention(q.view, k.view, v.view, scale, modifiers, zero_rows, (*found.shape[:-1], depths[1]))
     return apply(op, q.source, k.source, v.source, *product.masks)

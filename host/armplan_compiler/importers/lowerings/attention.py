@@ -10,6 +10,9 @@ from ...ir import builder
 from ...ir.graph import BOOL, Node, constant, require
 from .movement import stack
 
+WIDEST_WINDOW = 2**30
+"""Any wider one also holds every key, and would overflow int32."""
+
 
 def scaled_dot_product_attention(
     query: Node, key: Node, value: Node, mask: Node | None = None, is_causal: bool = False, scale: float | None = None
@@ -45,9 +48,11 @@ def masked(scores: Node, masks: Iterable[Node | None]) -> Node:
     return scores
 
 
-def causal_mask(queries: int, keys: int, offset: int | Node = 0) -> Node:
-    """True where key <= query + offset. An offset that is a tensor is int32, and broadcasts over the result."""
-    last_keys = builder.add(builder.reshape(builder.arange(queries), (queries, 1)), offset)
+def causal_mask(queries: int, keys: int, offset: int | Node = 0, shift: int = 0) -> Node:
+    """True where key <= query + offset + shift. An offset that is a tensor is int32, and broadcasts over the result."""
+    shift = min(max(shift, -WIDEST_WINDOW), WIDEST_WINDOW)
+    reach = builder.add(offset, shift) if isinstance(offset, Node) else offset + shift
+    last_keys = builder.add(builder.reshape(builder.arange(queries), (queries, 1)), reach)
     return builder.binary("less_equal", builder.arange(keys), last_keys)
 
 

@@ -1,10 +1,12 @@
 """Imports ONNX models. Importing an operator module adds its lowerings to the registry."""
 
 from . import (  # noqa: F401
+    attention,
     block_quantized,
     control,
     detection,
     elementwise,
+    group_query_attention,
     indexing,
     integer_products,
     layers,
@@ -16,6 +18,7 @@ from . import (  # noqa: F401
     recurrent,
     reductions,
     resize,
+    runtime_attention,
     sequences,
     signals,
 )

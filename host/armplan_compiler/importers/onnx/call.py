@@ -37,6 +37,11 @@ _CONTRIB_ATTRIBUTES: dict[str, Any] = {
     **dict.fromkeys(["ceil_mode", "channels_last", "count_include_pad"], int),
     **dict.fromkeys(["dilations", "kernel_shape", "pads", "strides"], list[int]),
     **dict.fromkeys(["approximate", "auto_pad"], str),
+    **{"mask_filter_value": float, "scale": float, "softcap": float, "qkv_hidden_sizes": list[int]},
+    **dict.fromkeys(["num_heads", "kv_num_heads", "causal", "unidirectional", "local_window_size"], int),
+    **dict.fromkeys(["do_rotary", "interleaved", "rotary_interleaved", "rotary_embedding_dim"], int),
+    **dict.fromkeys(["past_present_share_buffer", "sliding_window_cache", "kv_cache_bit_width"], int),
+    **dict.fromkeys(["is_packed_batching", "qk_output", "smooth_softmax"], int),
 }
 """The attribute types of ONNX Runtime's own operators, for which the onnx package has no schema."""
 

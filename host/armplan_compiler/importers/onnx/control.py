@@ -13,9 +13,9 @@ from .call import OPERATORS, OnnxCall, to_compute_type
 from .subgraph import Subgraph
 
 DEFINED_BY_BODY = """
-    AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU
+    AffineGrid BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU
     GroupedMatMul HammingWindow HannWindow LinearAttention LogCumSumExp
-    NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss SwiGLU ThresholdedRelu
+    NegativeLogLikelihoodLoss Shrink SoftmaxCrossEntropyLoss SwiGLU ThresholdedRelu
     ai.onnx.preview.FlexAttention
 """
 

@@ -17,6 +17,9 @@ from ..core.operations import Operation
 DYNAMIC_MATMUL, DYNAMIC_CONV = "com.microsoft.DynamicQuantizeMatMul", "DynamicQuantizeLinear+ConvInteger"
 """Both take the real input, the weights, their scale and zero point, and the first a bias."""
 
+DYNAMIC_ATTENTION = "DynamicQuantizeLinear+com.microsoft.QAttention"
+"""It has the inputs of QAttention, but the first is real and has no scale or zero point."""
+
 FUSED_KINDS = {"MatMulInteger": DYNAMIC_MATMUL, "ConvInteger": DYNAMIC_CONV}
 
 
@@ -36,6 +39,11 @@ def fuse_dynamic_quantization(operations: Sequence[Operation[Any]]) -> list[Oper
             values, weights, scale, weight_scale, zero_point, *others = _padded(last.inputs, 7)
             if x := real_input(values, scale, zero_point):
                 yield replace(last, kind=DYNAMIC_MATMUL, inputs=[x, weights, weight_scale, *others])
+        if last.kind == "com.microsoft.QAttention":
+            values, weights, bias, scale, weight_scale, mask, zero_point, *others = _padded(last.inputs, 7)
+            if x := real_input(values, scale, zero_point):
+                inputs = [x, weights, bias, "", weight_scale, mask, "", *others]
+                yield replace(last, kind=DYNAMIC_ATTENTION, inputs=inputs)
         for sums, scales in permutations(last.inputs) if last.kind == "Mul" and len(last.inputs) == 2 else ():
             cast, factors = made_by(sums, "Cast"), made_by(scales, "Mul")
             product = made_by(cast.inputs[0], *FUSED_KINDS) if cast and _is_to_float32(cast) else None

@@ -94,8 +94,13 @@ def matmul_integer_to_float(call: OnnxCall) -> Node:
 
 @OPERATORS.add(DYNAMIC_MATMUL)
 def dynamic_quantize_matmul(call: OnnxCall) -> Node:
-    product = builder.matmul(fake_quantize(call.input(0)), centred(call, 1, 3, -1))
-    return _with_bias(call, builder.mul(product, call.input(2)), 4)
+    return _with_bias(call, dynamic_product(call, scale_index=2, zero_index=3), 4)
+
+
+def dynamic_product(call: OnnxCall, scale_index: int, zero_index: int) -> Node:
+    """The first input, quantized at run time, by the second, whose scale and zero point are at these indices."""
+    product = builder.matmul(fake_quantize(call.input(0)), centred(call, 1, zero_index, -1))
+    return builder.mul(product, call.input(scale_index))
 
 
 @OPERATORS.add(DYNAMIC_CONV, note="the pair with their scales, as ONNX Runtime's quantizer writes them")
