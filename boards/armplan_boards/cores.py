@@ -52,6 +52,11 @@ class Core:
     """For an AArch64 core, the name of the core to build for when the userland is 32-bit."""
 
     @property
+    def out_of_order(self) -> bool:
+        """Whether its kernels are written for a NEON unit that issues out of order."""
+        return self.tuning in ("a72", "a76")
+
+    @property
     def rates(self) -> Rates:
         return RATES[self.tuning]
 

@@ -155,8 +155,9 @@ def _combining(op, result, sizes, errors, x):
                 error.max(axis, keepdims=True, initial=0),
             )
             return np.broadcast_to(largest / 126 + 3 * spread + 1e-27 + _unknown(~(largest < 1e37)), x.shape)
-        case ops.Normalize(epsilon):
-            share = rounded.max(-1, keepdims=True) / np.sqrt(x.var(-1, float, keepdims=True) + epsilon)
+        case ops.Normalize(epsilon, centred):
+            spread = x.var(-1, float, keepdims=True) if centred else np.square(size).mean(-1, keepdims=True)
+            share = rounded.max(-1, keepdims=True) / np.sqrt(spread + epsilon)
             squares_overflow = size.max(-1, keepdims=True) > 1e18
             return (4 * share + ROUNDING) * (1 + result) + _unknown(~(share < 0.1) | squares_overflow)
     return op.evaluate(rounded + ROUNDING * size)

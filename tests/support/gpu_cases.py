@@ -95,6 +95,7 @@ def lines():
         cases.check(ops.Softmax(1), cases.any(shape), rtol=1e-5)
         cases.check(ops.IntSoftmax(powers, 2000, -128), cases.any(shape, INT8))
         cases.check(ops.Normalize(1e-5), cases.given(cases.array(shape, FLOAT32) + 1e4), **CLOSE)
+        cases.check(ops.Normalize(0.1, centred=False), cases.given(cases.array(shape, FLOAT32) + 1), **CLOSE)
         cases.check(ops.Normalize(1e-5), cases.given(cases.array(shape, FLOAT32) * 1e30), **CLOSE)
         cases.check(ops.ArgMax(1), cases.given(cases.random.choice(SPECIAL_FLOATS, shape), FLOAT32))
         cases.check(ops.Reduce("mean", (1,)), cases.any(shape), **CLOSE)

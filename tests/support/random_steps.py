@@ -272,7 +272,7 @@ def softmax(g, x):
 def normalize(g, x):
     x = _real(g, x)
     if g.chance(0.5):
-        return apply(ops.Normalize(1e-3), x)
+        return apply(ops.Normalize(1e-3, centred=x.size % 2 == 0), x)
     centred = builder.sub(x, builder.reduce("mean", x, [-1]))
     variance = builder.reduce("mean", builder.mul(centred, centred), [-1])
     return builder.mul(centred, builder.unary("rsqrt", builder.add(variance, 1e-3)))

@@ -5,7 +5,7 @@ from string import Template
 from armplan_boards import Core
 
 from ..backends.source_paths import PACKAGE
-from .sources import SCHEDULE_UNIT, SYSTEM_UNITS, Sources
+from .sources import SCHEDULE_UNIT, SYSTEM_UNITS, Sources, core_macros
 
 NEXT_LINE = " \\\n    "
 
@@ -23,5 +23,5 @@ def makefile(sources: Sources, core: Core) -> bytes:
 
 def cpu_flags(core: Core) -> str:
     """The flags that select the core, in a form that both GCC and Clang accept."""
-    cpu = f"-mcpu={core.name.removesuffix('-32bit')}"
+    cpu = " ".join([f"-mcpu={core.name.removesuffix('-32bit')}", *core_macros(core)])
     return {"armv7": f"{cpu} -marm -mfpu=neon -mfloat-abi=hard", "aarch64": cpu, "native": ""}[core.architecture]

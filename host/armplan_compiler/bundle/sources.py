@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from armplan_boards import Core
+
 from ..backends.source_paths import KERNELS, OPENCL, PACKAGE, RUNNER_FOLDER, RUNTIME
 from ..codegen.plan import Plan
 
@@ -76,3 +78,8 @@ def _with_includes(roots: Iterable[str], available: Mapping[str, bytes]) -> dict
             places = (posixpath.normpath(f"{folder}/{name.decode()}") for folder in folders)
             pending += [place for place in places if place in available][:1]
     return dict(sorted(found.items()))
+
+
+def core_macros(core: Core) -> list[str]:
+    """What the kernels cannot learn about the core from the compiler's own macros. These change only their speed."""
+    return ["-DAP_OUT_OF_ORDER"] * core.out_of_order

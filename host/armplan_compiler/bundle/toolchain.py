@@ -19,7 +19,7 @@ from armplan_boards import Core
 from ..errors import ModelError, UsageError
 from ..progress import Progress, silent
 from .build_cache import BuildCache
-from .sources import INCLUDE_FOLDERS, RUNNER_UNITS, SYSTEM_UNITS, Sources, write_files
+from .sources import INCLUDE_FOLDERS, RUNNER_UNITS, SYSTEM_UNITS, Sources, core_macros, write_files
 
 _COMPILE_FLAGS = (
     *("-c", "-O2", "-g0", "-fPIC", "-fno-math-errno", "-ffunction-sections", "-fdata-sections"),
@@ -107,7 +107,7 @@ def _compile(sources: Sources, core: Core, target: str, system_units: Sequence[s
     features = _native_features() if core.architecture == "native" else ""
 
     def compile_unit(unit: str) -> Path:
-        arguments = ["-target", targets[unit], f"-mcpu={core.zig_cpu}", *_COMPILE_FLAGS, unit]
+        arguments = ["-target", targets[unit], f"-mcpu={core.zig_cpu}", *core_macros(core), *_COMPILE_FLAGS, unit]
         return _cached(arguments, sources.read_by(unit), ".o", features)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -79,7 +79,7 @@ OPERATORS = {
     "MatMul": StoredClass(ops.MatMul, 2),
     "MaxPool": StoredClass(ops.MaxPool, window="window"),
     "NonZero": StoredClass(ops.NonZero, count="count").since(2),
-    "Normalize": StoredClass(ops.Normalize, epsilon="epsilon"),
+    "Normalize": StoredClass(ops.Normalize, epsilon="epsilon").since(2, centred="centred"),
     "PackDetections": StoredClass(ops.PackDetections, 4, rows="rows").since(2),
     "Pad": StoredClass(ops.Pad, pads="pads", value="value"),
     "Quantize": StoredClass(ops.Quantize, quantization="quantization", dtype="dtype"),

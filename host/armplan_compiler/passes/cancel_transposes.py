@@ -47,8 +47,8 @@ def _sink(node: Node, uses: Uses, speculative: bool) -> Node | None:
             return _past_reshape(node, speculative)
         case ops.Gather(axis):
             return _past_gather(node, axis)
-        case ops.Normalize(epsilon) if speculative and is_costly(x):
-            return _past_operator(node, speculative) or _past_normalize(x, epsilon)
+        case ops.Normalize() if speculative and is_costly(x):
+            return _past_operator(node, speculative) or _past_normalize(x, node.op)
         case ops.Softmax(axis) if not speculative and axis == node.rank - 1:
             return None  # Softmax is fastest along the last axis.
     return _past_operator(node, speculative)
@@ -83,13 +83,14 @@ def _past_reshape(node: Node, speculative: bool) -> Node | None:
     return None
 
 
-def _past_normalize(x: Node, epsilon: float) -> Node:
+def _past_normalize(x: Node, op: ops.Normalize) -> Node:
     """Instance norm of a channels-last image runs along another axis than the last, so it is decomposed."""
     assert isinstance(x.op, ops.Transpose)
     (source,), axes = x.inputs, x.op.order[-1:]
-    centred = builder.sub(source, builder.reduce("mean", source, axes))
+    centred = builder.sub(source, builder.reduce("mean", source, axes)) if op.centred else source
     variance = builder.reduce("mean", builder.mul(centred, centred), axes)
-    return builder.transpose(builder.mul(centred, builder.unary("rsqrt", builder.add(variance, epsilon))), x.op.order)
+    factor = builder.unary("rsqrt", builder.add(variance, op.epsilon))
+    return builder.transpose(builder.mul(centred, factor), x.op.order)
 
 
 def _past_gather(node: Node, axis: int) -> Node | None:

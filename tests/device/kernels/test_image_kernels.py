@@ -135,17 +135,21 @@ def test_resizing_and_padding(core):
 
 def test_softmax_and_normalization(core):
     cases = Cases()
-    for shape in (1, 1), (7, 2), (3, 5, 21), (2, 16), (2, 1001), (1, 3000):
+    for shape in (1, 1), (23, 2), (3, 5, 21), (2, 16), (2, 48), (2, 1001), (1, 3000):
         for axis in range(len(shape)):
             cases.check(ops.Softmax(axis), cases.any(shape), rtol=3e-6)
         cases.check(ops.Normalize(1e-5), cases.any(shape), **CLOSE)
         cases.check(ops.Normalize(1e-12), cases.given(cases.array(shape, "float32") + 1e4), **CLOSE)
+        cases.check(ops.Normalize(0.1, centred=False), cases.given(cases.array(shape, "float32") + 3), **CLOSE)
         for step, top in (0.1, 2**31), (0.004, 2**32 - 1), (0.3, 2**16):
             powers = np.rint(np.exp(-step * np.arange(256)) * top).astype(np.uint32)
             cases.check(ops.IntSoftmax(powers, 256, -128), cases.any(shape, INT8))
             cases.check(ops.IntSoftmax(powers, 20000, 3), cases.any(shape, INT8))
     huge = cases.random.uniform(-1, 1, (4, 21)) * [[1e19], [1e30], [3e38], [1]]
-    cases.check(ops.Normalize(1e-5), cases.given(huge, "float32"), **CLOSE)
+    huge = np.concatenate([huge, np.full((1, 21), 1e30), [[np.inf] + [1] * 20], [[np.nan] + [1] * 20]])
+    for centred in True, False:
+        cases.check(ops.Normalize(1e-5, centred), cases.given(huge, "float32"), **CLOSE)
     extremes = [[1e30, -1e30, 0], [-np.inf, 3, 2], [np.inf, 0, 1], [np.nan, 0, 1], [-np.inf] * 3, [-900, -901, -1e3]]
     cases.check(ops.Softmax(1), cases.given(extremes, "float32"), rtol=1e-6, atol=1e-37)
+    cases.check(ops.Softmax(1), cases.given(np.array(extremes)[:, :2], "float32"), rtol=1e-6, atol=1e-37)
     cases.run(core)

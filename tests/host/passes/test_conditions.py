@@ -177,6 +177,24 @@ def test_recognise_layer_norm(simplified, axis, epsilon, fuses):
     assert ("Normalize" in left) == fuses
 
 
+@pytest.mark.parametrize(
+    ("ending", "fuses"),
+    [
+        ("r = Sqrt(w); y = Div(x, r)", True),
+        ("r = Sqrt(w); f = Div(one, r); y = Mul(x, f)", True),
+        ("r = Sqrt(w); f = Reciprocal(r); y = Mul(f, x)", True),
+        ("f = Pow(w, power); y = Mul(x, f)", True),
+        ("r = Sqrt(w); f = Div(two, r); y = Mul(x, f)", False),
+        ("r = Sqrt(w); a = Abs(x); y = Div(a, r)", False),
+    ],
+)
+def test_recognise_rms_norm(simplified, ending, fuses):
+    text = f"s = Pow(x, two); v = ReduceMean(s, axes); w = Add(v, epsilon); {ending}"
+    x = np.concatenate([noise(2, 4) + 1, [[0, 0, 0, 0], [0, np.inf, 1, 2]]])
+    left = simplified(text, 1e-6, x=x, axes=[1], epsilon=1e-5, one=1.0, two=2.0, power=-0.5)
+    assert ("Normalize" in left) == fuses
+
+
 class TestFoldPads:
     PADS = (0, 0, 1, 1, 0, 0, 1, 1)
 

@@ -126,7 +126,13 @@ def narrow_weights():
     return Graph({"x": x}, outputs), {"x": random.normal(size=x.shape).astype(np.float32)}
 
 
-MODELS = [narrow_weights, state, lengths, loop, detections, prelu, single_shot_detector]
+def rms_normalization():
+    x = placeholder("x", (2, 5))
+    inputs = {"x": np.random.default_rng(3).normal(1, 2, x.shape).astype(np.float32)}
+    return Graph({"x": x}, {"y": apply(ops.Normalize(0.1, centred=False), x)}), inputs
+
+
+MODELS = [rms_normalization, narrow_weights, state, lengths, loop, detections, prelu, single_shot_detector]
 
 if __name__ == "__main__":
     for model in MODELS:

@@ -2,13 +2,13 @@
 #ifndef ARMPLAN_QUANTIZE_H
 #define ARMPLAN_QUANTIZE_H
 
+#include "quantize_vectors.h"
 #include "walk.h"
 
 typedef struct {
     ap_walk walk;
     float reciprocal;
-    float low, high; /* the output's limits, less its zero point */
-    int32_t zero_point;
+    ap_levels levels;
 } ap_quantize_layer;
 
 ap_kernel ap_quantize;

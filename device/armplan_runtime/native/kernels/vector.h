@@ -11,6 +11,7 @@
 /* For templates: functions whose constant arguments, other functions among them, must fold away. */
 #define AP_TEMPLATE static inline __attribute__((always_inline))
 #define AP_UNROLL _Pragma("GCC unroll 16")
+#define EACH(i, count) AP_UNROLL for (int i = 0; i < (count); i++)
 
 /* For loops that are short, or unrolled already. Left alone, Clang unrolls them again for in-order cores. */
 #ifdef __clang__
@@ -93,6 +94,15 @@ AP_TEMPLATE i32x4 splat_int(int32_t value) { return (i32x4){value, value, value,
 AP_TEMPLATE f32x4 splat(float value) { return (f32x4){value, value, value, value}; }
 AP_TEMPLATE f32x4 load_floats(const void *from, int32_t room) { return (f32x4)load_up_to(from, 4 * room); }
 AP_TEMPLATE void store_floats(float *to, f32x4 value, int32_t room) { store_up_to(to, (u8x16)value, 4 * room); }
+
+/* Stores the first `room` elements of `count` vectors. */
+AP_TEMPLATE void store_vectors(float *to, const f32x4 *values, int count, int32_t room) {
+    if (__builtin_expect(room >= 4 * count, 1)) {
+        EACH(i, count) store_floats(to + 4 * i, values[i], 4);
+    } else {
+        EACH(i, count) if (room > 4 * i) store_floats(to + 4 * i, values[i], room - 4 * i);
+    }
+}
 
 /* The mask is a comparison's result. */
 #define SELECT(mask, chosen, otherwise) \

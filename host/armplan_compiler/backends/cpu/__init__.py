@@ -13,6 +13,7 @@ from ..caches import store_caches_by_position
 from ..half_precision import choose_half_layers, in_half_precision
 from .dynamic_quantization import multiply_in_integers
 from .fuse_attention import fuse_attention
+from .fusion import fuse_passes
 from .kernels import choose_kernel
 from .kernels.half import has_half_kernel
 from .strided_matmul import read_operands_in_place
@@ -32,6 +33,7 @@ class CpuBackend:
         graph = split_batches(in_half_precision(graph, self.half_layers(graph)) if self.half_precision else graph)
         graph = store_tables_once(multiply_in_integers(graph, self.core))
         graph = read_operands_in_place(fuse_attention(store_caches_by_position(graph)))
+        graph = fuse_passes(graph)
         return KernelSelection(graph, graph.nodes, partial(choose_kernel, core=self.core))
 
     def half_layers(self, graph: Graph) -> set[Node]:

@@ -37,10 +37,10 @@ def centred_batch_norm(
     return batch_norm(x, scale, shift, mean, variance, epsilon, axis)
 
 
-def layer_norm(x: Node, first_axis: int, epsilon: float) -> Node:
-    """Normalizes to zero mean and unit variance over the axes from this one on. `affine` adds the scale and shift."""
+def layer_norm(x: Node, first_axis: int, epsilon: float, centred: bool = True) -> Node:
+    """Normalizes over the axes from this one on, as ops.Normalize does. `affine` adds the scale and shift."""
     rows = builder.reshape(x, (*x.shape[: builder.axis_of(x, first_axis)], -1))
-    return builder.reshape(apply(ops.Normalize(float(epsilon)), rows), x.shape)
+    return builder.reshape(apply(ops.Normalize(float(epsilon), centred), rows), x.shape)
 
 
 def standardize(x: Node, axes: Iterable[int], epsilon: float) -> Node:

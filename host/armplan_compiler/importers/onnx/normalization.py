@@ -76,7 +76,7 @@ def rms_normalization(call: OnnxCall) -> list[Node]:
     x, epsilon = to_compute_type(call.raw_input(0)), call.attribute("epsilon", 1e-5)
     axes = range(builder.axis_of(x, call.attribute("axis", -1)), x.rank)
     _, factor = _statistics(x, axes, epsilon, centred=False)
-    return [builder.mul(normalization.rms_norm(x, axes, epsilon), call.input(1)), factor]
+    return [builder.mul(normalization.layer_norm(x, axes[0], epsilon, centred=False), call.input(1)), factor]
 
 
 @OPERATORS.add("com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization")
@@ -87,7 +87,7 @@ def skip_layer_normalization(call: OnnxCall) -> list[Node]:
     shift, bias = (call.optional(3), call.optional(4)) if centred else (None, call.optional(3))
     total = builder.add(normalization.affine(x, None, bias), residual)
     require(total.shape == x.shape, f"its residual, {list(residual.shape)}, does not fit {list(x.shape)}")
-    normal = normalization.layer_norm(total, -1, epsilon) if centred else normalization.rms_norm(total, [-1], epsilon)
+    normal = normalization.layer_norm(total, -1, epsilon, centred)
     return [normalization.affine(normal, scale, shift), *_statistics(total, [-1], epsilon, centred), total]
 
 

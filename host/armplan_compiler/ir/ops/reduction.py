@@ -119,16 +119,21 @@ class Softmax(Op):
 
 @dataclass(frozen=True)
 class Normalize(Op):
-    """Zero mean and unit variance along the last axis: layer norm without its scale and shift."""
+    """Zero mean and unit variance along the last axis: layer norm without its scale and shift.
+
+    If it is not `centred`, the mean stays and the mean square becomes 1: RMS normalization.
+    """
 
     epsilon: float
+    centred: bool = True
 
     def infer(self, *inputs: Node) -> TensorType:
         return _float_type(inputs[0], "normalization")
 
     def evaluate(self, *arrays: Array) -> Array:
         x = arrays[0].astype(np.float64)
-        return np.asarray((x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + self.epsilon))
+        x = x - x.mean(-1, keepdims=True) if self.centred else x
+        return np.asarray(x / np.sqrt(np.square(x).mean(-1, keepdims=True) + self.epsilon))
 
 
 @dataclass(frozen=True)

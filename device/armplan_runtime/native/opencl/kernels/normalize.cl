@@ -1,11 +1,13 @@
-/* Zero mean and unit variance along the last axis. Sums start from the first element, so that a large mean does not
+/* Layer or RMS normalization along the last axis. Sums start from the first element, so that a large mean does not
  * round away a small spread. Returns whether the variance was finite. */
 static inline bool normalize_line(const operands *at, local float4 *shared, float shrink, float epsilon) {
-    float4 first = load_step(at, 0, 0).xxxx, mean = 0, squares = 0;
+    float4 first = CENTRED ? load_step(at, 0, 0).xxxx : (float4)0, mean = 0, squares = 0;
 #define FROM_FIRST(step) (load_step(at, step, first) * shrink - first * shrink)
+#if CENTRED
     EACH_STEP(step) mean += FROM_FIRST(step);
     FOLD(mean, add, shared)
     mean /= LENGTH;
+#endif
     EACH_STEP(step) {
         float4 distance = select((float4)0, FROM_FIRST(step) - mean, lanes_of(step));
         squares += distance * distance;

@@ -2,6 +2,7 @@
 
 from ....ir import ops
 from ....ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8, Node, Quantization
+from ..fused_ops import Gated
 from .quantized import dequantize
 from .rows import suffix, to_float32
 from .walk import Elementwise, elementwise_rows
@@ -19,6 +20,10 @@ def _function(op: ops.Unary | ops.Binary, node: Node) -> Elementwise | None:
         vectorised = "arithmetic.h" if op.function in ARITHMETIC else "activation.h"
         return Elementwise(name, vectorised if op.function in ARITHMETIC | ACTIVATIONS else "float_math.h")
     return Elementwise(name, "integer_math.h") if dtype in (BOOL, INT32, INT64) else None
+
+
+def _gated(op: Gated, node: Node) -> Elementwise:
+    return Elementwise(op.kind, "activation.h")
 
 
 def _clip(op: ops.Clip, node: Node) -> Elementwise | None:
@@ -44,6 +49,7 @@ def _cast(op: ops.Cast, node: Node) -> Elementwise | None:
 KERNELS = [
     *elementwise_rows(ops.Unary, _function),
     *elementwise_rows(ops.Binary, _function),
+    *elementwise_rows(Gated, _gated),
     *elementwise_rows(ops.Clip, _clip),
     *elementwise_rows(ops.Where, _where),
     *elementwise_rows(ops.Cast, _cast),

@@ -47,10 +47,14 @@ def _prelu(op: ops.IntPRelu, node: Node) -> Elementwise | None:
     return product and Elementwise("int_prelu", product.header, {**product.fields, **fields})
 
 
-def _quantize(op: ops.Quantize, node: Node) -> Elementwise:
+def levels(op: ops.Quantize) -> dict[str, Field]:
+    """Returns the fields of an `ap_levels`."""
     limits, zero = np.iinfo(op.dtype), op.quantization.zero_point
-    fields = {"reciprocal": float(op.reciprocal), "low": limits.min - zero, "high": limits.max - zero}
-    return Elementwise("quantize", "quantize.h", {**fields, "zero_point": zero})
+    return {"low": limits.min - zero, "high": limits.max - zero, "zero_point": zero}
+
+
+def _quantize(op: ops.Quantize, node: Node) -> Elementwise:
+    return Elementwise("quantize", "quantize.h", {"reciprocal": float(op.reciprocal), "levels": levels(op)})
 
 
 def dequantize(op: ops.Dequantize, node: Node) -> Elementwise:

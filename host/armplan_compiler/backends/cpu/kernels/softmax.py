@@ -1,4 +1,4 @@
-"""Softmax and layer normalization."""
+"""Softmax."""
 
 import numpy as np
 
@@ -14,14 +14,14 @@ INT_SOFTMAX_ELEMENT = Cycles(a9=8, a53=6, a72=4, a76=2)
 
 def _softmax(op: ops.Softmax, site: CallSite) -> Call:
     outer, length, inner = split_at_axis(site.node.shape, op.axis)
-    function = "ap_softmax" if inner == 1 else "ap_softmax_columns"
+    function = "ap_softmax_columns" if inner != 1 else "ap_softmax_pairs" if length == 2 else "ap_softmax"
     return Call(function, "softmax.h", "ap_softmax_layer", {"length": length, "inner": inner}, outer)
 
 
 def _int_softmax(op: ops.IntSoftmax, site: CallSite) -> Call:
     length = site.node.shape[-1]
     fields: dict[str, Field] = {"length": length, "zero_point": op.zero_point, "levels": to_float32(op.levels)}
-    fields["powers"] = op.powers.astype(np.uint32)
+    fields["powers"] = op.powers[::-1].astype(np.uint32)
     return Call("ap_int_softmax", "softmax.h", "ap_int_softmax_layer", fields, site.node.size // length)
 
 
@@ -31,14 +31,7 @@ def _int_softmax_cost(op: ops.IntSoftmax, site: CallSite) -> Cost:
     return Cost(INT_SOFTMAX_ELEMENT.times(site.node.size, site.core), op.powers.size * 4, scratch_bytes)
 
 
-def _normalize(op: ops.Normalize, site: CallSite) -> Call:
-    length = site.node.shape[-1]
-    fields = {"length": length, "epsilon": to_float32(op.epsilon)}
-    return Call("ap_normalize", "softmax.h", "ap_normalize_layer", fields, site.node.size // length)
-
-
 KERNELS = [
     row(ops.Softmax, _softmax, dtypes=(FLOAT32,), honours_lengths=any_axis),
     row(ops.IntSoftmax, _int_softmax, cost=_int_softmax_cost, honours_lengths=any_axis),
-    row(ops.Normalize, _normalize, dtypes=(FLOAT32,), honours_lengths=any_axis),
 ]

@@ -61,7 +61,7 @@ def _int_softmax(op: ops.IntSoftmax, source: Source) -> Launch:
 
 
 def _normalize(op: ops.Normalize, source: Source) -> Launch:
-    source.define(EPSILON=float(op.epsilon))
+    source.define(EPSILON=float(op.epsilon), CENTRED=int(op.centred))
     return _launch(source, [source.head.rank - 1], "normalize")
 
 

@@ -1,0 +1,50 @@
+"""Operators that do several of the graph's in one pass over memory. `fusion.py` makes them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...ir import ops
+from ...ir.graph import FLOAT32, Array, Node, Op, TensorType
+
+
+@dataclass(frozen=True, eq=False)
+class FusedNormalize(Op):
+    """The sum of its inputs, or one that is dequantized; normalized; scaled and shifted by channel; then quantized."""
+
+    normalize: ops.Normalize
+    dequantize: ops.Dequantize | None = None
+    scales: Array | None = None
+    shifts: Array | None = None
+    quantize: ops.Quantize | None = None
+
+    def infer(self, *inputs: Node) -> TensorType:
+        return inputs[0].shape, self.quantize.dtype if self.quantize else FLOAT32
+
+    def evaluate(self, *arrays: Array) -> Array:
+        x = self.dequantize.evaluate(*arrays) if self.dequantize else np.sum(arrays, 0)
+        x = self.normalize.evaluate(x).astype(FLOAT32)
+        x = x if self.scales is None else x * self.scales
+        x = x if self.shifts is None else x + self.shifts
+        return self.quantize.evaluate(x) if self.quantize else x
+
+    @property
+    def kind(self) -> str:
+        return self.normalize.kind
+
+
+@dataclass(frozen=True)
+class Gated(Op):
+    """An activation of the first input, times a second input of the same shape."""
+
+    function: str
+
+    def infer(self, *inputs: Node) -> TensorType:
+        return inputs[0].shape, FLOAT32
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return np.asarray(ops.Unary(self.function).evaluate(arrays[0]) * arrays[1])
+
+    @property
+    def kind(self) -> str:
+        return f"gated_{self.function}"
