@@ -11,9 +11,9 @@ from armplan_compiler.importers.lowerings import attention
 from armplan_compiler.ir import builder, ops
 from armplan_compiler.ir.graph import constant
 from support.kernel_cases import Cases
-from support.plans import CORE_NAMES
 
 LOWEST = np.finfo(np.float32).min
+SLOW_CORES = [pytest.param(core, marks=pytest.mark.slow) for core in ("cortex-a72", "cortex-a76")]
 
 
 class AttentionCases(Cases):
@@ -36,7 +36,7 @@ class AttentionCases(Cases):
 
     def run(self, core, threads=1):
         kinds = [node.op.kind for node in CpuBackend(CORES[core]).select_kernels(self.graph).order]
-        assert kinds.count("Attention") == len(self.outputs) and not {"Softmax", "Transpose"} & set(kinds)
+        assert kinds.count("Attention") == len(self.outputs) and not {"Softmax", "Transpose", "neg"} & set(kinds)
         super().run(core, threads)
 
 
@@ -57,6 +57,11 @@ def add_shapes(cases):
         cases.sized(*sizes)
     turned = [builder.move_axis(cases.any((1, 2, 6, 21)), -1, -2) for _ in range(2)]
     cases.attend(cases.heads(4, 9, 6), *turned)
+    cases.attend(cases.heads(20, 1, 4), cases.heads(2, 7, 4), cases.heads(2, 7, 4))
+    for pairs, interleaved in (5, False), (4, False), (3, True):
+        angles = [cases.any((7, pairs)) for _ in range(2)]
+        query, key = (attention.rotated(cases.heads(2, 7, 2 * pairs), *angles, interleaved) for _ in range(2))
+        cases.attend(builder.div(query, 4), builder.div(key, 4), cases.heads(2, 7, 3))
 
 
 def add_masks(cases):
@@ -95,7 +100,7 @@ def add_keys_that_must_not_be_skipped(cases):
             cases.attend(cases.heads(1, 9, 4), key, value, padded(-1e4))
 
 
-@pytest.mark.parametrize("core", CORE_NAMES)
+@pytest.mark.parametrize("core", ["portable", "cortex-a9", "cortex-a53", *SLOW_CORES])
 def test_attention(core):
     cases = AttentionCases()
     for add in add_shapes, add_masks, add_rows_without_keys, add_keys_that_must_not_be_skipped:

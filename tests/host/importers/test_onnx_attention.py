@@ -85,6 +85,7 @@ def test_a_node_matches_onnx_runtime_and_is_fused(nodes, tmp_path):
     graph = assert_matches_onnx_runtime(path, atol=2e-3 if "ends)" in nodes else 2e-5, **given)
     kinds = {node.op.kind for node in CpuBackend(CORES["cortex-a53"]).select_kernels(graph).order}
     assert ("Softmax" in kinds) == ("sinks" in nodes or "smooth" in nodes)
+    assert "neg" not in kinds
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from .fuse_attention import fuse_attention
 from .fusion import fuse_passes
 from .kernels import choose_kernel
 from .kernels.half import has_half_kernel
+from .rotary import fuse_rotary
 from .strided_matmul import read_operands_in_place
 from .tables import store_tables_once
 
@@ -32,7 +33,7 @@ class CpuBackend:
     def select_kernels(self, graph: Graph) -> KernelSelection:
         graph = split_batches(in_half_precision(graph, self.half_layers(graph)) if self.half_precision else graph)
         graph = store_tables_once(multiply_in_integers(graph, self.core))
-        graph = read_operands_in_place(fuse_attention(store_caches_by_position(graph)))
+        graph = read_operands_in_place(fuse_attention(store_caches_by_position(fuse_rotary(graph))))
         graph = fuse_passes(graph)
         return KernelSelection(graph, graph.nodes, partial(choose_kernel, core=self.core))
 

@@ -23,11 +23,19 @@ PROJECTIONS = """
 JOINED = "o1 = Transpose<perm=[0,2,1,3]>(o) y = Reshape(o1, flat)"
 WEIGHED = f"p = Softmax(s) o = MatMul(p, v) {JOINED}"
 
+
+def rotation(x):
+    return f"""{x}_cos = Gather(cos, positions) {x}_sin = Gather(sin, positions)
+        {x}_real, {x}_imaginary = Split<axis=3>({x}) {x}_negated = Neg({x}_imaginary)
+        {x}_quarter = Concat<axis=-1>({x}_negated, {x}_real)
+        {x}_a = Mul({x}, {x}_cos) {x}_b = Mul({x}_quarter, {x}_sin) {x}_turned = Add({x}_a, {x}_b)"""
+
+
 CONSTANTS = {
     "w": noise(12, 36) / 3, "heads": [0, 0, 3, 4], "flat": [0, 0, 12], "stacked": [6, -1, 4], "stacked_k": [6, 4, -1],
     "unstacked": [2, 3, -1, 4], "batch_heads": [2, 3], "six": [6], "zero": 0, "one": 1, "second": [1], "middle": [1, 2],
     "starts": [0, 0], "last_two": [2, 3], "triangle": np.tri(20, dtype=bool)[None, None],
-    "learned": noise(1, 3, 20, 20),
+    "learned": noise(1, 3, 20, 20), "cos": np.cos(noise(20, 4)), "sin": np.sin(noise(20, 4)),
     **{name: np.float32(x) for name, x in {"half": 0.5, "nothing": 0, "lowest": -3.4e38, "never": -np.inf}.items()},
 }  # fmt: skip
 
@@ -71,6 +79,11 @@ FUSED = {
     "Keras": (
         """a = Mul(q1, half) b = Einsum<equation="aecd,abcd->acbe">(k1, a) s = Add(b, bias) p = Softmax(s)
         o = Einsum<equation="acbe,aecd->abcd">(p, v1) y = Reshape(o, flat)""",
+        "ADD_BIAS",
+    ),
+    "Llama": (
+        f"""key = Transpose<perm=[0,2,1,3]>(k1) {rotation("q")} {rotation("key")}
+        k2 = Transpose<perm=[0,1,3,2]>(key_turned) a = MatMul(q_turned, k2) s = Add(a, bias) {WEIGHED}""",
         "ADD_BIAS",
     ),
     "YOLO": (
@@ -127,6 +140,11 @@ def test_one_token_keeps_its_values(export, tmp_path):
 @pytest.mark.parametrize("case", NOT_FUSED)
 def test_what_is_not_attention_stays(case, tmp_path):
     assert "Softmax" in {node.op.kind for node in selected(NOT_FUSED[case], "7", tmp_path).nodes}
+
+
+def test_halves_of_another_tensor_are_no_rotation(tmp_path):
+    formula = FUSED["Llama"][0].replace("Split<axis=3>(q)", "Split<axis=3>(v)")
+    assert [node.op.kind for node in selected(formula, "7", tmp_path).nodes].count("Rotary") == 1
 
 
 def test_one_plan_takes_each_length(tmp_path):

@@ -1,4 +1,4 @@
-"""Fused attention: its tiles, its blocks of queries and keys, and the scratch memory that they take."""
+"""Fused attention: its tiles, its blocks of queries and keys, and the scratch memory that they take. Also rotary."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,15 +7,17 @@ from itertools import accumulate
 
 from armplan_boards.cores import Core
 
-from ....ir.sizes import capacity
+from ....ir.sizes import capacity, varies
 from ....schedule.kernel import Call, CallSite, Cost, Field, Reread
 from ..fused_attention import FusedAttention, Modification, ScoreModifier
 from ..neon.conv_tile import DEPTH_STEP, Packing, Tile, round_up
+from ..rotary import Rotary
 from . import products
 from .rows import any_axis, row, to_float32
 from .timing import Cycles
 
 SCORE_GROUP = 16
+MOST_SHARING_HEADS = 8
 MOST_BLOCK_KEYS = 256
 STRIP_ROWS = 16
 """About this many rows of scores stay in L1 beside a panel."""
@@ -30,6 +32,7 @@ MODIFIED_SCORE = Cycles(2.2, 1.6, 0.8, 0.4)
 TANH = Cycles(30, 14, 10, 5)
 ROW_OF_BLOCK = Cycles(80, 70, 30, 20)
 COPIED_ELEMENT = Cycles(2, 1.5, 0.8, 0.4)
+TURNED_ELEMENT = Cycles(5, 3.5, 1.2, 0.7)
 STRIP_OF_BLOCK = Cycles(500, 400, 200, 150)
 
 
@@ -42,11 +45,14 @@ class _Blocking:
     keys: int
     depth: int
     value_depth: int
+    sharing_heads: int
 
     @staticmethod
     def of(op: FusedAttention, core: Core) -> "_Blocking":
         (queries, depth), (keys, value_depth) = op.query.shape[-2:], op.value.shape[-2:]
-        return _Blocking(core, capacity(queries), max(capacity(keys), 1), depth, value_depth)
+        repeats = [loop.size if loop.strides == (0,) else 1 for view in (op.key, op.value) for loop in view.batch[-1:]]
+        sharing_heads = 1 if varies(*repeats) else math.gcd(*repeats) or 1
+        return _Blocking(core, capacity(queries), max(capacity(keys), 1), depth, value_depth, sharing_heads)
 
     @property
     def row_bytes(self) -> int:
@@ -76,10 +82,15 @@ class _Blocking:
     def strip_rows(self) -> int:
         return round_up(min(STRIP_ROWS, self.queries), math.lcm(*(tile.pixels for tile in self.tiles)))
 
+    @property
+    def strips(self) -> int:
+        return -(-self.queries // self.strip_rows)
+
     @cached_property
     def chunk_strips(self) -> int:
+        """How many go through the keys together."""
         most = max(self.core.l2_bytes // 4 // self.row_bytes // self.strip_rows, 4)
-        return _evened(-(-self.queries // self.strip_rows), most)
+        return _evened(self.strips * min(self.sharing_heads, MOST_SHARING_HEADS), most)
 
     @cached_property
     def total_stride(self) -> int:
@@ -116,28 +127,24 @@ def _parts(count: int, size: int) -> list[tuple[int, int]]:
 
 def _cost(op: FusedAttention, site: CallSite) -> Cost:
     core, plan, heads = site.core, _Blocking.of(op, site.core), capacity(math.prod(op.query.shape[:-2]))
-    per_score = SCORE.times(1, core) + sum(
-        (TANH if modifier.kind == Modification.TANH else MODIFIED_SCORE).times(1, core) for modifier in op.modifiers
-    )
-    attending = sum(
-        strips * blocks * (
-            STRIP_OF_BLOCK.times(1, core)
-            + plan.product_cycles(rows, keys)
-            + rows * (ROW_OF_BLOCK.times(1, core) + COPIED_ELEMENT.times(plan.value_depth, core))
-            + rows * round_up(keys, SCORE_GROUP) * per_score
-        )
+    rates = [SCORE, *(TANH if modifier.kind == Modification.TANH else MODIFIED_SCORE for modifier in op.modifiers)]
+
+    def of_strip(rows: int, keys: int) -> float:
+        scores = sum(rate.times(rows * round_up(keys, SCORE_GROUP), core) for rate in rates)
+        gathering = ROW_OF_BLOCK.times(rows, core) + COPIED_ELEMENT.times(rows * plan.value_depth, core)
+        return STRIP_OF_BLOCK.times(1, core) + plan.product_cycles(rows, keys) + scores + gathering
+
+    attending = _share_before_future(op) * sum(
+        strips * blocks * of_strip(rows, keys)
         for strips, rows in _parts(plan.queries, plan.strip_rows)
         for blocks, keys in _parts(plan.keys, plan.block_keys)
-    )  # fmt: skip
-    chunks, head_bytes = -(-plan.queries // (plan.chunk_strips * plan.strip_rows)), plan.keys * plan.row_bytes
-    packing = products.PACKED_ELEMENT.times(chunks * head_bytes // 4, core) if plan.tiles else 0
-    scratch_bytes = 4 * sum(plan.scratch_floats.values())
-    return Cost(
-        heads
-        * (attending * _share_before_future(op) + packing + COPIED_ELEMENT.times(plan.queries * plan.depth, core)),
-        scratch_bytes=scratch_bytes,
-        rereads=[Reread(heads * (chunks - 1) * head_bytes, head_bytes + scratch_bytes)],
     )
+    cycles = heads * (attending + COPIED_ELEMENT.times(plan.queries * plan.depth, core))
+    groups, passes = heads // plan.sharing_heads, -(-plan.strips * plan.sharing_heads // plan.chunk_strips)
+    group_bytes, scratch_bytes = plan.keys * plan.row_bytes, 4 * sum(plan.scratch_floats.values())
+    packing = products.PACKED_ELEMENT.times(groups * passes * group_bytes // 4, core) if plan.tiles else 0
+    rereads = [Reread(groups * (passes - 1) * group_bytes, group_bytes + scratch_bytes)]
+    return Cost(cycles + packing, scratch_bytes=scratch_bytes, rereads=rereads)
 
 
 def _share_before_future(op: FusedAttention) -> float:
@@ -171,6 +178,7 @@ def _attention(op: FusedAttention, site: CallSite) -> Call:
         "strips": strips,
         "chunk_strips": plan.chunk_strips,
         "block_keys": plan.block_keys,
+        "sharing_heads": plan.sharing_heads,
         "total_stride": plan.total_stride,
         "fewest_packed": FEWEST_PACKED if plan.tiles else "INT32_MAX",
         **dict(zip(("score_tile", "value_tile"), map(products.tile_fields, plan.tiles), strict=False)),
@@ -190,4 +198,22 @@ def _attention(op: FusedAttention, site: CallSite) -> Call:
     )
 
 
-KERNELS = [row(FusedAttention, _attention, cost=_cost, honours_lengths=any_axis)]
+def _rotary(op: Rotary, site: CallSite) -> Call:
+    *matrices, rows, depth = site.node.shape
+    fields: dict[str, Field] = {
+        "rows": rows,
+        "pairs": depth // 2,
+        "operands": list(map(products.matrix_stack, op.views)),
+    }
+    function = "ap_rotary_interleaved" if op.interleaved else "ap_rotary_halves"
+    return Call(function, "rotary.h", "ap_rotary_layer", fields, math.prod(matrices))
+
+
+def _rotary_cost(op: Rotary, site: CallSite) -> Cost:
+    return Cost(TURNED_ELEMENT.times(site.node.size, site.core))
+
+
+KERNELS = [
+    row(FusedAttention, _attention, cost=_cost, honours_lengths=any_axis),
+    row(Rotary, _rotary, cost=_rotary_cost, honours_lengths=any_axis),
+]
