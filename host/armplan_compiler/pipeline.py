@@ -38,7 +38,10 @@ from .quantizer.sequences import sequences_of, with_carried_state
 from .schedule.planner import make_schedule
 
 OpenCalibration: TypeAlias = Callable[[Graph], tuple[Samples, Preprocessing | None]]
-"""Opens the user's samples for a graph's inputs, and says how it preprocesses them if they are images."""
+"""Opens the user's samples for a graph's inputs, and says how it preprocesses them if they are images.
+
+Where the user has none, it gives noise, which serves only to check the passes.
+"""
 
 HALF_RANGE_SAMPLES = 32
 CHECKED_STEPS = 4
@@ -49,6 +52,7 @@ class CompileOptions:
     importing: ImportOptions = field(default_factory=ImportOptions)
     preprocessing: Preprocessing | None = None
     quantize: bool = False
+    weight_bits: int = 8
     has_calibration: bool = False
     recipe: Recipe = field(default_factory=Recipe)
     half_precision: bool = False
@@ -114,7 +118,8 @@ def make_check(model: SourceModel, inputs: Inputs, reporter: Reporter) -> Check:
     stages = Stages(optimized.graph, optimized.source, simplify)
     if optimized.accuracy:
         errors = {output.name: output.error for output in optimized.accuracy.outputs}
-        stages = replace(stages, passes=lower_to_integers, original=model.imported, reported_errors=errors)
+        original = model.imported if errors else None
+        stages = replace(stages, passes=lower_to_integers, original=original, reported_errors=errors)
     return prepare_check(stages, inputs.check_steps, inputs.is_noise, half_limit, reporter.notice)
 
 
@@ -155,7 +160,8 @@ class SourceModel:
         quantizer.check_quantizable(self.imported)
         samples, preprocessing = self._calibration
         graph, recipe = replace(self.imported, preprocessing=preprocessing), self.options.recipe
-        quantized = quantizer.quantize(graph, samples, recipe, self.reporter.step, self._notify)
+        real, bits = samples if self.options.has_calibration else None, self.options.weight_bits
+        quantized = quantizer.quantize(graph, real, recipe, self.reporter.step, self._notify, bits)
         require_accuracy(quantized.report, recipe, self.reporter)
         # A saved model holds only the last stage, so no later check could find a fault of these passes.
         steps = list(samples.read(sequences_of(samples)[0][: CHECKED_STEPS if graph.state else 1]))

@@ -102,10 +102,10 @@ def _parse_numbers(flag: str, value: str | float | list[str | float]) -> tuple[f
         raise UsageError(f"{flag} takes numbers such as 127.5, 1/255 or 104,117,123, not {value!r}") from None
 
 
-def _parse_int8_or_none(flag: str, value: str) -> bool:
-    if value not in ("int8", "none"):
-        raise UsageError(f"{flag} must be int8 or none, not {value!r}")
-    return value == "int8"
+def _parse_quantize(flag: str, value: str) -> bool | str:
+    if value not in ("int8", "int4", "none"):
+        raise UsageError(f"{flag} must be int8, int4 or none, not {value!r}")
+    return value if value == "int4" else value == "int8"
 
 
 TEXT = ValueType("text in quotes, with / between folders", _is_text)
@@ -117,7 +117,7 @@ TEXTS = ValueType(
 PATTERNS = replace(TEXTS, parse=lambda flag, value: tuple(_as_sequence(flag, value)))
 PATH = replace(TEXT, flag_type=Path)
 PATHS = replace(TEXTS, flag_type=Path)
-INT8_OR_NONE = replace(TEXT, parse=_parse_int8_or_none)
+QUANTIZED_TYPE = replace(TEXT, parse=_parse_quantize)
 BOOLEAN = ValueType("true or false, without quotes", lambda value: isinstance(value, bool), bool)
 COUNT = ValueType("a whole number above 0, without quotes", _is_count, int)
 INTEGER = ValueType("a whole number, without quotes", lambda value: type(value) is int, int)

@@ -18,17 +18,21 @@ FEWEST_VALUES = 4096
 
 @as_pass
 def narrow_tables(node: Node, uses: Uses) -> Node | None:
-    if not is_table_lookup(node) or node.dtype != FLOAT32:
+    if not is_worth_narrowing(node):
         return None
     table, indices = node.inputs
     assert isinstance(table.op, Constant)
-    if table.size < max(FEWEST_VALUES, capacity(node.size)):
-        return None
     if table.op.step is not None and (narrow := QuantizedWeights.of(table.op.data, scales_of(table.op.step))):
         return _dequantized_rows(narrow, indices)
     if is_float16(table.op.data):
         return builder.cast(builder.gather(constant(table.op.data.astype(FLOAT16)), indices), FLOAT32)
     return None
+
+
+def is_worth_narrowing(node: Node) -> bool:
+    """Whether it looks up rows of a large float32 table, and makes no more values than the table has."""
+    is_lookup = is_table_lookup(node) and node.dtype == FLOAT32
+    return is_lookup and node.inputs[0].size >= max(FEWEST_VALUES, capacity(node.size))
 
 
 def _dequantized_rows(table: QuantizedWeights, indices: Node) -> Node:

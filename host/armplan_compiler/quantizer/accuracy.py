@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from ..ir import ops, reference
 from ..ir.graph import Array, Graph, Node
 from ..ir.output_error import RelativeError
+from ..passes.helpers.patterns import before_reshape
+from .dynamic_weights import RoundedWeights, bits_of
 from .qdq import before_qdq, producing_layer
 from .samples import Sample
 from .sensitivity import source_lengths
@@ -46,6 +48,8 @@ class Report:
     """If this is 0, the errors were measured on the calibration sample."""
 
     outputs: tuple[OutputError, ...]
+    """Without samples nothing is measured, so this and `layers` are empty."""
+
     layers: tuple[LayerError, ...]
     """Worst first, by their own error."""
 
@@ -54,6 +58,19 @@ class Report:
     """The kinds of operator that still compute in float."""
 
     integer_macs_share: float
+
+    dynamic_layers: tuple[str, ...] = ()
+    """The dense layers that take their input's scales in each run."""
+
+    tables: tuple[str, ...] = ()
+    """The lookups whose tables were quantized."""
+
+    int4_layers: tuple[str, ...] = ()
+    """Those of both kinds whose weights have 4 bits. All other quantized weights have 8."""
+
+    @property
+    def precision(self) -> str:
+        return "int4" if self.int4_layers else "int8"
 
 
 def output_errors(pairs: Iterable[tuple[Sample, Sample]], groups: Mapping[str, Array]) -> tuple[OutputError, ...]:
@@ -97,6 +114,7 @@ class QdqMapping:
         values = {
             before_qdq(new): exact[old]
             for old, new in zip(layer.inputs, producing_layer(counterpart).inputs, strict=True)
+            if old.data is None
         }
 
         def value(node: Node) -> Array:
@@ -125,6 +143,29 @@ class QdqMapping:
         return tuple(sorted(errors, key=lambda layer: -layer.own))
 
 
-def float_operators(graph: Graph) -> tuple[str, ...]:
-    computing = (node for node in graph.nodes if node.inputs and not isinstance(node.op, ops.Dequantize | ops.Reshape))
-    return tuple(dict.fromkeys(node.op.kind for node in computing if node.dtype.kind == "f"))
+def describe(graph: Graph, kept: Collection[Node], dynamic: RoundedWeights, result: Graph) -> Report:
+    """The report's account of what runs how, with nothing measured. `result` is `graph`, quantized and lowered."""
+
+    def names(nodes: Collection[Node]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(node.name for node in graph.nodes if node in nodes))
+
+    dense = {node for node in dynamic if isinstance(node.op, ops.Conv)}
+    integer = {node for node in result.nodes if node.dtype.kind != "f" or _is_dynamic(node)}
+    crossings = ops.Dequantize | ops.FakeQuantize | ops.Reshape
+    in_float = (x for x in result.nodes if x.inputs and x not in integer and not isinstance(x.op, crossings))
+    return Report(
+        calibration_samples=0,
+        held_out_samples=0,
+        outputs=(),
+        layers=(),
+        kept_float=names(kept),
+        float_operators=tuple(dict.fromkeys(node.op.kind for node in in_float)),
+        integer_macs_share=sum(node.macs for node in integer) / max(result.macs, 1),
+        dynamic_layers=names(dense),
+        tables=names(dynamic.keys() - dense),
+        int4_layers=names({node for node, holder in dynamic.items() if bits_of(holder) == 4}),
+    )
+
+
+def _is_dynamic(node: Node) -> bool:
+    return isinstance(node.op, ops.Conv) and isinstance(before_reshape(node.inputs[0]).op, ops.FakeQuantize)

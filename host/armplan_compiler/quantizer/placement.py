@@ -66,6 +66,10 @@ def place(graph: Graph, kept_float: Collection[Node] = ()) -> Placement:
     return Placement(frozenset(layers), frozenset(passthrough), frozenset(map(result, layers)) | passthrough)
 
 
+def is_dense(node: Node) -> bool:
+    return isinstance(node.op, ops.Conv) and (node.op.window, node.op.groups) == (ops.Window(), 1)
+
+
 def passthrough_inputs(node: Node) -> tuple[Node, ...]:
     """Returns the inputs whose range is also the range of the node's values."""
     return node.inputs if isinstance(node.op, ops.ResizeLinear) else picked_from(node)

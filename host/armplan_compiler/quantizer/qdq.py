@@ -1,6 +1,7 @@
 """Writes the scales into the graph as Quantize-Dequantize (QDQ) pairs, as importers do for quantized models.
 
 Conv -> add -> Clip      =>      Quantize -> Dequantize -> Conv -> Quantize -> Dequantize -> add -> Clip -> Quantize
+a dynamic layer          =>      FakeQuantize -> Conv
 """
 
 from collections.abc import Mapping
@@ -8,14 +9,17 @@ from dataclasses import replace
 from functools import cache
 
 from ..ir import ops
-from ..ir.graph import Graph, Node, Quantization, constant
+from ..ir.graph import Constant, Graph, Node, Quantization, constant
 from ..ir.rewrite import rebuilt
+from .dynamic_weights import RoundedWeights, input_rounding
 from .placement import Placement
 from .ranges import covering, fake_quantize
 
 
-def insert_qdq(graph: Graph, placement: Placement, scales: Mapping[Node, Quantization]) -> dict[Node, Node]:
-    """Maps each node to its replacement. The weights are still in float."""
+def insert_qdq(
+    graph: Graph, placement: Placement, scales: Mapping[Node, Quantization], dynamic: RoundedWeights
+) -> dict[Node, Node]:
+    """Maps each node to its replacement. The static layers' weights are still in float."""
     made: dict[Node, Node] = {}
 
     @cache
@@ -25,9 +29,18 @@ def insert_qdq(graph: Graph, placement: Placement, scales: Mapping[Node, Quantiz
         steps = covering(float(x.data.min()), float(x.data.max()))
         return constant(fake_quantize(x.data, steps), step=steps.scale)
 
+    @cache
+    def shared(source: Node, op: Constant | ops.FakeQuantize) -> Node:
+        return constant(op.data, step=op.step) if isinstance(op, Constant) else rebuilt(source, op, source)
+
     for node in graph.nodes:
         inputs = [quantized(x) if node in placement.layers or x in placement.stored else made[x] for x in node.inputs]
         op = replace(node.op, weight_scales=None) if isinstance(node.op, ops.Conv) else node.op
+        match dynamic.get(node):
+            case ops.Conv() as op:
+                inputs[0] = shared(inputs[0], input_rounding(op))
+            case Constant() as table:
+                inputs[0] = shared(inputs[0], table)
         made[node] = rebuilt(node, op, *inputs) if inputs else node
     return {node: quantized(node) if node in placement.stored else made[node] for node in graph.nodes}
 
@@ -37,6 +50,8 @@ def with_qdq(x: Node, quantization: Quantization) -> Node:
 
 
 def before_qdq(x: Node) -> Node:
+    if isinstance(x.op, ops.FakeQuantize):
+        return x.inputs[0]
     return x.inputs[0].inputs[0] if isinstance(x.op, ops.Dequantize) else x
 
 

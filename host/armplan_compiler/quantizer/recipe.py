@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..errors import UsageError
 
 RANGE_METHODS = ("error", "minmax", "percentile")
+ACTIVATION_SCALES = ("auto", "static", "dynamic")
 INTERFACE_TYPES = ("float", "int8", "uint8")
 
 
@@ -26,11 +27,15 @@ class Recipe:
     input_type: str = "float"
     output_type: str = "float"
 
+    activations: str = "auto"
+    """Whether dense layers' inputs have calibrated scales ("static"), or one for each row of each run ("dynamic")."""
+
     def __post_init__(self) -> None:
         for flag, value, choices in (
             ("--ranges", self.ranges, RANGE_METHODS),
             ("--input-type", self.input_type, INTERFACE_TYPES),
             ("--output-type", self.output_type, INTERFACE_TYPES),
+            ("--activations", self.activations, ACTIVATION_SCALES),
         ):
             if value not in choices:
                 raise UsageError(f"{flag} must be one of {', '.join(choices)}, not {value!r}")

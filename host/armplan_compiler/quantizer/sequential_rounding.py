@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from ..errors import UsageError
 from ..ir import ops, reference, sizes
-from ..ir.graph import Array, Constant, Graph, Node
-from ..ir.lengths import after_measured
+from ..ir.graph import Array, Constant, Graph, Node, topological_order
 from ..ir.rewrite import rebuilt
 from .bias_correction import ChannelStatistics, quantize_conv
 from .samples import Sample
@@ -36,8 +35,8 @@ def quantize_layer_by_layer(
     made: dict[Node, Node] = {}
     held = {node: [sample[name] for sample in samples] for name, node in graph.sources.items()}
     lengths = [reference.lengths_of({node: held[node][i] for node in held}) for i in range(len(samples))]
-    in_float = after_measured(graph)
-    uses = Counter(x for node in graph.nodes for x in node.inputs)
+    needed = set(topological_order(layer.inputs[0] for layer in wanted))
+    uses = Counter(x for node in needed.union(wanted) for x in node.inputs)
 
     def value(node: Node, index: int) -> Array:
         return held[node][index] if node in held else computed(node, index)
@@ -61,8 +60,10 @@ def quantize_layer_by_layer(
             alone[made[node]] = conv.alone
         else:
             made[node] = rebuilt(node, node.op, *inputs) if inputs else node
-        if node not in held and node not in in_float and not _is_recomputed(node, graph.consumers[node]):
+        if node in needed and node not in held and not _is_recomputed(node, graph.consumers[node]):
             held[node] = [computed(node, index) for index in indices]
+            release(node)
+        elif node in wanted and node not in needed:
             release(node)
     return made, alone
 

@@ -56,7 +56,8 @@ def _versions(source: Model | Path | str) -> list[tuple[str, Model | Path | str]
         return [(str(source), source)]
     if not source.options.quantize:
         return [(source.files[0].name, source)]
-    return [("float", Model(*source.files, options=replace(source.options, quantize=False))), ("int8", source)]
+    original = Model(*source.files, options=replace(source.options, quantize=False))
+    return [("float", original), (f"int{source.options.weight_bits}", source)]
 
 
 def _rank(

@@ -10,9 +10,10 @@ from armplan_compiler.importers import ImportOptions
 from armplan_compiler.ir.graph import Graph
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.pipeline import CompileOptions, SourceModel
-from armplan_compiler.quantizer import Recipe, Report
+from armplan_compiler.quantizer import Recipe, Report, Samples
 
 from ..data.samples import Dataset, open_calibration
+from ..deploy.check_inputs import NoiseSamples
 from ..listener import SILENT, Listener
 
 
@@ -25,7 +26,9 @@ class ModelOptions:
     constants: Mapping[str, str] = field(default_factory=dict)
     """Pins inputs to values, written as on the command line."""
 
-    quantize: bool = False
+    quantize: bool | str = False
+    """Either "int8", for which True stands too, or "int4"."""
+
     calibration: Dataset | None = None
     recipe: Recipe = field(default_factory=Recipe)
     preprocessing: Preprocessing | None = None
@@ -47,6 +50,12 @@ class ModelOptions:
 
     signature: str | None = None
     """Which of a TFLite file's signatures to take. By default, its first subgraph."""
+
+    @property
+    def weight_bits(self) -> int:
+        if isinstance(self.quantize, str) and self.quantize not in ("int8", "int4"):
+            raise UsageError(f"quantize is True, False, 'int8' or 'int4', not {self.quantize!r}")
+        return 4 if self.quantize == "int4" else 8
 
     def check(self) -> None:
         if self.precision not in (None, "float32", "fp16"):
@@ -74,7 +83,8 @@ class Model:
         return prepare(self, listener).optimized.graph
 
     def quantized(self, listener: Listener = SILENT) -> tuple[Graph, Report]:
-        optimized = _source(self.files, replace(self.options, quantize=True), listener).optimized
+        options = replace(self.options, quantize=self.options.quantize or True)
+        optimized = _source(self.files, options, listener).optimized
         assert optimized.accuracy
         return optimized.graph, optimized.accuracy
 
@@ -83,8 +93,9 @@ def prepare(model: Model, listener: Listener) -> SourceModel:
     """Imports and optimizes the model now, so that its faults are reported before a board is reached."""
     model.options.check()
     source = _source(model.files, model.options, listener)
-    for output in source.optimized.accuracy.outputs if source.optimized.accuracy else ():
-        listener.notice(f"in int8, {output.name!r} has an error of {output.error:.3g} against float")
+    if report := source.optimized.accuracy:
+        for output in report.outputs:
+            listener.notice(f"in {report.precision}, {output.name!r} has an error of {output.error:.3g} against float")
     return source
 
 
@@ -103,10 +114,15 @@ def _source(files: Sequence[Path], options: ModelOptions, listener: Listener) ->
             options.carry_state,
         ),
         preprocessing=options.preprocessing,
-        quantize=options.quantize,
+        quantize=bool(options.quantize),
+        weight_bits=options.weight_bits,
         has_calibration=options.calibration is not None,
         recipe=options.recipe,
         half_precision=options.precision == "fp16",
         backend=options.backend or "cpu",
     )
-    return SourceModel(files, compile_options, partial(open_calibration, options.calibration, listener), listener)
+    return SourceModel(files, compile_options, partial(_open_samples, options.calibration, listener), listener)
+
+
+def _open_samples(data: Dataset | None, listener: Listener, graph: Graph) -> tuple[Samples, Preprocessing | None]:
+    return (NoiseSamples(graph), graph.preprocessing) if data is None else open_calibration(data, listener, graph)

@@ -57,12 +57,12 @@ class Arguments:
             )
         return bundle.folder
 
-    def model(self) -> Model:
+    def model(self, always_quantized: bool = False) -> Model:
         if self._names_bundle():
             raise UsageError(f"{self.files[0]} is a bundle, which is already compiled. Name the model's file.")
         typed = self._parsed(ModelOptions)
         options = replace(with_options(self._model_settings.options, typed), backend=self.chosen_backend())
-        in_effect = {INT8: options.quantize, FP16: options.precision == "fp16"}
+        in_effect = {INT8: bool(options.quantize) or always_quantized, FP16: options.precision == "fp16"}
         if unused := self._without_effect(ModelOptions, in_effect):
             flag, needed = unused[0].flag, unused[0].needs[0]
             raise UsageError(f"{flag} has no effect without {needed}. Add that, or leave it out.")

@@ -147,13 +147,13 @@ def compile(handlers: Handlers) -> object:
 
 @command
 def quantize(handlers: Handlers) -> object:
-    """Quantize a float model to int8, report the error, and save a model file for any board."""
+    """Quantize a float model to int8 or int4, report the error, and save a model file for any board."""
     return handlers.quantize()
 
 
 @command
 def eval(handlers: Handlers) -> object:
-    """Measure top-1 and top-5 accuracy on labelled data. With --quantize, float stands beside int8."""
+    """Measure top-1 and top-5 accuracy on labelled data. With --quantize, float stands beside the result."""
     return handlers.evaluate()
 
 

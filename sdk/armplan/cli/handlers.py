@@ -40,9 +40,9 @@ class Handlers:
 
     def quantize(self) -> api.QuantizedModel:
         args = self.args
-        if (kind := args.values.get("quantize", "int8")) != "int8":
-            raise UsageError(f"`sdk quantize` makes only int8. Leave out --quantize {kind}.")
-        model = args.overriding(quantize="int8").model()
+        if args["quantize"] == "none":
+            raise UsageError("`sdk quantize` makes only int8 or int4. Leave out --quantize none.")
+        model = args.model(always_quantized=True)
         if args["backend"]:
             model.options.check()
             self.listener.notice("the file serves every back end and records none: give --backend when you deploy it")

@@ -181,11 +181,9 @@ def _only_archives_in(folder: Path) -> list[Path]:
 
 
 def open_calibration(
-    data: Dataset | None, listener: Listener, graph: Graph
+    data: Dataset, listener: Listener, graph: Graph
 ) -> tuple[ImageSamples | ArraySamples | SampleFiles, Preprocessing | None]:
     """The samples, and the preprocessing that the quantized model is to record."""
-    if data is None:
-        raise UsageError("quantizing needs about 100 real samples. Give --calibration a folder of images, or an .npz.")
     samples = open_samples(data, tensors_of(graph, graph.inputs), graph.preprocessing, listener)
     if len(samples) < ENOUGH_SAMPLES:
         listener.warn(f"with only {len(samples)} to calibrate on, other samples may be clipped. Give about 100.")

@@ -1,6 +1,6 @@
 """The inputs that one command gives a model: the user's, seeded noise, or those of a bundle's stored check."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from armplan_compiler.ir.sizes import LengthValues
 
 from ..data.inputs import fit_inputs, fits, random_inputs, read_arrays
 from ..data.sequences import SequenceData, fit_steps
-from ..listener import Listener
+from ..listener import SILENT, Listener
 
 CHECK_SHARES = (1, 0, 0.4, 0)
 """How much of each length's range the check's steps take. A short run after a long one shows up stale data."""
@@ -118,6 +118,21 @@ class RunInputs:
         if self.given:
             return {tensor.name: _resized(self.given[0][tensor.name], tensor.shape) for tensor in tensors}
         return random_inputs(tensors, random)
+
+
+class NoiseSamples:
+    """The check's steps of noise, as one sequence of samples. They are made when first needed."""
+
+    starts = (0,)
+
+    def __init__(self, graph: Graph) -> None:
+        self._inputs = RunInputs(None, Interface.of(graph), SILENT)
+
+    def __len__(self) -> int:
+        return len(self._inputs.check_steps)
+
+    def read(self, indices: Sequence[int]) -> Iterator[Mapping[str, Array]]:
+        return (self._inputs.check_steps[index] for index in indices)
 
 
 def _resized(array: Array, shape: Shape) -> Array:

@@ -53,7 +53,7 @@ def _extended(op: FusedNormalize, reader: Node) -> FusedNormalize | None:
     if op.quantize or not reader.rank or varies(channels := reader.shape[-1]):
         return None
     if isinstance(reader.op, ops.Quantize):
-        constants = [1, *(x for x in (op.scales, op.shifts) if x is not None)]
+        constants = [np.ones(1), *(x for x in (op.scales, op.shifts) if x is not None)]
         fits = _are_moderate(*(np.divide(x, reader.op.quantization.scale, dtype=float) for x in constants))
         return replace(op, quantize=reader.op) if fits else None
     step = as_affine(reader)

@@ -14,12 +14,13 @@ Version 2 adds:
 It also lets a Rescale's leaks be negative.
 """
 
+import hashlib
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 
-from ..graph import Array, Graph, Node
+from ..graph import Array, Graph, Node, Shape
 from ..ops import Conv
 from ..ops.rounding import Rescale
 from ..sizes import Factor, Length, SymbolicSize
@@ -47,6 +48,7 @@ class _Encoder:
         self.arrays: list[Array] = []
         self.length_ids: dict[Length, int] = {}
         self._places: dict[Node, int] = {}
+        self._array_places: dict[tuple[str, Shape, bytes], int] = {}
 
     def needs_version(self, version: int) -> None:
         self.version = max(self.version, version)
@@ -104,8 +106,7 @@ class _Encoder:
                 self.needs_version(2)
                 return {"int4": self._value((value.shape, pack_nibbles(value)))}
             case np.ndarray():
-                self.arrays.append(value)
-                return {"array": len(self.arrays) - 1}
+                return {"array": self._place_of(value)}
             case np.generic():
                 return value.item()
             case np.dtype():
@@ -122,6 +123,16 @@ class _Encoder:
                 self.needs_version(2)
                 return {"graph": self.graph(value)}
         return {STORED_NAMES[type(value)]: self._fields(value)} if is_dataclass(value) else value
+
+    def _place_of(self, array: Array) -> int:
+        """Large arrays that are equal, such as tied weights, are stored once."""
+        place = len(self.arrays)
+        if array.size >= FEWEST_VALUES:
+            digest = hashlib.sha256(array.tobytes()).digest()
+            place = self._array_places.setdefault((array.dtype.str, array.shape, digest), place)
+        if place == len(self.arrays):
+            self.arrays.append(array)
+        return place
 
     def _factor(self, factor: Factor) -> Any:
         if isinstance(factor, Length):

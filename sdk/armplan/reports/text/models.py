@@ -6,6 +6,7 @@ import numpy as np
 
 from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.signature import AxisRange, Tensor
+from armplan_compiler.quantizer import Report
 
 from ...data.inputs import describe
 from ...text import counted, format_size
@@ -40,7 +41,25 @@ def _compilation(report: Compilation) -> Iterable[str]:
 @as_text.register
 def _quantized_model(report: QuantizedModel) -> Iterable[str]:
     found = report.accuracy
-    layers = [(f"{layer.own:.4f}", f"{layer.accumulated:.4f}", layer.kind, layer.name) for layer in found.layers]
+    yield from _errors(found) if found.outputs else ["There were no samples, so the error was not measured."]
+    if found.dynamic_layers:
+        yield f"Input scales are taken per row at run time in {counted(len(found.dynamic_layers), 'dense layer')}."
+    if found.tables:
+        yield f"Quantized the tables of {counted(len(found.tables), 'embedding lookup')}."
+    if found.int4_layers:
+        yield f"Weights are int4 in {len(found.int4_layers)} of those, and int8 in any other quantized layer."
+    if found.kept_float:
+        yield f"Kept in float: {', '.join(found.kept_float)}."
+    rest = f" Still in float: {', '.join(found.float_operators)}." if found.float_operators else ""
+    yield f"{found.integer_macs_share:.1%} of the MACs are in integers.{rest}"
+    yield f"Wrote {report.file}: {format_size(report.file_bytes)}."
+
+
+def _errors(found: Report) -> Iterable[str]:
+    layers = [
+        (f"{x.own:.4f}", f"{x.accumulated:.4f}", x.kind + " int4" * (x.name in found.int4_layers), x.name)
+        for x in found.layers
+    ]
     yield from table(">><<", [("own error", "accumulated", "operator", "layer"), *layers])
     yield ""
     outputs = [(f"{x.error:.4f}", "" if x.same_top1 is None else f"{x.same_top1:.1%}", x.name) for x in found.outputs]
@@ -50,11 +69,6 @@ def _quantized_model(report: QuantizedModel) -> Iterable[str]:
         f"{found.held_out_samples} more" if found.held_out_samples else "the same ones, which understates the error"
     )
     yield f"Calibrated on {counted(found.calibration_samples, 'sample')}, and compared with float on {compared_on}."
-    if found.kept_float:
-        yield f"Kept in float: {', '.join(found.kept_float)}."
-    rest = f" Still in float: {', '.join(found.float_operators)}." if found.float_operators else ""
-    yield f"{found.integer_macs_share:.1%} of the MACs are in int8.{rest}"
-    yield f"Wrote {report.file}: {format_size(report.file_bytes)}."
 
 
 @as_text.register
