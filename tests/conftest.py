@@ -30,9 +30,10 @@ def shrink_cache(monkeypatch):
     def shrink(core_name, l2_bytes):
         core = CORES[core_name]
         monkeypatch.setitem(CORES, core_name, replace(core, l2_bytes=l2_bytes))
-        dearer, usual = 100 / core.rates.cycles_per_missed_byte, costs.Chain._cycles_per_byte
-        monkeypatch.setattr(costs.Chain, "_cycles_per_byte", lambda *arguments: dearer * usual(*arguments))
-        for name, value in {"CYCLES_PER_THREAD": 1, "THREADED_SHARE": 0, "BARRIER_CYCLES": 10**9}.items():
+        dearer, usual = 100 / core.rates.cycles_per_missed_byte, costs.CostModel.miss_cycles
+        monkeypatch.setattr(costs.CostModel, "miss_cycles", lambda *arguments: dearer * usual(*arguments))
+        monkeypatch.setattr(costs.CostModel, "threads_penalty", lambda *arguments: 0)
+        for name, value in {"CYCLES_PER_THREAD": 1, "BARRIER_CYCLES": 10**9}.items():
             monkeypatch.setattr(costs, name, value)
 
     return shrink

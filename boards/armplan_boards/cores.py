@@ -15,18 +15,33 @@ class Rates:
     float_macs: int
     """Both are peak rates, per cycle."""
 
-    cycles_per_missed_byte: float
-    """The cost of a miss in the last cache, divided by the bytes in a line."""
+    miss_cycles: float
+    """The cost of a miss in the last-level cache."""
+
+    line_bytes: int
+    cycles_per_instruction: float
+    """Of the scalar code around the kernels' inner loops."""
+
+    copied_bytes: float
+    """How many cached bytes `memcpy` moves in a cycle."""
+
+    @property
+    def cycles_per_missed_byte(self) -> float:
+        return self.miss_cycles / self.line_bytes
 
 
+# fmt: off
 RATES: dict[Tuning, Rates] = {
-    "a9": Rates(4, 2, 54 / 32),
-    "a53": Rates(4, 4, 35 / 64),
-    "a55": Rates(16, 4, 35 / 64),
-    "a72": Rates(8, 4, 32 / 64),
-    "a76": Rates(32, 8, 8 / 64),
-    "portable": Rates(16, 8, 0.2),
+    #                 MACs         miss    line   cycles per   copied
+    #                 int8  float  cycles  bytes  instruction  bytes
+    "a9":       Rates(4,    2,     54,     32,    0.9,         3.5),
+    "a53":      Rates(4,    4,     35,     64,    0.9,         5),
+    "a55":      Rates(16,   4,     35,     64,    0.9,         5),
+    "a72":      Rates(8,    4,     32,     64,    0.55,        7),
+    "a76":      Rates(32,   8,     8,      64,    0.4,         14),
+    "portable": Rates(16,   8,     13,     64,    0.4,         14),
 }
+# fmt: on
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,8 @@ class Core:
     qemu_cpu: str
     l1_bytes: int
     l2_bytes: int
+    """The last-level cache, which all the cores of this kind share. Each has an L1 of its own."""
+
     dot_product: bool = False
     fp16: bool = False
     part: int | None = None

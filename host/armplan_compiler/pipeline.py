@@ -35,6 +35,7 @@ from .quantizer.accuracy_limit import require_accuracy
 from .quantizer.io_types import encode
 from .quantizer.samples import evenly_spaced
 from .quantizer.sequences import sequences_of, with_carried_state
+from .schedule.goal import Goal
 from .schedule.planner import make_schedule
 
 OpenCalibration: TypeAlias = Callable[[Graph], tuple[Samples, Preprocessing | None]]
@@ -57,6 +58,7 @@ class CompileOptions:
     recipe: Recipe = field(default_factory=Recipe)
     half_precision: bool = False
     backend: str = "cpu"
+    optimize_size: bool = False
 
 
 class Inputs(Protocol):
@@ -82,7 +84,7 @@ def compile_model(
     if model.options.half_precision:
         backend = _within_half_range(backend, model, inputs, reporter)
     reporter.step(f"Planning for {board.name}")
-    plan = generate_plan(make_schedule(optimized.graph, backend))
+    plan = generate_plan(make_schedule(optimized.graph, backend, goal_for(board, model.options)))
     check = make_check(model, inputs, reporter) if inputs and checked else None
     return write_bundle(optimized.graph, plan, board, folder, check, reporter.step), check
 
@@ -92,6 +94,11 @@ def backend_for(board: Board, options: CompileOptions) -> CpuBackend | OpenclBac
         return CpuBackend(board.core, options.half_precision)
     require_opencl(board)
     return OpenclBackend(board.core, choose_kernel, options.half_precision)
+
+
+def goal_for(board: Board, options: CompileOptions) -> Goal:
+    """`local` stands for any machine, so its one thread says nothing about the cores."""
+    return Goal(Goal.threads if board.core.architecture == "native" else board.threads, options.optimize_size)
 
 
 def _within_half_range(

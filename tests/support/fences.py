@@ -14,8 +14,9 @@ from armplan_compiler.codegen import initializers
 from armplan_compiler.codegen.weights import WeightsFile
 from armplan_compiler.ir.ops import Window
 from armplan_compiler.schedule import planner
-from armplan_compiler.schedule.arena import OVERREAD, aligned
-from armplan_compiler.schedule.costs import Reach
+from armplan_compiler.schedule.arena import OVERREAD
+from armplan_compiler.schedule.buffers import aligned
+from armplan_compiler.schedule.program import Reach
 from support.planning import make_plan
 from support.plans import emulator, run_in, write_data
 
@@ -107,9 +108,9 @@ def _plan_and_layout(graph, core, half_precision):
 def _stage_layout(lowered):
     """A `step_layout` for each step."""
     previous = None
-    for step, call, cost in zip(lowered.stage.steps, lowered.calls, lowered.costs, strict=True):
+    for step, call, candidate in zip(lowered.stage.steps, lowered.calls, lowered.stage.candidates, strict=True):
         by_rows, window = step.access and call.work is None, step.access and step.access.window
-        yield cost.scratch_bytes
+        yield candidate.cost.scratch_bytes
         yield from _extent(step.output, Reach() if by_rows else None)
         for index, tensor in enumerate(step.inputs):
             slides = by_rows and window and (tensor is previous or (index == 0 and window != Window()))

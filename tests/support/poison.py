@@ -14,7 +14,6 @@ from armplan_compiler.codegen.generate import generate_plan
 from armplan_compiler.ir.signature import pack_tensors, read_record, tensors_of
 from armplan_compiler.schedule import arena
 from armplan_compiler.schedule.planner import make_schedule
-from armplan_compiler.schedule.stages import loop_stages
 from support.plans import emulator, run_command
 
 RED_ZONE_BYTES = 64
@@ -63,7 +62,7 @@ def _layout(schedule):
     """For each stage, the number of buffers that it writes in the arena, and a `written_buffer` for each."""
     program, offsets = schedule.program, schedule.arena.offsets
     in_use = {x.root for x in (*program.inputs.values(), *program.state.values(), program.lengths) if x}
-    repeated = {index for stages in loop_stages(program, schedule.stages).values() for index in stages}
+    repeated = {index for stages in schedule.loops.values() for index in stages}
     for index, stage in enumerate(schedule.stages):
         written = [root for root in dict.fromkeys(step.output.root for step in stage.steps) if root in offsets]
         yield len(written)

@@ -66,6 +66,8 @@ class Bundle:
     varying_layers: Mapping[int, LayerSizes] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
     meaning: Meaning | None = None
+    predicted_cycles: int | None = None
+    """For one inference on one thread, called from Python. None in OpenCL plans and in older bundles."""
 
     @staticmethod
     def open(folder: str | Path) -> Bundle:
@@ -129,6 +131,7 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         "arena_bytes": plan.arena_bytes,
         "scratch_bytes": plan.scratch_bytes,
         "weights_bytes": len(plan.weights),
+        "predicted_cycles": plan.predicted_cycles,
         "layers": [asdict(layer) for layer in plan.layers],
         **since_version_2,
         **({"sizes": sizes} if lengths else {}),
@@ -163,6 +166,7 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
         lengths=lengths,
         rules=rules,
         varying_layers=varying_layers,
+        predicted_cycles=manifest.get("predicted_cycles"),
         labels=tuple(map(str, manifest.get("labels", ()))),
         meaning=Meaning.from_json(manifest.get("meaning")),
     )

@@ -25,6 +25,9 @@ class Layer:
     backend: str = field(default="cpu", kw_only=True)
     """Where it runs: "cpu" or "opencl". Transfers between the two count as CPU layers."""
 
+    predicted_cycles: int | None = field(default=None, kw_only=True)
+    """On one thread, with bounded axes at their capacity. None in OpenCL plans and in older bundles."""
+
 
 @dataclass(frozen=True)
 class LayerSizes:
@@ -53,3 +56,6 @@ class Plan:
     backend: str = "cpu"
     varying_layers: Mapping[int, LayerSizes] = field(default_factory=dict)
     """By their index in `layers`."""
+
+    predicted_cycles: int | None = None
+    """For one inference on one thread, called from Python. None for a plan that uses the GPU."""

@@ -2,10 +2,9 @@
 
 from ..schedule.buffers import Buffer
 from ..schedule.calls import StageCalls, units_of_work
-from ..schedule.costs import Reach
 from ..schedule.kernel import Field
 from ..schedule.planner import Schedule
-from ..schedule.program import Repeat
+from ..schedule.program import Reach, Repeat
 from . import c_text
 from .initializers import Initializers
 from .interface_c import PlanParts, add_interface
@@ -157,8 +156,8 @@ class PlanWriter:
         return (title, definition), self._initializers.of(members)
 
     def _operand(self, buffer: Buffer, lowered: StageCalls) -> str:
-        if buffer in lowered.window_offsets:
-            region, offset = "AP_WINDOW", lowered.window_offsets[buffer] + buffer.bytes_for(0)
+        if buffer in lowered.stage.windows:
+            region, offset = "AP_WINDOW", lowered.stage.windows[buffer] + buffer.bytes_for(0)
         elif (data := buffer.root.node.data) is not None:
             region, offset = "AP_WEIGHTS", self._initializers.weights.add(data) + buffer.start
         elif self._gpu_arena and buffer.root in self._gpu_arena.offsets:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..ir.graph import Array
 from ..limits import require_addressable
-from ..schedule.arena import ALIGNMENT, OVERREAD, aligned
+from ..schedule.arena import OVERREAD
+from ..schedule.buffers import ALIGNMENT, aligned
 
 DIGEST_BYTES = 16
 

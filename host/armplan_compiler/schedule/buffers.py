@@ -9,6 +9,12 @@ from ..ir.graph import Node
 from ..ir.sizes import capacity
 from .kernel import Strides, image_shape
 
+ALIGNMENT = 64
+
+
+def aligned(size: int) -> int:
+    return size + -size % ALIGNMENT
+
 
 @dataclass(frozen=True)
 class Halo:

@@ -1,168 +1,157 @@
-"""Estimates what a chain of steps costs, in cycles, beyond the arithmetic that any schedule has to do.
+"""The cost model: what a kernel's candidates cost on a core, and which of them suits a band of rows.
 
-Bounded axes count at their capacity.
+A cost has two parts. `cycles` is what one thread takes, which the prediction sums. A `penalty` is what that figure
+leaves out but a board still pays: threads that share the cache or divide work unevenly, and the traffic
+into L1. Bounded axes count at their capacity.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from armplan_boards.cores import Core
 
-from ..ir.ops.spatial import Filter
 from ..ir.sizes import capacity
-from .kernel import Cost
-from .program import Step
+from .goal import Goal
+from .kernel import CallSite, Candidate, Cost
+from .program import Reach, Step
 
-CYCLES_PER_CACHED_BYTE = 0.12
-CYCLES_PER_WINDOW_BYTE = 0.3
-"""A byte of a rolling window costs more than other bytes, since every thread has its own windows."""
+CALL_INSTRUCTIONS, STAGE_INSTRUCTIONS, HALO_ROW_INSTRUCTIONS = 150, 60, 20
+"""What runtime/schedule.c executes around the kernels."""
 
-CYCLES_PER_SLID_BYTE = 0.15
-CYCLES_PER_REREAD_WEIGHT_BYTE = 0.25
-CALL_CYCLES = 150
 BARRIER_CYCLES = 500
-IDLE_PIXELS_PER_CALL = 3
-"""The work that a call wastes because its last tile is partly empty."""
-
-EFFICIENT_CALL_PIXELS = 100
-LARGEST_BAND_BYTES = 256 * 1024
-"""Taller bands gain little, and a large cache is shared among the threads."""
-
 CYCLES_PER_THREAD = 15_000
 """Less work than this does not repay handing it to another core."""
 
-USUAL_THREADS = 4
-THREADED_SHARE = 0.4
+THREADED_SHARE = 0.3
 """One plan serves any number of threads. This is the weight of the costs that arise only with several."""
+
+BANDWIDTH_CONTENTION = 2
+"""Threads divide the arithmetic but share the memory's bandwidth, so a miss costs them this many times as much."""
+
+CYCLES_PER_L1_FILL_BYTE = 0.04
+"""Prefetching hides most of the time that it takes to bring a byte from the last-level cache."""
+
+FIRST_MISSES, ONLY_MISSES = 0.5, 1.1
+"""The working sets, as shares of the cache, at which conflict misses begin and at which nothing hits any more."""
+
+SAME_SIZE = 1.02
+"""Weights within this factor differ only by their padding, so the faster is taken even when size comes first."""
+
+
+class Choice(NamedTuple):
+    candidate: Candidate
+    cycles: float
+    """The kernel's own, with the misses of what it rereads within a call."""
+
+    penalty: float
+
+
+class StepFigures:
+    """A step's sizes as plain numbers, and the choices made for it so far."""
+
+    def __init__(self, step: Step) -> None:
+        output, halo = step.output, step.output.root.halo
+        self.step, self.reach = step, Reach.of(step)
+        self.rows = max(capacity(output.rows), 1)
+        self.input_strides, self.output_strides = tuple(x.strides for x in step.inputs), output.strides
+        self.row_bytes = capacity(self.output_strides.row)
+        self.input_bytes = sum(capacity(x.node.nbytes) for x in set(step.inputs))
+        self.output_bytes = capacity(output.node.nbytes)
+        self.halo_bytes = output.root.buffer_bytes - capacity(output.root.node.nbytes) if halo else 0
+        self.choices: dict[tuple[int, bool], tuple[Choice, Choice]] = {}
 
 
 @dataclass(frozen=True)
-class Reach:
-    """Output rows [begin, end) read input rows [begin * stride - pad, (end - 1) * stride - pad + span)."""
+class CostModel:
+    core: Core
+    goal: Goal = field(default_factory=Goal)
+    weights_stay_cached: bool = False
+    """Whether the whole plan fits in the cache, so that a run finds the weights where the last one left them."""
 
-    stride: int = 1
-    pad: int = 0
-    span: int = 1
-
-    @staticmethod
-    def of(step: Step) -> Reach:
-        window = step.access and step.access.window
-        return Reach(window.strides[0], window.pads[0][0], window.span(0)) if window else Reach()
-
-    def input_rows(self, output_rows: int) -> int:
-        return (output_rows - 1) * self.stride + self.span
-
-
-def work_cycles(step: Step, core: Core) -> float:
-    node, rates = step.node, core.rates
-    macs_per_cycle = rates.int8_macs if node.dtype.itemsize == 1 else rates.float_macs
-    return node.macs / macs_per_cycle + max(capacity(buffer.node.size) for buffer in (step.output, *step.inputs)) / 2
-
-
-def total_cycles(cost: Cost, core: Core) -> float:
-    missed = cost.weight_bytes + sum(x.total_bytes for x in cost.rereads if x.working_set > core.l2_bytes)
-    return cost.cycles + missed * core.rates.cycles_per_missed_byte
-
-
-def weight_bytes(step: Step) -> int:
-    op = step.node.op
-    return op.weights.size * step.node.dtype.itemsize if isinstance(op, Filter) else 0
-
-
-class Chain:
-    """The costs of a chain that grows from its last step towards its first, in constant time for each step."""
-
-    def __init__(self, last: Step, core: Core) -> None:
-        self.core = core
-        self.first = last
-        self.length = 0
-        self.rows, self.width = capacity(last.output.rows), capacity(last.output.width)
-        self.work = self.repeated_work = self.cycles_per_band = 0.0
-        self.weight_bytes = self.inner_bytes = 0
-        self.outer_bytes = capacity(last.output.node.nbytes)
-        # For a band of n rows, the first step makes n * scale + extra rows. The windows' size is linear in n too.
-        self.scale, self.extra = 1, 0
-        self.window_bytes_per_row = self.extra_window_bytes = 0
-        self._count(last)
-
-    def prepend(self, step: Step, overwritten: bool) -> None:
-        reach, intermediate = Reach.of(self.first), step.output
-        self.scale, self.extra = self.scale * reach.stride, reach.input_rows(self.extra)
-        self.outer_bytes -= capacity(intermediate.node.nbytes)
-        if not overwritten:
-            row_bytes = intermediate.strides.row
-            self.inner_bytes += capacity(intermediate.node.nbytes)
-            self.window_bytes_per_row += self.scale * row_bytes
-            self.extra_window_bytes += self.extra * row_bytes
-            self.cycles_per_band += max(reach.span - reach.stride, 0) * row_bytes * CYCLES_PER_SLID_BYTE
-        self.first = step
-        self._count(step)
-
-    def _count(self, step: Step) -> None:
-        work, output = work_cycles(step, self.core), step.output
-        self.length += 1
-        self.work += work
-        self.repeated_work += work * min(max(self.extra, 0) / capacity(output.rows), 1)
-        self.weight_bytes += weight_bytes(step)
-        self.cycles_per_band += weight_bytes(step) * CYCLES_PER_REREAD_WEIGHT_BYTE
-        self.outer_bytes += sum(capacity(buffer.node.nbytes) for buffer in set(step.inputs))
-        self.cycles_per_band += CALL_CYCLES + IDLE_PIXELS_PER_CALL * work / (
-            capacity(output.rows) * capacity(output.width)
-        )
-
-    def cheapest(self) -> tuple[float, int]:
-        """Returns the lowest cost, and the band height that gives it."""
-        bands = {self.rows}
-        if self.length > 1:
-            bands |= {self._tallest_band(self._budget), self._tallest_band(self._budget - self.weight_bytes)}
-            bands.add(self._evened(math.ceil(EFFICIENT_CALL_PIXELS / self.width)))
-        return min((self._cost(band), band) for band in bands)
-
-    @property
-    def _budget(self) -> int:
-        return self.core.l2_bytes // 2
-
-    @property
-    def _band_bytes_per_row(self) -> float:
-        return self.window_bytes_per_row + self.outer_bytes / self.rows
-
-    def _tallest_band(self, budget: int) -> int:
-        room = min(budget, LARGEST_BAND_BYTES) - self.extra_window_bytes
-        return self._evened(max(1, int(room / self._band_bytes_per_row)))
-
-    def _evened(self, tallest: int) -> int:
-        """A band height of at most `tallest` that divides the rows evenly, so that the last band is not tiny."""
-        if tallest >= self.rows:
-            return self.rows
-        equal = math.ceil(self.rows / math.ceil(self.rows / tallest))
-        # Tiles often make two rows at once.
-        return equal if equal % 2 == 0 or equal == 1 else equal + 1 if equal < tallest else equal - 1
-
-    def _cost(self, band: int) -> float:
-        repeats = math.ceil(self.rows / band) - 1
-        window_bytes = self.extra_window_bytes + band * self.window_bytes_per_row
-        band_bytes = self.extra_window_bytes + band * self._band_bytes_per_row + self.weight_bytes
-        reread_bytes = 2 * self.inner_bytes + repeats * self.weight_bytes
-        return (
-            BARRIER_CYCLES
-            + repeats * self.cycles_per_band
-            + self.outer_bytes * CYCLES_PER_CACHED_BYTE
-            + window_bytes * CYCLES_PER_WINDOW_BYTE
-            + self.outer_bytes * self._cycles_per_byte(self.outer_bytes + window_bytes + self.weight_bytes)
-            + reread_bytes * self._cycles_per_byte(band_bytes)
-            + THREADED_SHARE * self._lost_to_threads()
-        )
-
-    def _cycles_per_byte(self, working_set: float) -> float:
-        """Misses begin when the working set fills half of the L2 cache. When it fills it all, nothing hits."""
-        missed = min(max(working_set / self._budget - 1, 0), 1)
-        return missed**2 * self.core.rates.cycles_per_missed_byte
-
-    def _lost_to_threads(self) -> float:
-        """Each thread recomputes the rows at the edge of its share, and waits for the thread with the most rows."""
-        if self.work < 2 * CYCLES_PER_THREAD or (self.length == 1 and self.weight_bytes):
+    def miss_cycles(self, total_bytes: float, working_set: float) -> float:
+        """The cost of reading bytes again, after `working_set` distinct bytes have been touched."""
+        filled = working_set / self.core.l2_bytes
+        if filled <= FIRST_MISSES:
             return 0
-        unevenness = -self.rows % USUAL_THREADS / self.rows
-        return (USUAL_THREADS - 1) * self.repeated_work + unevenness * self.work
+        missed = min((filled - FIRST_MISSES) / (ONLY_MISSES - FIRST_MISSES), 1) ** 2
+        return total_bytes * missed * self.core.rates.cycles_per_missed_byte
+
+    def reread_cycles(self, total_bytes: float, private_bytes: float, shared_bytes: float) -> tuple[float, float]:
+        """Returns the cost for one thread, and the penalty for every other thread adding its own private bytes."""
+        alone = self.miss_cycles(total_bytes, shared_bytes + private_bytes)
+        together = self.miss_cycles(total_bytes, shared_bytes + self.goal.threads * private_bytes)
+        return alone, THREADED_SHARE * (self._contention * together - alone)
+
+    @property
+    def _contention(self) -> float:
+        return min(BANDWIDTH_CONTENTION, self.goal.threads)
+
+    @cached_property
+    def _missed_byte(self) -> float:
+        """The cycles and the penalty of a certain miss."""
+        return sum(self.reread_cycles(1, math.inf, 0))
+
+    def first_read_cycles(self, weight_bytes: float) -> float:
+        return 0 if self.weights_stay_cached else weight_bytes * self._missed_byte
+
+    def choose(self, figures: StepFigures, band: int, alone: bool) -> tuple[Choice, Choice]:
+        """The best candidate if its stage fits in the cache, and the best if each band misses weights and scratch."""
+        if known := figures.choices.get((band, alone)):
+            return known
+        step = figures.step
+        site = CallSite(step.node, self.core, figures.input_strides, figures.output_strides, band, alone)
+        candidates = list(step.kernel.candidates(site))
+        if self.goal.size:
+            least = min(x.cost.weight_bytes for x in candidates)
+            candidates = [x for x in candidates if x.cost.weight_bytes <= SAME_SIZE * least]
+        choices, bands = [self._priced(x, figures, alone) for x in candidates], -(-figures.rows // band)
+
+        def if_cached(choice: Choice) -> float:
+            cost = choice.candidate.cost
+            fills = (bands * cost.weight_bytes + self.goal.threads * cost.scratch_bytes) * CYCLES_PER_L1_FILL_BYTE
+            return choice.cycles + choice.penalty + self.first_read_cycles(cost.weight_bytes) + fills
+
+        def if_missed(choice: Choice) -> float:
+            cost = choice.candidate.cost
+            missed = bands * (cost.weight_bytes + self.goal.threads * cost.scratch_bytes)
+            return choice.cycles + choice.penalty + missed * self._missed_byte
+
+        figures.choices[band, alone] = min(choices, key=if_cached), min(choices, key=if_missed)
+        return figures.choices[band, alone]
+
+    def _priced(self, candidate: Candidate, figures: StepFigures, alone: bool) -> Choice:
+        cost = candidate.cost
+        cycles, penalty = cost.cycles, 0.0
+        for reread in cost.rereads:
+            private_bytes = reread.working_set - reread.shared_bytes
+            misses, shared_misses = self.reread_cycles(reread.total_bytes, private_bytes, reread.shared_bytes)
+            cycles += misses
+            penalty += shared_misses + reread.total_bytes * CYCLES_PER_L1_FILL_BYTE * (
+                reread.working_set > self.core.l1_bytes
+            )
+        if alone and figures.step.access:
+            penalty += self.threads_penalty(cycles, self._lost_by_threads(cost, figures))
+        return Choice(candidate, cycles, penalty)
+
+    def _lost_by_threads(self, cost: Cost, figures: StepFigures) -> float:
+        """For a lone step. Every thread reads all of the weights if they divide its rows, and otherwise its input."""
+        threads, split = self.goal.threads, cost.split
+        if split:
+            slowest = -(-split.units // threads) / split.units * (cost.cycles - split.repeated_cycles)
+            slowest, read_by_all = slowest + split.repeated_cycles, figures.input_bytes
+        else:
+            groups = -(-figures.rows // cost.row_group)
+            slowest, read_by_all = (
+                -(-figures.rows // (threads * cost.row_group)) / groups * cost.cycles,
+                cost.weight_bytes,
+            )
+        return threads * slowest - cost.cycles + (threads - 1) * read_by_all * CYCLES_PER_L1_FILL_BYTE
+
+    def threads_penalty(self, cycles: float, lost_cycles: float) -> float:
+        """`lost_cycles` are repeated or spent waiting if all threads take part. A brief stage gets fewer of them."""
+        helpers = min(cycles // CYCLES_PER_THREAD, self.goal.threads) - 1
+        return THREADED_SHARE * lost_cycles * helpers / (self.goal.threads - 1) if helpers > 0 else 0

@@ -105,6 +105,18 @@ class Reread:
     working_set: float
     """The distinct bytes that are touched between two reads of the same byte, which is its reuse distance."""
 
+    shared_bytes: float = 0
+    """The part of the working set that is the same for every thread, such as weights."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """How threads divide an image kernel's work, where it has a stage to itself and sets `Call.work`."""
+
+    units: int
+    repeated_cycles: float = 0
+    """The work that every thread does in full."""
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -126,6 +138,11 @@ class Cost:
     rereads: Sequence[Reread] = ()
     partial_reads: Mapping[int, int] = field(default_factory=dict)
     """For an input that is not read whole, such as an embedding table: its index, and the bytes that are read."""
+
+    row_group: int = 1
+    """The kernel makes this many rows at once, and takes as long for fewer."""
+
+    split: Split | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """A graph as kernel calls over buffers, before they are grouped into stages or given addresses."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +21,23 @@ class Step:
     access: ImageAccess | None
     inputs: tuple[Buffer, ...]
     output: Buffer
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Output rows [begin, end) read input rows [begin * stride - pad, (end - 1) * stride - pad + span)."""
+
+    stride: int = 1
+    pad: int = 0
+    span: int = 1
+
+    @staticmethod
+    def of(step: Step) -> Reach:
+        window = step.access and step.access.window
+        return Reach(window.strides[0], window.pads[0][0], window.span(0)) if window else Reach()
+
+    def input_rows(self, output_rows: int) -> int:
+        return (output_rows - 1) * self.stride + self.span
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,40 @@
 """Groups steps into stages: chains that run band by band, so that their intermediate values stay in cache."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
-from armplan_boards.cores import Core
-
 from ..ir.ops import Window
-from ..ir.sizes import capacity, varies
-from .buffers import Buffer
-from .costs import USUAL_THREADS, Chain, Reach
-from .program import Program, Repeat, Step
+from ..ir.sizes import varies
+from .buffers import Buffer, aligned
+from .chain import Chain
+from .costs import CostModel, StepFigures
+from .kernel import Candidate
+from .liveness import Liveness
+from .program import Program, Step
+from .search import StageOption, best_stages
 
 MAX_CHAIN_LENGTH = 16
+SHORT_BANDS = (1, 2, 4, 6, 8, 12, 16)
+"""Taller bands are 24 times a power of two, which divides into whole tiles of any height."""
 
 
 @dataclass(frozen=True)
 class Stage:
     steps: Sequence[Step]
+    candidates: Sequence[Candidate]
     bands: Sequence[int]
     """For each step, the rows that it usually makes at a time."""
 
+    cycles: Sequence[float]
+    """For each step, what one thread takes if its operands, weights and scratch are in the cache when a call starts."""
+
     windows: Mapping[Buffer, int]
-    """The intermediate buffers that are kept as rolling windows, and the most rows that each must hold."""
+    """The intermediate buffers that are kept as rolling windows, and where each lies in a thread's scratch memory."""
+
+    scratch_bytes: int
 
     def is_overwritten(self, index: int) -> bool:
         """Whether the next step works in place on this one's output."""
@@ -39,13 +49,8 @@ class Fusion(Enum):
     IN_PLACE = auto()
 
 
-def loop_stages(program: Program, stages: Sequence[Stage]) -> dict[Repeat, range]:
-    """The indices of the stages that each loop repeats."""
-    index_of = {step: index for index, stage in enumerate(stages) for step in stage.steps}
-    return {loop: range(index_of[loop.first], index_of[loop.last] + 1) for loop in program.loops}
-
-
-def form_stages(program: Program, core: Core) -> list[Stage]:
+def form_stages(program: Program, model: CostModel) -> list[Stage]:
+    """Picks the cuts, the bands and each step's candidate together."""
     steps = program.steps
     readers = Counter([*(buffer for step in steps for buffer in set(step.inputs)), *program.outputs.values()])
     fusions = [
@@ -53,8 +58,8 @@ def form_stages(program: Program, core: Core) -> list[Stage]:
         for step, following in pairwise(steps)
     ]
     fusions.append(Fusion.NONE)
-    cuts = _cheapest_cuts(steps, fusions, core)
-    return [_stage(steps[start:end], fusions[start:end], band) for start, end, band in cuts]
+    chosen = best_stages(list(_options(program, fusions, model)), model.goal)
+    return [_stage(steps[x.start : x.end], fusions[x.start : x.end], x, model) for x in chosen]
 
 
 def _fusion_between(step: Step, following: Step, readers: int) -> Fusion:
@@ -74,41 +79,59 @@ def _fusion_between(step: Step, following: Step, readers: int) -> Fusion:
     return Fusion.IN_PLACE if access.in_place and same_size else Fusion.WINDOW
 
 
-def _cheapest_cuts(steps: Sequence[Step], fusions: Sequence[Fusion], core: Core) -> list[tuple[int, int, int]]:
-    """The start, end and band of each stage, by dynamic programming over where stages end."""
-    best = [(0.0, 0, 0)]
-    for end, last in enumerate(steps, 1):
-        chain = Chain(last, core)
-        choices = []
-        for start in reversed(range(max(end - MAX_CHAIN_LENGTH, 0), end)):
-            if start < end - 1:
-                if fusions[start] is Fusion.NONE:
-                    break
-                chain.prepend(steps[start], overwritten=fusions[start] is Fusion.IN_PLACE)
-            cost, band = chain.cheapest()
-            # A cut before an in-place step needs a whole extra buffer. It can pay only if rows are fewer than threads.
-            needless = fusions[start - 1] is Fusion.IN_PLACE and capacity(steps[start].output.rows) >= USUAL_THREADS
-            choices.append((needless, best[start][0] + cost, start, band))
-        best.append(min(choices)[1:])
-    cuts = []
-    end = len(steps)
-    while end:
-        _, start, band = best[end]
-        cuts.append((start, end, band))
-        end = start
-    return cuts[::-1]
+def _options(program: Program, fusions: Sequence[Fusion], model: CostModel) -> Iterator[StageOption]:
+    """Yields the stages worth considering, in the order of their ends."""
+    liveness = Liveness(program, [[step] for step in program.steps], model.goal)
+    carried_bytes = liveness.carried_bytes()
+    recent: list[StepFigures] = []
+    for end, last in enumerate(program.steps, 1):
+        joins_previous = end > 1 and fusions[end - 2] is not Fusion.NONE
+        recent = [StepFigures(last), *recent[: MAX_CHAIN_LENGTH - 1 if joins_previous else 0]]
+        output = last.output.root
+        for length, chains in enumerate(_chains(recent, fusions[max(end - MAX_CHAIN_LENGTH, 0) : end][::-1], model), 1):
+            start = end - length
+            live_bytes = carried_bytes[start] + (output.buffer_bytes if liveness.ranges[output][0] >= start else 0)
+            lowest = float("inf")
+            for chain in sorted(chains, key=lambda chain: chain.scratch_bytes):
+                if (cost := chain.total()) < lowest:
+                    lowest = cost
+                    yield StageOption(start, end, cost, live_bytes, chain.scratch_bytes, chain.band, chain.lean)
 
 
-def _stage(steps: Sequence[Step], fusions: Sequence[Fusion], band: int) -> Stage:
-    bands, windows = [band], {}
-    most_rows = band
+def _chains(steps: Sequence[StepFigures], fusions: Sequence[Fusion], model: CostModel) -> Iterator[list[Chain]]:
+    """Takes steps from the last backwards. Yields the ways to run the last alone, then the last two, and so on."""
+    last = steps[0]
+    yield [Chain(model, last, last.rows, lean, alone=True) for lean in (False, True)]
+    if len(steps) == 1:
+        return
+    chains = [Chain(model, last, band, lean) for band in _bands(last, model) for lean in (False, True)]
+    for step, fusion in zip(steps[1:], fusions[1:], strict=False):
+        chains = [chain.prepended(step, overwritten=fusion is Fusion.IN_PLACE) for chain in chains]
+        yield chains
+        chains = [x for x in chains if x.band == chains[0].band or x.scratch_bytes <= model.core.l2_bytes]
+
+
+def _bands(last: StepFigures, model: CostModel) -> list[int]:
+    """Leaves out the bands that are too short to repay a call, and those that cannot stay in the cache."""
+    rows, cache_bytes = last.rows, model.core.l2_bytes
+    tall = (24 << doublings for doublings in range((rows // 24).bit_length()))
+    bands = sorted({*(band for band in SHORT_BANDS if band < rows), *tall, -(-rows // 4), -(-rows // 2), rows})
+    worthwhile = [band for band in bands if band * last.row_bytes >= min(cache_bytes // 256, 1024)] or [rows]
+    return [band for band in worthwhile if band * last.row_bytes <= cache_bytes] or worthwhile[:1]
+
+
+def _stage(steps: Sequence[Step], fusions: Sequence[Fusion], option: StageOption, model: CostModel) -> Stage:
+    """A step that the next overwrites takes that one's strides, so the kernels are asked again."""
     for index in reversed(range(len(steps) - 1)):
-        buffer, following = steps[index].output, steps[index + 1]
-        reach = Reach.of(following)
         if fusions[index] is Fusion.IN_PLACE:
-            buffer.put_inside(following.output, 0)
-        else:
-            windows[buffer] = reach.input_rows(most_rows)
-        most_rows = min(reach.input_rows(most_rows), capacity(buffer.rows))
-        bands.append(min(bands[-1] * reach.stride, capacity(buffer.rows)))
-    return Stage(steps, bands[::-1], windows)
+            steps[index].output.put_inside(steps[index + 1].output, 0)
+    chain = Chain(model, StepFigures(steps[-1]), option.band, option.lean, alone=len(steps) == 1)
+    for index in reversed(range(len(steps) - 1)):
+        chain = chain.prepended(StepFigures(steps[index]), overwritten=fusions[index] is Fusion.IN_PLACE)
+    windows, offset = {}, chain.kernel_scratch
+    for step, link in zip(steps, chain.links, strict=True):
+        if link.window_rows is not None:
+            windows[step.output] = offset
+            offset += aligned(step.output.bytes_for(link.window_rows))
+    candidates, bands, cycles = zip(*((x.choice.candidate, x.band, x.cycles) for x in chain.links), strict=True)
+    return Stage(steps, candidates, bands, cycles, windows, offset)

@@ -14,7 +14,7 @@ from ..neon.conv_tile import DEPTH_STEP, Packing, Tile, round_up
 from ..rotary import Rotary
 from . import products
 from .rows import any_axis, row, to_float32
-from .timing import Cycles
+from .timing import Cycles, in_parts
 
 SCORE_GROUP = 16
 MOST_SHARING_HEADS = 8
@@ -120,11 +120,6 @@ def _evened(count: int, most: int) -> int:
     return -(-count // -(-count // most))
 
 
-def _parts(count: int, size: int) -> list[tuple[int, int]]:
-    """How many parts there are of each size."""
-    return [(count // size, size), *([(1, count % size)] if count % size else [])]
-
-
 def _cost(op: FusedAttention, site: CallSite) -> Cost:
     core, plan, heads = site.core, _Blocking.of(op, site.core), capacity(math.prod(op.query.shape[:-2]))
     rates = [SCORE, *(TANH if modifier.kind == Modification.TANH else MODIFIED_SCORE for modifier in op.modifiers)]
@@ -136,8 +131,8 @@ def _cost(op: FusedAttention, site: CallSite) -> Cost:
 
     attending = _share_before_future(op) * sum(
         strips * blocks * of_strip(rows, keys)
-        for strips, rows in _parts(plan.queries, plan.strip_rows)
-        for blocks, keys in _parts(plan.keys, plan.block_keys)
+        for strips, rows in in_parts(plan.queries, plan.strip_rows)
+        for blocks, keys in in_parts(plan.keys, plan.block_keys)
     )
     cycles = heads * (attending + COPIED_ELEMENT.times(plan.queries * plan.depth, core))
     groups, passes = heads // plan.sharing_heads, -(-plan.strips * plan.sharing_heads // plan.chunk_strips)

@@ -9,23 +9,25 @@ import numpy as np
 
 from armplan_boards.cores import Core
 
-from ....ir.graph import FLOAT16, INT8, INT32, DType
+from ....ir.graph import FLOAT16, INT8, INT32, DType, Node
 from ....ir.ops import Conv, IntConv
 from ....ir.ops.spatial import Filter
 from ....ir.sizes import capacity, varies
-from ....schedule.kernel import Call, CallSite, Candidate, Cost, Field, Kernel, Strides
+from ....schedule.kernel import Call, CallSite, Candidate, Cost, Field, Kernel, Reread, Split, Strides
 from ..gemm_ops import SharedConv
 from ..neon.conv_tile import Runs, round_up
+from . import winograd
 from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access
 from .gemm import Element, Gemm
 from .narrow_weights import must_stay_narrow, narrow_storage, narrow_weights, scale_depth
 from .panels import PanelContents, panel_fields, pixel_offsets
 from .rows import only_rows
-from .tiling import FEW_ROWS, Tiling, cheapest, tilings
-from .winograd import lower_winograd, plan_winograd, winograd_cost
+from .tiling import Tiling, cheapest, tilings
+from .timing import Cycles, in_parts, once_per_node
 
-WINOGRAD_MUST_SAVE = 0.1
-"""The fraction of the time that Winograd must save to be worth its larger weights and scratch."""
+BLOCK_INSTRUCTIONS = 70
+CORRECTION_RUN, CORRECTION_BYTE = Cycles(a9=0, a53=36, a72=16, a76=10), Cycles(a9=0, a53=0.6, a72=0.2, a76=0.1)
+"""For summing a pixel's inputs, where the weights have an offset."""
 
 
 @dataclass(frozen=True)
@@ -110,16 +112,15 @@ def plan_direct(site: CallSite, product: Product) -> Direct:
     node, rows, width = site.node, _block_rows(site), site.node.shape[2]
     chosen = cheapest(tilings(product.gemm, site.core, rows * width), rows * width)
     whole_tiles = chosen.tile.pixels // math.gcd(chosen.tile.pixels, width)
-    chosen = replace(chosen, tile=replace(chosen.tile, corrected=bool(product.weight_offset)))
+    if product.weight_offset:
+        chosen = replace(chosen, tile=replace(chosen.tile, corrected=True))
     return Direct(chosen, product, min(round_up(rows, whole_tiles), capacity(node.shape[0] * node.shape[1])))
 
 
-def lower_direct(site: CallSite, direct: Direct) -> Call:
+def lower_direct(site: CallSite, direct: Direct, split_panels: bool = False) -> Call:
     node, op, source = site.node, filter_of(site.node), site.inputs[0]
     tile, window = direct.tiling.tile, op.window
     height, width, element = node.shape[0] * node.shape[1], node.shape[2], node.dtype.itemsize
-    panels = op.groups * sum(count for count, _ in direct.tiling.panels)
-    split_panels = site.alone and not varies(height) and height < FEW_ROWS and panels > height
     steps = Strides(window.strides[0] * source.row, window.strides[1] * source.pixel)
     fields: dict[str, Field] = {
         **panel_fields(direct.tiling, direct.product.contents(), op.groups, direct.block_rows * width),
@@ -144,32 +145,51 @@ def lower_direct(site: CallSite, direct: Direct) -> Call:
         "conv.h",
         "ap_conv_layer",
         fields,
-        work=panels if split_panels else None,
+        work=op.groups * direct.tiling.panel_count if split_panels else None,
         variant=direct.tiling.description,
     )
 
 
-def direct_cost(site: CallSite, direct: Direct) -> Cost:
-    node, tiling, groups = site.node, direct.tiling, filter_of(site.node).groups
-    rows = min(direct.block_rows, site.band) if tiling.storage else site.band
-    blocks, pixels = capacity(node.shape[0] * node.shape[1]) / rows, rows * node.shape[2]
-    scratch_bytes = 4 * direct.block_rows * node.shape[2] if direct.product.weight_offset else tiling.scratch_bytes
-    return Cost(blocks * groups * tiling.cycles(pixels), groups * tiling.weight_bytes, scratch_bytes)
+def _direct_cost(site: CallSite, direct: Direct) -> Cost:
+    node, op, tiling = site.node, filter_of(site.node), direct.tiling
+    height, width, runs = capacity(node.shape[0] * node.shape[1]), node.shape[2], tiling.tile.runs
+    calls = in_parts(height, site.band)
+    blocks = [(size, times * count) for rows, times in calls for size, count in in_parts(rows, direct.block_rows)]
+    block_cycles, scratch_bytes = BLOCK_INSTRUCTIONS * site.core.rates.cycles_per_instruction, tiling.scratch_bytes
+    cycles = sum(count * (block_cycles + op.groups * tiling.cycles(rows * width)) for rows, count in blocks)
+    if direct.product.weight_offset:
+        summed, scratch_bytes = (
+            height * width * math.prod(count for count, _ in runs.grid),
+            4 * direct.block_rows * width,
+        )
+        cycles += CORRECTION_RUN.times(summed, site.core) + CORRECTION_BYTE.times(summed * runs.length, site.core)
+
+    block_rows, weight_bytes = min(direct.block_rows, site.band), op.groups * tiling.weight_bytes
+    block_bytes = block_rows * (op.window.strides[0] * site.inputs[0].row + site.output.row)
+    repeats = sum(count for _, count in blocks) - sum(count for _, count in calls)
+    rereads = [Reread(repeats * weight_bytes, weight_bytes + block_bytes, weight_bytes)]
+    return Cost(cycles, weight_bytes, scratch_bytes, rereads)
 
 
-def direct_candidate(site: CallSite, direct: Direct) -> Candidate:
-    return Candidate(direct_cost(site, direct), partial(lower_direct, site, direct))
+def direct_candidates(site: CallSite, product: Product) -> Iterator[Candidate]:
+    """Threads divide the rows or, if the layer has a stage to itself, the panels."""
+    node, direct = site.node, plan_direct(site, product)
+    cost = _direct_cost(site, direct)
+    yield Candidate(cost, partial(lower_direct, site, direct))
+    if site.alone and not varies(node.shape[0] * node.shape[1]):
+        split = Split(filter_of(node).groups * direct.tiling.panel_count)
+        yield Candidate(replace(cost, split=split), partial(lower_direct, site, direct, split_panels=True))
+
+
+@once_per_node
+def _products(node: Node, core: Core, strides: Strides) -> list[Product]:
+    return list(products(filter_of(node), node.dtype, core, strides))
 
 
 def candidates(site: CallSite) -> Iterator[Candidate]:
-    node = site.node
-    directs = [plan_direct(site, x) for x in products(filter_of(node), node.dtype, site.core, site.inputs[0])]
-    winograd = None if node.varies else plan_winograd(site)
-    direct_cycles = min(x.tiling.cycles(site.band * node.shape[2]) + x.tiling.fetch_cycles for x in directs)
-    if winograd and winograd.cycles < (1 - WINOGRAD_MUST_SAVE) * direct_cycles:
-        yield Candidate(winograd_cost(site, winograd), partial(lower_winograd, site, winograd))
-    else:
-        yield from (direct_candidate(site, direct) for direct in directs)
+    for product in _products(site.node, site.core, site.inputs[0]):
+        yield from direct_candidates(site, product)
+    yield from winograd.candidates(site)
 
 
 KERNELS = [

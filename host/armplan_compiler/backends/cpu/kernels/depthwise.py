@@ -7,13 +7,21 @@ import numpy as np
 from armplan_boards.cores import Core
 
 from ....ir.graph import Array, Node
-from ....ir.ops import Conv, IntConv
+from ....ir.ops import Conv, IntConv, Window
 from ....ir.ops.spatial import Filter
-from ....schedule.kernel import Call, CallSite, Field, Kernel, Routine, one_candidate
-from ..neon.depthwise_row import Arithmetic, Row, generate
+from ....ir.sizes import capacity
+from ....schedule.kernel import Call, CallSite, Cost, Field, Kernel, Routine, Strides, one_candidate
+from ..neon.depthwise_row import Arithmetic, Row, cycles, generate
 from ..neon.epilogues import batched
 from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access, join_bytes, padded_to
 from .rows import only_rows
+from .timing import once_per_node
+
+ROW_INSTRUCTIONS = 35
+"""For each row, in depthwise.c and in the routine's entry and exit."""
+
+CHANNEL_BYTES = 8
+"""The bias and the epilogue's constants."""
 
 
 def int16_tap_groups(weights: Array) -> list[slice]:
@@ -39,37 +47,55 @@ def _arithmetic(op: Filter, core: Core) -> Arithmetic:
     )
 
 
-def lower(site: CallSite) -> Call:
-    node, op, strides = site.node, filter_of(site.node), site.inputs[0]
-    window, arithmetic = op.window, _arithmetic(op, site.core)
+def _taps(window: Window) -> list[tuple[int, ...]]:
+    """Taps that are one stride apart are made consecutive, so that they can reuse each other's loaded inputs."""
+    return sorted(np.ndindex(window.size), key=lambda tap: (tap[0], tap[1] * window.dilations[1] % window.strides[1]))
+
+
+@once_per_node
+def _row(node: Node, core: Core, strides: Strides, output_step: int) -> Row:
+    op = filter_of(node)
+    window, arithmetic = op.window, _arithmetic(op, core)
     rows = [y * window.dilations[0] * strides.row for y in range(window.size[0])]
     columns = [x * window.dilations[1] * strides.pixel for x in range(window.size[1])]
     _, _, width, channels = node.shape
     row = Row(
-        site.core,
+        core,
         arithmetic,
-        epilogue_of(filter_of(node), node.dtype),
+        epilogue_of(op, node.dtype),
         width,
         channels,
         (),
         window.strides[1] * strides.pixel,
-        site.output.pixel,
+        output_step,
     )
+    if arithmetic == Arithmetic.DOT:
+        return replace(row, tap_groups=tuple(map(tuple, batched(rows, 4))), columns=tuple(columns))
+    taps = _taps(window)
+    offsets = tuple(rows[y] + columns[x] for y, x in taps)
+    weights = np.stack([op.weights[:, y, x, 0] for y, x in taps], axis=1)
+    tap_groups = int16_tap_groups(weights.astype(np.int32)) if arithmetic == Arithmetic.INT8 else [slice(None)]
+    return replace(row, tap_groups=tuple(offsets[tap_group] for tap_group in tap_groups))
+
+
+def cost(site: CallSite) -> Cost:
+    node, row = site.node, _row(site.node, site.core, site.inputs[0], site.output.pixel)
+    row_cycles = cycles(row) + ROW_INSTRUCTIONS * site.core.rates.cycles_per_instruction
+    element = 2 if row.arithmetic == Arithmetic.INT16 else node.dtype.itemsize
+    weight_bytes = filter_of(node).weights.size * element + CHANNEL_BYTES * row.channels
+    return Cost(capacity(node.shape[0] * node.shape[1]) * row_cycles, weight_bytes)
+
+
+def lower(site: CallSite) -> Call:
+    node, op, row = site.node, filter_of(site.node), _row(site.node, site.core, site.inputs[0], site.output.pixel)
+    window, arithmetic = op.window, row.arithmetic
     blocks = padded_to(np.arange(row.channels), row.block).reshape(-1, row.block)
     weights = op.weights[..., 0].astype(np.int16 if arithmetic == Arithmetic.INT16 else node.dtype)
     if arithmetic == Arithmetic.DOT:
-        row = replace(row, tap_groups=tuple(map(tuple, batched(rows, 4))), columns=tuple(columns))
-        packed = (
-            padded_to(weights, 4, axis=1).reshape(row.channels, -1, 4, len(columns))[blocks].transpose(0, 2, 4, 1, 3)
-        )
+        by_four_rows = padded_to(weights, 4, axis=1).reshape(row.channels, -1, 4, len(row.columns))
+        packed = by_four_rows[blocks].transpose(0, 2, 4, 1, 3)
     else:
-        # Taps that are one stride apart are made consecutive, so that they can reuse each other's loaded inputs.
-        taps = sorted(np.ndindex(window.size), key=lambda tap: (tap[0], columns[tap[1]] % row.input_step))
-        offsets = tuple(rows[y] + columns[x] for y, x in taps)
-        weights = np.stack([weights[:, y, x] for y, x in taps], axis=1)
-        tap_groups = int16_tap_groups(weights.astype(np.int32)) if arithmetic == Arithmetic.INT8 else [slice(None)]
-        row = replace(row, tap_groups=tuple(offsets[tap_group] for tap_group in tap_groups))
-        packed = weights[blocks].transpose(0, 2, 1)
+        packed = np.stack([weights[:, y, x] for y, x in _taps(window)], axis=1)[blocks].transpose(0, 2, 1)
     bias = folded_bias(op).astype(node.dtype if arithmetic == Arithmetic.FLOAT else np.int32)
     fields: dict[str, Field] = {
         "row": Routine(f"depthwise_{window.size[0]}x{window.size[1]}_{node.dtype}", generate(row)),
@@ -86,4 +112,4 @@ def accepts(node: Node, core: Core) -> bool:
     return core.architecture != "native" and filter_of(node).depthwise
 
 
-KERNELS = [Kernel(op, one_candidate(lower), accepts, halo_access, only_rows) for op in (Conv, IntConv)]
+KERNELS = [Kernel(op, one_candidate(lower, cost), accepts, halo_access, only_rows) for op in (Conv, IntConv)]

@@ -17,12 +17,12 @@ from ..neon.block_microkernels import BLOCK_TRAILER_BYTES
 from ..neon.conv_tile import Runs, round_up
 from ..neon.epilogues import Clamp, Dequantize
 from ..neon.panel_readers import Storage
-from .conv import Product, direct_candidate, plan_direct
+from .conv import Product, direct_candidates
 from .filters import epilogue_constants, epilogue_of, halo_access, join_bytes, padded_to
 from .gemm import Element, Gemm
 from .panels import PanelContents
 from .rows import any_axis, only_rows, row, to_float32
-from .timing import Cycles
+from .timing import Cycles, once_per_node
 
 ROW_MULTIPLE = 32
 HEADER, LAYER = "dynamic_quantize.h", "ap_dynamic_quantize_layer"
@@ -81,9 +81,14 @@ def _element_of(weights: QuantizedWeights) -> Element:
     return Element.NARROW_RANGE_INT8 if np.diff(places // 16).all() else Element.INT8
 
 
+@once_per_node
+def _product(node: Node, core: Core) -> Product:
+    assert isinstance(node.op, DynamicConv)
+    return dynamic_product(node.op, core)
+
+
 def _product_candidates(site: CallSite) -> Iterator[Candidate]:
-    assert isinstance(site.node.op, DynamicConv)
-    yield direct_candidate(site, plan_direct(site, dynamic_product(site.node.op, site.core)))
+    return direct_candidates(site, _product(site.node, site.core))
 
 
 def _tensor_range(op: TensorRange, site: CallSite) -> Call:

@@ -11,7 +11,7 @@ from ..neon.epilogues import Clamp
 from .gemm import Element, Gemm
 from .panels import tile_routine
 from .rows import places
-from .tiling import CALL_CYCLES, Tiling, cheapest, tilings
+from .tiling import Tiling, call_cycles, cheapest, tilings
 from .timing import Cycles
 
 PACKED_ELEMENT = Cycles(1.6, 1.2, 0.7, 0.5)
@@ -38,7 +38,7 @@ class _WholeTiles(Tiling):
 
 
 def packed_cycles(tile: Tile, rows: int, columns: int) -> float:
-    return -(-columns // tile.channels) * (CALL_CYCLES + -(-rows // tile.pixels) * cycles(tile))
+    return -(-columns // tile.channels) * (call_cycles(tile.core) + -(-rows // tile.pixels) * cycles(tile))
 
 
 def in_place_cycles(core: Core, rows: int, depth: int, columns: int) -> float:

@@ -12,11 +12,13 @@ from ..neon.panel_readers import Storage
 from ..neon.widen_panel import widening_cycles
 from .gemm import FLOAT32_ARMV7, FLOAT32_LANES, Element, Gemm, microkernels
 
-CALL_CYCLES = 40
-USUAL_PIXELS, MOST_NARROW_PIXELS = 64, 8
+CALL_INSTRUCTIONS = 45
+USUAL_PIXELS, MOST_TILE_PIXELS, MOST_NARROW_PIXELS = 64, 8, 8
 
-FEW_ROWS = 16
-"""Fewer rows than this divide unevenly among threads, so a layer with a stage to itself divides its panels instead."""
+
+def call_cycles(core: Core) -> float:
+    """For each panel, in the C that calls its routine, and in the routine's entry and exit."""
+    return CALL_INSTRUCTIONS * core.rates.cycles_per_instruction
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,15 @@ class Tiling:
     storage: Storage | None = None
     """How the weights are stored, if the tile reads a widened copy of each panel."""
 
-    @property
+    @cached_property
     def panels(self) -> list[tuple[int, Tile]]:
         """How many panels there are of each width: the full ones, then the narrow one."""
         full, rest = divmod(self.outputs, self.tile.channels)
         return [(full, self.tile), *([(1, replace(self.tile, channels=rest))] if rest else [])]
+
+    @property
+    def panel_count(self) -> int:
+        return -(-self.outputs // self.tile.channels)
 
     @property
     def description(self) -> str:
@@ -40,13 +46,13 @@ class Tiling:
             f" w{self.storage.bits}" if self.storage else ""
         )
 
-    @property
+    @cached_property
     def weight_bytes(self) -> int:
         tile = self.tile
         bits = self.storage.bits if self.storage else 8 * tile.microkernel.weight_element
         return self.outputs * (tile.depth * bits // 8 + 4 * self._blocks)
 
-    @property
+    @cached_property
     def scratch_bytes(self) -> int:
         """Room for a widened panel, with its biases, scales and constants."""
         tile = self.tile
@@ -68,30 +74,42 @@ class Tiling:
         """The fewest pixels for which widening a panel is faster than widening its weights for each pixel."""
         if not self.storage:
             return 0
-        in_registers = cycles(self.narrow(self.tile))
-        slower = (n for n in range(2, MOST_NARROW_PIXELS) if self._tile_cycles(self.tile, n) < n * in_registers)
+        slower = (n for n in range(2, MOST_NARROW_PIXELS) if self._in_tiles(n) < self._in_registers(n))
         return next(slower, MOST_NARROW_PIXELS)
 
-    @property
+    @cached_property
     def fetch_cycles(self) -> float:
         """The cycles that it takes to read the weights from memory once."""
         return self.weight_bytes * self.tile.core.rates.cycles_per_missed_byte
 
     def cycles(self, pixels: int) -> float:
-        def of_panel(tile: Tile) -> float:
-            return pixels * cycles(self.narrow(tile)) if pixels < self.widen_from else self._tile_cycles(tile, pixels)
+        return self._in_registers(pixels) if pixels < self.widen_from else self._in_tiles(pixels)
 
-        return sum(count * (CALL_CYCLES + of_panel(tile)) for count, tile in self.panels)
+    def _in_tiles(self, pixels: int) -> float:
+        tiles, singles = divmod(pixels, self.tile.pixels)
+        per_call, widening, per_tile, per_single, _ = self._cycles_of_all_panels
+        return per_call * (bool(tiles) + bool(singles)) + widening + tiles * per_tile + singles * per_single
 
-    def _tile_cycles(self, tile: Tile, pixels: int) -> float:
-        tiles, singles = divmod(pixels, tile.pixels)
-        widening = widening_cycles(self.narrow(tile)) if self.storage else 0
-        return widening + tiles * cycles(tile) + singles * cycles(replace(tile, pixels=1))
+    def _in_registers(self, pixels: int) -> float:
+        per_call, *_, per_narrow_pixel = self._cycles_of_all_panels
+        return per_call + pixels * per_narrow_pixel
+
+    @cached_property
+    def _cycles_of_all_panels(self) -> list[float]:
+        """For a call, for widening, for a whole tile, for a single pixel, and for a pixel that reads stored weights."""
+
+        def of_panel(tile: Tile) -> tuple[float, ...]:
+            narrow = self.narrow(tile) if self.storage else None
+            widening, narrow_pixel = (widening_cycles(narrow), cycles(narrow)) if narrow else (0, 0)
+            return call_cycles(tile.core), widening, cycles(tile), cycles(replace(tile, pixels=1)), narrow_pixel
+
+        parts = ([count * part for part in of_panel(tile)] for count, tile in self.panels)
+        return list(map(sum, zip(*parts, strict=True)))
 
 
 def tile_sizes(core: Core, microkernel: Microkernel, pixels: int, outputs: int) -> Iterator[tuple[int, int]]:
     """The tile sizes that fit in the registers and are worth comparing."""
-    registers, most_pixels = (32, 8) if core.architecture == "aarch64" else (16, 6)
+    registers, most_pixels = (32, MOST_TILE_PIXELS) if core.architecture == "aarch64" else (16, 6)
     if core.architecture == "armv7" and microkernel.input_registers == 1:
         most_pixels = 4  # A multiply by an int16 lane can encode only q0-q3.
     for channels in range(microkernel.channel_multiple, round_up(outputs, microkernel.channel_multiple) + 1):
@@ -104,6 +122,7 @@ def tile_sizes(core: Core, microkernel: Microkernel, pixels: int, outputs: int) 
 
 
 def tilings(gemm: Gemm, core: Core, pixels: int) -> list[Tiling]:
+    pixels = min(pixels, MOST_TILE_PIXELS)
     if not gemm.has_fixed_layout:
         return _tilings(gemm, core, pixels)
     usual = fixed_layout(gemm, core).tile
@@ -114,9 +133,10 @@ def tilings(gemm: Gemm, core: Core, pixels: int) -> list[Tiling]:
 @lru_cache(maxsize=256)
 def fixed_layout(gemm: Gemm, core: Core) -> Tiling:
     """The tiling whose panels serve any number of pixels."""
-    return cheapest(_tilings(gemm, core, USUAL_PIXELS), USUAL_PIXELS)
+    return cheapest(_tilings(gemm, core, MOST_TILE_PIXELS), USUAL_PIXELS)
 
 
+@lru_cache(maxsize=256)
 def _tilings(gemm: Gemm, core: Core, pixels: int) -> list[Tiling]:
     # Dequantizing in registers holds a scale and a zero point for each accumulator.
     is_short_of_registers = core.architecture == "armv7" and gemm.storage and gemm.weights is Element.FLOAT32

@@ -1,22 +1,25 @@
 """3x3 convolution by Winograd's algorithm, in float32 and, exactly, in integers. winograd.h describes it."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 
-from ....ir.graph import FLOAT16, Array
+from armplan_boards.cores import Core
+
+from ....ir.graph import FLOAT16, Array, Node
 from ....ir.ops import Conv, IntConv, Window
 from ....ir.ops.spatial import Filter
-from ....schedule.kernel import Call, CallSite, Cost, Field, Strides
+from ....schedule.kernel import Call, CallSite, Candidate, Cost, Field, Reread, Split, Strides
 from ..neon.conv_tile import Runs, round_up
 from ..neon.epilogues import Clamp
 from .filters import filter_of, folded_bias
 from .gemm import Element, Gemm
 from .panels import PanelContents, panel_fields, pixel_offsets
 from .rows import int_output, to_float32
-from .tiling import FEW_ROWS, Tiling, tilings
+from .tiling import Tiling, tilings
+from .timing import Cycles, in_parts, once_per_node
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,11 @@ VARIANTS = (
     Variant(4, ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 6)), scale=24, scale_bits=6),
 )
 
-TRANSFORM_CYCLES = {"a9": 20, "a53": 14, "a55": 14, "a72": 6, "a76": 4}
-"""The cycles that the input or output transform takes for one vector at one position of a patch."""
+INPUT_TRANSFORM, OUTPUT_TRANSFORM = Cycles(a9=20, a53=14, a72=6, a76=4), Cycles(a9=20, a53=14, a72=6, a76=4)
+"""For one vector at one position of a patch."""
 
-MISS_WEIGHT = 1.5
-"""Threads divide the arithmetic but share the memory bandwidth, so a cache miss is weighted above its one-core cost."""
+PATCH_PANEL = Cycles(a9=60, a53=60, a72=30, a76=20)
+"""For starting on the sums of one patch and one panel."""
 
 BLOCK_SIZES = (8, 12, 18, 24, 36, 48, 64)
 
@@ -55,8 +58,23 @@ class Winograd:
     variant: Variant
     tiling: Tiling
     block: int
-    cycles: float
-    """The estimated cycles for one band of rows."""
+    """How many patches are transformed before they are multiplied."""
+
+    @property
+    def patch_bytes(self) -> int:
+        """Of one patch's transformed inputs at one position."""
+        tile = self.tiling.tile
+        return round_up(tile.runs.length * tile.microkernel.input_element, 16)
+
+    @property
+    def position_bytes(self) -> int:
+        """An odd number of cache lines, so that a patch's positions do not compete for the same sets."""
+        return round_up(self.block * self.patch_bytes, 64) | 64
+
+    @property
+    def sum_bytes(self) -> int:
+        """Of one patch's sums for one panel."""
+        return 4 * self.variant.positions * self.tiling.tile.channels
 
 
 def _transformed(op: Filter, variant: Variant) -> Array:
@@ -76,56 +94,76 @@ def _supports_integers(op: IntConv, variant: Variant) -> bool:
     return int(np.abs(op.weights).max()) * growth < 2**15 or bool(np.abs(_transformed(op, variant)).max() < 2**15)
 
 
-def _options(site: CallSite, variant: Variant) -> Iterator[Winograd]:
-    """Large blocks of patches read the weights less often, and small ones keep their own inputs in the cache."""
-    core = site.core
-    element, element_bytes = (Element.INT16, 2) if isinstance(site.node.op, IntConv) else (Element.FLOAT32, 4)
-    outputs, _, _, inputs = filter_of(site.node).weights.shape
-    patches = -(-site.band // variant.size) * -(-site.node.shape[2] // variant.size)
-    vectors = -(-inputs * element_bytes // 16) + outputs // 4
-    transforms = patches * variant.positions * vectors * TRANSFORM_CYCLES[core.tuning]
-    patch_bytes = variant.positions * inputs * element_bytes
-    usable_cache = 0.8 * core.l2_bytes
-
-    for option in tilings(Gemm(element, element, Runs((), inputs), outputs, Clamp(4)), core, patches):
-        if len(option.panels) > 1:
-            continue
-        channels = option.tile.channels
-        for blocks in {-(-patches // size) for size in BLOCK_SIZES}:
-            block = min(round_up(-(-patches // blocks), option.tile.pixels), patches)
-            scratch = block * (patch_bytes + 4 * variant.positions * channels)
-            if scratch > usable_cache:
-                continue
-            counts = Counter(min(block, patches - first) for first in range(0, patches, block))
-            missed = outputs * patch_bytes * (counts.total() if scratch + outputs * patch_bytes > usable_cache else 1)
-            if scratch + channels * patch_bytes > usable_cache:
-                missed += outputs // channels * patches * patch_bytes
-            gemm_cycles = variant.positions * sum(times * option.cycles(count) for count, times in counts.items())
-            cycles = transforms + gemm_cycles + MISS_WEIGHT * missed * core.rates.cycles_per_missed_byte
-            # Scratch that fits still pushes neighbouring tensors out of the cache.
-            yield Winograd(variant, option, block, cycles * (1 + 0.05 * scratch / core.l2_bytes))
-
-
-def plan_winograd(site: CallSite) -> Winograd | None:
-    op = filter_of(site.node)
+@once_per_node
+def _usable_variants(node: Node) -> list[Variant]:
+    op = filter_of(node)
     plain = op.window == Window((3, 3), pads=op.window.pads)
-    if not plain or op.groups > 1 or len(op.weights) % 4 or site.node.dtype == FLOAT16:
-        return None
+    if not plain or op.groups > 1 or len(op.weights) % 4 or node.dtype == FLOAT16 or node.varies:
+        return []
     if isinstance(op, Conv) and op.has_whole_weights:
-        return None  # The transforms would round sums that the direct kernel gives exactly.
-    usable = (variant for variant in VARIANTS if not isinstance(op, IntConv) or _supports_integers(op, variant))
-    options = [option for variant in usable for option in _options(site, variant)]
-    return min(options, key=lambda option: (option.cycles, option.block), default=None)
+        return []  # The transforms would round sums that the direct kernel gives exactly.
+    return [variant for variant in VARIANTS if not isinstance(op, IntConv) or _supports_integers(op, variant)]
 
 
-def winograd_cost(site: CallSite, plan: Winograd) -> Cost:
-    tile, positions = plan.tiling.tile, plan.variant.positions
-    patch_bytes = round_up(tile.runs.length * tile.microkernel.input_element, 16)
-    scratch_bytes = positions * ((round_up(plan.block * patch_bytes, 64) | 64) + plan.block * 4 * tile.channels)
-    return Cost(plan.cycles * site.node.shape[1] / site.band, positions * plan.tiling.weight_bytes, scratch_bytes)
+def _patches(rows: int, width: int, variant: Variant) -> int:
+    return -(-rows // variant.size) * -(-width // variant.size)
 
 
-def lower_winograd(site: CallSite, plan: Winograd) -> Call:
+@lru_cache(maxsize=1024)
+def _plans(gemm: Gemm, core: Core, variant: Variant, patches: int) -> list[Winograd]:
+    """The fastest tile for each size of block. Large blocks read the weights less often, and small ones stay cached."""
+    options = [option for option in tilings(gemm, core, patches) if len(option.panels) == 1]
+
+    def fastest(blocks: int) -> Winograd:
+        plans = (Winograd(variant, x, min(round_up(-(-patches // blocks), x.tile.pixels), patches)) for x in options)
+        return min(plans, key=lambda plan: _product_cycles(plan, patches))
+
+    return [fastest(blocks) for blocks in sorted({-(-patches // size) for size in BLOCK_SIZES})] if options else []
+
+
+def _product_cycles(plan: Winograd, patches: int) -> float:
+    products = sum(count * plan.tiling.cycles(block) for block, count in in_parts(patches, plan.block))
+    return plan.variant.positions * products + PATCH_PANEL.times(
+        patches * plan.tiling.panel_count, plan.tiling.tile.core
+    )
+
+
+def _costs(site: CallSite, plan: Winograd) -> Iterator[Cost]:
+    """With threads dividing the rows, and then, if the layer has a stage to itself, the panels."""
+    _, height, width, outputs = site.node.shape
+    core, positions = site.core, plan.variant.positions
+    calls = [(_patches(rows, width, plan.variant), count) for rows, count in in_parts(height, site.band)]
+    patches = sum(size * count for size, count in calls)
+    input_cycles = INPUT_TRANSFORM.times(patches * positions * plan.patch_bytes // 16, core)
+    cycles = input_cycles + OUTPUT_TRANSFORM.times(patches * positions * outputs // 4, core)
+    cycles += sum(count * _product_cycles(plan, size) for size, count in calls)
+
+    weight_bytes = positions * plan.tiling.weight_bytes
+    scratch_bytes = positions * plan.position_bytes + plan.block * plan.sum_bytes
+    repeats = sum(count * ((size - 1) // plan.block) for size, count in calls)
+    operand_bytes = plan.block * plan.variant.size**2 * (site.inputs[0].pixel + site.output.pixel)
+    panel_bytes, transformed_bytes = weight_bytes / plan.tiling.panel_count, patches * positions * plan.patch_bytes
+    rereads = [
+        Reread(repeats * weight_bytes, weight_bytes + scratch_bytes + operand_bytes, weight_bytes),
+        Reread(plan.tiling.panel_count * transformed_bytes, scratch_bytes + panel_bytes),
+    ]
+    cost = Cost(cycles, weight_bytes, scratch_bytes, rereads, row_group=plan.variant.size)
+    yield cost
+    if site.alone:
+        yield replace(cost, split=Split(plan.tiling.panel_count, input_cycles))
+
+
+def candidates(site: CallSite) -> Iterator[Candidate]:
+    node = site.node
+    element = Element.INT16 if isinstance(node.op, IntConv) else Element.FLOAT32
+    for variant in _usable_variants(node):
+        gemm = Gemm(element, element, Runs((), node.inputs[0].shape[3]), node.shape[3], Clamp(4))
+        for plan in _plans(gemm, site.core, variant, _patches(site.band, node.shape[2], variant)):
+            for cost in _costs(site, plan):
+                yield Candidate(cost, partial(_lower, site, plan, split_panels=cost.split is not None))
+
+
+def _lower(site: CallSite, plan: Winograd, split_panels: bool) -> Call:
     node, op, tile, positions = site.node, filter_of(site.node), plan.tiling.tile, plan.variant.positions
     outputs, _, _, inputs = op.weights.shape
     weights = _transformed(op, plan.variant)
@@ -139,18 +177,14 @@ def lower_winograd(site: CallSite, plan: Winograd) -> Call:
         weights = (weights / plan.variant.scale**2).astype(np.float32)
         epilogue = {"low": to_float32(op.low), "high": to_float32(op.high)}
 
-    panels = outputs // tile.channels
+    panels = plan.tiling.panel_count
     weights = weights.reshape(positions, panels, tile.channels, inputs).swapaxes(0, 1).reshape(-1, 1, inputs)
     no_bias, one_panel = np.zeros(len(weights), np.int32), Tiling(tile, tile.channels)
-    patch_bytes, sum_bytes = round_up(inputs * weights.itemsize, 16), 4 * positions * tile.channels
-    # An odd number of cache lines apart, so that a patch's positions do not compete for the same sets.
-    position_bytes = round_up(plan.block * patch_bytes, 64) | 64
-    split_panels = site.alone and node.shape[1] < FEW_ROWS and panels >= 4
     fields: dict[str, Field] = {
         "products": {
             **panel_fields(one_panel, PanelContents(weights, no_bias), panels * positions),
-            "offsets": pixel_offsets(plan.block, 1, Strides(patch_bytes, 0), Strides(sum_bytes, 0)),
-            "group_input_bytes": position_bytes,
+            "offsets": pixel_offsets(plan.block, 1, Strides(plan.patch_bytes, 0), Strides(plan.sum_bytes, 0)),
+            "group_input_bytes": plan.position_bytes,
         },
         "height": node.shape[1],
         "width": node.shape[2],
@@ -159,8 +193,8 @@ def lower_winograd(site: CallSite, plan: Winograd) -> Call:
         "pad_top": op.window.pads[0][0],
         "pad_left": op.window.pads[1][0],
         "block": plan.block,
-        "patch_bytes": patch_bytes,
-        "sums_offset": positions * position_bytes,
+        "patch_bytes": plan.patch_bytes,
+        "sums_offset": positions * plan.position_bytes,
         "split_panels": split_panels,
         "bias": folded_bias(op),
         **epilogue,

@@ -17,7 +17,7 @@ from armplan_boards.cores import Core
 from .aarch64 import AArch64
 from .builder import NeonBuilder, Pointer
 from .epilogues import Epilogue, OutputVector, batched
-from .instructions import Register
+from .instructions import Register, instructions
 from .microkernels import Accumulators
 from .panel_readers import Panel
 from .targets import new_function
@@ -102,6 +102,21 @@ def generate(row: Row) -> str:
                     _emit_tile(neon, row, source, output, panel, pixels, last_channels)
                 advance(pixels, -blocks * row.block)
     return neon.render()
+
+
+@lru_cache(maxsize=256)
+def cycles(row: Row) -> float:
+    """Estimates a row's cycles from the instructions of one tile of each width."""
+
+    def of_tile(pixels: int) -> float:
+        neon = new_function(row.core)
+        source, output, panel = neon.argument(0), neon.argument(1), Panel(neon, neon.argument(2))
+        with neon.loop(2, [source, output, panel.pointer]):
+            _emit_tile(neon, row, source, output, panel, pixels, min(row.block, row.channels))
+        return neon.pipeline.cycles(instructions(neon.block))
+
+    tiles, last_pixels = divmod(row.width, row.tile_pixels)
+    return -(-row.channels // row.block) * (tiles * of_tile(row.tile_pixels) + (last_pixels and of_tile(last_pixels)))
 
 
 def _emit_tile(

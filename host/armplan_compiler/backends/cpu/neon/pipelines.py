@@ -19,7 +19,10 @@ class Timing:
     """The latency into an instruction that accumulates onto its result, where that is shorter."""
 
     multiplier: float = 0
-    """The cycles for which it occupies the integer multiplier, which only one of the two NEON pipes has."""
+    """The cycles for which it occupies the integer multiplier, which only one of the two NEON pipes has.
+
+    An instruction that can use either pipe is sent to that one about half of the time.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +33,21 @@ class Pipeline:
     split_loads: bool = False
     """Whether to load half of a vector through a scalar register, since a 128-bit load blocks NEON for two cycles."""
 
+    contention: float = 0
+    """The share of the second busiest unit's cycles that does not overlap with the busiest's."""
+
     def cycles(self, code: Iterable[Instruction]) -> float:
-        """Returns the cycles that the busiest execution unit needs, ignoring latencies."""
+        """Returns the cycles that the execution units need, ignoring latencies."""
         timings = [self.timings[instruction.kind] for instruction in code if instruction.kind != Kind.PREFETCH]
-        return max(
-            len(timings) / self.width,
-            sum(timing.vector for timing in timings),
-            sum(timing.memory for timing in timings),
-            sum(timing.multiplier for timing in timings),
+        *_, second, busiest = sorted(
+            [
+                len(timings) / self.width,
+                sum(timing.vector for timing in timings),
+                sum(timing.memory for timing in timings),
+                sum(timing.multiplier for timing in timings),
+            ]
         )
+        return busiest + self.contention * second
 
 
 _SCALAR = {Kind.SCALAR: Timing(), Kind.SCALAR_LOAD: Timing(0, 1, 3), Kind.PREFETCH: Timing()}
@@ -85,7 +94,7 @@ _A72 = _SCALAR | {
     Kind.LOAD_SPLAT: Timing(0.5, 1, multiplier=0.4),
     Kind.STORE_64: Timing(0, 1),
     Kind.STORE_128: Timing(0, 2),
-    Kind.SIMPLE: Timing(0.5),
+    Kind.SIMPLE: Timing(0.5, multiplier=0.5),
     Kind.SHIFT: Timing(0.5),
     Kind.NARROW: Timing(0.5),
     Kind.MULTIPLY: Timing(0.5, multiplier=1),
@@ -97,6 +106,7 @@ _A72 = _SCALAR | {
 }
 
 _A76 = _A72 | {
+    Kind.SIMPLE: Timing(0.5),
     Kind.SCALAR_LOAD: Timing(0, 0.5),
     Kind.LOAD_64: Timing(0, 0.5),
     Kind.LOAD_128: Timing(0, 0.5),
@@ -110,8 +120,8 @@ _A76 = _A72 | {
 
 PIPELINES: Mapping[Tuning, Pipeline] = {
     "a9": Pipeline(True, 2, _A9),
-    "a53": Pipeline(True, 2, _A53, split_loads=True),
-    "a55": Pipeline(True, 2, _A53, split_loads=True),
+    "a53": Pipeline(True, 2, _A53, split_loads=True, contention=0.04),
+    "a55": Pipeline(True, 2, _A53, split_loads=True, contention=0.04),
     "a72": Pipeline(False, 3, _A72),
-    "a76": Pipeline(False, 4, _A76),
+    "a76": Pipeline(False, 4, _A76, contention=0.09),
 }
