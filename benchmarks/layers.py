@@ -10,13 +10,14 @@ from pathlib import Path
 import meter
 from model_flags import add_model_flags, options_of
 
-from armplan import Model
+from armplan import Listener, Model
+from armplan.api.model import prepare
 from armplan_boards import load_board
-from armplan_compiler.backends.cpu import CpuBackend
 from armplan_compiler.bundle.sources import RUNNER_UNIT, gather_sources
 from armplan_compiler.bundle.toolchain import build_runner
 from armplan_compiler.codegen.generate import generate_plan
 from armplan_compiler.codegen.plan import Plan
+from armplan_compiler.pipeline import backend_for, goal_for
 from armplan_compiler.schedule.planner import make_schedule
 
 
@@ -26,6 +27,12 @@ class Usage:
     misses: int = 0
     sampled_cycles: float = 0
     sampled_instructions: int = 0
+
+
+def plan_for(core: meter.Core, model: Model) -> Plan:
+    board, source = load_board(core.board), prepare(model, Listener())
+    backend, goal = backend_for(board, source.options), goal_for(board, source.options)
+    return generate_plan(make_schedule(source.optimized.graph, backend, goal))
 
 
 def trace_plan(core: meter.Core, plan: Plan) -> str:
@@ -65,7 +72,9 @@ def report(core: meter.Core, plan: Plan, usage: dict[int, Usage]) -> None:
     used = usage.values()
     mean_rate = sum(u.sampled_cycles for u in used) / sum(u.sampled_instructions for u in used)
     by_kind: dict[str, float] = defaultdict(float)
-    print(f"stage {'operator':16}{'output':14}{'kernel':24}{'k cycles':>10}{'misses':>8}{'MAC/cycle':>10}  name")
+    print(
+        f"stage {'operator':16}{'output':14}{'kernel':24}{'k cycles':>10}{'predicted':>10}{'misses':>8}{'MAC/cycle':>10}  name"
+    )
     for index, layer in enumerate(plan.layers):
         u = usage[index]
         rate = u.sampled_cycles / u.sampled_instructions if u.sampled_instructions else mean_rate
@@ -73,11 +82,12 @@ def report(core: meter.Core, plan: Plan, usage: dict[int, Usage]) -> None:
         by_kind[layer.kind] += cycles
         print(
             f"{layer.stage:5} {layer.kind:16}{'x'.join(map(str, layer.shape[1:])):14}{layer.kernel:24}"
-            f"{cycles / 1e3:9.1f}{' ' if u.sampled_instructions else '~'}{u.misses * core.miss_cycles / cycles:8.0%}"
-            f"{layer.macs / cycles:10.2f}  {layer.name[-40:]}"
+            f"{cycles / 1e3:9.1f}{' ' if u.sampled_instructions else '~'}{layer.predicted_cycles / 1e3:10.1f}"
+            f"{u.misses * core.miss_cycles / cycles:8.0%}{layer.macs / cycles:10.2f}  {layer.name[-40:]}"
         )
     kinds = ", ".join(f"{kind} {by_kind[kind] / 1e6:.3f}" for kind in sorted(by_kind, key=lambda kind: -by_kind[kind]))
-    print(f"{sum(by_kind.values()) / 1e6:.3f} M modelled cycles: {kinds}")
+    predicted = sum(layer.predicted_cycles for layer in plan.layers)
+    print(f"{sum(by_kind.values()) / 1e6:.3f} M modelled cycles, {predicted / 1e6:.3f} predicted: {kinds}")
 
 
 def main() -> None:
@@ -87,9 +97,7 @@ def main() -> None:
     add_model_flags(parser)
     args = parser.parse_args()
     core = meter.CORES[args.core]
-    model = Model(*args.model, options=options_of(args))
-    backend = CpuBackend(load_board(core.board).core, half_precision=args.precision == "fp16")
-    plan = generate_plan(make_schedule(model.graph(), backend))
+    plan = plan_for(core, Model(*args.model, options=options_of(args)))
     report(core, plan, usage_by_layer(core, trace_plan(core, plan)))
 
 

@@ -36,6 +36,9 @@ class Board:
     compatible: tuple[str, ...] = ()
     """Any of these in /proc/device-tree/compatible identifies the board."""
 
+    mhz: int | None = None
+    """The usual full clock, which turns predicted cycles into time."""
+
 
 def known_boards() -> list[Board]:
     return [_read(path) for _, path in sorted(_profiles().items())]
@@ -79,6 +82,7 @@ _KEY_TYPES = {
     "core": str,
     "threads": int,
     "cache_kib": int,
+    "mhz": int,
     "little_core": str,
     "gpu": str,
     "baud": int,
@@ -108,6 +112,7 @@ def _board(name: str, table: Mapping[str, Any]) -> Board:
         table.get("gpu"),
         table.get("baud", Board.baud),
         tuple(table.get("compatible", ())),
+        table.get("mhz"),
     )
 
 

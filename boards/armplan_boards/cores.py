@@ -74,6 +74,11 @@ class Core:
         return self.tuning in ("a72", "a76")
 
     @property
+    def modelled_as(self) -> str | None:
+        """The core whose pipeline the cost model describes. For most cores that is another one, which is only alike."""
+        return None if self.architecture == "native" else f"cortex-{'a53' if self.tuning == 'a55' else self.tuning}"
+
+    @property
     def rates(self) -> Rates:
         return RATES[self.tuning]
 

@@ -75,7 +75,7 @@ class Model:
             return outputs
 
     def invoke(self) -> None:
-        """One inference with no copies, from `input_views` to `output_views`. The inputs keep their values."""
+        """One inference with no copies, from `input_views` to `output_views`. It may overwrite the inputs."""
         with self._lock:
             self._require_open()
             if status := self._run(self._model):

@@ -46,6 +46,7 @@ Where the user has none, it gives noise, which serves only to check the passes.
 
 HALF_RANGE_SAMPLES = 32
 CHECKED_STEPS = 4
+LARGE_GROWTH, NOTICEABLE_BYTES = 1.5, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ def compile_model(
         backend = _within_half_range(backend, model, inputs, reporter)
     reporter.step(f"Planning for {board.name}")
     plan = generate_plan(make_schedule(optimized.graph, backend, goal_for(board, model.options)))
+    _report_large_weights(len(plan.weights), model, reporter)
     check = make_check(model, inputs, reporter) if inputs and checked else None
     return write_bundle(optimized.graph, plan, board, folder, check, reporter.step), check
 
@@ -99,6 +101,18 @@ def backend_for(board: Board, options: CompileOptions) -> CpuBackend | OpenclBac
 def goal_for(board: Board, options: CompileOptions) -> Goal:
     """`local` stands for any machine, so its one thread says nothing about the cores."""
     return Goal(Goal.threads if board.core.architecture == "native" else board.threads, options.optimize_size)
+
+
+def _report_large_weights(weight_bytes: int, model: SourceModel, reporter: Reporter) -> None:
+    file_bytes, options = model.imported.file_bytes, model.options
+    if weight_bytes > max(LARGE_GROWTH * file_bytes, file_bytes + NOTICEABLE_BYTES):
+        cause = (
+            "some are computed when compiling, or have no kernel at their stored width"
+            if options.optimize_size or options.backend != "cpu"
+            else "larger forms of them are faster; --optimize size keeps them small"
+        )
+        growth = f"{weight_bytes / 1e6:.1f} MB, {weight_bytes / file_bytes:.1f} times the model's file"
+        reporter.notice(f"the weights take {growth}, since {cause}")
 
 
 def _within_half_range(

@@ -90,7 +90,8 @@ TIMING_COMMANDS = ("bench", "profile")
 JOB_COMMANDS = ("deploy", "run", "tune", *TIMING_COMMANDS)
 RUNNING_COMMANDS = ("eval", *JOB_COMMANDS)
 COMPILING_COMMANDS = ("compile", *RUNNING_COMMANDS)
-MODEL_COMMANDS = ("inspect", "quantize", *COMPILING_COMMANDS)
+PLANNING_COMMANDS = ("estimate", *COMPILING_COMMANDS)
+MODEL_COMMANDS = ("inspect", "quantize", *PLANNING_COMMANDS)
 VERSION_COMMANDS = ("status", "rollback", "remove")
 DEVICE_COMMANDS = ("probe", *VERSION_COMMANDS)
 
@@ -162,9 +163,13 @@ OPTIONS = (
            field="ModelOptions.preprocessing.scale"),
 
     _model("--precision", TEXT, "float32|fp16", "Of float layers. fp16 needs a GPU or a newer core.",
-           field="ModelOptions.precision", commands=COMPILING_COMMANDS, merge=Merge.REPLACE_UNLESS_EMPTY),
+           field="ModelOptions.precision", commands=PLANNING_COMMANDS, merge=Merge.REPLACE_UNLESS_EMPTY),
+    _model("--optimize", TEXT, "speed|size", "size keeps weights at their stored size, and the arena least. [speed]",
+           field="ModelOptions.optimize", commands=PLANNING_COMMANDS, merge=Merge.REPLACE_UNLESS_EMPTY),
     _model("--board", TEXT, "NAME", "One of `sdk boards`, auto, or your own .toml profile.",
            commands=COMPILING_COMMANDS, merge=Merge.REPLACE_UNLESS_EMPTY),
+    Option("--board", TEXT, "NAME", "One of `sdk boards`, or your own .toml profile. [every ARM board]",
+           commands=("estimate",), repeats=True),
     Option("--board", TEXT, "NAME", "Use this board's table in armplan.toml.", commands=DEVICE_COMMANDS),
     _model("--data", PATH, "FILE", "An .npz of the inputs, or an image.", commands=("compile", *JOB_COMMANDS)),
     Option("--sequence", BOOLEAN, None, "Each array of --data has one more axis in front: a step per run.",
@@ -205,7 +210,8 @@ OPTIONS = (
     Option("--sweep", BOOLEAN, None, "Time each thread count up to --threads.", commands=("bench",)),
     _profile("--html", PATH, "OUT.html", "Write a page of charts."),
     _profile("--trace", PATH, "OUT.json", "Write a trace for ui.perfetto.dev."),
-    _profile("--mhz", NUMBER, "MHZ", "The clock, for the peak rate, if the board reports none."),
+    _profile("--mhz", NUMBER, "MHZ", "The clock, for the peak and modelled rates, if the board reports none."),
+    Option("--mhz", NUMBER, "MHZ", "The clock. [each board's usual one]", commands=("estimate",)),
     Option("--seconds", NUMBER, "SECONDS", "The most to spend. [300]", commands=("tune",), default=300),
 
     Option("--bundle", PATH, "FOLDER", "Where to write it.", commands=("compile",), short="-o", required=True),

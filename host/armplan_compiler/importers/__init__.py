@@ -6,6 +6,7 @@ operators (core/registry.py). core/walker.py calls those that the requested outp
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -40,17 +41,18 @@ FORMAT_OPTIONS = {
 def import_model(paths: Sequence[Path], options: ImportOptions | None = None, notify: Notify = silent) -> Graph:
     """Raises a Diagnosis, which is a ModelError, with all that blocks a model that could be read."""
     files, options = [load(path) for path in paths], options or ImportOptions()
-    label = " and ".join(str(path) for path in paths)
+    label, size = " and ".join(str(path) for path in paths), sum(len(file.content) for file in files)
     try:
         with limits.budget(), np.errstate(all="ignore"):
             if len(files) != 1 or not is_model_file(files[0].content):
-                return _built(_described(files, options, label), options, label, notify)
+                source = _described(files, options, label)
+                return replace(_built(source, options, label, notify), file_bytes=size + source.external_bytes)
             if any(vars(options).values()):
                 raise UsageError(f"{label} has fixed inputs and outputs. Give those options to `sdk quantize` instead.")
             graph = read_model(files[0].content, paths[0])
             if graph.state:
                 notify(state_notice(graph.state))
-            return graph
+            return replace(graph, file_bytes=size)
     except (LimitError, PastLimit) as error:
         raise ModelError(f"{label} cannot be compiled:\n  {error}") from None
 

@@ -8,7 +8,6 @@ import numpy as np
 from ..ir.graph import Array
 from ..limits import require_addressable
 from .buffers import Buffer, aligned
-from .goal import Goal
 from .liveness import Liveness
 from .program import Program
 from .stages import Stage
@@ -30,10 +29,10 @@ class Arena:
         return self.offsets[buffer.root] + buffer.start if buffer.node.size else 0
 
 
-def lay_out_arena(program: Program, stages: Sequence[Stage], goal: Goal, on_gpu: bool = False) -> Arena:
+def lay_out_arena(program: Program, stages: Sequence[Stage], on_gpu: bool = False) -> Arena:
     """Places buffers greedily by size: the largest first, each at the lowest offset free for its whole live range."""
     windows = {buffer for stage in stages for buffer in stage.windows}
-    live_ranges = Liveness(program, [stage.steps for stage in stages], goal, windows).ranges
+    live_ranges = Liveness(program, [stage.steps for stage in stages], windows).ranges
     here = (buffer for buffer in live_ranges if (buffer in program.gpu_buffers) == on_gpu)
     buffers = sorted(here, key=lambda buffer: -buffer.buffer_bytes)
     sizes = np.array([aligned(buffer.buffer_bytes) for buffer in buffers], np.int64)

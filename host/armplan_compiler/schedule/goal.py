@@ -9,4 +9,4 @@ class Goal:
     """How many threads usually run the plan, and share the last-level cache. It runs on any number."""
 
     size: bool = False
-    """The smallest weights and arena come before speed, and an input's bytes are reused after its last reader."""
+    """The smallest weights and arena come before speed."""

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from .buffers import Buffer
-from .goal import Goal
 from .program import Program, Repeat, Step
 
 
@@ -16,14 +15,17 @@ def loop_ranges(program: Program, stages: Sequence[Sequence[Step]]) -> dict[Repe
 
 
 class Liveness:
-    """The first and last stage of each root buffer. Time -1 is before a run, and the last time is after it."""
+    """The first and last stage of each root buffer. Time -1 is before a run, and the last time is after it.
 
-    def __init__(
-        self, program: Program, stages: Sequence[Sequence[Step]], goal: Goal, windows: Collection[Buffer] = ()
-    ) -> None:
+    An input's bytes are free after its last reader. But a plan with state keeps its inputs, since some stay the same
+    through a sequence, and so does one that uses the GPU, whose tuning repeats a run.
+    """
+
+    def __init__(self, program: Program, stages: Sequence[Sequence[Step]], windows: Collection[Buffer] = ()) -> None:
         self.after_run = after_run = len(stages)
         inputs = [buffer.root for buffer in program.inputs.values()]
-        lasting = [*program.state.values(), *filter(None, [program.lengths]), *(() if goal.size else inputs)]
+        kept_inputs = inputs if program.state or program.gpu_buffers else []
+        lasting = [*program.state.values(), *filter(None, [program.lengths]), *kept_inputs]
         self.ranges = dict.fromkeys(inputs, (-1, -1)) | {buffer.root: (-1, after_run) for buffer in lasting}
         for time, steps in enumerate(stages):
             for buffer in (operand.root for step in steps for operand in (*step.inputs, step.output)):

@@ -86,6 +86,6 @@ def _schedule(graph: Graph, backend: Backend, model: CostModel) -> Schedule:
     selection = backend.select_kernels(graph)
     program = assign_buffers(selection)
     stages = form_stages(program, model)
-    arena = lay_out_arena(program, stages, model.goal)
-    gpu_arena = lay_out_arena(program, stages, model.goal, on_gpu=True) if backend.accelerator else None
+    arena = lay_out_arena(program, stages)
+    gpu_arena = lay_out_arena(program, stages, on_gpu=True) if backend.accelerator else None
     return Schedule(backend, model.goal, selection.graph, program, stages, arena, gpu_arena)

@@ -81,7 +81,7 @@ def _fusion_between(step: Step, following: Step, readers: int) -> Fusion:
 
 def _options(program: Program, fusions: Sequence[Fusion], model: CostModel) -> Iterator[StageOption]:
     """Yields the stages worth considering, in the order of their ends."""
-    liveness = Liveness(program, [[step] for step in program.steps], model.goal)
+    liveness = Liveness(program, [[step] for step in program.steps])
     carried_bytes = liveness.carried_bytes()
     recent: list[StepFigures] = []
     for end, last in enumerate(program.steps, 1):

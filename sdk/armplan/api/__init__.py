@@ -14,6 +14,7 @@ from ..deploy.fleet import Fleet, Outcome, on_each
 from ..deploy.versions import Removal, Status
 from ..listener import Listener
 from ..reports.compare import Comparison, compare
+from ..reports.estimates import BoardEstimate, Estimate, Prediction
 from ..reports.files import save_html, save_json, save_trace
 from ..reports.types import (
     BackendBenchmarks,
@@ -35,6 +36,7 @@ from ..reports.types import (
 from ..transports.target import Target
 from .compiling import boards, compile, inspect, quantize
 from .device import Device
+from .estimation import estimate
 from .evaluation import evaluate
 from .job import Job
 from .model import Model, ModelOptions
@@ -48,12 +50,14 @@ __all__ = [
     "Benchmark",
     "Board",
     "BoardError",
+    "BoardEstimate",
     "CheckError",
     "Comparison",
     "Compilation",
     "Conditions",
     "Deployment",
     "Device",
+    "Estimate",
     "Evaluation",
     "Findings",
     "Fleet",
@@ -70,6 +74,7 @@ __all__ = [
     "OpenclDevice",
     "Outcome",
     "Placement",
+    "Prediction",
     "Preprocessing",
     "Profile",
     "QuantizedModel",
@@ -85,6 +90,7 @@ __all__ = [
     "boards",
     "compare",
     "compile",
+    "estimate",
     "evaluate",
     "inspect",
     "load_settings",

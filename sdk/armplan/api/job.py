@@ -192,7 +192,7 @@ class Job:
             check_range("--mhz", mhz, 1, MAX_MHZ)
         with open_session(self._spec, self._inputs(data, sequence)) as session:
             profile = session.timer.profile(repeats, mhz)
-        if mhz is not None and profile.peak is None:
+        if mhz is not None and profile.peak is None and profile.prediction is None:
             self._listener.notice("--mhz has no effect: no peak rate is known for this core, the emulator or a GPU")
         return profile
 

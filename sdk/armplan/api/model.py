@@ -51,6 +51,9 @@ class ModelOptions:
     signature: str | None = None
     """Which of a TFLite file's signatures to take. By default, its first subgraph."""
 
+    optimize: str | None = None
+    """Either "speed", the default, or "size", which keeps weights at their stored size and the arena least."""
+
     @property
     def weight_bits(self) -> int:
         if isinstance(self.quantize, str) and self.quantize not in ("int8", "int4"):
@@ -60,6 +63,8 @@ class ModelOptions:
     def check(self) -> None:
         if self.precision not in (None, "float32", "fp16"):
             raise UsageError(f"the precision is float32 or fp16, not {self.precision!r}")
+        if self.optimize not in (None, "speed", "size"):
+            raise UsageError(f"--optimize is speed or size, not {self.optimize!r}")
         if self.backend == "all":
             raise UsageError("only `sdk bench` takes the backend all. Give this command --backend cpu or opencl.")
         if self.backend not in (None, "cpu", "opencl"):
@@ -120,6 +125,7 @@ def _source(files: Sequence[Path], options: ModelOptions, listener: Listener) ->
         recipe=options.recipe,
         half_precision=options.precision == "fp16",
         backend=options.backend or "cpu",
+        optimize_size=options.optimize == "size",
     )
     return SourceModel(files, compile_options, partial(_open_samples, options.calibration, listener), listener)
 

@@ -86,7 +86,7 @@ def open_session(
         spare = spare_bytes(bundle, threads, system, installation.sent) if system else None
         runner = Runner(transport, bundle, installation, threads, target.timeout, listener, spare)
         initial_conditions = Conditions(board.name, transport.name, threads, target.emulate, bundle.backend)
-        timer = Timer(spec.name, bundle, runner, inputs, initial_conditions, listener)
+        timer = Timer(spec.name, bundle, runner, inputs, initial_conditions, listener, board.mhz)
         yield Session(board, system, bundle, check, installation, runner, timer)
 
 

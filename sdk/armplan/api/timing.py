@@ -9,6 +9,7 @@ from ..board.health import Health, timing_warnings
 from ..deploy.check_inputs import RunInputs
 from ..deploy.runner import MAX_SECONDS, BoardState, Runner
 from ..listener import Listener
+from ..reports.estimates import Prediction
 from ..reports.peak import peak_rate
 from ..reports.types import NS_PER_MS, Benchmark, Conditions, Latency, LayerTime, Measurement, Placement, Profile
 from ..text import check_range, counted
@@ -38,6 +39,8 @@ class Timer:
     inputs: RunInputs | None
     initial_conditions: Conditions
     listener: Listener
+    usual_mhz: int | None = None
+    """The clock in the board's profile, for a board that reports none."""
 
     @property
     def conditions(self) -> Conditions:
@@ -59,7 +62,7 @@ class Timer:
         self.listener.step("Profiling")
         before = self.runner.health()
         times = self._repeat("profile", repeats, self.conditions.threads)
-        measured, total_ns = self._since(before, times.get("lengths", {})), sum(times["layers_ns"])
+        measured, total_ns = self._since(before, times.get("lengths", {}), mhz), sum(times["layers_ns"])
         layers = zip(self.bundle.layers_at(measured.lengths), times["layers_ns"], strict=True)
         cores = min(self.conditions.threads, len(before.clocks) or self.bundle.threads)
         has_peak = not self.conditions.emulated and self.bundle.backend == "cpu"
@@ -79,8 +82,15 @@ class Timer:
         self.runner.send_inputs(run.inputs)
         return self.runner.with_threads(threads).repeat(mode, BoardState(None, run.state_lengths), **vars(repeats))
 
-    def _since(self, before: Health, lengths: dict[str, int]) -> Measurement:
+    def _since(self, before: Health, lengths: dict[str, int], mhz: float | None = None) -> Measurement:
         after = self.runner.health()
         warnings = tuple(timing_warnings(before, after, self.conditions.threads))
         macs = sum(layer.macs for layer in self.bundle.layers_at(lengths))
-        return Measurement(self.model, macs, self.conditions, before, after, warnings, lengths=lengths)
+        prediction = self._prediction(mhz or (None if self.conditions.emulated else before.full_speed_mhz))
+        return Measurement(
+            self.model, macs, self.conditions, before, after, warnings, lengths=lengths, prediction=prediction
+        )
+
+    def _prediction(self, mhz: float | None) -> Prediction | None:
+        cycles, core = self.bundle.predicted_cycles, self.bundle.core
+        return Prediction.of(cycles, core, mhz or self.usual_mhz) if cycles and core.modelled_as else None

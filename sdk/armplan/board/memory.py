@@ -28,6 +28,7 @@ def check_memory(bundle: Bundle, threads: int, system: System, uploads: Mapping[
         "stop other programs on the board": need <= total,
         "give --threads 1": sum(_needs(bundle, 1, system, uploads).values()) <= room,
         f"give a --folder on a disk, as {display_path(system.storage.folder)} is in RAM": system.storage.volatile,
+        "give --optimize size": True,
         "make the model smaller with --quantize int8 or smaller --input shapes": True,
     }
     ways = ", or ".join(way for way, helpful in helps.items() if helpful)

@@ -39,7 +39,9 @@ def board_of(bundle: Bundle, requested: Board | str | None) -> Board:
     """A bundle serves any board with the core that it was built for."""
     if requested is None or requested == AUTO:
         own = Board(bundle.board, bundle.board, bundle.core, bundle.threads)
-        return next((replace(own, baud=known.baud) for known in known_boards() if known.name == own.name), own)
+        return next(
+            (replace(own, baud=known.baud, mhz=known.mhz) for known in known_boards() if known.name == own.name), own
+        )
     board = find_board(requested)
     if board.core.name != bundle.core.name:
         raise UsageError(

@@ -137,6 +137,12 @@ def inspect(handlers: Handlers) -> object:
 
 
 @command
+def estimate(handlers: Handlers) -> object:
+    """Predict a model's latency, memory and costliest layers on each board, with no board and no C compiler."""
+    return handlers.estimate()
+
+
+@command
 def compile(handlers: Handlers) -> object:
     """Build a bundle: a folder that holds all the board needs.
 

@@ -32,6 +32,10 @@ class Handlers:
     def inspect(self) -> api.Inspection:
         return api.inspect(self.args.model(), self.listener)
 
+    def estimate(self) -> api.Estimate:
+        model = self.args.overriding(board=None).model()
+        return api.estimate(model, self.args["board"] or (), self.args["mhz"], self.listener)
+
     def compile(self) -> api.Compilation:
         args = self.args
         return api.compile(

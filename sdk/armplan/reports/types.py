@@ -18,6 +18,7 @@ from armplan_compiler.quantizer import Report
 from ..board.gpu import OpenclDevice
 from ..board.health import Health
 from ..board.python import PythonUse
+from .estimates import Prediction
 from .peak import Peak
 
 NS_PER_MS = 1e6
@@ -186,6 +187,9 @@ class Measurement:
 
     lengths: dict[str, int] = field(default_factory=dict, kw_only=True, hash=False)
     """Those of the bounded axes, which every run had. The MACs, and the layers' shapes, are at these lengths."""
+
+    prediction: Prediction | None = field(default=None, kw_only=True)
+    """What the cost model expected. None on this machine, on a GPU, and for older bundles."""
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,8 @@ AP_API ap_status ap_open(const ap_plan *plan, const char *weights_path, int32_t 
 AP_API void ap_close(ap_model *model);
 
 /* Dense, row-major data in the arena, at addresses that never change; NULL for an index out of range.
- * An input keeps its value from run to run. An output is valid until the next run starts. */
+ * The arena is reused, so fill every input before each run, and read the outputs before filling them again.
+ * Only a plan with state keeps its inputs from run to run. */
 AP_API void *ap_input(ap_model *model, int32_t index);
 AP_API const void *ap_output(const ap_model *model, int32_t index);
 

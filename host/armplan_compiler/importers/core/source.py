@@ -92,6 +92,9 @@ class Source:
     signatures: Sequence[str] = ()
     """The entry points that --signature chooses from."""
 
+    external_bytes: int = 0
+    """The size of the weights that lie in other files."""
+
     def __post_init__(self) -> None:
         require_text([*self.inputs, *self.body.outputs, *self.body.constants])
 

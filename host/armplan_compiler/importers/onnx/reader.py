@@ -20,7 +20,7 @@ from ..core.source import ModelFile, Source, reader
 from .bodies import Context, graph_body, kind_of, opsets_of
 from .call import OLDEST_OPSET, OPERATORS, OnnxCall
 from .control import local_function
-from .tensors import declared
+from .tensors import declared, external_size
 
 
 @reader
@@ -36,7 +36,7 @@ def read(files: Sequence[ModelFile]) -> Source:
     types = {value.name: declared(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
     for name, quantization in _boundary_quantization(body, [*inputs, *body.outputs]):
         types[name] = replace(types[name], quantization=quantization)
-    return Source(_with_local_functions(model), body, inputs, types)
+    return Source(_with_local_functions(model), body, inputs, types, external_bytes=external_size(graph.initializer))
 
 
 def _boundary_quantization(body: Body, names: Sequence[str]) -> Iterator[tuple[str, Quantization]]:

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,11 @@ def decode(tensor: TensorProto | SparseTensorProto, model_path: Path) -> Array:
         tensor = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=content)
     with decoding():
         return numpy_helper.to_array(tensor)
+
+
+def external_size(tensors: Iterable[TensorProto]) -> int:
+    external = (tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL)
+    return sum(math.prod(tensor.dims) * _numpy_dtype(tensor.data_type).itemsize for tensor in external)
 
 
 def _densify(values: Array, indices: Array, shape: Shape) -> Array:

@@ -52,6 +52,9 @@ class Graph:
     axis_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """What the file calls each axis of its inputs and outputs, where it names any. Only reports read this."""
 
+    file_bytes: int = 0
+    """The size of the files that it was imported from. Only reports read this."""
+
     labels: tuple[str, ...] = ()
     """Each class's name, which is empty if it has none."""
 

@@ -20,6 +20,7 @@ from ..types import (
     Tuning,
 )
 from .common import as_text, at_lengths, caveat_lines, place, placement_lines, table, where
+from .estimates import prediction_lines
 
 
 @as_text.register
@@ -35,6 +36,7 @@ def _benchmark(report: Benchmark) -> Iterable[str]:
     columns = len(rows[0]) if report.sweep else len(rows[0]) - 1
     yield f"Latency of {report.model} on {place(report.conditions)}{at_lengths(report.lengths)}, in ms:"
     yield from table(">" * columns, [row[:columns] for row in rows])
+    yield from _prediction(report, timings[0].threads, timings[0].median_ms)
     yield from _health_and_warnings(report)
 
 
@@ -118,20 +120,29 @@ def _deployment(report: Deployment) -> Iterable[str]:
 @as_text.register
 def _profile(report: Profile) -> Iterable[str]:
     mixed = report.placement is not None
-    rows = [("ms", "share", "GMAC/s", *["ran on"] * mixed, "operator", "kernel", "output", "layer")]
+    mhz = report.prediction.mhz if report.prediction else None
+    headings = "ms", *["modelled"] * bool(mhz), "share", "GMAC/s"
+    rows = [(*headings, *["ran on"] * mixed, "operator", "kernel", "output", "layer")]
     for layer in report.layers:
         rate = f"{layer.gmacs_per_second:.2f}" if layer.macs else ""
-        times = (f"{layer.mean_ms:.3f}", f"{layer.share:.1%}", rate)
+        modelled = [_ms((layer.predicted_cycles or 0) / mhz / 1000)] if mhz else []
+        times = (f"{layer.mean_ms:.3f}", *modelled, f"{layer.share:.1%}", rate)
         rows.append((*times, *[layer.backend] * mixed, layer.kind, layer.kernel, format_shape(layer.shape), layer.name))
-    yield from table(">>><<<<" + "<" * mixed, rows)
+    yield from table(">" * len(headings) + "<" * (4 + mixed), rows)
     runs = counted(report.runs, "run") + at_lengths(report.lengths)
     yield f"{report.total_ms:.3f} ms in all, the mean of {runs} {where(report.conditions)}."
+    yield from _prediction(report, report.conditions.threads, report.total_ms)
     if mixed:
         yield "OpenCL layers have the device's own event times, which leave out the gaps between kernels."
         yield from placement_lines(report.placement)
     if peak := report.peak:
         yield f"At {peak.mhz:g} MHz the peak is about {peak.int8:.3g} GMAC/s in int8, and {peak.float32:.3g} in float."
     yield from _health_and_warnings(report)
+
+
+def _prediction(report: Measurement, threads: int, ms: float) -> Iterable[str]:
+    is_comparable = threads == 1 and not report.conditions.emulated
+    return prediction_lines(report.prediction, ms if is_comparable else None, bool(report.lengths))
 
 
 def _health_and_warnings(report: Measurement) -> Iterable[str]:
