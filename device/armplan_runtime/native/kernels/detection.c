@@ -13,7 +13,9 @@ void ap_decode_boxes(const void *layer, const ap_call *call) {
         const f32x4 scaled = load_floats(offsets + at, 4) / scales, anchor = load_floats(anchors + at, 4);
         const f32x4 sizes = second_pair_twice(anchor);
         const f32x4 centres = first_pair_twice(scaled) * sizes + first_pair_twice(anchor);
-        const f32x4 reaches = exp_f32(second_pair_twice(scaled)) * (sizes * to_sides);
+        f32x4 growth = second_pair_twice(scaled);
+        exp_f32(&growth, 1);
+        const f32x4 reaches = growth * (sizes * to_sides);
         store_floats((float *)call->output.data + at, centres + reaches, 4);
     }
 }

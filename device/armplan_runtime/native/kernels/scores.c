@@ -24,7 +24,7 @@ AP_TEMPLATE f32x4 modified(f32x4 score, ap_modification kind, f32x4 value, group
     case AP_FILL_FUTURE: return first_lanes(score, at.visible - 4 * vector, value);
     case AP_AT_LEAST: return max_f32(score, value);
     case AP_SCALE: return score * value;
-    default: return tanh_f32(score);
+    default: tanh_f32(&score, 1); return score;
     }
 }
 

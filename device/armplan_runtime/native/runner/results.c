@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "half.h"
+#include "half_bits.h"
 #include "runner.h"
 
 enum { TOP_CLASSES = 5 };
@@ -20,7 +20,7 @@ static void print_real(FILE *file, double value, int digits) {
 static void print_float32(FILE *file, const void *data, size_t i) { print_real(file, ((const float *)data)[i], 9); }
 
 static void print_float16(FILE *file, const void *data, size_t i) {
-    print_real(file, ap_from_half(((const uint16_t *)data)[i]), 5);
+    print_real(file, from_half(((const uint16_t *)data)[i]), 5);
 }
 
 static void print_bool(FILE *file, const void *data, size_t i) {

@@ -1,7 +1,7 @@
 /* The part of armplan.h that reads a run's outputs as classes or detections. */
 #include <math.h>
 
-#include "half.h"
+#include "half_bits.h"
 #include "schedule.h"
 
 const ap_meaning *ap_meaning_of(const ap_plan *plan) { return plan->meaning; }
@@ -13,7 +13,7 @@ const char *ap_label(const ap_plan *plan, int32_t class_index) {
 
 static float score_at(const void *scores, int32_t index, int32_t bytes, int is_unsigned, const ap_meaning *meaning) {
     if (bytes == 4) return ((const float *)scores)[index];
-    if (bytes == 2) return ap_from_half(((const uint16_t *)scores)[index]);
+    if (bytes == 2) return from_half(((const uint16_t *)scores)[index]);
     const int32_t stored = is_unsigned ? ((const uint8_t *)scores)[index] : ((const int8_t *)scores)[index];
     return (float)(stored - meaning->zero_point) * meaning->scale;
 }
