@@ -18,6 +18,7 @@ from armplan_compiler.passes import simplify
 from armplan_compiler.passes.merge_movements import merge_movements
 from armplan_compiler.schedule.aliasing import assign_buffers
 from armplan_compiler.schedule.arena import lay_out_arena
+from armplan_compiler.schedule.costs import CostModel
 from armplan_compiler.schedule.stages import form_stages
 from support.convolutions import float_conv, window
 from support.planning import make_opencl_plan
@@ -35,7 +36,7 @@ def nested_concats(count):
 
     def lay_out():
         program = assign_buffers(CpuBackend(CORES["portable"]).select_kernels(graph))
-        arena = lay_out_arena(program, form_stages(program, CORES["portable"]))
+        arena = lay_out_arena(program, form_stages(program, CostModel(CORES["portable"])))
         places = [(arena.address(step.output) - arena.address(program.outputs["y"])) for step in program.steps]
         assert places == list(range(0, 16 * count, 16))
         assert {step.output.strides.pixel for step in program.steps} == {16 * count}

@@ -13,6 +13,7 @@ from armplan_compiler.bundle.toolchain import build_runner
 from armplan_compiler.codegen.generate import generate_plan
 from armplan_compiler.ir.signature import pack_tensors, read_record, tensors_of
 from armplan_compiler.schedule import arena
+from armplan_compiler.schedule.buffers import aligned
 from armplan_compiler.schedule.planner import make_schedule
 from support.plans import emulator, run_command
 
@@ -27,7 +28,7 @@ class PoisonedPlan:
 
     def __init__(self, graph, core, runs, folder):
         self.folder, self.prefix, self.run_count = folder, emulator(core), len(runs)
-        with mock.patch.object(arena, "aligned", lambda size: size + -size % arena.ALIGNMENT + RED_ZONE_BYTES):
+        with mock.patch.object(arena, "aligned", lambda size: aligned(size) + RED_ZONE_BYTES):
             self.schedule = make_schedule(graph, CpuBackend(core))
         graph, plan = self.schedule.graph, generate_plan(self.schedule)
         sources = gather_sources(plan)

@@ -133,11 +133,11 @@ def test_mobilenet_needs_half_the_memory_of_one_layer_at_a_time(model, limit):
     assert make_plan(graph, A9).arena_bytes <= limit
 
 
-def test_layers_whose_weights_dominate_are_chained_only_to_what_works_in_place():
+def test_layers_whose_weights_dominate_stand_alone_so_that_threads_divide_the_weights():
     x = image(7, 7, 256)
     y = lookup(int_conv(lookup(int_conv(lookup(x), 256)), 256))
     stages = kinds_by_stage(make_plan(Graph({"x": x}, {"y": y}), A9))
-    assert stages == [["Lookup"], ["Conv 3x3", "Lookup"], ["Conv 3x3", "Lookup"]]
+    assert stages == [["Lookup"], ["Conv 3x3"], ["Lookup"], ["Conv 3x3"], ["Lookup"]]
 
 
 def test_equal_weights_are_stored_once():

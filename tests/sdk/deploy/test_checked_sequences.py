@@ -36,7 +36,7 @@ def recurrent(home):
 def test_a_fault_in_the_plans_state_update(recurrent, monkeypatch):
     assert "in each of 4 steps" in sdk("deploy", *recurrent).stdout
     schedule = pipeline.make_schedule
-    monkeypatch.setattr(pipeline, "make_schedule", lambda graph, backend: schedule(with_stale_state(graph), backend))
+    monkeypatch.setattr(pipeline, "make_schedule", lambda graph, *rest: schedule(with_stale_state(graph), *rest))
     assert "the optimized graph: in step 1, 'y' is off by" in refusal(5, "deploy", *recurrent)
 
 

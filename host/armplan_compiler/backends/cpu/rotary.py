@@ -58,11 +58,13 @@ def _pairs(depth: int, interleaved: bool) -> tuple[range, range]:
 def _fused(node: Node, uses: Uses) -> Node | None:
     if node.dtype != FLOAT32 or node.rank < 2 or not node.size or varies(node.shape[-1]) or node.shape[-1] % 2:
         return None
-    for straight, across in commuted_operands(node, "add"):
+    for straight, reshaped in commuted_operands(node, "add"):
+        across = before_reshape(reshaped)
         for (x, cos), (turned, sin) in product(commuted_operands(straight, "mul"), commuted_operands(across, "mul")):
             interleaved = isinstance(turned.op, ops.Reshape)
-            if x.shape == turned.shape == node.shape and _is_quarter_turn(turned, x, interleaved):
-                found = [_rows_of(operand, node) for operand in (x, cos, sin)]
+            are_whole = x.shape == reshaped.shape == node.shape and turned.shape == across.shape
+            if are_whole and _is_quarter_turn(turned, x, interleaved):
+                found = [_rows_of(x, node, node), _rows_of(cos, node, node), _rows_of(sin, across, node)]
                 if all(found):
                     op = Rotary(tuple(reading.view for reading in found if reading), interleaved)
                     return apply(op, *(reading.source for reading in found if reading))
@@ -71,11 +73,8 @@ def _fused(node: Node, uses: Uses) -> Node | None:
 
 def _is_quarter_turn(turned: Node, x: Node, interleaved: bool) -> bool:
     joined = before_reshape(turned)
-    half = (*x.shape[:-1], x.shape[-1] // 2)
-    if (
-        joined.op != ops.Concat(joined.rank - 1)
-        or [part.shape for part in joined.inputs] != [half + (1,) * interleaved] * 2
-    ):
+    half, part_shape = (*x.shape[:-1], x.shape[-1] // 2), (*turned.shape[:-1], x.shape[-1] // 2, *[1] * interleaved)
+    if joined.op != ops.Concat(joined.rank - 1) or [part.shape for part in joined.inputs] != [part_shape] * 2:
         return False
     negated, real = before_reshape(joined.inputs[0]), joined.inputs[1]
     if negated.op != ops.Unary("neg"):
@@ -89,6 +88,7 @@ def _is_quarter_turn(turned: Node, x: Node, interleaved: bool) -> bool:
     return all(map(is_slice, (real, negated.inputs[0]), _pairs(x.shape[-1], interleaved)))
 
 
-def _rows_of(operand: Node, node: Node) -> Reading | None:
-    found = reversed(readings(operand, broadcasting(operand, node.shape)))
+def _rows_of(operand: Node, reader: Node, node: Node) -> Reading | None:
+    """The operand as its reader broadcasts it, in the node's shape."""
+    found = reversed(readings(operand, [*broadcasting(operand, reader.shape), ops.Reshape(node.shape)]))
     return next((reading for reading in found if reading.factor == 1 and reading.view.has_contiguous(-1)), None)

@@ -6,7 +6,7 @@ every tie.
 """
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable
 
 from ...ir import ops
@@ -48,21 +48,28 @@ class _FlowNetwork:
         self._residual[end].setdefault(start, 0)
 
     def minimum_cut(self, source: Hashable, sink: Hashable) -> set[Hashable]:
-        """Finds the maximum flow by augmenting paths, and returns the vertices still reachable from the source."""
-        while sink in (parents := self._search(source, sink)):
-            vertex = sink
-            while vertex != source:
-                self._residual[parents[vertex]][vertex] -= 1
-                self._residual[vertex][parents[vertex]] += 1
-                vertex = parents[vertex]
-        return set(parents)
+        """Finds the maximum flow by augmenting paths, and returns the vertices still reachable from the source.
 
-    def _search(self, source: Hashable, sink: Hashable) -> dict[Hashable, Hashable]:
-        parents, pending = {source: source}, [source]
+        The source's edges are unlimited, so each of its neighbours can be drained by itself. What a failed search has
+        reached can never reach the sink, so no later search enters it.
+        """
+        reached = {source}
+        for start in [vertex for vertex, capacity in self._residual[source].items() if capacity]:
+            while start not in reached and sink in (parents := self._search(start, sink, reached)):
+                vertex = sink
+                while vertex != start:
+                    self._residual[parents[vertex]][vertex] -= 1
+                    self._residual[vertex][parents[vertex]] += 1
+                    vertex = parents[vertex]
+            reached.update(() if start in reached else parents)
+        return reached
+
+    def _search(self, start: Hashable, sink: Hashable, avoided: set[Hashable]) -> dict[Hashable, Hashable]:
+        parents, pending = {start: start}, deque([start])
         while pending and sink not in parents:
-            vertex = pending.pop()
+            vertex = pending.popleft()
             for neighbour, capacity in self._residual[vertex].items():
-                if capacity and neighbour not in parents:
+                if capacity and neighbour not in parents and neighbour not in avoided:
                     parents[neighbour] = vertex
                     pending.append(neighbour)
         return parents

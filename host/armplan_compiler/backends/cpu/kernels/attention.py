@@ -131,8 +131,8 @@ def _cost(op: FusedAttention, site: CallSite) -> Cost:
 
     attending = _share_before_future(op) * sum(
         strips * blocks * of_strip(rows, keys)
-        for strips, rows in in_parts(plan.queries, plan.strip_rows)
-        for blocks, keys in in_parts(plan.keys, plan.block_keys)
+        for rows, strips in in_parts(plan.queries, plan.strip_rows)
+        for keys, blocks in in_parts(plan.keys, plan.block_keys)
     )
     cycles = heads * (attending + COPIED_ELEMENT.times(plan.queries * plan.depth, core))
     groups, passes = heads // plan.sharing_heads, -(-plan.strips * plan.sharing_heads // plan.chunk_strips)
