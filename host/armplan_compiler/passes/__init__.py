@@ -23,6 +23,7 @@ from .merge_movements import merge_movements
 from .merge_scales import merge_scales
 from .narrow_state import narrow_state
 from .narrow_tables import narrow_tables
+from .prune_dead_channels import prune_dead_channels
 from .put_lengths_in_rows import put_lengths_in_rows
 from .recognise_activations import recognise_activations
 from .recognise_layer_norm import recognise_layer_norm
@@ -88,4 +89,5 @@ def _lower_qdq_groups(graph: Graph) -> Graph:
         eliminate_common_subexpressions,
         fold_clamp_tables,
         fold_pads,
+        prune_dead_channels,
     )
