@@ -16,7 +16,7 @@ from ..graph import Array, Graph, Input, Node, State, apply, named, placeholder,
 from ..sizes import Length, SymbolicSize, capacity, least, maximum, minimum, varies
 from ..stored_names import OPERATORS, RECORDS, STORED_CLASSES
 from .container import StoredModel, StoredNode, dtype_named
-from .narrow_arrays import StoredIntegers, unpack_nibbles
+from .narrow_arrays import MOST_REPEATS, StoredIntegers, unpack_nibbles
 from .validate import require_valid_graph, require_valid_model, require_valid_operator, within_bounds
 
 Item = TypeVar("Item")
@@ -47,6 +47,7 @@ class _Decoder:
     def __init__(self, arrays: Sequence[Array], lengths: dict[int, Length]) -> None:
         self.nodes: list[Node] = []
         self._unused_arrays, self._lengths = dict(enumerate(arrays)), lengths
+        self._arrays, self._repeats = arrays, [0] * len(arrays)
 
     def node(self, stored: StoredNode) -> Node:
         require(stored.operator in OPERATORS, "there is no such operator")
@@ -118,6 +119,9 @@ class _Decoder:
         match kind, content:
             case "array", int(place) if place in self._unused_arrays:
                 return self._unused_arrays.pop(place)
+            case "again", int(place) if 0 <= place < len(self._arrays) and self._repeats[place] < MOST_REPEATS:
+                self._repeats[place] += 1
+                return self._arrays[place]
             case "dtype", _:
                 return dtype_named(content)
             case "range", [int(start), int(stop), int(step)] if step and abs(stop - start) < 2**63 * abs(step):

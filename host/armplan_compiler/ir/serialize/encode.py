@@ -10,11 +10,13 @@ Version 2 adds:
     {"graph": interface}                      a body, whose nodes come before the node that holds it
     {"int4": [shape, bytes]}                  an int8 array, with two values to a byte
     {"quantized": [shape, values, zero points]}   a Conv's weights, in units of its weight_scales
+    {"again": place}                          an array that an earlier value has too, such as tied weights
 
 It also lets a Rescale's leaks be negative.
 """
 
 import hashlib
+from collections import defaultdict
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -26,7 +28,7 @@ from ..ops.rounding import Rescale
 from ..sizes import Factor, Length, SymbolicSize
 from ..stored_names import STORED_CLASSES, STORED_NAMES
 from .container import StoredModel, StoredNode
-from .narrow_arrays import FEWEST_VALUES, fits_in_nibbles, pack_nibbles
+from .narrow_arrays import FEWEST_VALUES, MOST_REPEATS, fits_in_nibbles, pack_nibbles
 
 
 def encode(graph: Graph) -> StoredModel:
@@ -48,7 +50,7 @@ class _Encoder:
         self.arrays: list[Array] = []
         self.length_ids: dict[Length, int] = {}
         self._places: dict[Node, int] = {}
-        self._array_places: dict[tuple[str, Shape, bytes], int] = {}
+        self._repeats: dict[tuple[str, Shape, bytes], list[int]] = defaultdict(list)
 
     def needs_version(self, version: int) -> None:
         self.version = max(self.version, version)
@@ -106,7 +108,7 @@ class _Encoder:
                 self.needs_version(2)
                 return {"int4": self._value((value.shape, pack_nibbles(value)))}
             case np.ndarray():
-                return {"array": self._place_of(value)}
+                return self._array(value)
             case np.generic():
                 return value.item()
             case np.dtype():
@@ -124,15 +126,16 @@ class _Encoder:
                 return {"graph": self.graph(value)}
         return {STORED_NAMES[type(value)]: self._fields(value)} if is_dataclass(value) else value
 
-    def _place_of(self, array: Array) -> int:
-        """Large arrays that are equal, such as tied weights, are stored once."""
-        place = len(self.arrays)
+    def _array(self, array: Array) -> dict[str, int]:
+        """Large arrays that are equal are stored once."""
         if array.size >= FEWEST_VALUES:
-            digest = hashlib.sha256(array.tobytes()).digest()
-            place = self._array_places.setdefault((array.dtype.str, array.shape, digest), place)
-        if place == len(self.arrays):
-            self.arrays.append(array)
-        return place
+            repeats = self._repeats[array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).digest()]
+            if repeats:
+                self.needs_version(2)
+                return {"again": repeats.pop()}
+            repeats += [len(self.arrays)] * MOST_REPEATS
+        self.arrays.append(array)
+        return {"array": len(self.arrays) - 1}
 
     def _factor(self, factor: Factor) -> Any:
         if isinstance(factor, Length):

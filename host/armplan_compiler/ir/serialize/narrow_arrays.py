@@ -10,6 +10,9 @@ from ... import limits
 from ..graph import FLOAT32, INT8, UINT8, Array, require
 from ..weights import QuantizedWeights, block_size, integer_limits
 
+MOST_REPEATS = 32
+"""A stored array serves this many further values at most, so a small file cannot make a huge graph."""
+
 FEWEST_VALUES = 4096
 
 
