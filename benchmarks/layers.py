@@ -35,9 +35,9 @@ def plan_for(core: meter.Core, model: Model) -> Plan:
     return generate_plan(make_schedule(source.optimized.graph, backend, goal))
 
 
-def trace_plan(core: meter.Core, plan: Plan) -> str:
+def trace_plan(core: meter.Core, plan: Plan, runner: bytes | None = None) -> str:
     sources = gather_sources(plan)
-    sources = replace(sources, files={**sources.files, RUNNER_UNIT: (meter.HERE / "layers.c").read_bytes()})
+    sources = replace(sources, files={**sources.files, RUNNER_UNIT: runner or (meter.HERE / "layers.c").read_bytes()})
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         build_runner(sources, load_board(core.board).core, scratch / "runner")
@@ -72,9 +72,7 @@ def report(core: meter.Core, plan: Plan, usage: dict[int, Usage]) -> None:
     used = usage.values()
     mean_rate = sum(u.sampled_cycles for u in used) / sum(u.sampled_instructions for u in used)
     by_kind: dict[str, float] = defaultdict(float)
-    print(
-        f"stage {'operator':16}{'output':14}{'kernel':24}{'k cycles':>10}{'predicted':>10}{'misses':>8}{'MAC/cycle':>10}  name"
-    )
+    print(f"stage {'operator':16}{'output':14}{'kernel':24}  k cycles predicted  misses MAC/cycle  name")
     for index, layer in enumerate(plan.layers):
         u = usage[index]
         rate = u.sampled_cycles / u.sampled_instructions if u.sampled_instructions else mean_rate

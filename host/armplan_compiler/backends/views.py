@@ -40,6 +40,11 @@ class View:
         return all(len(loops) <= 1 for loops in self.axes[-2:])
 
     @property
+    def loops(self) -> list[Axis]:
+        """The fewest that visit its elements in order."""
+        return merged(loop for loops in self.axes for loop in loops)
+
+    @property
     def batch(self) -> list[Axis]:
         return merged(loop for loops in self.axes[:-2] for loop in loops)
 
@@ -84,7 +89,7 @@ class View:
         return None
 
     def _reshaped(self, shape: Shape) -> View | None:
-        pending, axes = merged(loop for loops in self.axes for loop in loops), []
+        pending, axes = self.loops, []
         for size in shape:
             loops = []
             while size != 1:

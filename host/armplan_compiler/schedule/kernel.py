@@ -74,6 +74,11 @@ class CallSite:
     alone: bool = False
     """True if no other step shares its stage. Even an image kernel may then set `Call.work` and split it freely."""
 
+    @property
+    def calls(self) -> int:
+        """How many an image kernel gets on one thread."""
+        return -(-capacity(image_shape(self.node.shape)[0]) // self.band)
+
 
 @dataclass(frozen=True)
 class Call:

@@ -87,6 +87,9 @@ def test_movement(core):
         for channels in 2, 3, 4, 5, 8, 19, 70:
             cases.check(ops.Transpose((0, 2, 3, 1)), cases.any((2, channels, 9, 11), dtype))
             cases.check(ops.Transpose((0, 3, 1, 2)), cases.any((1, 9, 11, channels), dtype))
+        for shape in (1, 3, 5, 37), (1, 4, 2, 16), (1, 2, 3, 3):
+            cases.check(ops.Transpose((0, 2, 3, 1)), cases.strided(shape, dtype))
+        cases.check_between(ops.Transpose((0, 2, 3, 1)), cases.any((1, 3, 5, 37), dtype))
         x = cases.any((2, 3, 4, 5), dtype)
         for order in permutations(range(4)):
             cases.check(ops.Transpose(order), x)

@@ -23,6 +23,7 @@ void ap_multiply_panels(const ap_conv_layer *layer, const ap_tile_job *block, in
     rest.tiles = pixels - tiled;
     rest.offsets += tiled;
     if (rest.corrections) rest.corrections += tiled;
+    const ptrdiff_t tiled_addends = (ptrdiff_t)tiled * layer->addend_bytes;
 
     const uint8_t *stored = block->panel;
     const int32_t panels = layer->full_panels + (layer->narrow.channels > 0);
@@ -37,10 +38,12 @@ void ap_multiply_panels(const ap_conv_layer *layer, const ap_tile_job *block, in
             if (most.tiles) ((ap_tile *)kind->tile)(&most);
             if (rest.tiles) {
                 rest.input = most.input, rest.output = most.output, rest.panel = most.panel;
+                if (most.addends) rest.addends = most.addends + tiled_addends;
                 ((ap_tile *)(in_registers ? kind->narrow_pixel : kind->pixel))(&rest);
             }
         }
         stored += kind->bytes;
+        if (most.addends) most.addends += 4 * kind->channels;
         most.output += kind->channels * layer->element_bytes;
         if (++in_group == panels) in_group = 0, most.input += layer->group_input_bytes;
     }
@@ -60,6 +63,7 @@ void ap_conv(const void *constants, const ap_call *call) {
         const int32_t pixels = ap_min(layer->block_rows, end - row) * layer->width;
         block.input = ap_pixel(call->inputs, row * layer->row_step - layer->pad_top, -layer->pad_left);
         block.output = ap_row(&call->output, row);
+        if (layer->addend_bytes) block.addends = ap_row(&call->inputs[1], row);
         if (layer->weight_offset) find_corrections(layer, &block, pixels, call->scratch);
         ap_multiply_panels(layer, &block, pixels, first, last);
     }

@@ -27,6 +27,7 @@ typedef struct {
     intptr_t tiles;
     const int32_t *corrections;
     intptr_t depth_steps; /* for a tile whose depth varies */
+    const uint8_t *addends;
     uint8_t *wide_panel; /* room to widen a panel of narrow weights */
 } ap_tile_job;
 
@@ -52,6 +53,7 @@ typedef struct {
     int32_t widen_from;    /* if the weights are narrow, the fewest pixels that repay widening a panel */
     int32_t split_panels;  /* units of work are panels rather than rows */
     int32_t weight_offset; /* subtracted from the weights to fit them in int8; tiles add it back per pixel */
+    int32_t addend_bytes;  /* if not 0, the size of a pixel of a second input: dense 32-bit sums that tiles add */
     ap_runs runs;
 } ap_conv_layer;
 

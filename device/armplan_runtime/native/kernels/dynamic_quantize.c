@@ -100,7 +100,8 @@ AP_TEMPLATE void gather_taps(const ap_dynamic_quantize_layer *layer, const ap_vi
                             left + taps <= layer->input_width;
     const int32_t together = is_one_run ? taps : 1, count = together * channels;
     for (int32_t tap = 0, column = left; tap < taps; tap += together, column += gap, out += count) {
-        if (!row_is_inside || column < 0 || column >= layer->input_width) memset(out, by.zero_point, (size_t)count);
+        if (!row_is_inside || column < 0 || column >= layer->input_width)
+            fill_bytes(out, splat_byte((uint8_t)by.zero_point), count);
         else if (is_float) quantize_run(out, ap_pixel(image, row, column), count, by);
         else copy_bytes(out, ap_pixel(image, row, column), count);
     }

@@ -2,7 +2,6 @@
 
 #define UNARY(name, expression) SCALAR_KERNEL(name##_f32, 1, float, float, expression)
 #define BINARY(name, expression) SCALAR_KERNEL(name##_f32, 2, float, float, expression)
-#define COMPARISON(name, expression) SCALAR_KERNEL(name##_f32, 2, float, bool, expression)
 
 UNARY(sign, x > 0 ? 1 : x < 0 ? -1 : x == 0 ? 0 : x)
 UNARY(floor, floorf(x))
@@ -43,7 +42,3 @@ BINARY(atan2, atan2f(x, y))
 BINARY(floor_div, floor_divide(x, y))
 BINARY(mod, modulo(x, y))
 BINARY(fmod, fmodf(x, y))
-
-COMPARISON(equal, x == y)
-COMPARISON(less, x < y)
-COMPARISON(less_equal, x <= y)

@@ -2,12 +2,16 @@
 
 #ifdef __aarch64__
 
-/* An index outside a quarter of the table leaves its lane as it was. */
+/* For an index outside a quarter of the table, TBL gives 0 and TBX keeps the lane. Big cores are slow at TBX. */
 AP_TEMPLATE u8x16 look_up(u8x16 x, u8x16 unused, const void *constants) {
     (void)unused;
     const uint8x16x4_t *quarters = constants;
     u8x16 result = vqtbl4q_u8(quarters[0], x);
+#ifdef AP_OUT_OF_ORDER
+    AP_UNROLL for (int i = 1; i < 4; i++) result |= vqtbl4q_u8(quarters[i], x -= 64);
+#else
     AP_UNROLL for (int i = 1; i < 4; i++) result = vqtbx4q_u8(result, quarters[i], x -= 64);
+#endif
     return result;
 }
 

@@ -35,3 +35,31 @@ static void dequantize_block(const ap_block *block) {
 }
 
 void ap_dequantize(const void *layer, const ap_call *call) { walk_blocks(layer, call, 1, dequantize_block); }
+
+AP_TEMPLATE void scale_runs(const ap_block *block, bool rounds) {
+    const ap_scale_bytes_layer *layer = block->layer;
+    const u8x16 flip = splat_byte(layer->flip);
+    const int8_t zero_point = (int8_t)layer->flip;
+    const ap_levels levels = layer->levels;
+    for (int32_t run = 0; run < block->runs; run++) {
+        reader in, scales, shifts;
+        start_run(&in, block, 0, run, 1, 16);
+        start_run(&scales, block, 1, run, 4, 16), start_run(&shifts, block, 2, run, 4, 16);
+        uint8_t *out = output_run(block, run);
+        AP_ROLLED for (int32_t left = block->count; left > 0; left -= 16, out += rounds ? 16 : 64) {
+            f32x4 values[4];
+            steps_from_zero(values, (i8x16)(load_up_to(in.next, left) ^ flip), zero_point);
+            EACH(i, 4) values[i] = values[i] * load_floats(scales.next + 16 * i, left - 4 * i) +
+                                   load_floats(shifts.next + 16 * i, left - 4 * i);
+            if (rounds) store_up_to(out, round_to_bytes(values, levels), left);
+            else store_vectors((float *)out, values, 4, left);
+            in.next += in.step, scales.next += scales.step, shifts.next += shifts.step;
+        }
+    }
+}
+
+static void scale_block(const ap_block *block) { scale_runs(block, false); }
+static void rescale_block(const ap_block *block) { scale_runs(block, true); }
+
+void ap_scale_bytes(const void *layer, const ap_call *call) { walk_blocks(layer, call, 3, scale_block); }
+void ap_rescale_bytes(const void *layer, const ap_call *call) { walk_blocks(layer, call, 3, rescale_block); }

@@ -22,4 +22,15 @@ typedef struct {
 
 ap_kernel ap_dequantize;
 
+/* Bytes times a scale plus a shift, as floats or rounded to bytes again. The scales and shifts are inputs 1 and 2. */
+typedef struct {
+    ap_walk walk;
+    uint8_t flip;
+    ap_levels levels;
+} ap_scale_bytes_layer;
+
+typedef ap_scale_bytes_layer ap_rescale_bytes_layer;
+
+ap_kernel ap_scale_bytes, ap_rescale_bytes;
+
 #endif

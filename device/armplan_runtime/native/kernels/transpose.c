@@ -26,31 +26,35 @@ AP_TEMPLATE void move_elements(region part, int size) {
 
 #ifdef __ARM_NEON
 
-/* NEON loads and stores take apart, and put together, pixels of two to four channels. */
-#define FEW_CHANNELS(channels, bits, lanes)                                                                 \
-    if (part.columns == channels && part.in_step == channels * size) {                                      \
-        for (; part.rows >= lanes; part = from_element(part, lanes, 0, size)) {                             \
-            uint##bits##x##lanes##x##channels##_t planes = vld##channels##q_u##bits((const void *)part.in); \
-            AP_UNROLL for (int i = 0; i < channels; i++)                                                    \
-                store_bytes(part.out + i * part.out_step, (u8x16)planes.val[i]);                            \
-        }                                                                                                   \
-    } else if (part.rows == channels && part.out_step == channels * size) {                                 \
-        for (; part.columns >= lanes; part = from_element(part, 0, lanes, size)) {                          \
-            uint##bits##x##lanes##x##channels##_t planes;                                                   \
-            AP_UNROLL for (int i = 0; i < channels; i++)                                                    \
-                planes.val[i] = vld1q_u##bits((const void *)(part.in + i * part.in_step));                  \
-            vst##channels##q_u##bits((void *)part.out, planes);                                             \
-        }                                                                                                   \
+/* NEON loads and stores take apart, and put together, pixels of two to four channels.
+ * The last vector overlaps the one before it, so that no element is left over. */
+#define FEW_CHANNELS(channels, bits, lanes)                                                               \
+    if (part.columns == channels && part.in_step == channels * size && part.rows >= lanes) {              \
+        AP_ROLLED for (int32_t next = 0; next < part.rows; next += lanes) {                               \
+            const region at = from_element(part, ap_min(next, part.rows - lanes), 0, size);               \
+            uint##bits##x##lanes##x##channels##_t planes = vld##channels##q_u##bits((const void *)at.in); \
+            EACH(i, channels) store_bytes(at.out + i * at.out_step, (u8x16)planes.val[i]);                \
+        }                                                                                                 \
+        return true;                                                                                      \
+    }                                                                                                     \
+    if (part.rows == channels && part.out_step == channels * size && part.columns >= lanes) {             \
+        AP_ROLLED for (int32_t next = 0; next < part.columns; next += lanes) {                            \
+            const region at = from_element(part, 0, ap_min(next, part.columns - lanes), size);            \
+            uint##bits##x##lanes##x##channels##_t planes;                                                 \
+            EACH(i, channels) planes.val[i] = vld1q_u##bits((const void *)(at.in + i * at.in_step));      \
+            vst##channels##q_u##bits((void *)at.out, planes);                                             \
+        }                                                                                                 \
+        return true;                                                                                      \
     }
 
-/* Returns what is left to do. */
-AP_TEMPLATE region move_few_channels(region part, int size) {
+/* Returns whether it applied. */
+AP_TEMPLATE bool move_few_channels(region part, int size) {
     if (size == 1) {
-        FEW_CHANNELS(2, 8, 16) else FEW_CHANNELS(3, 8, 16) else FEW_CHANNELS(4, 8, 16)
+        FEW_CHANNELS(2, 8, 16) FEW_CHANNELS(3, 8, 16) FEW_CHANNELS(4, 8, 16)
     } else {
-        FEW_CHANNELS(2, 32, 4) else FEW_CHANNELS(3, 32, 4)
+        FEW_CHANNELS(2, 32, 4) FEW_CHANNELS(3, 32, 4)
     }
-    return part;
+    return false;
 }
 
 /* Zipping the first half of the rows with the second, once for each bit of an index, transposes a square. */
@@ -74,9 +78,9 @@ AP_TEMPLATE void move_square(region part, int size) {
 
 #else
 
-AP_TEMPLATE region move_few_channels(region part, int size) {
-    (void)size;
-    return part;
+AP_TEMPLATE bool move_few_channels(region part, int size) {
+    (void)part, (void)size;
+    return false;
 }
 
 AP_TEMPLATE void move_square(region part, int size) {
@@ -86,30 +90,47 @@ AP_TEMPLATE void move_square(region part, int size) {
 
 #endif
 
+/* The last squares overlap their neighbours too. */
 AP_TEMPLATE void move_region(region part, int size) {
     const int32_t side = size == 1 ? 8 : 4;
-    for (part = move_few_channels(part, size); part.rows >= side; part = from_element(part, side, 0, size)) {
-        region band = part;
-        for (band.rows = side; band.columns >= side; band = from_element(band, 0, side, size)) move_square(band, size);
-        move_elements(band, size);
+    if (move_few_channels(part, size)) return;
+    if (part.rows < side || part.columns < side) {
+        move_elements(part, size);
+        return;
     }
-    move_elements(part, size);
+    for (int32_t row = 0; row < part.rows; row += side) {
+        const region band = from_element(part, ap_min(row, part.rows - side), 0, size);
+        AP_ROLLED for (int32_t column = 0; column < part.columns; column += side)
+            move_square(from_element(band, 0, ap_min(column, part.columns - side), size), size);
+    }
 }
 
 AP_TEMPLATE void transpose_strips(const ap_transpose_layer *layer, const ap_call *call, int size) {
     const int32_t rows = layer->rows, columns = layer->columns;
     const bool tall = rows > columns;
-    for (int32_t unit = call->begin; unit < call->end; unit++) {
-        const ptrdiff_t matrix = (ptrdiff_t)(unit / layer->strips) * rows * columns * size;
-        const int32_t first = unit % layer->strips * layer->strip;
+    const ptrdiff_t matrix_bytes = (ptrdiff_t)rows * columns * size;
+    ptrdiff_t matrix = call->begin / layer->strips * matrix_bytes;
+    for (int32_t unit = call->begin, strip = unit % layer->strips; unit < call->end; unit++) {
+        const int32_t first = strip * layer->strip;
         region part = {call->output.data + matrix, call->inputs->data + matrix, rows * size, columns * size,
                        rows, columns};
         part = from_element(part, tall ? first : 0, tall ? 0 : first, size);
         if (tall) part.rows = ap_min(part.rows, layer->strip);
         else part.columns = ap_min(part.columns, layer->strip);
         move_region(part, size);
+        if (++strip == layer->strips) strip = 0, matrix += matrix_bytes;
     }
+}
+
+/* As an image, the input has a row for each plane, and a pixel for each of that plane's rows. */
+AP_TEMPLATE void interleave_rows(const ap_interleave_layer *layer, const ap_call *call, int size) {
+    for (int32_t row = call->begin; row < call->end; row++)
+        move_region((region){ap_row(&call->output, row), ap_pixel(call->inputs, 0, row), call->output.pixel_stride,
+                             call->inputs->row_stride, layer->channels, layer->width},
+                    size);
 }
 
 void ap_transpose_8(const void *layer, const ap_call *call) { transpose_strips(layer, call, 1); }
 void ap_transpose_32(const void *layer, const ap_call *call) { transpose_strips(layer, call, 4); }
+void ap_interleave_8(const void *layer, const ap_call *call) { interleave_rows(layer, call, 1); }
+void ap_interleave_32(const void *layer, const ap_call *call) { interleave_rows(layer, call, 4); }

@@ -13,4 +13,11 @@ typedef struct {
 /* There is one kernel for each size of element. */
 ap_kernel ap_transpose_8, ap_transpose_32;
 
+/* An image kernel from NCHW to NHWC, with which a chain can start. */
+typedef struct {
+    int32_t width, channels;
+} ap_interleave_layer;
+
+ap_kernel ap_interleave_8, ap_interleave_32;
+
 #endif

@@ -87,11 +87,30 @@ typedef u8x16 ap_vector_function(u8x16 a, u8x16 b, const void *constants);
 enum { MOST_UNROLLED = 4, PREFETCH_BYTES = 256 };
 
 AP_TEMPLATE const uint8_t *repeat_element(u8x16 *copies, const uint8_t *element, int size, int unroll) {
+    const uint32_t *words = (const uint32_t *)element;
     u8x16 value = size == 1   ? splat_byte(*element)
                   : size == 2 ? (u8x16)((u32x4){0} + *(const uint16_t *)element * 0x10001u)
-                              : (u8x16)splat(*(const float *)element);
+                              : (u8x16)(u32x4){words[0], words[size / 8], words[0], words[size / 8]};
     AP_UNROLL for (int i = 0; i < unroll; i++) copies[i] = value;
     return (const uint8_t *)copies;
+}
+
+/* Reads an input's run, up to four vectors at a time. */
+typedef struct {
+    const uint8_t *next;
+    int32_t step;
+    u8x16 copies[MOST_UNROLLED];
+} reader;
+
+AP_TEMPLATE void start_run(reader *in, const ap_block *block, int input, int32_t run, int size, int32_t elements) {
+    const ap_steps *steps = &((const ap_walk *)block->layer)->inputs[input];
+    in->next = block->inputs[input] + (ptrdiff_t)run * steps->run;
+    in->step = steps->element * elements;
+    if (!in->step) in->next = repeat_element(in->copies, in->next, size, MOST_UNROLLED);
+}
+
+AP_TEMPLATE uint8_t *output_run(const ap_block *block, int32_t run) {
+    return block->output + (ptrdiff_t)run * ((const ap_walk *)block->layer)->output.run;
 }
 
 /* Applies a function of one or two vectors, whose elements have the output's size: 1, 2 or 4 bytes.

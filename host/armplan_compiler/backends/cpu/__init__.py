@@ -14,6 +14,7 @@ from ..half_precision import choose_half_layers, in_half_precision
 from .dynamic_quantization import multiply_in_integers
 from .fuse_attention import fuse_attention
 from .fusion import fuse_passes
+from .hoist_above_upsampling import hoist_above_upsampling
 from .kernels import choose_kernel
 from .kernels.half import has_half_kernel
 from .rotary import fuse_rotary
@@ -34,7 +35,7 @@ class CpuBackend:
         graph = split_batches(in_half_precision(graph, self.half_layers(graph)) if self.half_precision else graph)
         graph = store_tables_once(multiply_in_integers(graph, self.core))
         graph = read_operands_in_place(fuse_attention(store_caches_by_position(fuse_rotary(graph))))
-        graph = fuse_passes(graph)
+        graph = fuse_passes(graph if self.core.architecture == "native" else hoist_above_upsampling(graph))
         return KernelSelection(graph, graph.nodes, partial(choose_kernel, core=self.core))
 
     def half_layers(self, graph: Graph) -> set[Node]:

@@ -1,10 +1,14 @@
-"""Joins float operators that can share one pass over memory.
+"""Joins operators that can share one pass over memory.
 
     add or Dequantize -> Normalize -> mul -> add -> Quantize      =>      FusedNormalize
     silu(a) * b                                                   =>      Gated
+    Clip(a + b), or a + b with zeros after b's channels           =>      Residual
+    Cast of 8 bits -> scales and shifts -> Quantize               =>      ScaledBytes
+    Transpose -> Reshape -> Transpose, as images become patches   =>      Rearranged
 
 The arithmetic and its order stay the same, except that a quantization's scale moves into the constants beside it. It
 does so only where they stay moderate, so that only the rounding changes. No joined value may have another reader.
+Bytes are scaled and shifted in one step only if the shift is at most what 256 of their steps come to.
 """
 
 from dataclasses import replace
@@ -12,15 +16,18 @@ from dataclasses import replace
 import numpy as np
 
 from ...ir import ops
-from ...ir.graph import FLOAT32, INT8, Graph, Node, apply
+from ...ir.graph import FLOAT32, INT8, UINT8, Graph, Node, Op, apply, constant
 from ...ir.loops import with_bodies
 from ...ir.rewrite import Uses, rebuilt, rewrite
 from ...ir.sizes import varies
 from ...passes.helpers.affine import is_moderate
 from ...passes.helpers.patterns import as_affine, commuted_operands, operands
-from .fused_ops import FusedNormalize, Gated
+from ...schedule.kernel import image_shape
+from ..views import View
+from .fused_ops import FusedNormalize, Gated, Rearranged, Residual, ScaledBytes
 
 GATES = ("sigmoid", "silu", "gelu", "gelu_tanh")
+SHORTEST_RUN_BYTES, MOST_MOVEMENTS = 16, 8
 
 
 def fuse_passes(graph: Graph) -> Graph:
@@ -33,7 +40,7 @@ def _fused(node: Node, uses: Uses) -> Node | None:
     for source in node.inputs:
         if isinstance(source.op, FusedNormalize) and uses(source) == 1 and (op := _extended(source.op, node)):
             return rebuilt(source, op, *source.inputs)
-    return _gated(node, uses)
+    return _gated(node, uses) or _residual(node, uses) or _scaled_bytes(node, uses) or _rearranged(node, uses)
 
 
 def _with_source(node: Node, normalize: ops.Normalize, uses: Uses) -> Node | None:
@@ -78,3 +85,55 @@ def _gated(node: Node, uses: Uses) -> Node | None:
         if is_gate and uses(gate) == 1 and gate.shape == factor.shape:
             return apply(Gated(gate.op.kind), gate.inputs[0], factor)
     return None
+
+
+def _residual(node: Node, uses: Uses) -> Node | None:
+    if node.dtype != FLOAT32 or not node.rank or varies(*image_shape(node.shape)[1:]):
+        return None
+    if isinstance(node.op, ops.Clip) and uses(total := node.inputs[0]) == 1:
+        is_sum = operands(total, "add") and all(term.shape == node.shape for term in total.inputs)
+        if is_sum or total.op == Residual():
+            return rebuilt(total, Residual(node.op.low, node.op.high), *total.inputs)
+    for x, padded in commuted_operands(node, "add"):
+        if isinstance(pad := padded.op, ops.Pad) and pad.value == 0 and x.shape == padded.shape and uses(padded) == 1:
+            *others, (before, _) = pad.pads
+            if not before and not any(map(any, others)):
+                return apply(Residual(), x, *padded.inputs)
+    return None
+
+
+def _scaled_bytes(node: Node, uses: Uses) -> Node | None:
+    step = as_affine(node)
+    if not (step or isinstance(node.op, ops.Quantize)) or uses(source := step.source if step else node.inputs[0]) > 1:
+        return None
+    if source.op == ScaledBytes():
+        x, scale, shift = source.inputs[0], *(np.asarray(each.data, float) for each in source.inputs[1:])
+    elif step and source.op == ops.Cast(FLOAT32) and source.inputs[0].dtype in (INT8, UINT8):
+        x, scale, shift = source.inputs[0], np.ones(()), np.zeros(())
+    else:
+        return None
+    op = ScaledBytes()
+    if step:
+        scale, shift = scale * step.scale, shift * step.scale + step.shift
+    elif isinstance(node.op, ops.Quantize):
+        steps = node.op.quantization
+        scale, shift = scale / steps.scale, shift / steps.scale
+        op = ScaledBytes(replace(node.op, quantization=replace(steps, scale=1)))
+    if not _are_moderate(scale, shift) or (np.abs(shift) > 256 * np.abs(scale)).any():
+        return None
+    return apply(op, x, constant(scale.astype(FLOAT32)), constant(shift.astype(FLOAT32)))
+
+
+def _rearranged(node: Node, uses: Uses) -> Node | None:
+    """One strided copy beats several transposes if it moves whole vectors."""
+    if not isinstance(node.op, ops.Transpose) or node.varies:
+        return None
+    movements: list[Op] = [node.op]
+    x, fused = node.inputs[0], None
+    while uses(x) == 1 and isinstance(x.op, ops.Reshape | ops.Transpose) and len(movements) < MOST_MOVEMENTS:
+        movements, x = [x.op, *movements], x.inputs[0]
+        if isinstance(movements[0], ops.Transpose) and (view := View.dense(x.shape).after(movements)):
+            runs = [loop.size for loop in view.loops[-1:] if loop.strides == (1,)]
+            if runs and runs[0] * x.dtype.itemsize >= SHORTEST_RUN_BYTES:
+                fused = apply(Rearranged(view), x)
+    return fused

@@ -1,9 +1,9 @@
-"""The operators that only the CPU back end has, for dynamic quantization and for weights that are shared."""
+"""The operators that only the CPU back end has, for dynamic quantization, shared weights and partial sums."""
 
 from dataclasses import dataclass
 
 from ...ir import ops
-from ...ir.graph import FLOAT32, INT8, Array, DType, Node, Op, Quantization, TensorType
+from ...ir.graph import FLOAT32, INT8, INT32, Array, DType, Node, Op, Quantization, TensorType
 from .neon.block_microkernels import BLOCK_TRAILER_BYTES
 
 ROW_PARAMETER_BYTES = 16
@@ -87,3 +87,26 @@ class GatherWeights(_KernelOnly):
     @property
     def kind(self) -> str:
         return "Gather"
+
+
+@dataclass(frozen=True, eq=False)
+class PartialSums(_KernelOnly, ops.IntConv):
+    """Gives its int32 sums, and does not use its rescale."""
+
+    def infer(self, *inputs: Node) -> TensorType:
+        return super().infer(*inputs)[0], INT32
+
+
+class WithAddend(_KernelOnly):
+    """A convolution whose second input is added to its sums."""
+
+    def infer(self, *inputs: Node) -> TensorType:
+        return inputs[1].shape, inputs[0].dtype
+
+
+@dataclass(frozen=True, eq=False)
+class ConvWithAddend(WithAddend, ops.Conv): ...
+
+
+@dataclass(frozen=True, eq=False)
+class IntConvWithAddend(WithAddend, ops.IntConv): ...

@@ -61,9 +61,10 @@ def _fused(node: Node, uses: Uses) -> Node | None:
     for straight, reshaped in commuted_operands(node, "add"):
         across = before_reshape(reshaped)
         for (x, cos), (turned, sin) in product(commuted_operands(straight, "mul"), commuted_operands(across, "mul")):
-            interleaved = isinstance(turned.op, ops.Reshape)
+            joined = before_reshape(turned)
+            interleaved = joined.shape[-2:] == (node.shape[-1] // 2, 2) and joined.rank > node.rank
             are_whole = x.shape == reshaped.shape == node.shape and turned.shape == across.shape
-            if are_whole and _is_quarter_turn(turned, x, interleaved):
+            if are_whole and _is_quarter_turn(joined, x, interleaved):
                 found = [_rows_of(x, node, node), _rows_of(cos, node, node), _rows_of(sin, across, node)]
                 if all(found):
                     op = Rotary(tuple(reading.view for reading in found if reading), interleaved)
@@ -71,10 +72,10 @@ def _fused(node: Node, uses: Uses) -> Node | None:
     return None
 
 
-def _is_quarter_turn(turned: Node, x: Node, interleaved: bool) -> bool:
-    joined = before_reshape(turned)
-    half, part_shape = (*x.shape[:-1], x.shape[-1] // 2), (*turned.shape[:-1], x.shape[-1] // 2, *[1] * interleaved)
-    if joined.op != ops.Concat(joined.rank - 1) or [part.shape for part in joined.inputs] != [part_shape] * 2:
+def _is_quarter_turn(joined: Node, x: Node, interleaved: bool) -> bool:
+    half = (*x.shape[:-1], x.shape[-1] // 2)
+    ending = (half[-1], 1) if interleaved else half[-1:]
+    if joined.op != ops.Concat(joined.rank - 1) or [y.shape[-len(ending) :] for y in joined.inputs] != [ending] * 2:
         return False
     negated, real = before_reshape(joined.inputs[0]), joined.inputs[1]
     if negated.op != ops.Unary("neg"):

@@ -73,3 +73,35 @@ def test_what_must_stay_apart():
     assert kinds_of(cases, apply(ops.Quantize(Quantization(1e-30, 0)), normal))["Quantize"] == 1
     assert kinds_of(cases, builder.mul(gate, y), gate)["mul"] == 1
     assert kinds_of(cases, builder.mul(gate, constant(np.ones((4, 1), "f") * 2)))["mul"] == 1
+
+
+def padded(x, count):
+    return apply(ops.Pad((*[(0, 0)] * (x.rank - 1), (0, count))), x)
+
+
+@pytest.mark.parametrize("core", ["portable", "cortex-a9", "cortex-a76"])
+def test_residuals_pixels_and_patches(core):
+    cases, clip = Cases(), ops.Clip(0, 1.5)
+    cases.check(clip, builder.add(cases.any((1, 3, 5, 7)), cases.any((1, 3, 5, 7))))
+    cases.check_between(clip, builder.add(cases.strided((1, 3, 5, 21)), padded(cases.any((1, 3, 5, 18)), 3)))
+    cases.check(ADD, padded(cases.strided((4, 5)), 30), cases.any((4, 35)))
+    for dtype, shape in (UINT8, (1, 5, 23, 3)), (INT8, (1, 2, 3, 70)):
+        mean, spread = (constant(np.linspace(low, 2 * low, shape[3], dtype=np.float32)) for low in (100, 50))
+        for quantize in None, ops.Quantize(Quantization(0.03, -9), INT8):
+            pixels = builder.sub(builder.cast(cases.any(shape, dtype), np.float32), mean)
+            if quantize:
+                cases.check(quantize, builder.div(pixels, spread), atol=1)
+            else:
+                cases.check(ops.Binary("div"), pixels, spread, **CLOSE)
+    planes = builder.reshape(builder.transpose(cases.any((1, 4, 6, 8)), (0, 3, 1, 2)), (16, 2, 3, 2))
+    cases.check(ops.Transpose((2, 1, 0)), builder.reshape(builder.transpose(planes, (0, 2, 1, 3)), (8, 6, 4)))
+    kinds = kinds_of(cases, *cases.outputs.values())
+    assert (kinds["residual_add"], kinds["ScaledBytes"], kinds["Transpose"]) == (3, 4, 1)
+    assert not {"Pad", "Clip", "Cast", "div", "Quantize"} & kinds.keys()
+    cases.run(core)
+
+
+def test_bytes_keep_a_large_shift_apart():
+    cases = Cases()
+    shifted = builder.add(builder.cast(cases.any((4, 9), UINT8), np.float32), 1e9)
+    assert "ScaledBytes" not in kinds_of(cases, builder.mul(shifted, 3))

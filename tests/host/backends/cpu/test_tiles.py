@@ -32,6 +32,7 @@ MICROKERNELS = {
         (gemm.INT8_DOT, FULL_REQUANTIZE),
     ],
 }
+MICROKERNELS["cortex-a76"] = MICROKERNELS["cortex-a55"]
 
 
 @pytest.mark.parametrize("core", MICROKERNELS)
@@ -72,7 +73,7 @@ def check_random_layers(core, seed, count, monkeypatch):
         np.testing.assert_allclose(actual[name], expected, rtol=0, atol=1e-4, err_msg=str(layers[name][1].op.window))
 
 
-CORES_UNDER_TEST = ["cortex-a9", "cortex-a53", "cortex-a55"]
+CORES_UNDER_TEST = ["cortex-a9", "cortex-a53", "cortex-a72", "cortex-a76"]
 
 
 @pytest.mark.parametrize("core", CORES_UNDER_TEST)
@@ -81,6 +82,6 @@ def test_random_layers_on_random_tiles(core, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("core", [*CORES_UNDER_TEST, "cortex-a72"])
+@pytest.mark.parametrize("core", [*CORES_UNDER_TEST, "cortex-a55"])
 def test_many_random_layers_on_random_tiles(core, monkeypatch):
     check_random_layers(core, 1, 200, monkeypatch)

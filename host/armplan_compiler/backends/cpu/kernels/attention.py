@@ -25,7 +25,7 @@ STRIP_ROWS = 16
 FEWEST_PACKED = 6
 """Fewer queries do not repay packing."""
 
-SCORE = Cycles(14, 6.5, 4.6, 2.4)
+SCORE = Cycles(16, 8.5, 4.6, 2.4)
 """Its part in the maximum, its exponential and its part in the sum."""
 
 MODIFIED_SCORE = Cycles(2.2, 1.6, 0.8, 0.4)

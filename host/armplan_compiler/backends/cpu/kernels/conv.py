@@ -14,10 +14,10 @@ from ....ir.ops import Conv, IntConv
 from ....ir.ops.spatial import Filter
 from ....ir.sizes import capacity, varies
 from ....schedule.kernel import Call, CallSite, Candidate, Cost, Field, Kernel, Reread, Split, Strides
-from ..gemm_ops import SharedConv
+from ..gemm_ops import SharedConv, WithAddend
 from ..neon.conv_tile import Runs, round_up
-from . import winograd
-from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access
+from . import conv_regions, winograd
+from .filters import epilogue_constants, epilogue_of, filter_of, folded_bias, halo_access, runs_of
 from .gemm import Element, Gemm
 from .narrow_weights import must_stay_narrow, narrow_storage, narrow_weights, scale_depth
 from .panels import PanelContents, panel_fields, pixel_offsets
@@ -56,18 +56,10 @@ def _operands(op: Filter, dtype: DType, core: Core) -> tuple[Element, Element, i
     return (Element.INT8, Element.INT16, 0) if offset and not core.dot_product else (Element.INT8, Element.INT8, offset)
 
 
-def _runs(op: Filter, strides: Strides, element: int) -> Runs:
-    _, height, width, depth = op.weights.shape
-    grid = [(height, op.window.dilations[0] * strides.row), (width, op.window.dilations[1] * strides.pixel)]
-    if grid[1][1] == depth * element:
-        depth *= grid.pop()[0]
-    return Runs(tuple(level for level in grid if level[0] > 1), depth)
-
-
 def products(op: Filter, dtype: DType, core: Core, strides: Strides) -> Iterator[Product]:
     """With the weights as they are stored in the model, and with them widened, where each is allowed."""
     source, element, offset = _operands(op, dtype, core)
-    runs, outputs = _runs(op, strides, dtype.itemsize), len(op.weights) // op.groups
+    runs, outputs = runs_of(op, strides, dtype.itemsize), len(op.weights) // op.groups
     gemm = Gemm(source, element, runs, outputs, epilogue_of(op, dtype), has_fixed_layout=isinstance(op, SharedConv))
 
     def contents(gemm: Gemm) -> PanelContents:
@@ -114,6 +106,10 @@ def plan_direct(site: CallSite, product: Product) -> Direct:
     whole_tiles = chosen.tile.pixels // math.gcd(chosen.tile.pixels, width)
     if product.weight_offset:
         chosen = replace(chosen, tile=replace(chosen.tile, corrected=True))
+    if isinstance(node.op, WithAddend):
+        addend = site.inputs[1]
+        assert addend.row == width * addend.pixel
+        chosen = replace(chosen, tile=replace(chosen.tile, addend_stride=addend.pixel))
     return Direct(chosen, product, min(round_up(rows, whole_tiles), capacity(node.shape[0] * node.shape[1])))
 
 
@@ -133,6 +129,7 @@ def lower_direct(site: CallSite, direct: Direct, split_panels: bool = False) -> 
         "pad_left": window.pads[1][0],
         "group_input_bytes": op.weights.shape[3] * element,
         "split_panels": split_panels,
+        **({"addend_bytes": tile.addend_stride} if tile.addend_stride else {}),
     }
     if direct.product.weight_offset:
         (rows, row_stride), (columns, column_stride) = [(1, 0), (1, 0), *tile.runs.grid][-2:]
@@ -175,15 +172,19 @@ def direct_candidates(site: CallSite, product: Product) -> Iterator[Candidate]:
     """Threads divide the rows or, if the layer has a stage to itself, the panels."""
     node, direct = site.node, plan_direct(site, product)
     cost = _direct_cost(site, direct)
-    yield Candidate(cost, partial(lower_direct, site, direct))
-    if site.alone and not varies(node.shape[0] * node.shape[1]):
-        split = Split(filter_of(node).groups * direct.tiling.panel_count)
-        yield Candidate(replace(cost, split=split), partial(lower_direct, site, direct, split_panels=True))
+    ways: list[tuple[Cost, Callable[..., Call]]] = [(cost, partial(lower_direct, site, direct))]
+    if not product.weight_offset and (regions := conv_regions.plan(site, direct.tiling, direct.block_rows)):
+        ways.append((regions.cost(cost), partial(regions.lower, product.contents)))
+    for cost, lower in ways:
+        yield Candidate(cost, lower)
+        if site.alone and not varies(node.shape[0] * node.shape[1]):
+            split = Split(filter_of(node).groups * direct.tiling.panel_count)
+            yield Candidate(replace(cost, split=split), partial(lower, split_panels=True))
 
 
 @once_per_node
 def _products(node: Node, core: Core, strides: Strides) -> list[Product]:
-    return list(products(filter_of(node), node.dtype, core, strides))
+    return list(products(filter_of(node), node.inputs[0].dtype, core, strides))
 
 
 def candidates(site: CallSite) -> Iterator[Candidate]:

@@ -1,5 +1,6 @@
 """Depthwise convolution on NEON."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -34,17 +35,32 @@ def int16_tap_groups(weights: Array) -> list[slice]:
     return [*tap_groups, slice(start, None)]
 
 
-def _arithmetic(op: Filter, core: Core) -> Arithmetic:
+def _arithmetics(op: Filter, core: Core) -> list[Arithmetic]:
+    """Those that are exact for the layer, and whose weights fit in the registers."""
     if isinstance(op, Conv):
-        return Arithmetic.FLOAT
+        return [Arithmetic.FLOAT]
     if op.weights.min() < -128 or op.weights.max() > 127:
-        return Arithmetic.INT16
+        return [Arithmetic.INT16]
+    (height, width), aarch64 = op.window.size, core.architecture == "aarch64"
+    if core.dot_product and aarch64 and height > 2 and width < 8:
+        return [Arithmetic.DOT]
+    has_pairs = aarch64 and core.out_of_order and 1 < width < 6
+    return [Arithmetic.INT8, *[Arithmetic.PAIRS] * has_pairs]
+
+
+def _pairs(op: Filter) -> Iterator[tuple[list[tuple[int, int]], Array]]:
+    """For each two rows of the window, and then any last one: the paired taps, and their [channel, tap] weights.
+
+    A last row of an odd width has its last tap but one twice, the second time with weights of 0.
+    """
     height, width = op.window.size
-    return (
-        Arithmetic.DOT
-        if core.dot_product and core.architecture == "aarch64" and height > 2 and width < 6
-        else Arithmetic.INT8
-    )
+    for y in range(0, height, 2):
+        if y + 1 < height:
+            taps = [(y + below, x) for x in range(width) for below in (0, 1)]
+        else:
+            taps = [(y, min(x, width - 2) + right) for x in range(0, width, 2) for right in (0, 1)]
+        counted = [tap not in taps[:index] for index, tap in enumerate(taps)]
+        yield taps, np.stack([op.weights[:, y, x, 0] for y, x in taps], axis=1) * np.array(counted)
 
 
 def _taps(window: Window) -> list[tuple[int, ...]]:
@@ -54,8 +70,13 @@ def _taps(window: Window) -> list[tuple[int, ...]]:
 
 @once_per_node
 def _row(node: Node, core: Core, strides: Strides, output_step: int) -> Row:
+    rows = [_row_in(arithmetic, node, core, strides, output_step) for arithmetic in _arithmetics(filter_of(node), core)]
+    return min(rows, key=cycles)
+
+
+def _row_in(arithmetic: Arithmetic, node: Node, core: Core, strides: Strides, output_step: int) -> Row:
     op = filter_of(node)
-    window, arithmetic = op.window, _arithmetic(op, core)
+    window = op.window
     rows = [y * window.dilations[0] * strides.row for y in range(window.size[0])]
     columns = [x * window.dilations[1] * strides.pixel for x in range(window.size[1])]
     _, _, width, channels = node.shape
@@ -71,6 +92,13 @@ def _row(node: Node, core: Core, strides: Strides, output_step: int) -> Row:
     )
     if arithmetic == Arithmetic.DOT:
         return replace(row, tap_groups=tuple(map(tuple, batched(rows, 4))), columns=tuple(columns))
+    if arithmetic == Arithmetic.PAIRS:
+        groups = [
+            tuple(rows[y] + columns[x] for pair in batched(taps, 2)[group] for y, x in pair)
+            for taps, weights in _pairs(op)
+            for group in int16_tap_groups(np.vstack([weights[:, ::2], weights[:, 1::2]]).astype(np.int32))
+        ]
+        return replace(row, tap_groups=tuple(groups), row_bytes=window.dilations[0] * strides.row)
     taps = _taps(window)
     offsets = tuple(rows[y] + columns[x] for y, x in taps)
     weights = np.stack([op.weights[:, y, x, 0] for y, x in taps], axis=1)
@@ -94,6 +122,9 @@ def lower(site: CallSite) -> Call:
     if arithmetic == Arithmetic.DOT:
         by_four_rows = padded_to(weights, 4, axis=1).reshape(row.channels, -1, 4, len(row.columns))
         packed = by_four_rows[blocks].transpose(0, 2, 4, 1, 3)
+    elif arithmetic == Arithmetic.PAIRS:
+        paired = np.hstack([weights for _, weights in _pairs(op)]).astype(node.dtype).reshape(row.channels, -1, 2)
+        packed = paired[blocks].transpose(0, 2, 1, 3)
     else:
         packed = np.stack([weights[:, y, x] for y, x in _taps(window)], axis=1)[blocks].transpose(0, 2, 1)
     bias = folded_bias(op).astype(node.dtype if arithmetic == Arithmetic.FLOAT else np.int32)

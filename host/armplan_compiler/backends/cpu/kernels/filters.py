@@ -8,7 +8,9 @@ import numpy as np
 from ....ir.graph import Array, DType, Node
 from ....ir.ops import Conv, IntConv
 from ....ir.ops.spatial import Filter
-from ....schedule.kernel import ImageAccess
+from ....schedule.kernel import ImageAccess, Strides
+from ..gemm_ops import PartialSums, WithAddend
+from ..neon.conv_tile import Runs
 from ..neon.epilogues import Clamp, Epilogue, Requantize
 
 
@@ -22,11 +24,23 @@ def halo_access(node: Node) -> ImageAccess:
     return ImageAccess(op.window, halo=op.input_zero & 0xFF if isinstance(op, IntConv) else 0)
 
 
-def folded_bias(op: Filter) -> Array:
-    """Folds the input's zero point into the bias. Partial sums may wrap, since only the total must fit in int32."""
+def runs_of(op: Filter, strides: Strides, element: int, size: tuple[int, int] | None = None) -> Runs:
+    """What an output pixel reads, under the whole window or under a part of that size."""
+    (height, width), depth = size or op.window.size, op.weights.shape[3]
+    grid = [(height, op.window.dilations[0] * strides.row), (width, op.window.dilations[1] * strides.pixel)]
+    if grid[1][1] == depth * element:
+        depth *= grid.pop()[0]
+    return Runs(tuple(level for level in grid if level[0] > 1), depth)
+
+
+def folded_bias(op: Filter, taps: tuple[slice, slice] = (slice(None), slice(None))) -> Array:
+    """Folds the input's zero point into the bias, for a kernel that multiplies these taps.
+
+    Partial sums may wrap, since only the total must fit in int32.
+    """
     if not isinstance(op, IntConv):
         return op.bias
-    return np.asarray(op.bias - op.input_zero * op.weights.sum((1, 2, 3), np.int64)).astype(np.int32)
+    return np.asarray(op.bias - op.input_zero * op.weights[:, *taps].sum((1, 2, 3), np.int64)).astype(np.int32)
 
 
 def padded_to(array: Array, multiple: int, axis: int = 0) -> Array:
@@ -43,10 +57,12 @@ def largest_sums(op: IntConv) -> Array:
 def epilogue_of(op: Filter, dtype: DType) -> Epilogue:
     if isinstance(op, Conv):
         return Clamp(dtype.itemsize, tuple(_bounds(op)))
+    if isinstance(op, PartialSums):
+        return Clamp(4)
     assert isinstance(op, IntConv)
     rescale = op.rescale
     largest = np.ldexp(largest_sums(op) * rescale.multipliers.astype(np.float64), rescale.shift - 31).max()
-    fits, leaky = bool(largest < 32767), rescale.leaks is not None
+    fits, leaky = bool(largest < 32767) and not isinstance(op, WithAddend), rescale.leaks is not None
     return Requantize(rescale.shift, rescale.zero_point, rescale.low, rescale.high, fits, leaky)
 
 
@@ -56,6 +72,8 @@ def _bounds(op: Conv) -> dict[str, float]:
 
 def epilogue_constants(op: Filter, dtype: DType, channels: Array) -> Array:
     """Returns the constants that the epilogue reads. Each row of `channels` lists one panel's output channels."""
+    if isinstance(op, PartialSums):
+        return channels[:, :0]
     if isinstance(op, IntConv):
         tables = [table for table in (op.rescale.multipliers, op.rescale.leaks) if table is not None]
         columns = channels.reshape(len(channels), -1, 4)

@@ -23,6 +23,8 @@ class PanelContents:
     """[output channel, run, k], as they are stored."""
 
     bias: Array
+    """For each output channel, or [set, output channel]."""
+
     constants: Callable[[Array], Array] = lambda channels: channels[:, :0]
     """Gives the epilogue's constants, for rows that each list one panel's output channels."""
 
@@ -85,7 +87,7 @@ def panel_fields(
 def _pack(tile: Tile, contents: PanelContents, channels: Array) -> PackedPanels:
     microkernel, count = tile.microkernel, len(channels)
     parts = microkernel.lanes // microkernel.channels_per_accumulator
-    head = [padded_to(contents.bias[channels][:, :, None], parts, axis=2)]
+    head = [padded_to(np.atleast_2d(contents.bias)[:, channels, None].swapaxes(0, 1), parts, axis=3)]
     if isinstance(microkernel, BlockMicrokernel):
         head.insert(0, np.full((count, 4), ROUNDING_BIAS, np.int32))
     headers = _headers(tile, contents.quantized, channels) if contents.quantized else np.empty((count, 1, 0), np.uint8)

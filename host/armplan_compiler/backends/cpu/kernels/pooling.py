@@ -7,8 +7,13 @@ import numpy as np
 from ....ir import ops
 from ....ir.graph import FLOAT32, INT8, INT32, UINT8, Array, Node
 from ....ir.sizes import capacity, varies
-from ....schedule.kernel import Call, CallSite, Field, ImageAccess
+from ....schedule.kernel import Call, CallSite, Cost, Field, ImageAccess
 from .rows import int_output, only_rows, row, suffix
+from .timing import Cycles
+
+PIXEL, TAP_STEP = Cycles(a9=20, a53=16, a72=11, a76=5), Cycles(a9=3, a53=3, a72=1.6, a76=0.7)
+TAP, INT_AVERAGE_TAP = Cycles(a9=3.4, a53=2.8, a72=1.4, a76=0.55), Cycles(a9=4, a53=4.4, a72=1.8, a76=1.1)
+"""For one vector of channels."""
 
 
 def _taps(window: ops.Window, axis: int, size: int, outputs: int) -> Array:
@@ -52,6 +57,17 @@ def _int_average_pool(op: ops.IntAveragePool, site: CallSite) -> Call:
     return Call("ap_int_average_pool", "pooling.h", "ap_int_average_pool_layer", fields)
 
 
+def _cost(op: ops.MaxPool | ops.AveragePool | ops.IntAveragePool, site: CallSite) -> Cost:
+    node, core = site.node, site.core
+    pixels, vectors = math.prod(node.shape[:3]), (node.shape[3] * node.dtype.itemsize + 15) // 16
+    taps = min(math.prod(op.window.size), capacity(math.prod(node.inputs[0].shape[1:3])))
+    # Four vectors of channels share each step of the loop over the taps, and any others take one each.
+    steps = capacity(vectors) // 4 + capacity(vectors) % 4
+    tap = INT_AVERAGE_TAP if isinstance(op, ops.IntAveragePool) else TAP
+    per_pixel = PIXEL.times(1 + steps, core) + taps * (TAP_STEP.times(steps, core) + tap.times(vectors, core))
+    return Cost(capacity(pixels) * per_pixel)
+
+
 def _access(op: ops.MaxPool | ops.AveragePool | ops.IntAveragePool, node: Node) -> ImageAccess:
     return ImageAccess(op.window)
 
@@ -69,13 +85,16 @@ def _whole_image(node: Node) -> ops.Window:
     return ops.Window((height, width))
 
 
+POOLED_TYPES = FLOAT32, INT8, UINT8, INT32
+
 KERNELS = [
-    row(ops.MaxPool, _max_pool, dtypes=(FLOAT32, INT8, UINT8, INT32), image=_access, honours_lengths=_fixed_width),
-    row(ops.AveragePool, _average_pool, dtypes=(FLOAT32,), image=_access, honours_lengths=_fixed_width),
-    row(ops.IntAveragePool, _int_average_pool, image=_access, honours_lengths=only_rows),
+    row(ops.MaxPool, _max_pool, cost=_cost, dtypes=POOLED_TYPES, image=_access, honours_lengths=_fixed_width),
+    row(ops.AveragePool, _average_pool, cost=_cost, dtypes=(FLOAT32,), image=_access, honours_lengths=_fixed_width),
+    row(ops.IntAveragePool, _int_average_pool, cost=_cost, image=_access, honours_lengths=only_rows),
     row(
         ops.Reduce,
         lambda op, site: _average_pool(ops.AveragePool(_whole_image(site.node)), site),
+        cost=lambda op, site: _cost(ops.AveragePool(_whole_image(site.node)), site),
         dtypes=(FLOAT32,),
         accepts=_is_global_average,
         image=lambda op, node: ImageAccess(_whole_image(node)),

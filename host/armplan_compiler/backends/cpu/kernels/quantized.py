@@ -7,6 +7,7 @@ import numpy as np
 from ....ir import ops
 from ....ir.graph import INT8, UINT8, Node
 from ....schedule.kernel import Field
+from ..fused_ops import ScaledBytes
 from .rows import int_output, to_float32
 from .walk import Elementwise, elementwise_rows
 
@@ -63,7 +64,15 @@ def dequantize(op: ops.Dequantize, node: Node) -> Elementwise:
     return Elementwise("dequantize", "quantize.h", fields)
 
 
+def _scaled_bytes(op: ScaledBytes, node: Node) -> Elementwise:
+    fields: dict[str, Field] = {"flip": 0 if node.inputs[0].dtype == INT8 else SIGN_BIT}
+    if op.quantize:
+        return Elementwise("rescale_bytes", "quantize.h", fields | {"levels": levels(op.quantize)})
+    return Elementwise("scale_bytes", "quantize.h", fields)
+
+
 KERNELS = [
+    *elementwise_rows(ScaledBytes, _scaled_bytes),
     *elementwise_rows(ops.Lookup, _lookup),
     *elementwise_rows(ops.IntAdd, _add),
     *elementwise_rows(ops.IntMul, _multiply),

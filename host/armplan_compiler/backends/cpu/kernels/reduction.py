@@ -6,12 +6,15 @@ from dataclasses import replace
 from ....ir import ops
 from ....ir.graph import BOOL, FLOAT32, INT8, INT32, INT64, UINT8
 from ....ir.sizes import capacity
-from ....schedule.kernel import Call, CallSite, Cost, Field, rough_cost
+from ....schedule.kernel import Call, CallSite, Cost, Field
 from ...strides import Axis, axes_of, dense_strides, merged
 from .rows import any_axis, places, row, split_at_axis, suffix
+from .timing import Cycles
 
 ARITHMETIC = (FLOAT32, INT32, INT64)
 ORDERED = (*ARITHMETIC, INT8, UINT8, BOOL)
+
+REDUCED_ELEMENT, RANKED_ELEMENT = Cycles(a9=2, a53=1.5, a72=0.8, a76=0.35), Cycles(a9=7.2, a53=7.9, a72=4.2, a76=4.2)
 
 
 def _reduce(op: ops.Reduce, site: CallSite) -> Call:
@@ -52,13 +55,21 @@ def _top_k(op: ops.TopK, site: CallSite) -> Call:
     return Call(name, "ranking.h", "ap_top_k_layer", fields, work)
 
 
+def _reduce_cost(op: ops.Reduce | ops.CumSum, site: CallSite) -> Cost:
+    return Cost(REDUCED_ELEMENT.times(site.node.inputs[0].size, site.core))
+
+
+def _ranking_cost(op: ops.ArgMax | ops.TopK, site: CallSite) -> Cost:
+    return Cost(RANKED_ELEMENT.times(site.node.inputs[0].size, site.core))
+
+
 def _top_k_cost(op: ops.TopK, site: CallSite) -> Cost:
-    return replace(rough_cost(site), scratch_bytes=16 * capacity(op.count))
+    return replace(_ranking_cost(op, site), scratch_bytes=16 * capacity(op.count))
 
 
 KERNELS = [
-    row(ops.Reduce, _reduce, dtypes=ARITHMETIC, honours_lengths=any_axis),
-    row(ops.CumSum, _cumulative_sum, dtypes=ARITHMETIC, honours_lengths=any_axis),
-    row(ops.ArgMax, _arg_max, dtypes=ORDERED, honours_lengths=any_axis),
+    row(ops.Reduce, _reduce, cost=_reduce_cost, dtypes=ARITHMETIC, honours_lengths=any_axis),
+    row(ops.CumSum, _cumulative_sum, cost=_reduce_cost, dtypes=ARITHMETIC, honours_lengths=any_axis),
+    row(ops.ArgMax, _arg_max, cost=_ranking_cost, dtypes=ORDERED, honours_lengths=any_axis),
     row(ops.TopK, _top_k, cost=_top_k_cost, dtypes=ORDERED, honours_lengths=any_axis),
 ]

@@ -6,10 +6,12 @@ from ....ir import ops
 from ....ir.graph import FLOAT32, INT8, INT32, Array, Node
 from ....ir.ops.spatial import Resize, neighbours
 from ....schedule.kernel import Call, CallSite, Cost, Field, ImageAccess
+from .element_cycles import element_cycles
 from .rows import row
 from .timing import Cycles
 
-LINEAR_ELEMENT = Cycles(a9=4, a53=3, a72=1.5, a76=1)
+NEAREST_PIXEL = Cycles(a9=9, a53=8, a72=4, a76=3)
+LINEAR_ELEMENT = Cycles(a9=8.7, a53=7.4, a72=2.3, a76=1.1)
 
 SCRATCH_OVERRUN = 64
 """How many bytes the last vector of an interpolated row may extend past the row's end."""
@@ -23,6 +25,11 @@ def _nearest(op: ops.ResizeNearest, site: CallSite) -> Call:
         "columns": op.columns.astype(INT32) * site.inputs[0].pixel,
     }
     return Call("ap_resize_nearest", "resize.h", "ap_resize_nearest_layer", fields)
+
+
+def _nearest_cost(op: ops.ResizeNearest, site: CallSite) -> Cost:
+    node, core = site.node, site.core
+    return Cost(element_cycles("copy").times(node.nbytes, core) + NEAREST_PIXEL.times(node.size // node.shape[3], core))
 
 
 def _linear(op: Resize, site: CallSite) -> Call:
@@ -49,7 +56,7 @@ def _any_rows(op: Resize, node: Node) -> ImageAccess:
 
 
 KERNELS = [
-    row(ops.ResizeNearest, _nearest, image=_any_rows),
+    row(ops.ResizeNearest, _nearest, cost=_nearest_cost, image=_any_rows),
     row(ops.ResizeLinear, _linear, cost=_linear_cost, dtypes=(FLOAT32,), image=_any_rows),
     row(ops.IntResize, _linear, cost=_linear_cost, dtypes=(INT8,), image=_any_rows),
 ]

@@ -9,6 +9,7 @@ from ....schedule.kernel import Call, CallSite, Cost, Field
 from .rows import any_axis, row, split_at_axis, to_float32
 from .timing import Cycles
 
+SOFTMAX_ELEMENT, SOFTMAX_ROW = Cycles(20, 9.6, 5.7, 2.85), Cycles(150, 120, 90, 45)
 INT_SOFTMAX_ELEMENT = Cycles(a9=8, a53=6, a72=4, a76=2)
 
 
@@ -16,6 +17,12 @@ def _softmax(op: ops.Softmax, site: CallSite) -> Call:
     outer, length, inner = split_at_axis(site.node.shape, op.axis)
     function = "ap_softmax_columns" if inner != 1 else "ap_softmax_pairs" if length == 2 else "ap_softmax"
     return Call(function, "softmax.h", "ap_softmax_layer", {"length": length, "inner": inner}, outer)
+
+
+def _softmax_cost(op: ops.Softmax, site: CallSite) -> Cost:
+    outer, length, inner = split_at_axis(site.node.shape, op.axis)
+    rows = outer if inner == 1 and length != 2 else 0
+    return Cost(SOFTMAX_ELEMENT.times(site.node.size, site.core) + SOFTMAX_ROW.times(rows, site.core))
 
 
 def _int_softmax(op: ops.IntSoftmax, site: CallSite) -> Call:
@@ -32,6 +39,6 @@ def _int_softmax_cost(op: ops.IntSoftmax, site: CallSite) -> Cost:
 
 
 KERNELS = [
-    row(ops.Softmax, _softmax, dtypes=(FLOAT32,), honours_lengths=any_axis),
+    row(ops.Softmax, _softmax, cost=_softmax_cost, dtypes=(FLOAT32,), honours_lengths=any_axis),
     row(ops.IntSoftmax, _int_softmax, cost=_int_softmax_cost, honours_lengths=any_axis),
 ]

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
+
+from armplan_boards.cores import Core
 
 from ....ir.graph import INT32, Array, DType, Node, Shape
 from ....ir.sizes import capacity, varies
 from ....schedule.kernel import (
     Call,
     CallSite,
+    Cost,
     Field,
     ImageAccess,
     InlineArray,
@@ -20,7 +24,9 @@ from ....schedule.kernel import (
     one_candidate,
 )
 from ...strides import Axis, axes_of, dense_strides, merged
+from .element_cycles import WALK_BLOCK, WALK_RUN, element_cycles
 from .rows import OpT, any_axis
+from .timing import once_per_node
 
 SHORT_RUN = 64
 """In a run of fewer elements than this, the loop overhead costs more than the arithmetic."""
@@ -51,7 +57,9 @@ class Walk:
         operands = zip(axis.strides, self.itemsizes, repeats, strict=True)
         return all(stride == size or (may_repeat and not stride) for stride, size, may_repeat in operands)
 
-    def fields(self) -> dict[str, Field]:
+    @cached_property
+    def _loops(self) -> tuple[Axis, Axis, list[Axis], str]:
+        """The run, the loop that repeats it, the loops around those, and how units join them."""
         outer = merged(self.inner)
         if outer and self._can_run_along(outer[-1]):
             run = outer.pop()
@@ -63,9 +71,19 @@ class Walk:
         )
         runs = Axis(1, self.units.strides) if longest is None else outer.pop(longest)
         if longest is None and self.units.continues(run):
-            joining = "AP_UNITS_LENGTHEN_RUN"
-        else:
-            joining = "AP_UNITS_ADD_RUNS" if not outer and self.units.continues(runs) else "AP_UNITS_APART"
+            return run, runs, outer, "AP_UNITS_LENGTHEN_RUN"
+        return run, runs, outer, "AP_UNITS_ADD_RUNS" if not outer and self.units.continues(runs) else "AP_UNITS_APART"
+
+    def cost(self, kernel: str, core: Core, calls: int = 1) -> Cost:
+        run, runs, outer, joining = self._loops
+        elements = math.prod(axis.size for axis in (self.units, run, runs, *outer))
+        blocks = self.units.size * math.prod(axis.size for axis in outer) if joining == "AP_UNITS_APART" else calls
+        run_count = calls if joining == "AP_UNITS_LENGTHEN_RUN" else capacity(elements) // max(capacity(run.size), 1)
+        overhead = WALK_BLOCK.times(blocks, core) + WALK_RUN.times(run_count, core)
+        return Cost(element_cycles(kernel).times(elements, core) + overhead)
+
+    def fields(self) -> dict[str, Field]:
+        run, runs, outer, joining = self._loops
         output, *inputs = (
             {"start": self.starts.get(index, 0), "unit": unit, "run": stride, "element": element}
             | ({"tile": self.tiles[index]} if index in self.tiles else {})
@@ -163,6 +181,7 @@ class Elementwise:
 def elementwise_rows(op: type[OpT], choose: Callable[[OpT, Node], Elementwise | None]) -> list[Kernel]:
     """Makes two table rows: an image kernel, and a dense kernel for the broadcasts that the first cannot express."""
 
+    @once_per_node
     def chosen(node: Node) -> Elementwise:
         assert isinstance(node.op, op)
         kernel = choose(node.op, node)
@@ -176,13 +195,19 @@ def elementwise_rows(op: type[OpT], choose: Callable[[OpT, Node], Elementwise | 
         walk = broadcast_walk(site.node)
         return chosen(site.node).call(walk, walk.units.size)
 
+    def image_cost(site: CallSite) -> Cost:
+        return image_walk(site).cost(chosen(site.node).name, site.core, site.calls)
+
+    def dense_cost(site: CallSite) -> Cost:
+        return broadcast_walk(site.node).cost(chosen(site.node).name, site.core)
+
     return [
         Kernel(
             op,
-            one_candidate(lambda site: chosen(site.node).call(image_walk(site))),
+            one_candidate(lambda site: chosen(site.node).call(image_walk(site)), image_cost),
             lambda node, core: fits_image(node) and accepts(node),
             lambda node: ImageAccess(in_place=True),
             any_axis,
         ),
-        Kernel(op, one_candidate(lower_dense), lambda node, core: accepts(node), honours_lengths=any_axis),
+        Kernel(op, one_candidate(lower_dense, dense_cost), lambda node, core: accepts(node), honours_lengths=any_axis),
     ]

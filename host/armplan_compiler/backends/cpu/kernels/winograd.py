@@ -44,7 +44,7 @@ VARIANTS = (
     Variant(4, ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 6)), scale=24, scale_bits=6),
 )
 
-INPUT_TRANSFORM, OUTPUT_TRANSFORM = Cycles(a9=20, a53=14, a72=6, a76=4), Cycles(a9=20, a53=14, a72=6, a76=4)
+INPUT_TRANSFORM, OUTPUT_TRANSFORM = Cycles(a9=32, a53=15, a72=5, a76=4), Cycles(a9=34, a53=16, a72=5, a76=4)
 """For one vector at one position of a patch."""
 
 PATCH_PANEL = Cycles(a9=60, a53=60, a72=30, a76=20)

@@ -125,6 +125,9 @@ class AArch64(NeonBuilder):
     def float_subtract(self, a: Register, b: Register) -> Register:
         return self._lanewise(Kind.FLOAT, "fsub", 4, a, b)
 
+    def add_32(self, a: Register, b: Register, are_floats: bool = False) -> Register:
+        return self._lanewise(*((Kind.FLOAT, "fadd") if are_floats else (Kind.SIMPLE, "add")), 4, a, b)
+
     def int_to_float(self, value: Register) -> Register:
         return self.define(Kind.CONVERT, "scvtf {0:4s}, {1:4s}", value)
 
@@ -187,9 +190,6 @@ class AArch64(NeonBuilder):
         return self._lanewise(Kind.SIMPLE, f"s{function}", element, value, bound)
 
     # Operations that only AArch64 microkernels use
-
-    def add_32(self, a: Register, b: Register) -> Register:
-        return self._lanewise(Kind.SIMPLE, "add", 4, a, b)
 
     def mask(self, a: Register, b: Register) -> Register:
         return self._lanewise(Kind.SIMPLE, "and", 1, a, b)

@@ -102,6 +102,10 @@ class ArmV7(NeonBuilder):
     def float_subtract(self, a: Register, b: Register) -> Register:
         return self.define(Kind.FLOAT, "vsub.f32 {0}, {1}, {2}", a, b)
 
+    def add_32(self, a: Register, b: Register, are_floats: bool = False) -> Register:
+        kind, op = (Kind.FLOAT, "vadd.f32") if are_floats else (Kind.SIMPLE, "vadd.i32")
+        return self.define(kind, op + " {0}, {1}, {2}", a, b)
+
     def int_to_float(self, value: Register) -> Register:
         return self.define(Kind.CONVERT, "vcvt.f32.s32 {0}, {1}", value)
 

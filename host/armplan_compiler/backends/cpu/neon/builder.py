@@ -192,6 +192,9 @@ class NeonBuilder(ABC):
     def float_subtract(self, a: Register, b: Register) -> Register: ...
 
     @abstractmethod
+    def add_32(self, a: Register, b: Register, are_floats: bool = False) -> Register: ...
+
+    @abstractmethod
     def int_to_float(self, value: Register) -> Register: ...
 
     @abstractmethod

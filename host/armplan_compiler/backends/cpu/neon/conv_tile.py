@@ -11,11 +11,10 @@ from functools import lru_cache
 
 from armplan_boards.cores import Core
 
-from .aarch64 import AArch64
 from .block_microkernels import BlockMicrokernel
 from .builder import NeonBuilder, Pointer
 from .epilogues import Clamp, Epilogue, OutputVector
-from .instructions import instructions
+from .instructions import Register, instructions
 from .microkernels import Accumulators, FloatByLane, Microkernel
 from .panel_readers import DequantizingPanel, HalfPanel, NibblePanel, Panel, Storage
 from .targets import new_function
@@ -37,6 +36,7 @@ class Job(IntEnum):
     TILES = 4
     CORRECTIONS = 5
     DEPTH_STEPS = 6
+    ADDENDS = 7
 
 
 class Packing(Enum):
@@ -54,6 +54,22 @@ class Runs:
 
     grid: tuple[tuple[int, int], ...]
     length: int
+
+
+@dataclass(frozen=True)
+class PanelPart:
+    """The weights that a tile multiplies, if those are not all. They are counted in values of k."""
+
+    first: int
+    strides: tuple[int, ...]
+    """From one run to the next, in each loop of the tile's runs."""
+
+    depth: int
+    """Of the whole panel."""
+
+    bias: int
+    biases: int
+    """The panel starts with this many sets of biases, and the tile takes the one at index `bias`."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +91,10 @@ class Tile:
 
     storage: Storage | None = None
     """How the panel stores the weights, if in fewer bits than the microkernel multiplies."""
+
+    part: PanelPart | None = None
+    addend_stride: int = 0
+    """If not 0, a dense tensor of partial sums is added, whose pixels are this many bytes apart."""
 
     @property
     def has_block_headers(self) -> bool:
@@ -109,8 +129,9 @@ def generate(tile: Tile) -> str:
     job = neon.argument(0)
     offsets = neon.member(job, Job.OFFSETS)
     corrections = neon.member(job, Job.CORRECTIONS) if tile.corrected else None
-    with neon.loop(neon.member(job, Job.TILES).register, [offsets, corrections] if corrections else [offsets]):
-        _emit_tile(neon, tile, job, offsets, corrections)
+    addends = neon.member(job, Job.ADDENDS) if tile.addend_stride else None
+    with neon.loop(neon.member(job, Job.TILES).register, list(filter(None, [offsets, corrections, addends]))):
+        _emit_tile(neon, tile, job, offsets, corrections, addends)
     return neon.render()
 
 
@@ -129,7 +150,7 @@ def cycles(tile: Tile) -> float:
 @lru_cache(maxsize=4096)
 def _overhead(empty: Tile) -> float:
     neon = new_function(empty.core)
-    _emit_tile(neon, empty, neon.argument(0), neon.argument(1), None)
+    _emit_tile(neon, empty, neon.argument(0), neon.argument(1), None, neon.argument(2) if empty.addend_stride else None)
     return neon.pipeline.cycles(instructions(neon.block)) + 8 * neon.pipeline.in_order
 
 
@@ -163,7 +184,9 @@ def open_panel(neon: NeonBuilder, tile: Tile, pointer: Pointer) -> Panel:
     return NibblePanel(neon, pointer, tile.columns, tile.storage, tile.microkernel.k_group)
 
 
-def _emit_tile(neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, corrections: Pointer | None) -> None:
+def _emit_tile(
+    neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, corrections: Pointer | None, addends: Pointer | None
+) -> None:
     def pixel_pointers(member: Job) -> list[Pointer]:
         base = neon.member(job, member)
         return [
@@ -176,7 +199,7 @@ def _emit_tile(neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, co
         panel.pointer.advance(16)
     pixels = pixel_pointers(Job.INPUT)
     if tile.packing == Packing.WHEN_COMPILING:
-        accumulators = panel.bias_accumulators(tile.pixels, tile.columns)
+        accumulators = _bias_accumulators(tile, panel)
     else:
         accumulators = [[neon.splat(0, 1) for _ in range(tile.columns)] for _ in pixels]
     if isinstance(panel, DequantizingPanel) and not tile.has_block_headers:
@@ -192,11 +215,15 @@ def _emit_tile(neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, co
         source.advance(tile.padded_length)
     reduced = [tile.microkernel.reduce(neon, row) for row in accumulators]
     if corrections:
-        assert isinstance(neon, AArch64)
         for pixel, row in enumerate(reduced):
             correction = neon.load_splat(corrections, 4 * pixel, 4)
             reduced[pixel] = [neon.add_32(accumulator, correction) for accumulator in row]
         corrections.advance(4 * tile.pixels)
+    if addends:
+        are_floats = isinstance(tile.microkernel, FloatByLane)
+        for pixel, row in enumerate(reduced):
+            reduced[pixel] = [neon.add_32(x, neon.load(addends, 16 * i, 16), are_floats) for i, x in enumerate(row)]
+            addends.advance(tile.addend_stride)
     lanes, element = tile.microkernel.lanes, tile.epilogue.element
     results = [
         OutputVector(accumulator, column, min(lanes, tile.channels - first), output, first * element, input_end)
@@ -206,6 +233,14 @@ def _emit_tile(neon: NeonBuilder, tile: Tile, job: Pointer, offsets: Pointer, co
     ]
     tile.epilogue.write(neon, results, panel)
     offsets.advance(OFFSETS_BYTES * tile.pixels)
+
+
+def _bias_accumulators(tile: Tile, panel: Panel) -> list[list[Register]]:
+    before, after = (tile.part.bias, tile.part.biases - 1 - tile.part.bias) if tile.part else (0, 0)
+    panel.pointer.advance(16 * tile.columns * before)
+    accumulators = panel.bias_accumulators(tile.pixels, tile.columns)
+    panel.pointer.advance(16 * tile.columns * after)
+    return accumulators
 
 
 def _emit_k_loop(
@@ -240,13 +275,20 @@ def _emit_k_loop(
         microkernel.step(neon, accumulators, pixels, panel, depth)
         advance(input_bytes(depth))
 
-    def walk(grid: Sequence[tuple[int, int]], stride: int) -> None:
-        """Multiplies all the runs of a grid, and leaves the pixels `stride` bytes further on."""
+    def skip_weights(depth: int) -> None:
+        panel.pointer.advance(depth * tile.padded_channels * microkernel.weight_element)
+
+    def walk(grid: Sequence[tuple[int, int]], stride: int, weight_strides: Sequence[int]) -> None:
+        """Multiplies all the runs of a grid, and leaves the pixels `stride` bytes further on.
+
+        For a part of a panel, `weight_strides` has the like distance for the weights, and then those of the grid.
+        """
         if grid:
             (count, inner_stride), *inner = grid
             depth = tile.padded_length * math.prod(count for count, _ in inner)
-            repeat(count, depth, lambda: walk(inner, inner_stride))
+            repeat(count, depth, lambda: walk(inner, inner_stride, weight_strides[1:]))
             advance(stride - count * inner_stride)
+            skip_weights(weight_strides[0] - count * weight_strides[1] if weight_strides else 0)
         else:
             if tile.has_block_headers:
                 panel.read_header()
@@ -255,5 +297,11 @@ def _emit_k_loop(
             if remainder:
                 step(remainder)
             advance(stride - input_bytes(tile.padded_length))
+            skip_weights(weight_strides[0] - tile.padded_length if weight_strides else 0)
 
-    walk(tile.runs.grid, 0)
+    if neon.pipeline.in_order and 0 < tile.depth <= unrolled_depth + unrolled_depth // 2:
+        # No loop will prefetch for so short a tile. The pixels of a later one usually follow those of this.
+        neon.prefetch(pixels[-1], 2 * tile.pixels * input_bytes(tile.padded_length))
+    part = tile.part
+    skip_weights(part.first if part else 0)
+    walk(tile.runs.grid, 0, (part.depth - part.first, *part.strides) if part else ())

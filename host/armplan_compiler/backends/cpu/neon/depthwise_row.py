@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from itertools import product
+from itertools import groupby, product
 
 from armplan_boards.cores import Core
 
@@ -22,6 +22,8 @@ from .microkernels import Accumulators
 from .panel_readers import Panel
 from .targets import new_function
 
+DOT_TEMPORARIES = 6
+
 
 class Arithmetic(Enum):
     """How a tile multiplies. The values appear in profiles."""
@@ -32,6 +34,10 @@ class Arithmetic(Enum):
     INT8 = "int8 products"
     """A block is eight channels. Products are summed in int16 over a group of taps whose weights cannot overflow it,
     and then widened. Each pixel needs two accumulators, one register of products and one of input."""
+
+    PAIRS = "paired products"
+    """Like INT8, on two taps interleaved. Widening then adds neighbouring lanes, and needs no pipe that multiplies.
+    Each pixel needs two accumulators, and each pair of taps in a row of the window a register for its weights."""
 
     INT16 = "int16 products"
     """A block is eight channels, whose weights need more than 8 bits. Each pixel needs two accumulators and one input
@@ -50,7 +56,10 @@ class Row:
     width: int
     channels: int
     tap_groups: tuple[tuple[int, ...], ...]
-    """The taps, as byte offsets from the window's corner. For dot products, these are its first column's only."""
+    """The taps, as byte offsets from the window's corner. For dot products, these are its first column's only.
+
+    For paired products, each two in turn are a pair.
+    """
 
     input_step: int
     output_step: int
@@ -58,6 +67,9 @@ class Row:
 
     columns: tuple[int, ...] = (0,)
     """For dot products, the byte offsets of the window's columns."""
+
+    row_bytes: int = 0
+    """For paired products, the distance between the window's rows."""
 
     @property
     def lanes(self) -> int:
@@ -70,7 +82,8 @@ class Row:
     @property
     def tile_pixels(self) -> int:
         if self.core.architecture == "aarch64":
-            fitting = 8 if self.arithmetic in (Arithmetic.DOT, Arithmetic.FLOAT) else 7
+            beside_weights = (32 - DOT_TEMPORARIES - 2 * len(self.columns)) // 2
+            fitting = min(8, beside_weights) if self.arithmetic in (Arithmetic.DOT, Arithmetic.FLOAT) else 7
         else:
             fitting = 6 if self.arithmetic == Arithmetic.FLOAT else 4
         most = min(fitting, max(1, 200 // sum(map(len, self.tap_groups))))
@@ -137,6 +150,8 @@ def _emit_tile(
     neon.prefetch(source, row.tap_groups[-1][-1] + (pixels + 1) * row.input_step)
     if row.arithmetic == Arithmetic.DOT:
         accumulators = _accumulate_dot_products(neon, row, panel, pixels, source)
+    elif row.arithmetic == Arithmetic.PAIRS:
+        accumulators = _accumulate_pairs(neon, row, panel, pixels, source)
     else:
         accumulate = _accumulate_in_int16 if row.arithmetic == Arithmetic.INT8 else _accumulate_directly
         accumulators = accumulate(neon, row, panel, pixels, inputs)
@@ -179,6 +194,32 @@ def _accumulate_in_int16(
                         neon.add_widened(accumulator, partial, half)
                         for half, accumulator in enumerate(accumulators[pixel])
                     ]
+    return accumulators
+
+
+def _accumulate_pairs(neon: NeonBuilder, row: Row, panel: Panel, pixels: int, source: Pointer) -> Accumulators:
+    assert isinstance(neon, AArch64)
+    accumulators = panel.bias_accumulators(pixels, 2)
+
+    @lru_cache(maxsize=3)
+    def loaded(offset: int) -> Register:
+        return neon.load(source, offset, 8)
+
+    @lru_cache(maxsize=5)
+    def interleaved(first: int, second: int) -> Register:
+        return neon.interleave(loaded(first), loaded(second), 0, 1)
+
+    # The next pixel needs most of the same inputs for the groups that lie in the same rows.
+    for _, same_rows in groupby(row.tap_groups, lambda taps: taps[0] // row.row_bytes):
+        groups = [[(pair, panel.next()) for pair in batched(taps, 2)] for taps in same_rows]
+        for (pixel, halves), group in product(enumerate(accumulators), groups):
+            inputs = [interleaved(*(tap + pixel * row.input_step for tap in pair)) for pair, _ in group]
+            for half, accumulator in enumerate(halves):
+                products = None
+                for values, (_, weights) in zip(inputs, group, strict=True):
+                    products = neon.multiply_8(products, values, weights, half)
+                assert products
+                neon.add_pairs_16(accumulator, products)
     return accumulators
 
 

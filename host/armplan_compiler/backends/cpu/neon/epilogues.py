@@ -1,15 +1,18 @@
 """Epilogues, which clamp, requantize or dequantize a tile's accumulators and store them as activations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from itertools import zip_longest
 from typing import TypeAlias, TypeVar
 
 from .builder import NeonBuilder, Pointer
-from .instructions import Register
+from .instructions import Kind, Register
 from .panel_readers import Panel
 
 T = TypeVar("T")
+
+MULTIPLIED_AHEAD = 2
 
 
 @dataclass(frozen=True)
@@ -67,23 +70,46 @@ class Requantize:
     element = 1
 
     def write(self, neon: NeonBuilder, accumulators: Sequence[OutputVector], constants: Panel) -> None:
-        scaled: dict[Register, Register] = {}
-        for column in sorted({part.column for part in accumulators}):
-            multipliers = [constants.next() for _ in range(1 + self.leaky)]
-            for part in accumulators:
-                if part.column == column:
-                    value, *leaked = (neon.multiply_high(part.register, by, self.shift) for by in multipliers)
-                    scaled[part.register] = neon.integer_min_max("max", value, leaked[0], 4) if leaked else value
-        pairs = batched([scaled[part.register] for part in accumulators], 2)
-        shorts = [neon.narrow(pair, 2, saturate=not self.fits_16_bits) for pair in pairs]
+        """An out-of-order core gets one output vector at a time, with the multiplies a little ahead of the rest.
+
+        Multiplies and narrowings use different pipes, and its queues are too short to overlap two long runs of them.
+        """
+        per_column = 1 + self.leaky
+        multipliers = lru_cache(maxsize=4)(lambda index: neon.load(constants.pointer, 16 * index, 16))
+        constant = cache(neon.splat)
+
+        def multiplied(parts: Sequence[OutputVector]) -> list[Register]:
+            scaled = {}
+            for part in sorted(parts, key=lambda part: part.column):
+                factors = [multipliers(part.column * per_column + index) for index in range(per_column)]
+                value, *leaked = (neon.multiply_high(part.register, by, self.shift) for by in factors)
+                scaled[part.register] = neon.integer_min_max("max", value, leaked[0], 4) if leaked else value
+            return [scaled[part.register] for part in parts]
+
+        neon.prefetch(constants.pointer, constants.PREFETCH_DISTANCE)
+        groups = batched(accumulators, len(accumulators) if neon.pipeline.in_order else 4)
+        scaled: list[list[Register]] = []
+        for index, parts in enumerate(groups):
+            scaled += map(multiplied, groups[len(scaled) : index + 1 + MULTIPLIED_AHEAD])
+            self._narrow(neon, scaled[index], parts, constant)
+        constants.pointer.advance(16 * per_column * len({part.column for part in accumulators}))
+
+    def _narrow(
+        self,
+        neon: NeonBuilder,
+        scaled: Sequence[Register],
+        accumulators: Sequence[OutputVector],
+        constant: Callable[[int, int], Register],
+    ) -> None:
+        # Where unzipping would compete for the multiplier's pipe, two saturating narrowings are faster.
+        unzips = self.fits_16_bits and not neon.pipeline.timings[Kind.SIMPLE].multiplier
+        shorts = [neon.narrow(pair, 2, saturate=not unzips) for pair in batched(scaled, 2)]
         if self.zero_point:
-            zero = neon.splat(self.zero_point, 2)
-            shorts = [neon.saturating_add_16(value, zero) for value in shorts]
+            shorts = [neon.saturating_add_16(value, constant(self.zero_point, 2)) for value in shorts]
         packed = [neon.narrow(pair, 1) for pair in batched(shorts, 2)]
         for function, bound, natural in ("max", self.low, -128), ("min", self.high, 127):
             if bound != natural:
-                limit = neon.splat(bound, 1)
-                packed = [neon.integer_min_max(function, value, limit, 1) for value in packed]
+                packed = [neon.integer_min_max(function, value, constant(bound, 1), 1) for value in packed]
         for value, parts in zip(packed, batched(accumulators, 4), strict=True):
             _store_bytes(neon, value, parts)
 
