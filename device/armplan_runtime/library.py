@@ -42,6 +42,7 @@ ffi.cdef("""
     size_t ap_output_shape(void *model, int32_t index, int32_t *shape);
     int32_t ap_state_length(void *model, const char *name);
     int ap_run(void *model);
+    int ap_run_on(void *model, const char *input);
     void ap_reset(void *model);
     int ap_profile(void *model, uint64_t *layer_nanoseconds);
     const ap_device *ap_device_of(void *model);

@@ -50,6 +50,7 @@ class Model:
 
         self._lock = threading.Lock()
         self._run = library.ap_run
+        self._run_on = library.ap_run_on if manifest.get("borrows_input") else None
         self._model = open_model(library, folder, self.threads)
         self.device = device_name(library, self._model) if manifest.get("backend") == "opencl" else None
         """The name of the OpenCL device, for a plan that uses one."""
@@ -64,8 +65,13 @@ class Model:
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """One inference. The results are copies, and the caller's to keep."""
         with self._lock:
-            self._feed(inputs)
-            if status := self._run(self._model):
+            array = self._only_array(inputs)
+            if array is not None and self._run_on and array.flags.c_contiguous:
+                status = self._run_on(self._model, ffi.from_buffer(array.data))
+            else:
+                self._feed(inputs, array)
+                status = self._run(self._model)
+            if status:
                 self._fail(status)
             if self.output_axes:
                 self._shape_output_views()
@@ -155,14 +161,19 @@ class Model:
         if self._model is None:
             raise ValueError("the model is closed")
 
-    def _feed(self, inputs: Mapping[str, NDArray[Any]]) -> None:
-        # On a tiny model the checks are a real share of the time, so a single array that clearly fits skips them.
+    def _only_array(self, inputs: Mapping[str, NDArray[Any]]) -> NDArray[Any] | None:
+        """On a tiny model the checks are a real share of the time, so a single array that clearly fits skips them."""
         if self._only_input and type(inputs) is dict and len(inputs) == 1:
-            name, view, shape, dtype = self._only_input
+            name, _, shape, dtype = self._only_input
             array = inputs.get(name)
             if type(array) is np.ndarray and array.dtype is dtype and array.shape == shape:
-                view[...] = array
-                return
+                return array
+        return None
+
+    def _feed(self, inputs: Mapping[str, NDArray[Any]], only_array: NDArray[Any] | None = None) -> None:
+        if only_array is not None and self._only_input:
+            self._only_input[1][...] = only_array
+            return
         self._require_open()
         for name, array in self._checked(inputs).items():
             if name in self.input_axes:

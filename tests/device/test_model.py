@@ -1,5 +1,6 @@
 import gc
 import json
+import mmap
 import os
 import shutil
 import signal
@@ -199,3 +200,16 @@ def test_under_arm_python(tmp_path, architecture, board, foreign, bits):
     assert_right(np.load(tmp_path / "features.npy"), small_network(), sample())
     assert f"built for {foreign}" in error
     assert f"this {bits}-bit Python" in error
+
+
+def test_a_large_input_is_read_where_it_lies_or_else_copied(tmp_path):
+    x = placeholder("image", SHAPE)
+    graph = Graph({"image": x}, {"y": builder.softmax(x, 3)})
+    model, size = Model(make_bundle(graph, load_board("local"), tmp_path).folder), IMAGE.nbytes
+    expected = model.run({"image": np.asfortranarray(IMAGE)})["y"]
+    pages = np.frombuffer(mmap.mmap(-1, 2 * size), np.uint8)
+    for start, is_copied in (64, False), (size, True), (4, True):
+        array = pages[start : start + size].view(IMAGE.dtype).reshape(SHAPE)
+        array[...], model.input_views["image"][...] = IMAGE, 0
+        np.testing.assert_array_equal(model.run({"image": array})["y"], expected)
+        assert model.input_views["image"].any() == is_copied

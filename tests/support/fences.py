@@ -113,7 +113,8 @@ def _stage_layout(lowered):
         yield candidate.cost.scratch_bytes
         yield from _extent(step.output, Reach() if by_rows else None)
         for index, tensor in enumerate(step.inputs):
-            slides = by_rows and window and (tensor is previous or (index == 0 and window != Window()))
+            is_chained = tensor is previous or tensor in lowered.stage.windows
+            slides = by_rows and window and (is_chained or (index == 0 and window != Window()))
             has_halo = window and index == 0 and step.access.halo is not None
             yield from _extent(tensor, Reach.of(step) if slides else None, (window if has_halo else Window()).pads)
         previous = step.output

@@ -132,6 +132,7 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         "scratch_bytes": plan.scratch_bytes,
         "weights_bytes": len(plan.weights),
         "predicted_cycles": plan.predicted_cycles,
+        "borrows_input": plan.borrows_input,
         "layers": [asdict(layer) for layer in plan.layers],
         **since_version_2,
         **({"sizes": sizes} if lengths else {}),

@@ -43,6 +43,7 @@ def generate_plan(schedule: Schedule) -> Plan:
         schedule.backend.name,
         varying,
         predicted_cycles=round(prediction.cycles) if prediction else None,
+        borrows_input=schedule.borrowed_input is not None,
     )
 
 

@@ -59,3 +59,6 @@ class Plan:
 
     predicted_cycles: int | None = None
     """For one inference on one thread, called from Python. None for a plan that uses the GPU."""
+
+    borrows_input: bool = False
+    """Whether `ap_run_on` can spare the copy of its input."""

@@ -98,6 +98,7 @@ class PlanWriter:
         members: dict[str, Field] = {
             "shared_bytes": self._arena.size,
             "scratch_bytes": scratch_bytes,
+            **({"borrows_input": 1} if self._schedule.borrowed_input else {}),
             "weights_bytes": len(weights),
             "weights_id": list(weights[:DIGEST_BYTES]),
             **parts.members,
@@ -138,8 +139,8 @@ class PlanWriter:
         title = c_text.comment(f"{node.name}: {node.op.kind} to {node.dtype}{list(node.shape)}")
         definition = f"const {call.struct} {name} = {self._initializers.of(call.fields)};"
 
-        previous = stage.steps[index - 1].output if index else None
-        inputs = ["{.region = AP_PREVIOUS}" if x is previous else self._operand(x, lowered) for x in step.inputs]
+        earlier = {x.output: skipped for skipped, x in enumerate(reversed(stage.steps[:index]))}
+        inputs = [_earlier_output(earlier[x]) if x in earlier else self._operand(x, lowered) for x in step.inputs]
         members: dict[str, Field] = {
             "kernel": call.function,
             "layer": f"&{name}",
@@ -153,6 +154,8 @@ class PlanWriter:
             members["halo"] = f"&(const ap_halo){self._initializers.of(vars(halo) | shape)}"
         if index:
             members["reach"] = vars(Reach.of(step))
+        if (distance := stage.last_reader(index) - index) > 1:
+            members["shortcut"] = distance
         return (title, definition), self._initializers.of(members)
 
     def _operand(self, buffer: Buffer, lowered: StageCalls) -> str:
@@ -163,5 +166,10 @@ class PlanWriter:
         elif self._gpu_arena and buffer.root in self._gpu_arena.offsets:
             region, offset = "AP_GPU", self._gpu_arena.address(buffer)
         else:
-            region, offset = "AP_ARENA", self._arena.address(buffer)
+            region = "AP_INPUT" if buffer.root is self._schedule.borrowed_input else "AP_ARENA"
+            offset = self._arena.address(buffer)
         return self._initializers.of([region, offset, buffer.strides.row, buffer.strides.pixel])
+
+
+def _earlier_output(skipped: int) -> str:
+    return f"{{.region = AP_PREVIOUS, .offset = {skipped}}}" if skipped else "{.region = AP_PREVIOUS}"

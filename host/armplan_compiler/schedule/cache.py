@@ -5,8 +5,8 @@ from functools import lru_cache
 from itertools import chain
 
 BLOCKS = 256
-SIZES = (0.9, 1.05)
-"""The sets of a real cache fill unevenly, so its misses are the mean of two fully associative caches of these sizes."""
+SIZES = (0.55, 1.05)
+"""A real cache loses some lines long before it is full, so its misses are the mean of two ideal ones of these sizes."""
 
 Extent = tuple[float, float]
 """The first address and the number of bytes."""

@@ -50,11 +50,11 @@ class Chain:
         self.most_rows = band
         self._add(last, None, 0, overwritten=False)
 
-    def prepended(self, step: StepFigures, overwritten: bool) -> Chain:
+    def prepended(self, step: StepFigures, overwritten: bool, readers: int) -> Chain:
         chain, reach = copy(self), self.links[0].figures.reach
         chain.scale, chain.extra = self.scale * reach.stride, reach.input_rows(self.extra)
         chain.lead = reach.input_rows(self.lead) - reach.pad
-        chain.outer_bytes -= step.output_bytes
+        chain.outer_bytes -= readers * step.output_bytes
         chain.inner_bytes += step.output_bytes
         window_rows = reach.input_rows(self.most_rows)
         chain.most_rows = min(window_rows, step.rows)

@@ -35,8 +35,11 @@ BANDWIDTH_CONTENTION = 2
 CYCLES_PER_L1_FILL_BYTE = 0.04
 """Prefetching hides most of the time that it takes to bring a byte from the last-level cache."""
 
-FIRST_MISSES, ONLY_MISSES = 0.5, 1.1
-"""The working sets, as shares of the cache, at which conflict misses begin and at which nothing hits any more."""
+FIRST_MISSES, ONLY_MISSES = 0.3, 1.1
+"""The working sets, as shares of the cache, at which misses begin and at which nothing hits any more.
+
+They begin early since sets fill unevenly, and the smaller cores replace lines at random.
+"""
 
 SAME_SIZE = 1.02
 """Weights within this factor differ only by their padding, so the faster is taken even when size comes first."""
@@ -77,7 +80,7 @@ class CostModel:
         filled = working_set / self.core.l2_bytes
         if filled <= FIRST_MISSES:
             return 0
-        missed = min((filled - FIRST_MISSES) / (ONLY_MISSES - FIRST_MISSES), 1) ** 2
+        missed = min((filled - FIRST_MISSES) / (ONLY_MISSES - FIRST_MISSES), 1)
         return total_bytes * missed * self.core.rates.cycles_per_missed_byte
 
     def reread_cycles(self, total_bytes: float, private_bytes: float, shared_bytes: float) -> tuple[float, float]:

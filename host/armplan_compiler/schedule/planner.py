@@ -11,6 +11,7 @@ from ..limits import require_addressable
 from .aliasing import assign_buffers
 from .arena import OVERREAD, Arena, lay_out_arena
 from .backend import Backend
+from .buffers import Buffer
 from .calls import StageCalls, lower_stage
 from .costs import CostModel
 from .goal import Goal
@@ -20,6 +21,8 @@ from .stages import Stage, form_stages
 
 FITS_IN_CACHE = 0.8
 """The share of the cache that a plan can fill and still find everything there in its next run."""
+
+LEAST_BORROWED_BYTES = 16_384
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,15 @@ class Schedule:
     def repeats(self, stage_index: int) -> int:
         """How many times a stage runs, which may depend on lengths."""
         return math.prod(loop.count for loop, stages in self.loops.items() if stage_index in stages)
+
+    @cached_property
+    def borrowed_input(self) -> Buffer | None:
+        """The one large input, if steps can read it in the caller's memory instead of a copy in the arena."""
+        program, inputs = self.program, list(self.program.inputs.values())
+        if len(inputs) != 1 or program.state or self.gpu_arena or inputs[0].node.varies:
+            return None
+        is_returned = any(output.root is inputs[0] for output in program.outputs.values())
+        return None if is_returned or inputs[0].node.nbytes < LEAST_BORROWED_BYTES else inputs[0]
 
     @property
     def arenas(self) -> list[Arena]:

@@ -41,9 +41,10 @@ def predict(schedule: Schedule) -> Prediction | None:
     if schedule.backend.accelerator:
         return None
     program, rates, memory = schedule.program, schedule.backend.core.rates, _Memory(schedule)
+    copied_inputs = [] if schedule.borrowed_input else list(program.inputs.values())
     for _ in range(2):
         memory.missed.clear()
-        memory.copy_arrays(program.inputs.values())
+        memory.copy_arrays(copied_inputs)
         memory.run(range(len(schedule.stages)), len(schedule.loops), 1)
         memory.copy_arrays(program.outputs.values())
     step_cycles = [
@@ -51,7 +52,7 @@ def predict(schedule: Schedule) -> Prediction | None:
         for index, stage in enumerate(schedule.stages)
         for step, cycles in zip(stage.steps, stage.cycles, strict=True)
     ]
-    arrays = [capacity(buffer.node.nbytes) for buffer in (*program.inputs.values(), *program.outputs.values())]
+    arrays = [capacity(buffer.node.nbytes) for buffer in (*copied_inputs, *program.outputs.values())]
     instructions = PYTHON_INSTRUCTIONS + PYTHON_INSTRUCTIONS_PER_ARRAY * len(arrays)
     call_cycles = instructions * rates.cycles_per_instruction + sum(arrays) / rates.copied_bytes
     return Prediction(step_cycles, call_cycles + memory.missed[None] * rates.cycles_per_missed_byte)
@@ -122,7 +123,7 @@ class _Memory:
         root, size = buffer.root, capacity(buffer.node.nbytes)
         if not size:
             return 0, 0
-        if root.node.data is None:
+        if root.node.data is None and root is not self._schedule.borrowed_input:
             address = self._schedule.arena.offsets[root]
         else:
             address = self._elsewhere(root, root.buffer_bytes)[0]

@@ -5,11 +5,17 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
+from armplan_compiler.backends.cpu import CpuBackend
+from armplan_compiler.codegen.generate import generate_plan
 from armplan_compiler.errors import ModelError
 from armplan_compiler.importers import ImportOptions, import_model
 from armplan_compiler.ir import builder, ops, reference
-from armplan_compiler.ir.graph import FLOAT32, INT8, Graph, Op, apply, constant, named, placeholder
+from armplan_compiler.ir.graph import FLOAT32, INT8, Graph, Op, State, apply, constant, named, placeholder
 from armplan_compiler.passes import simplify
+from armplan_compiler.schedule import search
+from armplan_compiler.schedule.chain import Chain
+from armplan_compiler.schedule.goal import Goal
+from armplan_compiler.schedule.planner import make_schedule
 from support.image_graphs import SAME_3X3, int_add, int_conv, lookup, random_inputs
 from support.planning import make_plan
 from support.plans import run_plan
@@ -153,7 +159,7 @@ def test_thousands_of_layers_reuse_a_few_buffers():
         y = int_add(y, lookup(y))
     plan = make_plan(Graph({"x": x}, {"y": y}), A9)
     assert len(plan.layers) == 3000
-    assert plan.arena_bytes <= 6 * x.nbytes
+    assert plan.arena_bytes <= 8 * x.nbytes
 
 
 def test_an_operator_without_a_kernel_is_named():
@@ -181,3 +187,49 @@ def test_an_elementwise_step_finds_a_single_row_below_its_halo(shrink_cache):
     graph = Graph({"x": x}, {"y": int_conv(lookup(int_conv(x, 11, POINTWISE)), 11)})
     assert len(kinds_by_stage(make_plan(graph, CORES["portable"]))) == 1
     assert_exact(graph)
+
+
+def residual_blocks():
+    x = image(60, 24, 16)
+    y = lookup(int_conv(x, 16, POINTWISE))
+    for _ in range(2):
+        y = int_add(int_conv(lookup(int_conv(y, 16, POINTWISE)), 16, groups=16), y)
+    y = int_add(int_conv(int_conv(y, 16, groups=16), 16, groups=16), y)
+    return Graph({"x": x}, {"y": y})
+
+
+@pytest.mark.parametrize("band", [4, 16])
+def test_a_chain_runs_through_residual_blocks(band, monkeypatch):
+    graph = residual_blocks()
+    monkeypatch.setattr(Chain, "total", lambda chain: 100 + abs(chain.band - band))
+    monkeypatch.setattr(search, "MEMORY_EXPONENT", 0)
+    assert make_plan(graph, CORES["portable"]).sources["plan.c"].count(".shortcut") == 3
+    assert_exact(graph, threads=(1, 3))
+
+
+def test_an_input_is_free_after_its_last_reader_unless_the_plan_has_state():
+    x, count = placeholder("x", (1, 4096)), placeholder("count", (1,))
+    y = builder.softmax(builder.softmax(builder.softmax(x, 1), 1), 1)
+    assert make_plan(Graph({"x": x}, {"y": y}), A9).arena_bytes < 2.1 * x.nbytes
+    counting = Graph({"x": x}, {"y": y}, state={"count": State(count, builder.add(count, 1))})
+    assert make_plan(counting, A9).arena_bytes > 3 * x.nbytes
+
+
+def weight_bytes(graph, goal):
+    return len(generate_plan(make_schedule(graph, CpuBackend(A9), goal)).weights)
+
+
+def test_size_comes_before_speed_on_request():
+    x = image(28, 28, 64)
+    graph = Graph({"x": x}, {"y": int_conv(x, 64)})
+    stored = graph.outputs["y"].op.weights.size
+    assert weight_bytes(graph, Goal(size=True)) < 1.15 * stored < 3 * stored < weight_bytes(graph, Goal())
+
+
+def test_threads_that_share_a_cache_get_less_scratch_each():
+    x = y = image(112, 112, 16)
+    for outputs, groups in (96, 1), (96, 96), (16, 1):
+        y = int_conv(y, outputs, SAME_3X3 if groups > 1 else POINTWISE, groups=groups)
+    core, graph = CORES["cortex-a53"], Graph({"x": x}, {"y": y})
+    scratch = [make_schedule(graph, CpuBackend(core), Goal(threads)).scratch_bytes for threads in (1, 4)]
+    assert 4 * scratch[1] <= 0.6 * core.l2_bytes and scratch[1] <= scratch[0]

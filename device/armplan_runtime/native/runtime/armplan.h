@@ -121,6 +121,10 @@ AP_API int32_t ap_state_length(const ap_model *model, const char *name);
  * the state as it was; after a failure of the GPU, call ap_reset. A plan of fixed sizes on the CPU cannot fail. */
 AP_API ap_status ap_run(ap_model *model);
 
+/* Runs a plan with one input of a fixed size on this data, such as a camera's buffer. A large input is usually read
+ * where it lies, which saves the copy. Any other plan gives AP_BAD_SHAPE. */
+AP_API ap_status ap_run_on(ap_model *model, const void *input);
+
 /* Restores the state that the model had when it was opened. */
 AP_API void ap_reset(ap_model *model);
 

@@ -16,6 +16,8 @@
 #define MAP_POPULATE 0
 #endif
 
+enum { SMALLEST_PAGE = 4096 };
+
 struct ap_model {
     const ap_plan *plan;
     uint8_t *weights, *arena;
@@ -264,6 +266,27 @@ ap_status ap_run(ap_model *model) {
     if (status != AP_OK) return status;
     run_stages(model);
     return end_run(model, NULL);
+}
+
+/* Kernels read a little past the end, which is harmless only within the same page. */
+static int can_borrow(const ap_model *model, const void *input, size_t bytes) {
+    const uintptr_t first = (uintptr_t)input, last = first + bytes - 1, arena = (uintptr_t)model->arena;
+    const int is_outside_arena = last < arena || first >= arena + model->arena_bytes;
+    const int has_slack = last % SMALLEST_PAGE + AP_OVERREAD < SMALLEST_PAGE;
+    return model->plan->borrows_input && is_outside_arena && has_slack && first % sizeof(int64_t) == 0;
+}
+
+ap_status ap_run_on(ap_model *model, const void *input) {
+    const ap_tensor *tensor = model->plan->inputs;
+    if (model->plan->input_count != 1 || tensor->varies) return AP_BAD_SHAPE;
+    if (!can_borrow(model, input, tensor->bytes)) {
+        memmove(ap_input(model, 0), input, tensor->bytes);
+        return ap_run(model);
+    }
+    for (int32_t i = 0; i < model->worker_count; i++) model->workers[i].lent_input = input;
+    ap_status status = ap_run(model);
+    for (int32_t i = 0; i < model->worker_count; i++) model->workers[i].lent_input = NULL;
+    return status;
 }
 
 /* A stage lasts as long as its slowest worker, so that worker's times are the ones that add up to the run's. */

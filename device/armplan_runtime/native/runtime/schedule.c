@@ -24,10 +24,13 @@ static range share_of(int32_t units, int32_t part, int32_t parts) {
 }
 
 static ap_view view_of(const ap_operand *operand, const ap_worker *worker) {
-    uint8_t *base = operand->region == AP_ARENA    ? worker->arena
-                    : operand->region == AP_WINDOW ? worker->scratch
-                                                   : (uint8_t *)worker->weights;
-    return (ap_view){base + operand->offset, 0, operand->row_stride, operand->pixel_stride};
+    const uint8_t *data;
+    if (operand->region == AP_WINDOW) data = worker->scratch + operand->offset;
+    else if (operand->region == AP_WEIGHTS) data = worker->weights + operand->offset;
+    else if (operand->region == AP_INPUT && worker->lent_input)
+        data = worker->lent_input + (operand->offset - worker->plan->inputs->offset);
+    else data = worker->arena + operand->offset;
+    return (ap_view){(uint8_t *)data, 0, operand->row_stride, operand->pixel_stride};
 }
 
 /* Fills `count` runs of `bytes`, `stride` apart. Most runs are one pixel, too short to repay a call of memset. */
@@ -82,7 +85,7 @@ static void call_kernel(const ap_step *step, const ap_worker *worker, const curs
                         range units) {
     ap_view inputs[ap_max(step->input_count, 1)]; /* C has no empty arrays. */
     for (int32_t i = 0; i < step->input_count; i++)
-        inputs[i] = previous && step->inputs[i].region == AP_PREVIOUS ? previous->output
+        inputs[i] = previous && step->inputs[i].region == AP_PREVIOUS ? (previous - step->inputs[i].offset)->output
                                                                       : view_of(&step->inputs[i], worker);
     ap_call call = {inputs, *output, worker->weights, worker->scratch, units.begin, units.end};
     step->kernel(step->layer, &call);
@@ -110,13 +113,24 @@ static void run_alone(const ap_stage *stage, const ap_step *step, const ap_worke
 
 static range inside(range rows, int32_t height) { return (range){ap_max(rows.begin, 0), ap_min(rows.end, height)}; }
 
+/* Moves bytes to a lower address. The static runner's C library has no NEON memmove. */
+static void move_down(uint8_t *to, const uint8_t *from, size_t bytes) {
+    for (; bytes >= 64; bytes -= 64, from += 64, to += 64) {
+        sixteen_bytes parts[4];
+        for (int i = 0; i < 4; i++) memcpy(&parts[i], from + 16 * i, 16);
+        for (int i = 0; i < 4; i++) memcpy(to + 16 * i, &parts[i], 16);
+    }
+    for (uint32_t word; bytes >= 4; bytes -= 4, from += 4, to += 4) memcpy(&word, from, 4), memcpy(to, &word, 4);
+    for (; bytes; bytes--) *to++ = *from++;
+}
+
 /* Slides the rolling window down to `first_row`, moving up the rows that it already holds from there on. */
 static void slide(cursor *window, const ap_halo *halo, int32_t first_row) {
     ap_view *view = &window->output;
     if (window->made > first_row) {
         size_t gap = halo ? (size_t)halo->gap * view->pixel_stride : 0;
         size_t bytes = (size_t)(window->made - first_row) * view->row_stride + gap;
-        memmove(view->data - gap, (uint8_t *)ap_row(view, first_row) - gap, bytes);
+        move_down(view->data - gap, (uint8_t *)ap_row(view, first_row) - gap, bytes);
     }
     view->first_row = first_row;
 }
@@ -135,7 +149,8 @@ static void prepare_band(const ap_step *steps, int32_t last, cursor *cursors) {
         } else {
             ap_reach reach = reader->reach;
             int32_t first_row = wanted.begin * reach.stride - reach.pad;
-            slide(at, step->halo, first_row);
+            int32_t kept_row = step->shortcut ? ap_max(at[step->shortcut].due.begin, 0) : first_row;
+            slide(at, step->halo, ap_min(first_row, kept_row));
             at->due = (range){ap_max(first_row, at->made), (wanted.end - 1) * reach.stride - reach.pad + reach.span};
             at->made = at->due.end;
         }

@@ -9,9 +9,10 @@ typedef enum {
     AP_ARENA,
     AP_WEIGHTS,
     AP_WINDOW,   /* an output: a rolling window of a few rows, in the thread's scratch */
-    AP_PREVIOUS, /* an input: the output of the step before */
+    AP_PREVIOUS, /* an input: the output of the step before, or of the one `offset` steps before that */
     AP_NEXT,     /* an output: that of the step after, which works in place */
     AP_GPU,      /* the accelerator's own arena */
+    AP_INPUT,    /* the plan's only input: in the arena, unless ap_run_on has lent the caller's memory */
 } ap_region;
 
 typedef struct {
@@ -42,6 +43,7 @@ typedef struct {
     int32_t work;        /* units in all: in a chain, the output's height */
     const ap_halo *halo; /* around the output, or NULL */
     ap_reach reach;      /* the rows that it reads of the previous step's output */
+    int32_t shortcut;    /* if not 0, the step this many further on reads its output too */
 } ap_step;
 
 typedef struct ap_stage ap_stage;
@@ -74,6 +76,7 @@ struct ap_worker {
     ap_gpu *gpu;
     const ap_plan *plan;
     int32_t *lengths; /* the run's, in the arena */
+    const uint8_t *lent_input; /* NULL except during ap_run_on */
 };
 
 /* A length that the caller sets through an input's axis, or that the state carries. */
@@ -125,6 +128,7 @@ struct ap_plan {
     const ap_meaning *meaning;
     const char *const *labels; /* empty for a class that has no name */
     int32_t label_count;
+    int32_t borrows_input; /* whether its steps read its input as AP_INPUT */
 };
 
 const ap_plan *ap_plan_of(const ap_model *model);
