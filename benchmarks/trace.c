@@ -6,7 +6,8 @@
  *
  * A system call with MARK_LAYER + N starts layer N: the report then gets the totals so far.
  *
- * Arguments: out=FILE, l1=KiB, l2=KiB, line=BYTES. Only the thread that marks the region is traced.
+ * Arguments: out=FILE, l1=KiB, l2=KiB, line=BYTES. Only the thread that marks the region is traced,
+ * unless threads=all is given, for a program whose threads take turns.
  */
 #include <stdbool.h>
 #include <stdint.h>
@@ -47,7 +48,7 @@ typedef struct {
 static Cache l1_data, l1_code, l2;
 static unsigned line_size = 64, line_shift, passes, window_index, traced_cpu;
 static uint64_t executed, stride, next_window, window_end, jitter = 1, last_line;
-static bool tracing;
+static bool tracing, all_threads;
 static FILE *report;
 
 static Cache make_cache(unsigned kib, unsigned ways) {
@@ -67,9 +68,11 @@ static bool hits(Cache *cache, uint64_t line) {
     return false;
 }
 
+static bool is_traced(unsigned cpu) { return tracing && (all_threads || cpu == traced_cpu); }
+
 static void on_access(unsigned cpu, uint32_t info, uint64_t address, void *unused) {
     uint64_t line = address >> line_shift;
-    if (!tracing || cpu != traced_cpu || line == last_line) return;
+    if (!is_traced(cpu) || line == last_line) return;
     last_line = line;
     if (!hits(&l1_data, line)) hits(&l2, line);
 }
@@ -94,7 +97,7 @@ static void sample(const Block *block) {
 }
 
 static void on_block(unsigned cpu, void *data) {
-    if (!tracing || cpu != traced_cpu) return;
+    if (!is_traced(cpu)) return;
     const Block *block = data;
     uint64_t last = (block->address + block->size - 1) >> line_shift;
     for (uint64_t line = block->address >> line_shift; line <= last; line++)
@@ -150,6 +153,7 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv) {
     unsigned l1_kib = 32, l2_kib = 512;
     for (int i = 0; i < argc; i++) {
         if (!strncmp(argv[i], "out=", 4)) report = fopen(argv[i] + 4, "w");
+        all_threads |= !strcmp(argv[i], "threads=all");
         sscanf(argv[i], "l1=%u", &l1_kib);
         sscanf(argv[i], "l2=%u", &l2_kib);
         sscanf(argv[i], "line=%u", &line_size);
