@@ -189,7 +189,7 @@ static ap_status prepare_workers(ap_model *model) {
     for (int32_t i = 0; i < plan->length_count; i++) lengths[i] = plan->lengths[i].low;
     for (size_t i = 0; i < count; i++) {
         uint8_t *scratch = model->arena + plan->shared_bytes + i * plan->scratch_bytes;
-        model->workers[i] = (ap_worker){model->arena, scratch, model->weights, NULL, model->gpu, plan, lengths};
+        model->workers[i] = (ap_worker){model->arena, scratch, model->weights, NULL, model->gpu, plan, lengths, NULL};
     }
     model->big_cpus = ap_big_cpus(model->worker_count);
     if (count == 1) return AP_OK;
