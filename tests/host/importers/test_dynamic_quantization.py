@@ -36,7 +36,7 @@ def kernels(graph, core="cortex-a76"):
 
 def is_one_integer_product(graph):
     """A range, the rows, and a product with all its scales folded in. Transposes do not count."""
-    *before, last = (name for name in kernels(graph) if not name.startswith(("transpose", "copy")))
+    *before, last = (name for name in kernels(graph) if not name.startswith(("transpose", "interleave", "copy")))
     return before == ["tensor_range", "quantize_rows"] and last.startswith("dot")
 
 

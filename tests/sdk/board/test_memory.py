@@ -68,7 +68,11 @@ def test_what_fits(large, found, threads, uploaded):
 @pytest.mark.parametrize(
     ("found", "threads", "message"),
     [
-        (system(256 * MB, None), 1, r"400.0 MB of memory \(300.0 MB of weights.* has 256.0 MB\. .*\n.* fit, make the"),
+        (
+            system(256 * MB, None),
+            1,
+            r"400.0 MB of memory \(300.0 MB of weights.* has 256.0 MB\. .*\n.* fit, give --opt",
+        ),
         (system(512 * MB, 0), 1, "stop other programs"),
         (system(512 * MB, 401 * MB), 4, r"needs 430.0 MB.*\n.*--threads 1"),
         (system(512 * MB, 399 * MB, IN_RAM), 1, r"300.0 MB of new files.*\n.*--folder on a disk"),

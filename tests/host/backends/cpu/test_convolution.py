@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from armplan_boards import CORES
+from armplan_compiler.backends.cpu.kernels import conv, winograd
 from armplan_compiler.importers import import_model
 from armplan_compiler.ir import reference
 from armplan_compiler.ir.graph import Graph, apply, placeholder
@@ -83,10 +84,18 @@ def test_conv_integer_is_exact_at_a_size_that_suits_winograd(core, half_precisio
     np.testing.assert_array_equal(actual, run_onnx_runtime(path, inputs)["y"], strict=True)
 
 
+@pytest.mark.parametrize("core", ["cortex-a9", "cortex-a53"])
+def test_the_smaller_winograd_variant(core, monkeypatch):
+    monkeypatch.setattr(winograd, "VARIANTS", winograd.VARIANTS[:1])
+    monkeypatch.setattr(conv, "direct_candidates", lambda site, product: [])
+    for make, dtype, tolerance in (int_conv, np.int8, 0), (float_conv, np.float32, 1e-4):
+        check(core, *layers(make, dtype, ["wide 3x3 tails", "flat 3x3"]), tolerance)
+
+
 @pytest.mark.parametrize(
     ("core", "families"),
     [
-        ("cortex-a9", {"lanes", "winograd2", "winograd4", "int8"}),
+        ("cortex-a9", {"lanes", "winograd4", "int8"}),
         ("cortex-a53", {"pairs2", "pairs16", "winograd4", "int8"}),
         ("cortex-a76", {"dot"}),
     ],
