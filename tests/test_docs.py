@@ -21,7 +21,8 @@ PAGES = [README, *sorted(DOCS.glob("*.md")), *sorted(ROOT.glob("examples/*/READM
 PRODUCT = [path for top in ("sdk", "host", "device", "boards") for path in (ROOT / top).rglob("*")]
 BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
-FLAGS_OF_OTHERS = {"--fenced", "--gcc", "--oclgrind", "--no-deps", "--task"}  # pytest's, pip's and Optimum's
+# pytest's, pip's, Optimum's and v4l2-ctl's
+FLAGS_OF_OTHERS = {"--fenced", "--gcc", "--oclgrind", "--no-deps", "--task", "--stream-mmap", "--stream-to"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 

@@ -92,7 +92,7 @@ RUNNING_COMMANDS = ("eval", *JOB_COMMANDS)
 COMPILING_COMMANDS = ("compile", *RUNNING_COMMANDS)
 PLANNING_COMMANDS = ("estimate", *COMPILING_COMMANDS)
 MODEL_COMMANDS = ("inspect", "quantize", *PLANNING_COMMANDS)
-VERSION_COMMANDS = ("status", "rollback", "remove")
+VERSION_COMMANDS = ("status", "rollback", "remove", "service")
 DEVICE_COMMANDS = ("probe", *VERSION_COMMANDS)
 
 HOST, SERIAL, INT8, FP16 = "--host", "--serial", "--quantize int8", "--precision fp16"
@@ -213,6 +213,12 @@ OPTIONS = (
     _profile("--mhz", NUMBER, "MHZ", "The clock, for the peak and modelled rates, if the board reports none."),
     Option("--mhz", NUMBER, "MHZ", "The clock. [each board's usual one]", commands=("estimate",)),
     Option("--seconds", NUMBER, "SECONDS", "The most to spend. [300]", commands=("tune",), default=300),
+
+    Option("--pipeline", TEXT, "COMMAND", "A shell command, such as 'SOURCE | runner stream --json | SINK'.",
+           commands=("service",), required=True),
+    Option("--print", BOOLEAN, None, "Print the unit or init script, and install nothing.", commands=("service",)),
+    Option("--service", BOOLEAN, None, "Remove only the model's service.", commands=("remove",)),
+    Option("--yes", BOOLEAN, None, "Use root for the service without asking.", commands=("service", "remove")),
 
     Option("--bundle", PATH, "FOLDER", "Where to write it.", commands=("compile",), short="-o", required=True),
     Option("--save", PATH, "FILE", "Where to write it.", commands=("quantize",), short="-o", required=True),

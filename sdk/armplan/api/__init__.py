@@ -11,6 +11,7 @@ from ..board.health import Health
 from ..board.identify import Findings
 from ..data.labels import LabelledData
 from ..deploy.fleet import Fleet, Outcome, on_each
+from ..deploy.services import Service, ServiceFile, ServiceRemoval
 from ..deploy.versions import Removal, Status
 from ..listener import Listener
 from ..reports.compare import Comparison, compare
@@ -83,6 +84,9 @@ __all__ = [
     "Removal",
     "Run",
     "Score",
+    "Service",
+    "ServiceFile",
+    "ServiceRemoval",
     "Status",
     "Target",
     "Tuning",

@@ -6,11 +6,13 @@ from contextlib import closing, contextmanager
 from armplan_boards import Board
 from armplan_compiler.errors import BoardError, UsageError
 
-from ..board.folder import find_storage
+from ..board.folder import display_path, find_storage
 from ..board.identify import Findings, identify
 from ..board.probe import probe
+from ..board.root import Root
 from ..board.select import board_to_reach
-from ..deploy.versions import Removal, Status, remove, rollback, status
+from ..deploy.services import ServiceFile, ServiceRemoval, install_service, remove_service, service_file
+from ..deploy.versions import Removal, Status, open_deployed, remove, rollback, status
 from ..listener import SILENT, Listener
 from ..transports.base import Transport
 from ..transports.target import Target
@@ -45,9 +47,34 @@ class Device:
         with self._connected() as transport:
             return rollback(transport, self._folder(transport), name)
 
-    def remove(self, name: str) -> Removal:
+    def remove(self, name: str, allow_root: bool = False) -> Removal:
+        """Its service goes too. That takes root, which the listener is asked for unless `allow_root` is set."""
         with self._connected() as transport:
-            return remove(transport, self._folder(transport), name)
+            return remove(transport, self._folder(transport), name, Root(transport, self._listener, allow_root))
+
+    def install_service(self, pipeline: str, name: str | None = None, allow_root: bool = False) -> Status:
+        """Has the board run a shell command now and from each boot, with the model's current version."""
+        with self._connected() as transport:
+            storage = find_storage(transport, self._target.folder)
+            storage.announce(self._listener)
+            store = open_deployed(transport, storage.folder, name)
+            if storage.volatile:
+                self._listener.warn(f"{display_path(storage.folder)} is in RAM, so there is no model after a boot")
+            install_service(store, pipeline, Root(transport, self._listener, allow_root))
+            return status(transport, storage.folder, store.name)
+
+    def service_file(self, pipeline: str, name: str | None = None) -> ServiceFile:
+        """What `install_service` would write. It changes nothing, and needs no root."""
+        with self._connected() as transport:
+            return service_file(open_deployed(transport, self._folder(transport), name), pipeline, self._listener)
+
+    def remove_service(self, name: str, allow_root: bool = False) -> ServiceRemoval:
+        """The model stays."""
+        with self._connected() as transport:
+            file = remove_service(transport, self._folder(transport), name, Root(transport, self._listener, allow_root))
+        if file is None:
+            raise BoardError(f"{name} has no service on {transport.name}. `sdk status` lists the services.")
+        return ServiceRemoval(transport.name, file)
 
     def _folder(self, transport: Transport) -> str:
         storage = find_storage(transport, self._target.folder)

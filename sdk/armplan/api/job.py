@@ -13,6 +13,7 @@ from armplan_compiler.bundle.manifest import Bundle
 from armplan_compiler.errors import UsageError
 from armplan_compiler.ir.signature import tensors_of
 from armplan_compiler.pipeline import SourceModel
+from armplan_runtime.manifest import MANIFEST
 
 from ..board.folder import display_path
 from ..board.python import python_use
@@ -23,6 +24,7 @@ from ..deploy.check_inputs import Interface, RunInputs, stored_check
 from ..deploy.fleet import Fleet, on_each
 from ..deploy.restarted_runner import RestartedRunner
 from ..deploy.runner import MAX_SECONDS
+from ..deploy.services import require_same_inputs
 from ..listener import SILENT, Listener
 from ..output_files import check_destination
 from ..reports.types import NS_PER_MS, BackendBenchmarks, Benchmark, Deployment, Placement, Profile, Run, Tuning
@@ -213,13 +215,17 @@ class Job:
 def _deploy(spec: JobSpec, inputs: RunInputs, stored: Check | None) -> Deployment:
     with open_session(spec, inputs, checked=True, deploying=True) as session:
         bundle, system, installation = session.bundle, session.system, session.installation
+        if system:
+            require_same_inputs(installation.store, (bundle.folder / MANIFEST).read_text)
         spec.listener.step("Checking the results")
         check = stored or session.check
         assert check
         results = session.runner.run_sequence([step.inputs for step in check.steps]).outputs
         verdict = check.judge_steps(results, session.conditions.target)
         latency = session.timer.latency(DEPLOY_REPEATS)
-        python = python_use(system, installation.absolute_current(), bundle.inputs, bundle.rules) if system else None
+        python = (
+            python_use(system, installation.store.absolute_current(), bundle.inputs, bundle.rules) if system else None
+        )
         installation.activate()
     if system and system.storage.volatile:
         spec.listener.notice(f"{display_path(system.storage.folder)} is in RAM: deploy again after each boot")

@@ -103,7 +103,7 @@ class Arguments:
 
     def target(self) -> Target:
         if len(self.hosts) > 1:
-            raise UsageError("this command takes one --host; deploy, probe, status, rollback and remove take several")
+            raise UsageError("this command takes one --host; deploy, and those that need no model, take several")
         return self.targets()[0]
 
     def targets(self) -> list[Target]:

@@ -214,7 +214,7 @@ def probe(handlers: Handlers) -> object:
 
 @command
 def status(handlers: Handlers) -> object:
-    """List the models on a board, and verify their files."""
+    """List the models and services on a board, and verify the models' files."""
     return handlers.status()
 
 
@@ -226,5 +226,14 @@ def rollback(handlers: Handlers) -> object:
 
 @command
 def remove(handlers: Handlers) -> object:
-    """Delete every version of a model from a board."""
+    """Delete every version of a model, and its service, from a board."""
     return handlers.remove()
+
+
+@command
+def service(handlers: Handlers) -> object:
+    """Have a board run a pipeline from boot, with a deployed model's current version.
+
+    It becomes a systemd unit or an init script. In the pipeline, `runner` is that version's, and $BUNDLE its folder.
+    """
+    return handlers.service()

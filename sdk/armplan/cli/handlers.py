@@ -114,7 +114,14 @@ class Handlers:
         name = self.args.deployed_name()
         if name is None:
             raise UsageError("name the model to remove; `sdk status` lists them")
-        return self._on_boards(lambda board: board.remove(name))
+        remove = Device.remove_service if self.args["service"] else Device.remove
+        return self._on_boards(lambda board: remove(board, name, bool(self.args["yes"])))
+
+    def service(self) -> object:
+        name, pipeline = self.args.deployed_name(), self.args["pipeline"]
+        if self.args["print"]:
+            return self._on_boards(lambda board: board.service_file(pipeline, name))
+        return self._on_boards(lambda board: board.install_service(pipeline, name, bool(self.args["yes"])))
 
     @property
     def _sequence(self) -> bool:

@@ -43,11 +43,11 @@ class Installation:
     ) -> None:
         self._transport = transport
         self._storage = storage or Storage()
-        self._store = VersionStore(transport, self._storage.folder, name)
+        self.store = VersionStore(transport, self._storage.folder, name)
         self._files = files
         self._sums = {path: hashlib.sha256(data).hexdigest() for path, data in sorted(files.items())}
         self._unchanged = False
-        self.current = self._store.current
+        self.current = self.store.current
         self.sent: dict[str, int] = {}
         """The size of each file that the board did not have."""
 
@@ -56,46 +56,42 @@ class Installation:
         self, listener: Listener, check_upload: Callable[[Mapping[str, int]], None] | None = None
     ) -> Iterator[None]:
         """In the block, `folder` holds the verified files. `check_upload` sees their sizes first, and may raise."""
-        with self._store.work_folder() as (work, abandoned):
+        with self.store.work_folder() as (work, abandoned):
             self._work, self._staging = work, f"{work}/bundle"
-            self.work, self.folder = f"{self._store.home}/{work}", f"{self._store.home}/{self._staging}"
+            self.work, self.folder = f"{self.store.home}/{work}", f"{self.store.home}/{self._staging}"
             missing = self._link_from("current", self._sums)
             self._unchanged = not missing
             for source in "previous", *(f"{folder}/bundle" for folder in abandoned):
                 missing = missing and self._link_from(source, missing)
             if abandoned:
-                self._store.check_output("clear interrupted uploads", join(["rm", "-rf", *abandoned]))
+                self.store.check_output("clear interrupted uploads", join(["rm", "-rf", *abandoned]))
             self.sent = {path: len(self._files[path]) for path in missing}
             if check_upload:
                 check_upload(self.sent)
             if missing:
                 self._upload(missing, listener)
             if RUNNER in self._files:
-                self._store.check_output("mark the runner as a program", f"chmod +x {self._staging}/{RUNNER}")
+                self.store.check_output("mark the runner as a program", f"chmod +x {self._staging}/{RUNNER}")
             yield
-
-    def absolute_current(self) -> str:
-        """The path of the current version, valid for any user and working folder."""
-        return str(PurePosixPath(self._transport.check_output("run pwd", "pwd").removesuffix("\n"), self.current))
 
     def activate(self) -> None:
         """Makes this the current version. The one before stays, for a rollback and for programs that still use it."""
         listing = "".join(f"{digest}  {path}\n" for path, digest in self._sums.items())
         if (
             self._unchanged
-            and self._store.check_output("read the current version", f"cat current/{SUMS} || true") == listing
+            and self.store.check_output("read the current version", f"cat current/{SUMS} || true") == listing
         ):
             return
-        self._store.check_output("list the files", f"printf %s {quote(listing)} > {self._staging}/{SUMS}")
-        self._store.switch_to(self._work)
+        self.store.check_output("list the files", f"printf %s {quote(listing)} > {self._staging}/{SUMS}")
+        self.store.switch_to(self._work)
 
     def _link_from(self, source: str, paths: Collection[str]) -> list[str]:
         """Takes the files that another version has, as hard links. Returns those that are still missing."""
-        if not self._store.link(source, self._staging, paths):
+        if not self.store.link(source, self._staging, paths):
             return list(paths)
         missing = self._differing(paths)
         if missing:  # writing through a link would change the other version
-            self._store.check_output("reuse files", f"cd {self._staging}; {join(['rm', '-f', *missing])}")
+            self.store.check_output("reuse files", f"cd {self._staging}; {join(['rm', '-f', *missing])}")
         return missing
 
     def _upload(self, paths: Sequence[str], listener: Listener) -> None:
@@ -121,5 +117,5 @@ class Installation:
             )
 
     def _differing(self, paths: Collection[str]) -> list[str]:
-        found = self._store.sums(self._staging, paths)
+        found = self.store.sums(self._staging, paths)
         return [path for path in paths if found.get(path) != self._sums[path]]

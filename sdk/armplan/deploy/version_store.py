@@ -19,6 +19,7 @@ import socket
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
 from shlex import join, quote
 
 from armplan_compiler.errors import BoardError
@@ -39,13 +40,17 @@ _in_progress: set[str] = set()
 class VersionStore:
     def __init__(self, transport: Transport, folder: str, name: str) -> None:
         self.transport = transport
-        self.name = folder_name(name)
+        self.folder, self.name = folder, folder_name(name)
         self.home = f"{folder}/{self.name}"
         self.current = f"{self.home}/current"
 
     def check_output(self, purpose: str, script: str) -> str:
         """Runs a script in the model's folder, and stops at the first failure."""
         return self.transport.check_output(purpose, f"set -e; cd {quote(self.home)}\n{script}")
+
+    def absolute_current(self) -> str:
+        """The path of the current version, valid for any user and working folder."""
+        return str(PurePosixPath(self.transport.check_output("run pwd", "pwd").removesuffix("\n"), self.current))
 
     @contextmanager
     def work_folder(self) -> Iterator[tuple[str, list[str]]]:
@@ -79,7 +84,7 @@ class VersionStore:
     @property
     def prune(self) -> str:
         """A script that removes the model's folder, and the one above, if they are empty."""
-        return f"{join(['rmdir', self.home, self.home.rpartition('/')[0]])} 2> /dev/null; true"
+        return f"{join(['rmdir', self.home, self.folder])} 2> /dev/null; true"
 
     def link(self, source: str, folder: str, paths: Collection[str]) -> bool:
         """Hard-links those of the files that the source has, and makes their folders. False if there is no source."""

@@ -7,9 +7,12 @@ from datetime import UTC, datetime
 from shlex import quote
 
 from armplan_compiler.errors import BoardError
+from armplan_runtime.manifest import MANIFEST
 
 from ..board.folder import display_path
+from ..board.root import Root
 from ..transports.base import Transport
+from .services import Service, find_services, remove_service, require_same_inputs
 from .version_store import SUMS, VersionStore, folder_name, parse_sums
 
 
@@ -37,24 +40,33 @@ class Deployed:
 class Status:
     target: str
     models: tuple[Deployed, ...]
+    services: tuple[Service, ...] = ()
 
 
 @dataclass(frozen=True)
 class Removal:
     target: str
     folder: str
+    service: str | None = None
+    """The file of the model's service, which went with it."""
+
+
+def open_deployed(transport: Transport, folder: str, name: str | None) -> VersionStore:
+    """The name may be left out where only one model is deployed."""
+    names = _names(transport, folder, f"current/{SUMS}")
+    return _open_store(transport, folder, _choose(transport, folder, names, name))
 
 
 def status(transport: Transport, folder: str, name: str | None) -> Status:
     names = _names(transport, folder, f"current/{SUMS}")
     wanted = names if name is None else [_choose(transport, folder, names, name)]
-    return Status(transport.name, tuple(_deployed(_open_store(transport, folder, each)) for each in wanted))
+    models = tuple(_deployed(_open_store(transport, folder, each)) for each in wanted)
+    return Status(transport.name, models, find_services(transport, folder, name))
 
 
 def rollback(transport: Transport, folder: str, name: str | None) -> Status:
     """Deploys the previous version anew, from the board's own copy. A second rollback undoes the first."""
-    names = _names(transport, folder, f"current/{SUMS}")
-    store = _open_store(transport, folder, _choose(transport, folder, names, name))
+    store = open_deployed(transport, folder, name)
     # The version is used by its real name, since another command may move the link between one file and the next.
     previous, sums = _read_version(store, "previous")
     if not sums:
@@ -66,17 +78,21 @@ def rollback(transport: Transport, folder: str, name: str | None) -> Status:
                 f"the previous version of {store.name} on {transport.name} is damaged ({', '.join(damaged)}), "
                 "so the current one stays. Deploy the older model again."
             )
+        require_same_inputs(store, lambda: store.check_output("read its plan", f"cat {work}/bundle/{MANIFEST}"))
         store.switch_to(work)
-    return Status(transport.name, (_deployed(store),))
+    return Status(transport.name, (_deployed(store),), find_services(transport, folder, store.name))
 
 
-def remove(transport: Transport, folder: str, name: str) -> Removal:
-    """Deletes every version, and any interrupted upload. Files that the user put beside them stay."""
+def remove(transport: Transport, folder: str, name: str, root: Root) -> Removal:
+    """Deletes the service, every version, and any interrupted upload. Files that the user put beside them stay."""
     names = _names(transport, folder, "version-*", "work-*")
+    if folder_name(name) not in names and (orphan := remove_service(transport, folder, name, root)):
+        return Removal(transport.name, VersionStore(transport, folder, name).home, orphan)
     store = _open_store(transport, folder, _choose(transport, folder, names, name))
+    service = remove_service(transport, folder, name, root)
     store.check_output(f"remove {store.name}", "rm -f current previous; rm -rf work-* version-*")
     transport.check_output("clean up", store.prune)
-    return Removal(transport.name, store.home)
+    return Removal(transport.name, store.home, service)
 
 
 def _names(transport: Transport, folder: str, *patterns: str) -> list[str]:

@@ -9,8 +9,9 @@ from ...board.folder import Storage, display_path
 from ...board.identify import Findings, core_name
 from ...board.probe import Python, System
 from ...deploy.fleet import Fleet
+from ...deploy.services import ServiceFile, ServiceRemoval
 from ...deploy.versions import Removal, Status, Version
-from ...text import format_size
+from ...text import counted, format_size
 from .common import as_text, table
 
 UNKNOWN = "unknown"
@@ -53,12 +54,28 @@ def _status(report: Status) -> Iterable[str]:
         rows.append((model.name, "current", *_version(model.current), display_path(model.folder)))
         if model.previous:
             rows.append(("", "previous", *_version(model.previous), ""))
-    return table("<<<<<<", rows) if report.models else [f"Nothing is deployed on {report.target}."]
+    yield from table("<<<<<<", rows) if report.models else [f"Nothing is deployed on {report.target}."]
+    for service in report.services:
+        restarts = f", after {counted(service.restarts, 'restart')}" * bool(service.restarts)
+        yield from ("", f"The service of {service.model} is {service.state}{restarts}.")
+        facts = [("pipeline", service.pipeline), ("user", service.user), ("file", service.file), ("log", service.log)]
+        yield from table("<<", facts)
 
 
 @as_text.register
 def _removal(report: Removal) -> Iterable[str]:
-    yield f"Removed every version in {display_path(report.folder)} from {report.target}."
+    service = f", and the service {report.service}," if report.service else ""
+    yield f"Removed every version in {display_path(report.folder)}{service} from {report.target}."
+
+
+@as_text.register
+def _service_removal(report: ServiceRemoval) -> Iterable[str]:
+    yield f"Removed the service {report.file} from {report.target}."
+
+
+@as_text.register
+def _service_file(report: ServiceFile) -> Iterable[str]:
+    return report.text.splitlines()
 
 
 @as_text.register(Fleet)
