@@ -148,3 +148,8 @@ def cumulative_sum(x: Node, axis: int, exclusive: bool = False, backwards: bool 
     if exclusive:
         terms = builder.pad(terms, [(1, -1) if i == axis else (0, 0) for i in range(x.rank)])
     return builder.cast(reverse(apply(ops.CumSum(axis), terms), flipped), x.dtype)
+
+
+def diagonal_numbers(rows: int, columns: int) -> Node:
+    """For each element of a matrix, how far above the main diagonal it lies."""
+    return builder.sub(builder.arange(columns, INT64), builder.reshape(builder.arange(rows, INT64), (rows, 1)))

@@ -2,20 +2,15 @@
 
 import math
 
-import numpy as np
-
 from ...errors import ModelError
-from ...ir import builder, ops
-from ...ir.graph import INT32, INT64, Node, apply, constant, require
-from ...ir.sizes import capacity, varies
+from ...ir import builder
+from ...ir.graph import INT64, Node, constant, require
 from ..lowerings import counts, indexing, masks
 from ..lowerings.movement import align_to_axis, unstack
+from ..lowerings.scatter import SCATTER_NOTE, scatter
 from .call import OPERATORS, OnnxCall, to_compute_type
-from .reductions import identity_element
 
-LARGEST_SCATTER = 1 << 22
-SCATTER_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "max", "min": "min", "mean": "sum"}
-SCATTER_NOTE = "with a reduction, only small tensors"
+SCATTER_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "max", "min": "min", "mean": "mean"}
 
 
 @OPERATORS.add("Gather")
@@ -46,29 +41,8 @@ def scatter_nd(call: OnnxCall) -> Node:
 
 
 def _scatter(call: OnnxCall, x: Node, width: int, offsets: Node) -> Node:
-    """With constant offsets it is a gather. With a reduction, each row of x looks for the updates that name it."""
-    if not offsets.size or not x.size:
-        return x
-    rows, updates = builder.reshape(x, (-1, width)), builder.reshape(call.input(2), (offsets.size, width))
-    count, reduction = rows.shape[0], call.enum_attribute("reduction", "none", *SCATTER_REDUCTIONS)
-    if reduction == "none" and offsets.data is not None and not varies(count):
-        sources = np.arange(count, dtype=INT32)
-        sources[offsets.data.reshape(-1)] = np.arange(count, count + offsets.size)
-        return builder.reshape(builder.gather(builder.concat([rows, updates], 0), constant(sources)), x.shape)
-    if reduction == "none":
-        return builder.reshape(apply(ops.Scatter(), rows, builder.reshape(offsets, [offsets.size]), updates), x.shape)
-
-    require(capacity(count * offsets.size * width) <= LARGEST_SCATTER, "it is too large for a scatter with a reduction")
-    matches = builder.binary(
-        "equal", builder.reshape(offsets, (1, -1)), builder.reshape(builder.arange(count), (count, 1))
-    )
-    function = SCATTER_REDUCTIONS[reduction]
-    terms = builder.where(builder.reshape(matches, (count, -1, 1)), updates, identity_element(function, x.dtype))
-    result = builder.reduce(function, builder.concat([builder.reshape(rows, (count, 1, width)), terms], 1), [1], False)
-    if reduction == "mean":
-        terms = builder.add(builder.reduce("sum", builder.cast(matches, x.dtype), [1]), 1)
-        result = builder.binary("div" if x.dtype.kind == "f" else "floor_div", result, terms)
-    return builder.reshape(result, x.shape)
+    reduction = call.enum_attribute("reduction", "none", *SCATTER_REDUCTIONS)
+    return scatter(x, width, offsets, call.input(2), SCATTER_REDUCTIONS.get(reduction))
 
 
 @OPERATORS.add("TensorScatter")

@@ -4,17 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from ... import limits
 from ...ir import builder
-from ...ir.graph import Node, constant, placeholder, require
+from ...ir.graph import Node, placeholder, require
 from ..core.checks import REQUIRED, positive, require_same_length, with_rank
 from ..lowerings import windows
+from ..lowerings.columns import columns_to_image
 from ..lowerings.convolution import convolution, transposed_convolution, transposed_length
+from ..lowerings.reductions import p_norm
 from ..lowerings.windows import Padding, WindowDimension, channels_first, channels_last
 from .call import OPERATORS, OnnxCall
-from .reductions import p_norm
 
 AUTO_PADS: dict[str, Padding] = {"VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 
@@ -67,23 +65,8 @@ def conv_transpose(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Col2Im")
 def col2im(call: OnnxCall) -> Node:
-    """Along each axis in turn, every position sums the block elements that lie on it."""
     x, sizes, block = with_rank(call.input(0), 3), call.integers(1, "image shape"), call.integers(2, "block shape")
-    window = _window(call, placeholder("image", (1, *sizes, 1)), block)
-    counts = [dim.output_length(size) for dim, size in zip(window, sizes, strict=True)]
-    channels, rank = x.shape[1] // math.prod(block), len(window)
-    require(min(*counts, *sizes) > 0, f"blocks of {block} do not fit an image of {sizes}")
-    image = builder.reshape(x, (x.shape[0], channels, *block, *counts))
-    image = builder.transpose(image, (0, 1, *(axis + part for axis in range(2, 2 + rank) for part in (0, rank))))
-    for axis, (dim, size, count) in enumerate(zip(window, sizes, counts, strict=True), 2):
-        limits.require_tensor((size, dim.size), itemsize=8)
-        taps = np.arange(dim.size)
-        blocks, between = np.divmod(np.arange(size)[:, None] + dim.before - taps * dim.dilation, dim.stride)
-        sources = np.where((between == 0) & (blocks >= 0) & (blocks < count), taps * count + blocks, -1)
-        joined = builder.reshape(image, (*image.shape[:axis], dim.size * count, *image.shape[axis + 2 :]))
-        with_zero = builder.pad(joined, [(0, int(other == axis)) for other in range(joined.rank)])
-        image = builder.reduce("sum", builder.gather(with_zero, constant(sources), axis), [axis + 1], keep_axes=False)
-    return image
+    return columns_to_image(x, sizes, _window(call, placeholder("image", (1, *sizes, 1)), block))
 
 
 def _pool_window(call: OnnxCall, image: Node) -> tuple[list[WindowDimension], bool]:
@@ -129,4 +112,4 @@ def global_pool(call: OnnxCall) -> Node:
 @OPERATORS.add("GlobalLpPool")
 def global_lp_pool(call: OnnxCall) -> Node:
     x = call.input(0)
-    return p_norm(x, list(range(2, x.rank)), call.attribute("p"))
+    return p_norm(x, list(range(2, x.rank)), positive(call.attribute("p"), "order p"))

@@ -44,13 +44,8 @@ def range_(call: OnnxCall) -> Node:
 @OPERATORS.add("EyeLike")
 def eye_like(call: OnnxCall) -> Node:
     x, code = call.raw_input(0), call.attribute("dtype")
-    ones = builder.binary("equal", _diagonals(*with_rank(x, 2).shape), call.attribute("k"))
+    ones = builder.binary("equal", indexing.diagonal_numbers(*with_rank(x, 2).shape), call.attribute("k"))
     return builder.cast(ones, dtype_of(code) if code else x.dtype)
-
-
-def _diagonals(rows: int, columns: int) -> Node:
-    """For each element of a matrix, how far above the main diagonal it lies."""
-    return builder.sub(builder.arange(columns, INT64), builder.reshape(builder.arange(rows, INT64), (rows, 1)))
 
 
 @OPERATORS.add("Shape")
@@ -178,6 +173,6 @@ def rearrange_blocks(call: OnnxCall) -> Node:
 @OPERATORS.add("Trilu")
 def trilu(call: OnnxCall) -> Node:
     x, diagonal = call.input(0), builder.reshape(call.input(1), ()) if call.has(1) else constant(0, INT64)
-    diagonals = _diagonals(*with_min_rank(x, 2).shape[-2:])
+    diagonals = indexing.diagonal_numbers(*with_min_rank(x, 2).shape[-2:])
     bounds = (diagonal, diagonals) if call.attribute("upper") else (diagonals, diagonal)
     return builder.where(builder.binary("less_equal", *bounds), x, constant(0, x.dtype))

@@ -11,9 +11,9 @@ from ...ir.graph import INT32, Node, constant, require
 from ...ir.sizes import capacity
 from ..core.checks import positive, with_rank
 from ..lowerings import normalization
+from ..lowerings.reductions import p_norm
 from ..lowerings.windows import channels_first, channels_last
 from .call import OPERATORS, OnnxCall, to_compute_type
-from .reductions import p_norm
 from .tensors import dtype_of
 
 CONTRIB_EPSILON = 1e-12
@@ -125,7 +125,7 @@ def mean_variance_normalization(call: OnnxCall) -> Node:
 @OPERATORS.add("LpNormalization")
 def lp_normalization(call: OnnxCall) -> Node:
     x = call.input(0)
-    norm = p_norm(x, [builder.axis_of(x, call.attribute("axis"))], call.attribute("p"))
+    norm = p_norm(x, [builder.axis_of(x, call.attribute("axis"))], positive(call.attribute("p"), "order p"))
     return builder.div(x, builder.where(builder.binary("equal", norm, 0), constant(1, x.dtype), norm))
 
 

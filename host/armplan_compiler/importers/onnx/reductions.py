@@ -2,33 +2,19 @@
 
 import math
 
-import numpy as np
-
 from ...ir import builder
-from ...ir.graph import BOOL, FLOAT32, INT32, INT64, DType, Node, constant, require
-from ...ir.sizes import capacity, least, maximum, varies
-from ..lowerings import activations, indexing
-from ..lowerings.movement import reverse, squeeze
+from ...ir.graph import FLOAT32, INT32, INT64, Node, constant
+from ...ir.sizes import least, maximum, varies
+from ..lowerings import activations, indexing, reductions
+from ..lowerings.movement import squeeze
 from .call import OPERATORS, OnnxCall
 
 KINDS = ("Sum", "Mean", "Prod", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")
 
 
-def identity_element(function: str, dtype: DType) -> Node:
-    """Returns the result of reducing an empty tensor."""
-    if function in ("sum", "prod"):
-        return constant(function == "prod", dtype)
-    if dtype.kind in "iu":
-        return constant(np.iinfo(dtype).min if function == "max" else np.iinfo(dtype).max, dtype)
-    return constant(function == "min" if dtype == BOOL else math.inf if function == "min" else -math.inf, dtype)
-
-
 def _reduced(kind: str, x: Node, axes: list[int]) -> Node:
     if kind in ("Sum", "Prod", "Max", "Min"):
-        if x.size:
-            return builder.reduce(kind.lower(), x, axes)
-        shape = (1 if axis in axes else size for axis, size in enumerate(x.shape))
-        return builder.broadcast(identity_element(kind.lower(), x.dtype), shape)
+        return reductions.reduce_any_size(kind.lower(), x, axes)
     if kind in ("L1", "SumSquare"):
         return _reduced("Sum", builder.unary("abs", x) if kind == "L1" else builder.mul(x, x), axes)
     if kind == "Mean":
@@ -63,18 +49,8 @@ def cumulative_sum(call: OnnxCall) -> Node:
 
 @OPERATORS.add("CumProd")
 def cumulative_product(call: OnnxCall) -> Node:
-    """A parallel prefix product: each round multiplies by the partial products a power of two earlier."""
-    x = call.input(0)
-    axis = builder.axis_of(x, call.integer(1, "axis"))
-    flipped = [axis] if call.attribute("reverse") else []
-
-    def shifted(part: Node, steps: int) -> Node:
-        return builder.pad(part, [(steps, -steps) if i == axis else (0, 0) for i in range(x.rank)], 1)
-
-    products = shifted(reverse(x, flipped), call.attribute("exclusive"))
-    for power in range((capacity(x.shape[axis]) - 1).bit_length()):
-        products = builder.mul(products, shifted(products, 1 << power))
-    return reverse(products, flipped)
+    exclusive, backwards = bool(call.attribute("exclusive")), bool(call.attribute("reverse"))
+    return reductions.cumulative_product(call.input(0), call.integer(1, "axis"), exclusive, backwards)
 
 
 @OPERATORS.add("Softmax", "LogSoftmax", "Hardmax")
@@ -93,12 +69,3 @@ def softmax(call: OnnxCall) -> Node:
 def _hardmax(x: Node, axis: int = -1) -> Node:
     best = indexing.arg_max(x, axis, INT32)
     return indexing.one_hot(best, x.shape[axis], constant(1, x.dtype), constant(0, x.dtype), axis)
-
-
-def p_norm(x: Node, axes: list[int], order: int) -> Node:
-    require(order > 0, f"its order p must be positive, not {order}")
-    if order in (1, 2):
-        return _reduced(f"L{order}", x, axes)
-    return builder.binary(
-        "pow", _reduced("Sum", builder.binary("pow", builder.unary("abs", x), order), axes), 1 / order
-    )

@@ -1,7 +1,6 @@
 """Resize and GridSample."""
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +9,11 @@ import numpy as np
 
 from ... import limits
 from ...ir import builder
-from ...ir.graph import FLOAT32, INT32, Array, Node, constant, require
+from ...ir.graph import FLOAT32, Array, Node, constant, require
 from ...ir.sizes import capacities, varies
 from ..core.checks import require_same_length, with_min_rank
 from ..lowerings import resize
-from ..lowerings.indexing import gather_nd
-from ..lowerings.movement import stack, unsqueeze, unstack
+from ..lowerings.grids import sample_grid
 from ..lowerings.windows import channels_first, channels_last
 from .call import OPERATORS, OnnxCall
 
@@ -137,42 +135,6 @@ def _interpolated(call: OnnxCall, x: Node, changed: dict[int, _Axis], mode: str)
 @OPERATORS.add("GridSample", note="nearest and linear")
 def grid_sample(call: OnnxCall) -> Node:
     image, grid = channels_last(with_min_rank(call.input(0), 3)), call.input(1)
-    require(builder.size_of(grid, -1) == image.rank - 2, f"its grid {list(grid.shape)} does not fit its image")
     nearest = call.enum_attribute("mode", "linear", "bilinear", "nearest") == "nearest"
     padding = call.enum_attribute("padding_mode", "zeros", "border", "reflection")
-    taps = []
-    for length, coordinate in zip(image.shape[1:-1], reversed(unstack(grid, -1)), strict=True):
-        coordinate = _unnormalize(coordinate, length, bool(call.attribute("align_corners")), padding)
-        if nearest:
-            taps.append([_tap(builder.unary("round", coordinate), constant(1, FLOAT32), length)])
-        else:
-            weight = builder.sub(coordinate, before := builder.unary("floor", coordinate))
-            taps.append([_tap(before, builder.sub(1, weight), length), _tap(builder.add(before, 1), weight, length)])
-    terms = []
-    for corner in itertools.product(*taps):
-        indices, weights, insides = zip(*corner, strict=True)
-        pixels = gather_nd(image, stack(indices, -1), batch_axes=1)
-        inside = functools.reduce(functools.partial(builder.binary, "and"), insides)
-        pixels = builder.where(unsqueeze(inside, [-1]), pixels, constant(0, FLOAT32))
-        terms.append(builder.mul(pixels, unsqueeze(functools.reduce(builder.mul, weights), [-1])))
-    return channels_first(functools.reduce(builder.add, terms))
-
-
-def _unnormalize(coordinate: Node, length: int, align_corners: bool, padding: str) -> Node:
-    """Converts a grid coordinate, which runs from -1 to 1 across the image, to pixels."""
-    if padding == "reflection":
-        coordinate = builder.sub(
-            1, builder.unary("abs", builder.sub(builder.binary("mod", builder.add(coordinate, 1), 4), 2))
-        )
-    doubled = builder.mul(builder.add(coordinate, 1), length - 1 if align_corners else length)
-    pixels = builder.mul(doubled if align_corners else builder.sub(doubled, 1), 0.5)
-    return pixels if padding == "zeros" else builder.clip(pixels, 0, length - 1)
-
-
-def _tap(index: Node, weight: Node, length: int) -> tuple[Node, Node, Node]:
-    """Returns the index clamped to the image, its weight, and whether it was inside.
-
-    A pixel outside is replaced by zero, since a weight of zero would turn an infinity at the edge into NaN.
-    """
-    clamped = builder.clip(index, 0, length - 1)
-    return builder.cast(clamped, INT32), weight, builder.binary("equal", index, clamped)
+    return channels_first(sample_grid(image, grid, nearest, padding, bool(call.attribute("align_corners"))))

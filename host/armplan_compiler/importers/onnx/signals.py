@@ -1,49 +1,28 @@
-"""Fourier transforms, as products with a constant matrix. The last axis holds the real and any imaginary part."""
+"""Fourier transforms and mel filters. A signal's last axis holds the real and any imaginary part."""
 
 import numpy as np
 
 from ... import limits
 from ...ir import builder
-from ...ir.graph import FLOAT32, INT64, Node, constant, require
+from ...ir.graph import INT64, Node, constant
 from ...ir.sizes import maximum
 from ..core.checks import positive, with_min_rank
+from ..lowerings import fourier
 from ..lowerings.movement import unsqueeze
 from .call import OPERATORS, OnnxCall
 from .tensors import dtype_of
 
-LONGEST_TRANSFORM = 4096
-NOTE = f"a matrix product; at most {LONGEST_TRANSFORM} points"
 
-
-def _transform(x: Node, points: int, inverse: bool, onesided: bool) -> Node:
-    """Transforms along the last axis but one. The matrix holds NumPy's transform of each unit impulse."""
-    x = builder.narrow(x, -2, 0, max(points, 0))
-    *batch, length, parts = x.shape
-    require(min(points, length) > 0, "it must have at least one point")
-    require(max(points, length) <= LONGEST_TRANSFORM, f"it has more than {LONGEST_TRANSFORM} points")
-    require(parts in (1, 2), f"the last axis of {list(x.shape)} is neither real nor complex")
-    units = np.kron(np.eye(length), np.array([[1], [1j]])[:parts])
-    if inverse and onesided:
-        matrix = np.fft.irfft(units, points)[..., None]
-    else:
-        spectra = (np.fft.ifft if inverse else np.fft.fft)(units, points)[:, : points // 2 + 1 if onesided else None]
-        matrix = np.stack([spectra.real, spectra.imag], -1)
-    product = builder.matmul(
-        builder.reshape(x, (-1, length * parts)), constant(matrix.reshape(len(units), -1), FLOAT32)
-    )
-    return builder.reshape(product, (*batch, *matrix.shape[1:]))
-
-
-@OPERATORS.add("DFT", note=NOTE)
+@OPERATORS.add("DFT", note=fourier.NOTE)
 def dft(call: OnnxCall) -> Node:
     x, axis = call.input(0), call.integer(2, "axis") if call.has(2) else call.attribute("axis", -2)
     inverse, onesided = bool(call.attribute("inverse")), bool(call.attribute("onesided"))
     length = builder.size_of(x, axis)
     points = call.integer(1, "length") if call.has(1) else 2 * (length - 1) if inverse and onesided else length
-    return builder.move_axis(_transform(builder.move_axis(x, axis, -2), points, inverse, onesided), -2, axis)
+    return builder.move_axis(fourier.transform(builder.move_axis(x, axis, -2), points, inverse, onesided), -2, axis)
 
 
-@OPERATORS.add("STFT", note=NOTE)
+@OPERATORS.add("STFT", note=fourier.NOTE)
 def stft(call: OnnxCall) -> Node:
     signal, step, window = call.input(0), positive(call.integer(1, "frame step"), "frame step"), call.optional(2)
     signal = with_min_rank(signal if signal.rank == 3 else unsqueeze(signal, [-1]), 3)
@@ -52,7 +31,7 @@ def stft(call: OnnxCall) -> Node:
     starts = builder.reshape(builder.mul(builder.arange(count, INT64), step), (count, 1))
     frames = builder.gather(signal, builder.add(starts, builder.arange(points, INT64)), 1)
     tapered = builder.mul(frames, unsqueeze(window, [-1])) if window else frames
-    return _transform(tapered, points, inverse=False, onesided=bool(call.attribute("onesided")))
+    return fourier.transform(tapered, points, inverse=False, onesided=bool(call.attribute("onesided")))
 
 
 @OPERATORS.add("MelWeightMatrix", shape_from_data=True)
