@@ -15,6 +15,7 @@ from .errors import LimitError, ModelError
 GIB = 2**30
 
 FILE_BYTES = 2 * GIB
+PROGRAM_TEXT_BYTES = GIB // 2
 RANK = 32
 TENSOR_BYTES = GIB
 WINDOW = 2**24
@@ -37,6 +38,13 @@ def require_file(path: Path, size: int) -> None:
         raise ModelError(
             f"{path} is larger than the limit of {FILE_BYTES // GIB} GiB for a model file. "
             "Check the path, or export a smaller or quantized model."
+        )
+
+
+def require_program_text(size: int) -> None:
+    if size > PROGRAM_TEXT_BYTES:
+        raise LimitError(
+            f"its graph's JSON is past the limit of {PROGRAM_TEXT_BYTES // 2**20} MiB. Export a smaller model"
         )
 
 

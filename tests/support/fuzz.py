@@ -38,6 +38,8 @@ from support import (
     mutations,
     onnx_node_cases,
     onnx_rows,
+    pytorch_programs,
+    pytorch_results,
     tflite_rows,
     tflite_streams,
 )
@@ -56,6 +58,7 @@ MESSAGES = {
     "graphdef": lambda: GRAPHDEF.new("GraphDef"),
     "caffe2": lambda: CAFFE2.new("NetDef"),
 }
+PYTORCH_TARGETS = sorted({step.target for program in pytorch_results.PROGRAMS for step in program.steps})
 
 
 @dataclass
@@ -84,6 +87,10 @@ def seeds(everything):
                 row.kind, [_binary("caffe2", net) for net in (row.init, row.predict)], ImportOptions({"x": row.x.shape})
             )
             for row in caffe2_rows.ROWS
+        ],
+        "pytorch": [
+            Seed(program.steps[-1].target, [pytorch_programs.zipped(pytorch_results.recorded(program)[0])])
+            for program in pytorch_results.PROGRAMS
         ],
     }
     return found | {"onnx node tests": list(_node_tests())} | _shared_models() if everything else found
@@ -120,6 +127,9 @@ def mutated(group, content, random):
         return mutations.with_other_word(content, random)
     if group.startswith("tflite"):
         return mutations.with_other_tflite_field(content, random)
+    if group == "pytorch":
+        mutations.with_other_json_value(entries := pytorch_programs.unzipped(content), PYTORCH_TARGETS, random)
+        return pytorch_programs.zipped(entries)
     package = group.split()[0]
     message, choice = MESSAGES[package]().FromString(content), random.random()
     if choice < 0.2:

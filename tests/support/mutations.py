@@ -158,3 +158,27 @@ def with_other_tflite_field(content, random):
     except (TypeError, OverflowError):  # the field cannot hold that value
         return with_other_tflite_field(content, random)
     return bytes(builder.Output())
+
+
+def _json_places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from _json_places(value[key])
+
+
+def with_other_json_value(entries, targets, random):
+    """Changes one value in the JSON of an archive's entries, in place."""
+    places = list(_json_places(entries))
+    weights = [5 if key in ("as_int", "target") or isinstance(key, int) else 1 for _, key in places]
+    ((owner, key),) = random.choices(places, weights)
+    value, peers, choice = owner[key], [other[name] for other, name in places], random.random()
+    if key == "target":
+        owner[key] = random.choice(targets)
+    elif choice < 0.1:
+        del owner[key]
+    elif isinstance(value, list) and value:
+        _change_list(value, peers, random)
+    elif choice < 0.2 or not isinstance(value, int | float | str | bytes):
+        owner[key] = copy.deepcopy(random.choice([None, *(peer for peer in peers if not isinstance(peer, bytes))]))
+    else:
+        owner[key] = _other(value, peers, random)

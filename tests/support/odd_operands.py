@@ -12,6 +12,7 @@ from armplan_compiler import limits
 from armplan_compiler.importers.core.source import ModelFile
 from armplan_compiler.importers.core.walker import PastLimit, Scope
 from armplan_compiler.ir.graph import constant, placeholder
+from armplan_compiler.ir.sizes import capacities
 
 DTYPES = ["bool", "int8", "uint8", "int32", "int64", "uint64", "float16", "float32", "float64"]
 INTEGERS = [0, 0, 1, 1, -1, 2, -2, 3, 5, 300, 2**31 - 1, -(2**31), 2**63 - 1, -(2**63)]
@@ -32,7 +33,7 @@ def model_inputs(source, shapes):
 
 
 def odd_operand(like, random):
-    shape, dtype = list(getattr(like, "shape", ())), getattr(like, "dtype", np.dtype("float32"))
+    shape, dtype = list(capacities(getattr(like, "shape", ()))), getattr(like, "dtype", np.dtype("float32"))
     match random.randrange(6):
         case 0:
             shape = [random.choice([0, 1, 1, 2, 3, 4]) for _ in range(random.randrange(6))]
@@ -56,7 +57,7 @@ def odd_operand(like, random):
 
 def import_with_odd_operands(source, inputs, random):
     """A refusal is a value of the walker's, so any exception that leaves here is a fault."""
-    operation = random.choice([operation for operation in source.body.operations if any(operation.inputs)])
+    operation = random.choice([x for x in source.body.operations if any(x.inputs) and any(x.outputs)])
     names = random.choices([name for name in operation.inputs if name], k=random.choice([1, 1, 2]))
     with limits.budget(), np.errstate(all="ignore"):
         sound = Scope("m", source.body, source.operators.table, inputs)

@@ -71,7 +71,7 @@ def _built(source: Source, options: ImportOptions, label: str, notify: Notify) -
         return build_graph(source, options, label, notify)
     except Diagnosis as diagnosis:
         diagnosis.axes = named_axes(diagnosis, options)
-        diagnosis.dims = suggest_dims(diagnosis, options, attempt)
+        diagnosis.dims = suggest_dims(diagnosis, source, options, attempt)
         diagnosis.pins = suggest_pins(diagnosis, source, options, attempt)
         diagnosis.cut = [] if diagnosis.dims else suggest_cut(diagnosis, source, options, attempt)
         raise

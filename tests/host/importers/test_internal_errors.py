@@ -77,7 +77,7 @@ def test_a_bug_inside_a_function_names_the_inner_node(monkeypatch, tmp_path):
     assert_internal(lambda folder: graphdefs.imported(folder, *parts), tmp_path, planted, "Relu 'inner'")
 
 
-@pytest.mark.parametrize("package", ["tflite", "onnx", "graphdef", "caffe2"])
+@pytest.mark.parametrize("package", ["tflite", "onnx", "graphdef", "caffe2", "pytorch"])
 def test_an_operand_of_any_rank_type_or_value_is_taken_or_refused(package):
     outcomes = set()
     for number, seed in enumerate(fuzz.seeds(everything=False)[package]):

@@ -29,8 +29,10 @@ FILES = {
     "model.ckpt.meta": (b"\x0a\x02\x0a\x00", "convert_variables_to_constants"),
     "model.h5": (b"\x89HDF\r\n\x1a\n", "from_keras_model"),
     "model.keras": (zipped("metadata.json", "config.json"), "from_keras_model"),
-    "model.pt": (zipped("model/data.pkl"), r"torch\.onnx\.export"),
-    "old.pth": (pickle.dumps({}, 2), r"torch\.onnx\.export"),
+    "model.pt": (zipped("model/data.pkl"), r"torch\.export\.save"),
+    "old.pth": (pickle.dumps({}, 2), r"torch\.export\.save"),
+    "old.pt2": (zipped("serialized_exported_program.json"), r"only a pickle.*torch\.export\.save"),
+    "model.pte": (b"\x1c\0\0\0ET12", r"ExecuTorch.*torch\.export\.save"),
     "face.task": (zipped("detector.tflite"), "Unpack it"),
 }
 

@@ -142,6 +142,8 @@ def _given_tensors(
         for name in model_inputs
         if name not in options.constants
     }
+    faults = source.shape_faults({name: x.shape for name, x in inputs.items() if isinstance(x, Node)})
+    inputs |= {name: Blocked(Obstacle("input", name, fault)) for name, fault in faults.items()}
     pinned: dict[str, Node | Blocked] = {
         name: _pinned(name, dims.applied_to(_declared(source, name)), value)
         for name, value in options.constants.items()

@@ -15,7 +15,9 @@ from .operations import Operation
 from .pins import COMMON_SAMPLE_RATE
 from .source import Declared, ImportOptions, Source
 
-LAYER = re.compile(r"conv(?!ert)|matmul|gemm|fully_connected|^(int8)?fc|einsum|attention|lstm|gru|rnn|svdf", re.I)
+LAYER = re.compile(
+    r"conv(?!ert)|matmul|gemm|fully_connected|^(int8)?fc|einsum|attention|lstm|gru|rnn|svdf|^aten\.(linear|.*mm)$", re.I
+)
 CALL = re.compile(r"^(stateless)?(if|while|case|loop|scan)$|call$", re.I)
 """Operators that run a subgraph, which may hold the whole network."""
 

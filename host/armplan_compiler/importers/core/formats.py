@@ -20,22 +20,37 @@ CHECKPOINT = """part of a TensorFlow checkpoint. Freeze it where TensorFlow is i
 KERAS = """a Keras model. Export it where TensorFlow is installed:
   converter = tf.lite.TFLiteConverter.from_keras_model(tf.keras.models.load_model("path/to/model"))
   open("model.tflite", "wb").write(converter.convert())"""
-PYTORCH = """a PyTorch file. Load the model where PyTorch is installed, and export it:
-  torch.onnx.export(model.eval(), (example_input,), "model.onnx")"""
+EXPORT_PT2 = """\
+  program = torch.export.export(model.eval(), (example_input,))
+  torch.export.save(program, "model.pt2")"""
+PYTORCH = (
+    f"a PyTorch file, but not an exported program. Load the model in PyTorch 2.9 or later, and export it:\n{EXPORT_PT2}"
+)
+EXECUTORCH = f"an ExecuTorch program. Export the model that it was made from, with PyTorch 2.9 or later:\n{EXPORT_PT2}"
+OLD_PT2 = (
+    "a PyTorch program of the older kind, whose weights only a pickle can open. Export it again with PyTorch 2.9 or "
+    f"later:\n{EXPORT_PT2}"
+)
 LFS_POINTER = "a Git LFS pointer, not the model itself. Fetch the model with `git lfs pull`."
 ARCHIVE = "an archive. Unpack it, and name the model file inside."
 UNKNOWN = (
-    "not a model that can be read. The formats are TFLite, ONNX, TensorFlow GraphDef (binary, or UTF-8 text) "
-    "and Caffe2. Check the path, or export the model as one of these."
+    "not a model that can be read. The formats are TFLite, ONNX, PyTorch's .pt2, TensorFlow GraphDef (binary, or "
+    "UTF-8 text) and Caffe2. Check the path, or export the model as one of these."
 )
 
 _TEXT = rb"(\xef\xbb\xbf)?(\s|#[^\n]*+)*+"
 _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+_ZIP = rb"PK\x03\x04.{26}"
+_PT2 = _ZIP + rb"([^/]*/data/(weights|constants)/|.*/archive_format)"
+"""Its first entry or, in one that was packed again, any entry."""
+
 UNSUPPORTED_FORMATS = [
     (rb"\x08\x01\x12|" + _TEXT + rb"(saved_model_schema_version|meta_graphs)\b", SAVED_MODEL),
     (_TEXT + rb"(model_checkpoint_path|meta_info_def)\b", CHECKPOINT),
     (rb"\x89HDF|PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights\.h5)", KERAS),
-    (rb"PK\x03\x04.{26}[^/]*/(data\.pkl|data/|version|code/|\.data/|archive_format)|\x80[\x02-\x05]", PYTORCH),
+    (_ZIP + rb"(serialized_exported_program|serialized_state_dict)", OLD_PT2),
+    (_ZIP + rb"[^/]*/(data\.pkl|data/|version|code/|\.data/)|\x80[\x02-\x05]", PYTORCH),
+    (rb".{4}ET\d\d", EXECUTORCH),
     (rb'.{4}\x00{4}\{"', PYTORCH),
     (rb"version https://git-lfs", LFS_POINTER),
     (rb"PK\x03\x04|\x1f\x8b", ARCHIVE),
@@ -46,6 +61,7 @@ SIGNATURES = [
     (_TEXT + rb"(node|library|versions)\s*:?\s*[{<]", "graphdef"),
     (_TEXT + rb"(name\s*:|op\s*:?\s*\{|external_input\s*:)", "caffe2"),
     (rb"\x08", "onnx"),
+    (_PT2, "pytorch"),
     (rb"\x0a" + _VARINT + rb"\x0a|\x22[\x00-\x10][\x08\x0a]", "graphdef"),
     (rb"\x0a[\x00-\x7f][ -~]*(\x12|\Z)|\x12" + _VARINT + rb"[\x0a\x12]", "caffe2"),
 ]
@@ -80,7 +96,7 @@ def recognise(files: Sequence[ModelFile]) -> str:
 def _format_of(file: ModelFile) -> str:
     if CHECKPOINT_NAME.fullmatch(file.path.name):
         raise ModelError(f"{file.path} is {CHECKPOINT}")
-    for pattern, description in UNSUPPORTED_FORMATS:
+    for pattern, description in () if re.match(_PT2, file.content, re.DOTALL) else UNSUPPORTED_FORMATS:
         if re.match(pattern, file.content, re.DOTALL):
             raise ModelError(f"{file.path} is {description}")
     for pattern, package in SIGNATURES:

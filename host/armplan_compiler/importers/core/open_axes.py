@@ -8,7 +8,7 @@ from ...ir.graph import Graph
 from ...ir.signature import AxisRange, axis_ranges
 from .diagnosis import Attempt, Diagnosis
 from .dims import Dims, names_in
-from .source import ImportOptions
+from .source import ImportOptions, Source
 from .values import Obstacle
 
 USUAL_CAPACITY = 128
@@ -29,7 +29,7 @@ def named_axes(diagnosis: Diagnosis, options: ImportOptions) -> dict[str, tuple[
     }
 
 
-def suggest_dims(diagnosis: Diagnosis, options: ImportOptions, attempt: Attempt) -> list[str]:
+def suggest_dims(diagnosis: Diagnosis, source: Source, options: ImportOptions, attempt: Attempt) -> list[str]:
     """Gives values with which the model imports. If none is found, each value reads N."""
     if all(obstacle.reason != Obstacle.OPEN_AXES for obstacle in diagnosis.obstacles):
         return []
@@ -47,9 +47,10 @@ def suggest_dims(diagnosis: Diagnosis, options: ImportOptions, attempt: Attempt)
     inner = open_names(axis for shape in shapes for axis in shape[1:])
     batch = {name: "1" for name in open_names(shape[0] for shape in shapes) if name not in inner}
     is_image = any(len(shape) == 4 and sum(map(bool, shape[1:])) > 1 for shape in shapes)
+    own = [{name: values.get(name, "1") for name in inner} for values in source.suggested_dims]
     working = (
         values
-        for values in _guesses(inner, is_image)
+        for values in (*own, *_guesses(inner, is_image))
         if _lacks_only_pins(attempt(replace(options, dims={**options.dims, **batch, **values})))
     )
     chosen = batch | next(working, dict.fromkeys(inner, "N"))

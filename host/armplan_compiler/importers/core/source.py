@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ...errors import ArmplanError, InternalError
-from ...ir.graph import Array, DType, Quantization
+from ...ir.graph import Array, DType, Quantization, Shape
 from .checks import require_text
 from .operations import MALFORMED, Body
 from .registry import OperatorRegistry
@@ -94,6 +94,12 @@ class Source:
 
     external_bytes: int = 0
     """The size of the weights that lie in other files."""
+
+    shape_faults: Callable[[Mapping[str, Shape]], Mapping[str, str]] = lambda shapes: {}
+    """From the inputs' shapes: for each input that the model does not take at its shape, the reason."""
+
+    suggested_dims: Sequence[Mapping[str, str]] = ()
+    """Values for --dim that the file itself suggests, best first."""
 
     def __post_init__(self) -> None:
         require_text([*self.inputs, *self.body.outputs, *self.body.constants])
