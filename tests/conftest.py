@@ -11,6 +11,7 @@ def pytest_addoption(parser):
     parser.addoption("--gcc", action="store_true", help="build the plans of kernel tests with the Makefile and GCC")
     parser.addoption("--oclgrind", action="store_true", help="run kernel tests on the GPU's kernels, in Oclgrind")
     parser.addoption("--fenced", action="store_true", help="run the plans of kernel tests between guard pages")
+    parser.addoption("--require-ser2net", action="store_true", help="fail labgrid's tests without it, rather than skip")
 
 
 @pytest.fixture(autouse=True)

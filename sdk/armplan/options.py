@@ -95,7 +95,7 @@ MODEL_COMMANDS = ("inspect", "quantize", *PLANNING_COMMANDS)
 VERSION_COMMANDS = ("status", "rollback", "remove", "service")
 DEVICE_COMMANDS = ("probe", *VERSION_COMMANDS)
 
-HOST, SERIAL, INT8, FP16 = "--host", "--serial", "--quantize int8", "--precision fp16"
+HOST, SERIAL, PLACE, INT8, FP16 = "--host", "--serial", "--place", "--quantize int8", "--precision fp16"
 
 _model = partial(Option, commands=MODEL_COMMANDS, toml=Place.TOP)
 _int8 = partial(_model, needs=(INT8,))
@@ -178,19 +178,27 @@ OPTIONS = (
     _target("--host", TEXT, "[USER@]HOST[:PORT]", "Reach the board over SSH.",
             field="Target.host", repeats=True, merge=Merge.EXCLUSIVE),
     _target("--identity", PATH, "FILE", "The private key to log in with.",
-            field="Target.identity", needs=(HOST,)),
+            field="Target.identity", needs=(HOST, PLACE)),
     _target("--accept-host-key", BOOLEAN, None, "Trust and record the key of a new host.",
-            field="Target.accept_host_key", needs=(HOST,)),
+            field="Target.accept_host_key", needs=(HOST, PLACE)),
     _target("--serial", TEXT, "[USER@]DEVICE", "Reach the board over its serial console.",
             field="Target.serial", merge=Merge.EXCLUSIVE),
     _target("--baud", COUNT, "N", "The console's speed. [the board's; mostly 115200]",
-            field="Target.baud", needs=(SERIAL,)),
+            field="Target.baud", needs=(SERIAL, PLACE)),
     _target("--replace-host-key", BOOLEAN, None, "Trust and record the host's key even if it has changed.",
-            field="Target.replace_host_key", needs=(HOST,)),
+            field="Target.replace_host_key", needs=(HOST, PLACE)),
     _target("--legacy-ssh", BOOLEAN, None, "Allow ssh-rsa, for the Dropbear of PetaLinux 2020 and before.",
-            field="Target.legacy_ssh", needs=(HOST,)),
+            field="Target.legacy_ssh", needs=(HOST, PLACE)),
+    _target("--place", TEXT, "[USER@]NAME|TAG=VALUE,...", "Take a turn on a board that labgrid shares.",
+            field="Target.place", repeats=True, merge=Merge.EXCLUSIVE),
+    _target("--coordinator", TEXT, "HOST[:PORT]", "labgrid's coordinator. [$LG_COORDINATOR]",
+            field="Target.coordinator", needs=(PLACE,)),
+    _target("--wait", INTEGER, "SECONDS", "Give up on a place that stays busy. [600]",
+            field="Target.wait", needs=(PLACE,)),
+    _target("--resource", TEXT, "NAME", "Reach the place by this resource. [NetworkService, else NetworkSerialPort]",
+            field="Target.resource", needs=(PLACE,)),
     _target("--folder", TEXT, "FOLDER", "Where on the board to keep models. [~/armplan]",
-            field="Target.folder", needs=(HOST, SERIAL), merge=Merge.REPLACE_UNLESS_EMPTY),
+            field="Target.folder", needs=(HOST, SERIAL, PLACE), merge=Merge.REPLACE_UNLESS_EMPTY),
     _target("--timeout", COUNT, "SECONDS", "Give up on a run. [600]",
             field="Target.timeout"),
     _target("--emulate", BOOLEAN, None, "Run under QEMU as the board's core.",

@@ -25,7 +25,7 @@ class Device:
         """`board` matters only for reaching it."""
         if not target.is_remote:
             raise UsageError(
-                "this command needs a real board, not this machine or the emulator; give --host or --serial"
+                "this command needs a real board, not this machine or the emulator; give --host, --serial or --place"
             )
         self._target, self._board, self._listener = target, board_to_reach(board, target), listener
         target.check(self._board.name, self._board.core)

@@ -121,6 +121,8 @@ def _board_settings(name: str, table: dict[str, Any], folder: Path) -> BoardSett
         raise UsageError(f"[boards.{name}] has both a host and emulate = true. Remove one.")
     if "serial" in table and ("host" in table or table.get("emulate")):
         raise UsageError(f"[boards.{name}] has serial, and also a host or emulate = true. Keep one.")
+    if "place" in table and ("host" in table or "serial" in table or table.get("emulate")):
+        raise UsageError(f"[boards.{name}] has a place, and also a host, serial or emulate = true. Keep one.")
     values = _parse(table, Place.BOARD, folder)
     return BoardSettings(with_options(Target(), values), values.get("threads"), values.get("backend"))
 

@@ -18,7 +18,7 @@ def board_to_reach(board: Board | str | None, target: Target) -> Board:
     if target.emulate:
         raise UsageError("--board auto asks a real board what it is, so --emulate needs a name from `sdk boards`")
     if not target.is_remote:
-        raise UsageError("--board auto asks a real board what it is, so give --host or --serial")
+        raise UsageError("--board auto asks a real board what it is, so give --host, --serial or --place")
     return UNPROBED
 
 

@@ -14,10 +14,11 @@ from armplan_runtime.manifest import MANIFEST, SUMS
 from ..api.model import Model, ModelOptions
 from ..api.settings import BoardSettings, Settings, load_settings, with_options
 from ..board.select import board_of
-from ..options import FP16, HOST, INT8, OPTIONS, SERIAL, Option, options_filling
+from ..options import FP16, HOST, INT8, OPTIONS, PLACE, SERIAL, Option, options_filling
 from ..transports.target import Target
 
 OPTION_NAMES = {option.name for option in OPTIONS}
+REPEATED_TARGETS = ("host", "place")
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,14 @@ class Arguments:
         return self["files"] or ()
 
     @property
-    def hosts(self) -> Sequence[str]:
-        return self["host"] or ()
+    def remotes(self) -> list[tuple[str, str]]:
+        """Each --host and --place, as its option's name and its value."""
+        return [(name, value) for name in REPEATED_TARGETS for value in self[name] or ()]
+
+    @property
+    def first_remote(self) -> dict[str, tuple[str, ...]]:
+        """The overrides that leave only the first of those."""
+        return dict.fromkeys(REPEATED_TARGETS, ()) | {name: (value,) for name, value in self.remotes[:1]}
 
     @cached_property
     def named_bundle(self) -> Bundle | None:
@@ -102,21 +109,23 @@ class Arguments:
         return min((file.stem if file.is_file() else file.name for file in self.model_files()), default=None)
 
     def target(self) -> Target:
-        if len(self.hosts) > 1:
-            raise UsageError("this command takes one --host; deploy, and those that need no model, take several")
+        if len(self.remotes) > 1:
+            raise UsageError(
+                "this command takes one --host or --place; deploy, and those that need no model, take several"
+            )
         return self.targets()[0]
 
     def targets(self) -> list[Target]:
-        """One for each --host."""
-        configured, typed = self._board_settings.target, self._parsed(Target)
-        typed.pop("host", None)
-        per_target = [typed | {"host": host} for host in self.hosts] or [typed]
-        return [with_options(configured, values) for values in per_target]
+        """One for each --host and --place."""
+        typed = {name: value for name, value in self._parsed(Target).items() if name not in REPEATED_TARGETS}
+        per_target = [typed | {name: value} for name, value in self.remotes] or [typed]
+        return [with_options(self._board_settings.target, values) for values in per_target]
 
     def unused_flag_notices(self) -> list[str]:
         """A notice for each typed flag that has no effect on this kind of target, grouped by what it needs."""
         target = self.targets()[0]
-        unused = self._without_effect(Target, {HOST: target.host is not None, SERIAL: target.serial is not None})
+        kinds = {HOST: target.host, SERIAL: target.serial, PLACE: target.place}
+        unused = self._without_effect(Target, {flag: name is not None for flag, name in kinds.items()})
         return [
             f"{option.flag} has no effect without {' or '.join(option.needs)}"
             for option in sorted(unused, key=lambda option: (len(option.needs), option.needs, OPTIONS.index(option)))

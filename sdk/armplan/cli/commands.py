@@ -168,7 +168,7 @@ def deploy(handlers: Handlers) -> object:
     """Compile, send, check against the host, and print the latency.
 
     MODEL may be a bundle. The board keeps its old version unless the new one passes the check.
-    Repeat --host to deploy to several boards at once.
+    Repeat --host or --place to deploy to several boards at once.
     """
     return handlers.deploy()
 

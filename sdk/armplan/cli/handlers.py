@@ -63,8 +63,8 @@ class Handlers:
         return api.evaluate(sources, data, args.chosen_board(), args.target(), args.chosen_threads(), self.listener)
 
     def deploy(self) -> api.Deployment | Fleet[api.Deployment]:
-        job, sample = self._job(host=self.args.hosts[:1]), self.args.sample()
-        if len(self.args.hosts) > 1:
+        job, sample = self._job(**self.args.first_remote), self.args.sample()
+        if len(self.args.remotes) > 1:
             return job.deploy_to(self.args.targets(), sample, self._sequence)
         return job.deploy(sample, self._sequence)
 

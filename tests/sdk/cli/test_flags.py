@@ -46,7 +46,7 @@ def test_remove_takes_one_model():
 
 
 def test_auto_needs_a_board_to_ask():
-    assert "give --host or --serial" in refusal(2, "deploy", DIGITS, "--board", "auto")
+    assert "give --host, --serial or --place" in refusal(2, "deploy", DIGITS, "--board", "auto")
 
 
 @pytest.mark.parametrize(

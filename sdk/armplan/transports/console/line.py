@@ -25,9 +25,11 @@ class Line:
             raise UsageError(f"--baud must be at least {SLOWEST_BAUD}, not {baud}. Most consoles run at 115200.")
         self.name = device
         self.baud = baud
+        # pyserial refuses a time limit on writes over RFC 2217, whose socket has one of its own.
+        stall_seconds = None if device.lower().startswith("rfc2217://") else STALL_SECONDS
         try:
             self._port = serial.serial_for_url(
-                device, baud, timeout=POLL_SECONDS, write_timeout=STALL_SECONDS, exclusive=True
+                device, baud, timeout=POLL_SECONDS, write_timeout=stall_seconds, exclusive=True
             )
         except (ValueError, OverflowError) as error:
             raise UsageError(f"cannot open {device} at {baud} baud: {error}. Check --serial and --baud.") from None

@@ -22,10 +22,16 @@ REFUSAL_DELAY_SECONDS = 5
 EXPIRED = re.compile(r"password.* expired|change your password|(new|current)\)? (unix )?password", re.IGNORECASE)
 
 
-def log_in(connection: paramiko.Transport, endpoint: Endpoint, seconds: float, listener: Listener) -> None:
+def log_in(
+    connection: paramiko.Transport,
+    endpoint: Endpoint,
+    seconds: float,
+    listener: Listener,
+    known_password: str | None = None,
+) -> None:
     connection.auth_timeout = seconds + REFUSAL_DELAY_SECONDS
     try:
-        _authenticate(connection, endpoint, listener)
+        _authenticate(connection, endpoint, listener, known_password)
     except TimeoutError:
         raise BoardError(f"{endpoint} went silent during the login. Check the board's power and load.") from None
     except (paramiko.SSHException, EOFError, ConnectionError) as error:
@@ -43,7 +49,9 @@ def expired_password(login: str) -> BoardError:
     )
 
 
-def _authenticate(connection: paramiko.Transport, endpoint: Endpoint, listener: Listener) -> None:
+def _authenticate(
+    connection: paramiko.Transport, endpoint: Endpoint, listener: Listener, known_password: str | None
+) -> None:
     try:
         connection.auth_none(endpoint.user)  # enough for development images, which have no password
         return
@@ -58,8 +66,9 @@ def _authenticate(connection: paramiko.Transport, endpoint: Endpoint, listener: 
             for key in _keys(endpoint, agent, listener):
                 if _succeeds(partial(connection.auth_publickey, endpoint.user, key), connection):
                     return
-    for _ in range(PASSWORD_TRIES * takes_password):
-        password = listener.ask_secret(f"Password for {endpoint}")
+    for attempt in range(PASSWORD_TRIES * takes_password):
+        is_known = known_password is not None and not attempt
+        password = known_password if is_known else listener.ask_secret(f"Password for {endpoint}")
         if password is None:
             break
         if _succeeds(partial(_give_password, connection, endpoint, password, "password" in methods), connection):

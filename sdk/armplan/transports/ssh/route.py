@@ -20,7 +20,9 @@ KEEPALIVE_SECONDS = 15
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
-def connect(endpoint: Endpoint, seconds: float, listener: Listener, opened: ExitStack) -> paramiko.Transport:
+def connect(
+    endpoint: Endpoint, seconds: float, listener: Listener, opened: ExitStack, password: str | None = None
+) -> paramiko.Transport:
     """Each stage may take `seconds`. Closing `opened` closes the connection, and all that carries it."""
     link: socket.socket | paramiko.Channel
     jump = endpoint.jump and connect(endpoint.jump, seconds, listener, opened)
@@ -33,7 +35,7 @@ def connect(endpoint: Endpoint, seconds: float, listener: Listener, opened: Exit
         link = _reach(endpoint, seconds)
     connection = opened.enter_context((rsa.Connection if endpoint.trust.ssh_rsa else paramiko.Transport)(link))
     host_keys.verify(endpoint, _handshake(connection, endpoint, seconds), listener)
-    log_in(connection, endpoint, seconds, listener)
+    log_in(connection, endpoint, seconds, listener, password)
     connection.set_keepalive(KEEPALIVE_SECONDS)
     return connection
 

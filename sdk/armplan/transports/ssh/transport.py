@@ -31,11 +31,11 @@ CONNECTION_ERRORS = (OSError, EOFError, paramiko.SSHException)
 class SshTransport(Transport):
     has_processes = True
 
-    def __init__(self, endpoint: Endpoint, timeout: float, listener: Listener) -> None:
+    def __init__(self, endpoint: Endpoint, timeout: float, listener: Listener, password: str | None = None) -> None:
         self.name = str(endpoint)
         self._answer_seconds = min(timeout, ANSWER_SECONDS)
         with ExitStack() as opened:
-            self._connection = connect(endpoint, min(timeout, CONNECT_SECONDS), listener, opened)
+            self._connection = connect(endpoint, min(timeout, CONNECT_SECONDS), listener, opened, password)
             self._opened = opened.pop_all()
 
     def execute(self, script: str, seconds: float) -> Completed:

@@ -1,0 +1,1 @@
+"""Boards that a team shares through labgrid. Only the holder's process imports labgrid itself."""
