@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from armplan_boards import Board, Core
@@ -92,7 +92,7 @@ class Target:
             yield self
         else:
             with self._leased(self.place, listener) as lease:
-                yield _HeldTarget(**vars(self) | {"lease": lease})
+                yield _HeldTarget(**{field.name: getattr(self, field.name) for field in fields(Target)}, lease=lease)
 
     def connect(self, core: Core, listener: Listener, usual_baud: int = Board.baud) -> Transport:
         if self.place is not None:
