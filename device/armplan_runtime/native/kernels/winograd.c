@@ -48,25 +48,48 @@ AP_TEMPLATE void gather(u8x16 *x, int step, int size, bool integer) {
     integer ? gather_integers(x, step, size) : gather_floats(x, step, size);
 }
 
-/* The output pixels of a patch: fewer than its size at the right and bottom edges. */
+/* The output pixels of a patch: fewer than its size at the right and bottom edges. With a dilation they lie that far
+ * apart, and the patches of a square interleave, each starting at another phase. */
 typedef struct {
     int32_t row, column, rows, columns;
+    int32_t row_phase, column_phase;
 } patch;
 
-AP_TEMPLATE patch next_patch(patch at, int32_t width, int32_t end_row, int size) {
-    at.column += size;
-    if (at.column >= width) at.column = 0, at.row += size;
-    return (patch){at.row, at.column, ap_min(size, end_row - at.row), ap_min(size, width - at.column)};
+AP_TEMPLATE int32_t pixels_within(int32_t room, int32_t dilation, int size) {
+    int32_t count = size;
+    while (count > 1 && (count - 1) * dilation >= room) count--;
+    return count;
+}
+
+AP_TEMPLATE patch placed(patch at, const ap_winograd_layer *layer, int32_t end_row, int size) {
+    at.rows = pixels_within(end_row - at.row, layer->dilation, size);
+    at.columns = pixels_within(layer->width - at.column, layer->dilation, size);
+    return at;
+}
+
+AP_TEMPLATE int32_t next_start(int32_t start, int32_t *phase, int32_t dilation, int size) {
+    if (++*phase < dilation) return start + 1;
+    *phase = 0;
+    return start + 1 + (size - 1) * dilation;
+}
+
+AP_TEMPLATE patch next_patch(patch at, const ap_winograd_layer *layer, int32_t end_row, int size) {
+    at.column = next_start(at.column, &at.column_phase, layer->dilation, size);
+    if (at.column >= layer->width) {
+        at.column = at.column_phase = 0;
+        at.row = next_start(at.row, &at.row_phase, layer->dilation, size);
+    }
+    return placed(at, layer, end_row, size);
 }
 
 /* Past the edge, a patch repeats its last inputs: only the outputs that it drops depend on them. */
 AP_TEMPLATE void transform_inputs(const ap_winograd_layer *layer, const ap_view *input, patch at, uint8_t *to,
                                   int size, bool integer) {
     const int span = size + 2;
-    const int32_t position_bytes = layer->products.group_input_bytes, row_stride = input->row_stride;
+    const int32_t position_bytes = layer->products.group_input_bytes, row_stride = input->row_stride * layer->dilation;
     const uint8_t *corner = ap_pixel(input, at.row - layer->pad_top, at.column - layer->pad_left);
     int32_t columns[MOST];
-    AP_UNROLL for (int x = 0; x < span; x++) columns[x] = ap_min(x, at.columns + 1) * input->pixel_stride;
+    EACH(x, span) columns[x] = ap_min(x, at.columns + 1) * input->pixel_stride * layer->dilation;
 
     for (int32_t left = layer->inputs; left > 0; left -= integer ? 8 : 4, corner += integer ? 8 : 16, to += 16) {
         u8x16 values[MOST * MOST];
@@ -98,7 +121,8 @@ AP_TEMPLATE void transform_sums(const ap_winograd_layer *layer, const ap_call *c
     const int span = size + 2;
     const int32_t position_bytes = 4 * layer->products.full.channels;
     const int32_t end = ap_min(channel + layer->products.full.channels, layer->outputs);
-    const int32_t row_stride = call->output.row_stride, pixel_stride = call->output.pixel_stride;
+    const int32_t row_stride = call->output.row_stride * layer->dilation;
+    const int32_t pixel_stride = call->output.pixel_stride * layer->dilation;
     const uint32_t *biases = ap_constants(call, layer->bias);
     const int32_t *multipliers = ap_constants(call, layer->multipliers);
     const output_constants constants = prepare_output(&layer->output);
@@ -146,17 +170,17 @@ AP_TEMPLATE void convolve(const ap_winograd_layer *layer, const ap_call *call, i
 
     uint8_t *const inputs = call->scratch, *const sums = inputs + layer->sums_offset;
     ap_tile_job job = {.input = inputs, .output = sums, .offsets = ap_constants(call, layer->products.offsets)};
-    patch at = next_patch((patch){.row = row, .column = -size}, layer->width, end, size);
+    patch at = placed((patch){.row = row}, layer, end, size);
     while (at.row < end) {
         const patch start = at;
         int32_t count = 0;
-        for (; count < layer->block && at.row < end; count++, at = next_patch(at, layer->width, end, size))
+        for (; count < layer->block && at.row < end; count++, at = next_patch(at, layer, end, size))
             transform_inputs(layer, call->inputs, at, inputs + count * layer->patch_bytes, size, integer);
         for (int32_t panel = first; panel < last; panel++) {
             job.panel = ap_constants(call, layer->products.weights + panel * positions * layer->products.full.bytes);
             ap_multiply_panels(&layer->products, &job, count, 0, positions);
             patch to = start;
-            for (int32_t i = 0; i < count; i++, to = next_patch(to, layer->width, end, size))
+            for (int32_t i = 0; i < count; i++, to = next_patch(to, layer, end, size))
                 transform_sums(layer, call, to, sums + i * positions * channels * 4, panel * channels, size, integer);
         }
     }

@@ -11,7 +11,7 @@
 
 typedef struct {
     ap_conv_layer products; /* a group for each panel and position */
-    int32_t height, width, inputs, outputs, pad_top, pad_left;
+    int32_t height, width, inputs, outputs, pad_top, pad_left, dilation;
     int32_t block;       /* patches at a time */
     int32_t patch_bytes; /* of one patch's transformed inputs at one position */
     int32_t sums_offset; /* in the scratch, which starts with the transformed inputs */

@@ -33,6 +33,8 @@ SHAPES = {
     "channel multiplier": ((6, 7, 4), 8, window(3), 4),
     "wide 3x3": ((14, 13, 64), 64, window(3), 1),
     "wide 3x3 tails": ((11, 18, 43), 36, window(3, pads=((0, 1), (1, 0))), 1),
+    "wide dilated": ((17, 22, 32), 32, window(3, 1, 3), 1),
+    "half a step": ((6, 6, 104), 12, window(), 1),
     "deep 3x3": ((5, 7, 128), 96, window(3), 1),
     "large 3x3": ((23, 27, 29), 32, window(3), 1),
     "flat 3x3": ((2, 47, 37), 32, window(3), 1),
@@ -89,7 +91,7 @@ def test_the_smaller_winograd_variant(core, monkeypatch):
     monkeypatch.setattr(winograd, "VARIANTS", winograd.VARIANTS[:1])
     monkeypatch.setattr(conv, "direct_candidates", lambda site, product: [])
     for make, dtype, tolerance in (int_conv, np.int8, 0), (float_conv, np.float32, 1e-4):
-        check(core, *layers(make, dtype, ["wide 3x3 tails", "flat 3x3"]), tolerance)
+        check(core, *layers(make, dtype, ["wide 3x3 tails", "flat 3x3", "wide dilated"]), tolerance)
 
 
 @pytest.mark.parametrize(

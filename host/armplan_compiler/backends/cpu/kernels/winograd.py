@@ -1,5 +1,6 @@
 """3x3 convolution by Winograd's algorithm, in float32 and, exactly, in integers. winograd.h describes it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -97,7 +98,7 @@ def _supports_integers(op: IntConv, variant: Variant) -> bool:
 @once_per_node
 def _usable_variants(node: Node) -> list[Variant]:
     op = filter_of(node)
-    plain = op.window == Window((3, 3), pads=op.window.pads)
+    plain = op.window == Window((3, 3), dilations=(op.window.dilations[0],) * 2, pads=op.window.pads)
     if not plain or op.groups > 1 or len(op.weights) % 4 or node.dtype == FLOAT16 or node.varies:
         return []
     if isinstance(op, Conv) and op.has_whole_weights:
@@ -105,8 +106,10 @@ def _usable_variants(node: Node) -> list[Variant]:
     return [variant for variant in VARIANTS if not isinstance(op, IntConv) or _supports_integers(op, variant)]
 
 
-def _patches(rows: int, width: int, variant: Variant) -> int:
-    return -(-rows // variant.size) * -(-width // variant.size)
+def _patches(rows: int, node: Node, variant: Variant) -> int:
+    dilation = filter_of(node).window.dilations[0]
+    parts = [divmod(side, variant.size * dilation) for side in (rows, node.shape[2])]
+    return math.prod(whole * dilation + min(rest, dilation) for whole, rest in parts)
 
 
 @lru_cache(maxsize=1024)
@@ -130,9 +133,9 @@ def _product_cycles(plan: Winograd, patches: int) -> float:
 
 def _costs(site: CallSite, plan: Winograd) -> Iterator[Cost]:
     """With threads dividing the rows, and then, if the layer has a stage to itself, the panels."""
-    _, height, width, outputs = site.node.shape
+    _, height, _, outputs = site.node.shape
     core, positions = site.core, plan.variant.positions
-    calls = [(_patches(rows, width, plan.variant), count) for rows, count in in_parts(height, site.band)]
+    calls = [(_patches(rows, site.node, plan.variant), count) for rows, count in in_parts(height, site.band)]
     patches = sum(size * count for size, count in calls)
     input_cycles = INPUT_TRANSFORM.times(patches * positions * plan.patch_bytes // 16, core)
     cycles = input_cycles + OUTPUT_TRANSFORM.times(patches * positions * outputs // 4, core)
@@ -147,7 +150,8 @@ def _costs(site: CallSite, plan: Winograd) -> Iterator[Cost]:
         Reread(repeats * weight_bytes, weight_bytes + scratch_bytes + operand_bytes, weight_bytes),
         Reread(plan.tiling.panel_count * transformed_bytes, scratch_bytes + panel_bytes),
     ]
-    cost = Cost(cycles, weight_bytes, scratch_bytes, rereads, row_group=plan.variant.size)
+    row_group = plan.variant.size * filter_of(site.node).window.dilations[0]
+    cost = Cost(cycles, weight_bytes, scratch_bytes, rereads, row_group=row_group)
     yield cost
     if site.alone:
         yield replace(cost, split=Split(plan.tiling.panel_count, input_cycles))
@@ -158,7 +162,7 @@ def candidates(site: CallSite) -> Iterator[Candidate]:
     element = Element.INT16 if isinstance(node.op, IntConv) else Element.FLOAT32
     for variant in _usable_variants(node):
         gemm = Gemm(element, element, Runs((), node.inputs[0].shape[3]), node.shape[3], Clamp(4))
-        for plan in _plans(gemm, site.core, variant, _patches(site.band, node.shape[2], variant)):
+        for plan in _plans(gemm, site.core, variant, _patches(site.band, node, variant)):
             for cost in _costs(site, plan):
                 yield Candidate(cost, partial(_lower, site, plan, split_panels=cost.split is not None))
 
@@ -192,6 +196,7 @@ def _lower(site: CallSite, plan: Winograd, split_panels: bool) -> Call:
         "outputs": outputs,
         "pad_top": op.window.pads[0][0],
         "pad_left": op.window.pads[1][0],
+        "dilation": op.window.dilations[0],
         "block": plan.block,
         "patch_bytes": plan.patch_bytes,
         "sums_offset": positions * plan.position_bytes,

@@ -110,6 +110,10 @@ class Tile:
         return round_up(self.runs.length, self.microkernel.k_group)
 
     @property
+    def multiplied_length(self) -> int:
+        return round_up(self.runs.length, self.microkernel.k_multiple)
+
+    @property
     def depth(self) -> int:
         """How many weights each output channel has in the panel."""
         return self.padded_length * math.prod(count for count, _ in self.runs.grid)
@@ -138,7 +142,7 @@ def generate(tile: Tile) -> str:
 @lru_cache(maxsize=4096)
 def cycles(tile: Tile) -> float:
     """Estimates one tile's cycles without generating it, so that dozens can be compared for each layer."""
-    whole_steps, remainder = divmod(tile.padded_length, tile.microkernel.depth)
+    whole_steps, remainder = divmod(tile.multiplied_length, tile.microkernel.depth)
     run = sum(
         count * _step_cost(_without_shape(tile), depth)[1]
         for count, depth in ((whole_steps, tile.microkernel.depth), (1, remainder))
@@ -292,11 +296,11 @@ def _emit_k_loop(
         else:
             if tile.has_block_headers:
                 panel.read_header()
-            whole_steps, remainder = divmod(tile.padded_length, microkernel.depth)
+            whole_steps, remainder = divmod(tile.multiplied_length, microkernel.depth)
             repeat(whole_steps, microkernel.depth, step)
             if remainder:
                 step(remainder)
-            advance(stride - input_bytes(tile.padded_length))
+            advance(stride - input_bytes(tile.multiplied_length))
             skip_weights(weight_strides[0] - tile.padded_length if weight_strides else 0)
 
     if neon.pipeline.in_order and 0 < tile.depth <= unrolled_depth + unrolled_depth // 2:

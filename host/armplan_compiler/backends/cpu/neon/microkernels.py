@@ -74,6 +74,11 @@ class Microkernel(ABC):
         return max(self.lanes, 8 // (self.k_group * self.weight_element))
 
     @property
+    def k_multiple(self) -> int:
+        """A run's last step covers a multiple of this many values of k."""
+        return self.k_group
+
+    @property
     def registers_per_accumulator(self) -> int:
         return 1
 
@@ -173,17 +178,21 @@ class Int8PairwiseK16(Microkernel):
     With a depth of 32 it sums four products in int16, which only small weights allow.
     """
 
+    @property
+    def k_multiple(self) -> int:
+        return 8 if self.depth == 16 else self.k_group
+
     def step(
         self, neon: NeonBuilder, accumulators: Accumulators, pixels: Sequence[Pointer], panel: Panel, depth: int
     ) -> None:
         assert isinstance(neon, AArch64)
-        chunks = range(depth // 16)
-        inputs = [[neon.load(pixel, 16 * chunk, 16) for chunk in chunks] for pixel in pixels]
+        chunks, halves = range(-(-depth // 16)), range(min(depth // 8, 2))
+        inputs = [[neon.load(pixel, 16 * chunk, 8 * len(halves)) for chunk in chunks] for pixel in pixels]
         for accumulator, weights, _, values, _ in unroll(
             accumulators, inputs, lambda _: [panel.weights() for _ in chunks]
         ):
             products = None
-            for chunk, half in product(chunks, range(2)):
+            for chunk, half in product(chunks, halves):
                 products = neon.multiply_8(products, weights[chunk], values[chunk], half)
             assert products
             neon.add_pairs_16(accumulator, products)
