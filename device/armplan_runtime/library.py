@@ -6,6 +6,7 @@ import os
 import platform
 import struct
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Mapping
 
@@ -55,7 +56,7 @@ BAD_SHAPE, STATE_FULL = 12, 13
 
 def load_library(folder: Path, target: Mapping[str, Any]) -> Any:
     try:
-        return ffi.dlopen(_spelled_by_inode(folder.resolve() / LIBRARY))
+        return _opened(_spelled_by_inode(folder.resolve() / LIBRARY))
     except UnicodeEncodeError:
         raise BundleError(f"cffi cannot load from {folder}, whose path is not UTF-8. Rename or move it.") from None
     except OSError as error:
@@ -94,6 +95,12 @@ def text(pointer: Any) -> str:
     string = ffi.string(pointer)
     assert isinstance(string, bytes)
     return string.decode(errors="replace")
+
+
+@lru_cache(maxsize=None)
+def _opened(path: str) -> Any:
+    """cffi keeps every library object that it makes, so each file gets only one."""
+    return ffi.dlopen(path)
 
 
 def _spelled_by_inode(path: Path) -> str:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import threading
+import weakref
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,6 +19,16 @@ from .tensors import InputError, StateFullError, Tensor, bounded_axes_from, chec
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+_models: weakref.WeakSet[Model] = weakref.WeakSet()
+
+
+def _repair_models() -> None:
+    for model in _models:
+        model._after_fork()
+
+
+os.register_at_fork(after_in_child=_repair_models)
 
 
 class Model:
@@ -48,7 +60,8 @@ class Model:
         if not agrees or library.ap_layer_count(plan) != len(self.layers):
             raise BundleError(f"the files of {folder} come from different compiles. Copy the bundle again.")
 
-        self._lock = threading.Lock()
+        self._lock, self._is_closed, self._state_is_torn = threading.Lock(), False, False
+        _models.add(self)
         self._run = library.ap_run
         self._run_on = library.ap_run_on if manifest.get("borrows_input") else None
         self._model = open_model(library, folder, self.threads)
@@ -64,25 +77,16 @@ class Model:
 
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """One inference. The results are copies, and the caller's to keep."""
-        with self._lock:
-            array = self._only_array(inputs)
-            if array is not None and self._run_on and array.flags.c_contiguous:
-                status = self._run_on(self._model, ffi.from_buffer(array.data))
-            else:
-                self._feed(inputs, array)
-                status = self._run(self._model)
-            if status:
-                self._fail(status)
-            if self.output_axes:
-                self._shape_output_views()
-            outputs = {}
-            for name, view in self.output_views.items():
-                outputs[name] = view.copy()
-            return outputs
+        try:  # This is `_locked`, written out, since a tiny model would notice a generator's cost.
+            with self._lock:
+                return self._results_for(inputs)
+        finally:
+            if self._is_closed:
+                self.close()
 
     def invoke(self) -> None:
         """One inference with no copies, from `input_views` to `output_views`. It may overwrite the inputs."""
-        with self._lock:
+        with self._locked():
             self._require_open()
             if status := self._run(self._model):
                 self._fail(status)
@@ -95,7 +99,7 @@ class Model:
 
     def set_input_shape(self, name: str, shape: Sequence[int]) -> None:
         """Gives an input with bounded axes its shape for `invoke`, and a new entry in `input_views`."""
-        with self._lock:
+        with self._locked():
             self._require_open()
             if name not in self.input_axes or len(shape) != len(self.input_axes[name]):
                 raise InputError(f"the inputs with bounded axes are {self.input_axes}, not {name!r} of shape {shape}")
@@ -103,7 +107,7 @@ class Model:
 
     def state_length(self, name: str) -> int:
         """The value that a length of the state, such as the tokens in a cache, has for the next run."""
-        with self._lock:
+        with self._locked():
             self._require_open()
             length: int = self._library.ap_state_length(self._model, name.encode()) if self.state else -1
         if length < 0:
@@ -112,7 +116,8 @@ class Model:
 
     def reset(self) -> None:
         """Restores the state that the model started with."""
-        with self._lock:
+        with self._locked():
+            self._state_is_torn = False
             self._require_open()
             if self.state:
                 self._library.ap_reset(self._model)
@@ -120,23 +125,60 @@ class Model:
     def profile(self, inputs: Mapping[str, NDArray[Any]]) -> list[dict[str, Any]]:
         """Runs one inference, and returns the entries of `layers`, each with its `seconds`."""
         nanoseconds = ffi.new("uint64_t[]", len(self.layers))
-        with self._lock:
+        with self._locked():
             self._feed(inputs)
             if status := self._library.ap_profile(self._model, nanoseconds):
                 self._fail(status)
         return [{**layer, "seconds": nanoseconds[i] / 1e9} for i, layer in enumerate(self.layers)]
 
     def close(self) -> None:
-        """Frees the threads and memory, as soon as no view of them is left."""
-        with self._lock:
-            self._model, self._only_input, self.input_views, self.output_views = None, None, {}, {}
+        """Frees the threads and memory, as soon as no call is in progress and no view of them is left.
+
+        It never waits, so a signal handler may call it during a run.
+        """
+        self._is_closed, self._only_input = True, None
+        if self._lock.acquire(blocking=False):
+            self._model, self.input_views, self.output_views = None, {}, {}
             self._whole_inputs, self._whole_outputs = {}, {}
+            self._lock.release()
 
     def __enter__(self) -> Model:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        finally:
+            if self._is_closed:
+                self.close()
+
+    def _after_fork(self) -> None:
+        """The thread that held the lock does not exist in the child, and its run stopped halfway."""
+        if self._lock.locked():
+            self._lock = threading.Lock()
+            if self.state:
+                self._state_is_torn, self._only_input = True, None
+
+    def _results_for(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        array = self._only_array(inputs)
+        if array is not None and self._run_on and array.flags.c_contiguous:
+            status = self._run_on(self._model, ffi.from_buffer(array.data))
+        else:
+            self._feed(inputs, array)
+            status = self._run(self._model)
+        if status:
+            self._fail(status)
+        if self.output_axes:
+            self._shape_output_views()
+        outputs = {}
+        for name, view in self.output_views.items():
+            outputs[name] = view.copy()
+        return outputs
 
     def _set_input_shape(self, name: str, shape: Sequence[int]) -> None:
         if status := self._library.ap_set_input_shape(self._model, list(self.inputs).index(name), list(shape)):
@@ -158,8 +200,10 @@ class Model:
             raise BundleError(f"the run failed: {text(self._library.ap_status_text(status))}.")
 
     def _require_open(self) -> None:
-        if self._model is None:
+        if self._is_closed:
             raise ValueError("the model is closed")
+        if self._state_is_torn:
+            raise ValueError("this process was forked during a run, which left the state half updated. Call reset().")
 
     def _only_array(self, inputs: Mapping[str, NDArray[Any]]) -> NDArray[Any] | None:
         """On a tiny model the checks are a real share of the time, so a single array that clearly fits skips them."""

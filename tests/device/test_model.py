@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +17,7 @@ import pytest
 
 from armplan_boards import load_board
 from armplan_compiler.ir import builder
-from armplan_compiler.ir.graph import Graph, Quantization, placeholder
+from armplan_compiler.ir.graph import Graph, Quantization, State, placeholder
 from armplan_runtime import BundleError, InputError, Model, Tensor
 from support.arm_root import arm_root
 from support.bundles import SHAPE, assert_right, sample, small_network
@@ -213,3 +215,68 @@ def test_a_large_input_is_read_where_it_lies_or_else_copied(tmp_path):
         array[...], model.input_views["image"][...] = IMAGE, 0
         np.testing.assert_array_equal(model.run({"image": array})["y"], expected)
         assert model.input_views["image"].any() == is_copied
+
+
+def slow_bundle(folder, has_state=False):
+    """A run takes some milliseconds, so another thread is nearly always inside one."""
+    x = y = placeholder("x", (256, 1024))
+    for _ in range(8):
+        y = builder.softmax(y, 1)
+    total = placeholder("total", y.shape)
+    state = {"total": State(total, builder.add(total, y))} if has_state else {}
+    graph = Graph({"x": x}, {"y": state["total"].next if state else y}, state=state)
+    return make_bundle(graph, load_board("local"), folder).folder
+
+
+SLOW_INPUTS = {"x": np.zeros((256, 1024), np.float32)}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("has_state", [False, True])
+def test_a_fork_during_another_threads_run(tmp_path, has_state):
+    model, stop = Model(slow_bundle(tmp_path, has_state), threads=2), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(lambda: [model.run(SLOW_INPUTS) and None for _ in iter(stop.is_set, True)])
+        time.sleep(0.05)
+        if not (child := os.fork()):
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            try:
+                first = model.run(SLOW_INPUTS)["y"][0, 0]
+            except ValueError as error:
+                model.reset()
+                first = model.run(SLOW_INPUTS)["y"][0, 0] if has_state and "reset()" in str(error) else 0
+            os._exit(0 if first * 1024 == pytest.approx(max(round(first * 1024), 1)) else 1)
+        stop.set()
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_signal_handler_may_close_it_during_a_run(tmp_path):
+    program = """if True:
+        import signal, sys, numpy, armplan_runtime
+        model = armplan_runtime.Model(sys.argv[1])
+        signal.signal(signal.SIGALRM, lambda *_: model.close())
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        try:
+            while True:
+                assert numpy.allclose(model.run({"x": numpy.zeros((256, 1024), "float32")})["y"], 1 / 1024)
+        except ValueError as error:
+            print(error, model.output_views)
+    """
+    done = subprocess.run([sys.executable, "-c", program, slow_bundle(tmp_path)], capture_output=True, timeout=60)
+    assert done.stdout == b"the model is closed {}\n"
+
+
+def test_opening_and_closing_leaks_nothing(folder):
+    def held_after(count):
+        for _ in range(count):
+            Model(folder).close()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        before = held_after(5)
+        assert held_after(50) - before < 50 * 500
+    finally:
+        tracemalloc.stop()
