@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 import armplan
+import support
 from armplan_boards import CORES
+from armplan_compiler.backends.opencl import launch
 from support.arm_root import arm_root
 from support.gcc import gcc, make
 from support.opencl_drivers import offering
@@ -243,3 +245,43 @@ def test_deploying_to_an_emulated_board(board, architecture, use, monkeypatch):
     )
     deployment = job.deploy(SEVEN)
     assert (deployment.checks[0].error, deployment.conditions.device.name) == (0, "Oclgrind Simulator")
+
+
+@pytest.fixture
+def like_panfrost(home, use, monkeypatch):
+    source, oclgrind = Path(support.__path__[0], "awkward_driver.c"), Path("/usr/lib/oclgrind/liboclgrind-rt.so")
+    (home / "real").mkdir()
+    (home / "real/libOpenCL.so").symlink_to(oclgrind)
+    linking = ["-Wl,--no-as-needed", oclgrind, f"-Wl,-rpath,{home}/real"]
+    subprocess.run([gcc(CORES["portable"]), "-shared", "-fPIC", source, *linking, "-o", "libOpenCL.so.1"], check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(home))
+    monkeypatch.delenv("RUSTICL_ENABLE", raising=False)
+
+
+def test_a_driver_with_no_timestamps_runs_profiles_and_tunes(bundle, like_panfrost):
+    sdk("deploy", bundle)
+    layers = report("profile", bundle, *BRIEFLY)["layers"]
+    assert all(layer["mean_ms"] > 0 for layer in layers if layer["backend"] == "opencl")
+    assert report("tune", bundle, "--seconds", 0)["programs"] > 0
+
+
+@pytest.mark.parametrize("failing_event", [None, 2])
+def test_long_launches_are_split_and_each_part_is_checked(like_panfrost, monkeypatch, failing_event):
+    monkeypatch.setattr(launch, "MOST_WORK_PER_LAUNCH", 3000)
+    sdk("compile", DIGITS, *ON_GPU, "--data", SEVEN, "-o", "split")
+    assert ".parts = 19" in Path("split/plan.c").read_text()
+    if failing_event:
+        monkeypatch.setenv("FAILING_EVENT", str(failing_event))
+        assert "could not finish the kernel of" in refusal(4, "run", "split", "--data", SEVEN)
+    else:
+        sdk("deploy", "split")
+
+
+def test_the_least_recently_used_programs_leave_the_cache(bundle, cache):
+    (cache / "other").mkdir(parents=True)
+    for age, name in enumerate(["recent.program", "old.program", "oldest.tuning"], 1):
+        (cache / "other" / name).touch()
+        os.truncate(cache / "other" / name, 40 << 20)
+        os.utime(cache / "other" / name, (0, 10**9 - age))
+    assert device_of(bundle)["programs_built"] and not device_of(bundle)["programs_built"]
+    assert sorted(path.name for path in (cache / "other").iterdir()) == ["oldest.tuning", "recent.program"]

@@ -2,12 +2,15 @@
 #include "cache.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { MOST_PROGRAM_BYTES = 64 << 20 };
 
 /* FNV-1a. */
 uint64_t ap_hash(uint64_t hash, const void *data, size_t size) {
@@ -50,6 +53,7 @@ void *ap_read_cached(const char *path, size_t *size) {
         !fstat(fileno(file), &about) && about.st_size > (off_t)sizeof hash && fread(&hash, sizeof hash, 1, file);
     void *data = has_hash ? malloc(*size = (size_t)about.st_size - sizeof hash) : NULL;
     bool whole = data && fread(data, *size, 1, file) && hash == ap_hash(AP_EMPTY_HASH, data, *size);
+    futimens(fileno(file), NULL); /* Pruning goes by this time. */
     fclose(file);
     if (!whole) free(data);
     return whole ? data : NULL;
@@ -67,4 +71,37 @@ bool ap_write_cached(const char *path, const void *data, size_t size) {
     if (!close(file) && written && !rename(partial, path)) return true;
     unlink(partial);
     return false;
+}
+
+typedef struct {
+    const char *path;
+    time_t used;
+    off_t bytes;
+} cached_file;
+
+static int newest_first(const void *a, const void *b) {
+    const time_t first = ((const cached_file *)a)->used, second = ((const cached_file *)b)->used;
+    return (first < second) - (first > second);
+}
+
+void ap_prune_cache(const ap_session *session) {
+    if (!*session->cache_folder) return;
+    char pattern[2 * AP_PATH_BYTES + 32], *end = pattern;
+    for (const char *letter = session->cache_folder; *letter; *end++ = *letter++)
+        if (strchr("*?[\\", *letter)) *end++ = '\\';
+    strcpy(end, "../*/*.program");
+    glob_t found;
+    if (glob(pattern, GLOB_NOSORT, NULL, &found)) return;
+    cached_file *files = calloc(found.gl_pathc, sizeof *files);
+    size_t count = 0;
+    struct stat about;
+    for (size_t i = 0; files && i < found.gl_pathc; i++)
+        if (!stat(found.gl_pathv[i], &about))
+            files[count++] = (cached_file){found.gl_pathv[i], about.st_mtime, about.st_size};
+    if (count) qsort(files, count, sizeof *files, newest_first);
+    off_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((kept += files[i].bytes) > MOST_PROGRAM_BYTES) unlink(files[i].path);
+    free(files);
+    globfree(&found);
 }

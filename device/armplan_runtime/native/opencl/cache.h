@@ -22,4 +22,7 @@ void *ap_read_cached(const char *path, size_t *size);
 /* The file appears whole or not at all. On failure, errno says why. */
 bool ap_write_cached(const char *path, const void *data, size_t size);
 
+/* Deletes the least recently used programs, of any device, beyond a fixed total size. Tunings are small, and stay. */
+void ap_prune_cache(const ap_session *session);
+
 #endif

@@ -68,6 +68,7 @@ static bool may_use_device_files(ap_session *session) {
 
 static bool choose_device(ap_session *session) {
     search found = {0};
+    setenv("RUSTICL_ENABLE", "panfrost", 0); /* Mesa offers no GPU without it, and Dropbear passes on no environment. */
     session->gpu.device.is_gpu = find_device(session, CL_DEVICE_TYPE_GPU, &found);
     if (session->gpu.device.is_gpu || find_device(session, CL_DEVICE_TYPE_ALL, &found)) return true;
     if (!found.library)
@@ -78,7 +79,7 @@ static bool choose_device(ap_session *session) {
     return may_use_device_files(session) &&
            ap_fail(session, AP_NO_OPENCL_DEVICE,
                    "%s has no OpenCL platform%s. Check that /etc/OpenCL/vendors names the GPU's driver and that "
-                   "clinfo lists the GPU; Mesa's driver needs RUSTICL_ENABLE=panfrost. Or use --backend cpu",
+                   "RUSTICL_ENABLE=panfrost clinfo lists the GPU. Or use --backend cpu",
                    found.library, found.has_platform ? " with a device" : "");
 }
 
@@ -134,10 +135,17 @@ bool ap_connect(ap_session *session) {
     session->context = cl->CreateContext(properties, 1, &session->device, NULL, NULL, &error);
     if (error && !may_use_device_files(session)) return false;
     if (!error) session->queue = cl->CreateCommandQueue(session->context, session->device, 0, &error);
-    if (!error)
-        session->timed_queue =
-            cl->CreateCommandQueue(session->context, session->device, CL_QUEUE_PROFILING_ENABLE, &error);
     return ap_succeeded(session, error, "be opened", NULL);
+}
+
+/* Mesa's driver has no timestamps on Linux 6.12 and older, and then refuses a profiling queue. */
+cl_command_queue ap_queue(ap_session *session, bool timed) {
+    if (timed && !session->asked_for_timestamps) {
+        session->asked_for_timestamps = true;
+        session->timed_queue =
+            session->cl.CreateCommandQueue(session->context, session->device, CL_QUEUE_PROFILING_ENABLE, &(int32_t){0});
+    }
+    return timed && session->timed_queue ? session->timed_queue : session->queue;
 }
 
 void ap_disconnect(ap_session *session) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "driver.h"
 #include "program.h"
 
 /* A kernel takes its output, its inputs, and then its constants. */
@@ -68,9 +69,27 @@ bool ap_shape_groups(ap_session *session, const ap_step *step, ap_launch *launch
     return true;
 }
 
-int32_t ap_start(ap_session *session, ap_launch *launch, bool timed) {
-    return session->cl.EnqueueNDRangeKernel(timed ? session->timed_queue : session->queue, launch->kernel, 3, NULL,
-                                            launch->global, launch->local, 0, NULL, &launch->event);
+/* A driver's watchdog ends a job that takes too long, so a large layer is launched in parts along its longest axis. */
+int32_t ap_start(ap_session *session, const ap_step *step, ap_launch *launch, bool timed) {
+    cl_command_queue queue = ap_queue(session, timed);
+    const bool host_times = timed && !session->timed_queue;
+    const size_t *global = launch->global, *local = launch->local, parts = (size_t)ap_max(ap_layer_of(step)->parts, 1);
+    int axis = 0;
+    for (int other = 1; other < 3; other++)
+        if (global[other] / local[other] > global[axis] / local[axis]) axis = other;
+    const size_t each = ((global[axis] / local[axis] - 1) / parts + 1) * local[axis];
+
+    launch->nanoseconds = 0;
+    const uint64_t start = host_times ? ap_nanoseconds() : 0;
+    for (size_t first[3] = {0}, size[3] = {global[0], global[1], global[2]};; first[axis] += each) {
+        const bool is_last = first[axis] + each >= global[axis];
+        size[axis] = is_last ? global[axis] - first[axis] : each;
+        int32_t error = session->cl.EnqueueNDRangeKernel(queue, launch->kernel, 3, first[axis] ? first : NULL, size,
+                                                         local, 0, NULL, &launch->event);
+        if (!error && (host_times || !is_last)) error = session->cl.Finish(queue);
+        if (host_times) launch->nanoseconds = ap_nanoseconds() - start;
+        if (error || is_last || !ap_conclude(session, step, launch, timed)) return error;
+    }
 }
 
 static uint64_t elapsed(ap_session *session, ap_launch *launch) {
@@ -85,8 +104,8 @@ bool ap_conclude(ap_session *session, const ap_step *step, ap_launch *launch, bo
     int32_t outcome = 0;
     int32_t error =
         session->cl.GetEventInfo(launch->event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof outcome, &outcome, NULL);
-    if (ap_succeeded(session, error ? error : ap_min(outcome, 0), "finish the kernel of", step) && timed)
-        launch->nanoseconds = elapsed(session, launch);
+    const bool finished = ap_succeeded(session, error ? error : ap_min(outcome, 0), "finish the kernel of", step);
+    if (finished && timed && session->timed_queue) launch->nanoseconds += elapsed(session, launch);
     session->cl.ReleaseEvent(launch->event);
     launch->event = NULL;
     return session->status == AP_OK;

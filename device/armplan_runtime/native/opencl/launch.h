@@ -13,8 +13,8 @@ bool ap_prepare_like(ap_session *session, const ap_step *step, ap_launch *launch
 /* Recomputes the work sizes. Call it after changing the choice's work group. */
 bool ap_shape_groups(ap_session *session, const ap_step *step, ap_launch *launch);
 
-/* Queues the kernel, on the timed queue if `timed`, and stores its event in the launch. Returns OpenCL's error. */
-int32_t ap_start(ap_session *session, ap_launch *launch, bool timed);
+/* Queues the kernel, and stores its event in the launch unless it has already failed. Returns OpenCL's error. */
+int32_t ap_start(ap_session *session, const ap_step *step, ap_launch *launch, bool timed);
 
 /* Call once the queue has finished. Releases the event, keeps the GPU's time if `timed`, and returns success. */
 bool ap_conclude(ap_session *session, const ap_step *step, ap_launch *launch, bool timed);

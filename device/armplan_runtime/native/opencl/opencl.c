@@ -62,6 +62,7 @@ static ap_status open_gpu(const ap_plan *plan, const uint8_t *weights, ap_gpu **
     *gpu = &session->gpu;
     session->plan = plan;
     if (ap_connect(session) && allocate(session, weights)) prepare_launches(session);
+    if (session->gpu.device.programs_built) ap_prune_cache(session);
     return session->status;
 }
 
@@ -97,9 +98,9 @@ static void run_step(const ap_step *step, const ap_worker *worker) {
     if (session->status != AP_OK) return;
     ap_launch *launch = &session->launches[step - session->plan->steps];
     bool timed = worker->step_nanoseconds;
-    cl_command_queue queue = timed ? session->timed_queue : session->queue;
+    cl_command_queue queue = ap_queue(session, timed);
     if (ap_launches_kernel(step)) {
-        ap_succeeded(session, ap_start(session, launch, timed), "start the kernel of", step);
+        ap_succeeded(session, ap_start(session, step, launch, timed), "start the kernel of", step);
         if (++session->unflushed % LAUNCHES_PER_FLUSH == 0) session->cl.Flush(queue);
     } else if (timed) {
         /* Waiting for the earlier kernels counts as their time, not as the transfer's. */
@@ -114,7 +115,7 @@ static void run_step(const ap_step *step, const ap_worker *worker) {
 
 static ap_status end_run(ap_gpu *gpu, uint64_t *layer_nanoseconds) {
     ap_session *session = (ap_session *)gpu;
-    cl_command_queue queue = layer_nanoseconds ? session->timed_queue : session->queue;
+    cl_command_queue queue = ap_queue(session, layer_nanoseconds);
     ap_succeeded(session, session->cl.Finish(queue), "finish its kernels", NULL);
     for (int32_t i = 0; i < session->plan->step_count; i++) {
         const ap_step *step = &session->plan->steps[i];
@@ -128,6 +129,7 @@ static ap_status end_run(ap_gpu *gpu, uint64_t *layer_nanoseconds) {
 static ap_status tune(ap_gpu *gpu, double seconds, const char *path) {
     ap_session *session = (ap_session *)gpu;
     if (begin_run(gpu) == AP_OK) ap_search_tuning(session, seconds, path);
+    ap_prune_cache(session);
     return session->status;
 }
 

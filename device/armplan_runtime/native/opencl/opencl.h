@@ -24,6 +24,7 @@ typedef struct {
     int32_t team;             /* the work-group size that the kernel requires, or 0 */
     ap_blocking blockings[8]; /* the first is used until the plan is tuned */
     int32_t blocking_count;
+    int32_t parts; /* how many launches the work is divided among */
 } ap_opencl_layer;
 
 extern const ap_accelerator ap_opencl;

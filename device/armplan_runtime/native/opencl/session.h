@@ -34,7 +34,9 @@ typedef struct {
     cl_platform_id platform;
     cl_device_id device;
     cl_context context;
-    cl_command_queue queue, timed_queue;
+    cl_command_queue queue;
+    cl_command_queue timed_queue; /* NULL until a run is timed, and on a device without timestamps */
+    bool asked_for_timestamps;
     size_t largest_group[16]; /* along each axis */
     bool has_dot_accumulate;
     char name[AP_NAME_BYTES], driver[2 * AP_NAME_BYTES];

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cache.h"
+#include "driver.h"
 #include "launch.h"
 
 enum { TIMINGS = 3, WIDEST_GROUP = 64, SMALLEST_GROUP = 16, LARGEST_GROUP = 256 };
@@ -43,9 +44,9 @@ void ap_load_tuning(ap_session *session) {
 static uint64_t time_of(ap_session *session, const ap_step *step, ap_launch *launch) {
     uint64_t shortest = UINT64_MAX;
     for (int i = 0; i < TIMINGS; i++) {
-        if (ap_start(session, launch, true)) return UINT64_MAX;
-        ap_succeeded(session, session->cl.Finish(session->timed_queue), "run the kernel of", step);
-        if (!ap_conclude(session, step, launch, true)) return UINT64_MAX;
+        if (ap_start(session, step, launch, true)) return UINT64_MAX;
+        ap_succeeded(session, session->cl.Finish(ap_queue(session, true)), "run the kernel of", step);
+        if (!launch->event || !ap_conclude(session, step, launch, true)) return UINT64_MAX;
         if (launch->nanoseconds < shortest) shortest = launch->nanoseconds;
     }
     return shortest;

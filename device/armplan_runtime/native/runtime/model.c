@@ -250,8 +250,9 @@ static void run_stages(ap_model *model) {
     ap_pin(callers_cpus);
 }
 
-static ap_status begin_run(ap_model *model) {
+static ap_status begin_run(ap_model *model, const void *lent_input) {
     const ap_plan *plan = model->plan;
+    for (int32_t i = 0; i < model->worker_count; i++) model->workers[i].lent_input = lent_input;
     ap_status status = plan->length_count ? ap_lengths_begin_run(&model->lengths, model->workers->lengths) : AP_OK;
     return status == AP_OK && model->gpu ? from_gpu(model, plan->accelerator->begin_run(model->gpu)) : status;
 }
@@ -261,12 +262,14 @@ static ap_status end_run(ap_model *model, uint64_t *layer_nanoseconds) {
     return model->gpu ? from_gpu(model, model->plan->accelerator->end_run(model->gpu, layer_nanoseconds)) : AP_OK;
 }
 
-ap_status ap_run(ap_model *model) {
-    ap_status status = begin_run(model);
+static ap_status run(ap_model *model, const void *lent_input) {
+    ap_status status = begin_run(model, lent_input);
     if (status != AP_OK) return status;
     run_stages(model);
     return end_run(model, NULL);
 }
+
+ap_status ap_run(ap_model *model) { return run(model, NULL); }
 
 /* Kernels read a little past the end, which is harmless only within the same page. */
 static int can_borrow(const ap_model *model, const void *input, size_t bytes) {
@@ -279,14 +282,9 @@ static int can_borrow(const ap_model *model, const void *input, size_t bytes) {
 ap_status ap_run_on(ap_model *model, const void *input) {
     const ap_tensor *tensor = model->plan->inputs;
     if (model->plan->input_count != 1 || tensor->varies) return AP_BAD_SHAPE;
-    if (!can_borrow(model, input, tensor->bytes)) {
-        memmove(ap_input(model, 0), input, tensor->bytes);
-        return ap_run(model);
-    }
-    for (int32_t i = 0; i < model->worker_count; i++) model->workers[i].lent_input = input;
-    ap_status status = ap_run(model);
-    for (int32_t i = 0; i < model->worker_count; i++) model->workers[i].lent_input = NULL;
-    return status;
+    if (can_borrow(model, input, tensor->bytes)) return run(model, input);
+    memmove(ap_input(model, 0), input, tensor->bytes);
+    return ap_run(model);
 }
 
 /* A stage lasts as long as its slowest worker, so that worker's times are the ones that add up to the run's. */
@@ -304,7 +302,7 @@ static void report_slowest(const ap_model *model, const ap_stage *stage, uint64_
 }
 
 ap_status ap_profile(ap_model *model, uint64_t *layer_nanoseconds) {
-    ap_status status = begin_run(model);
+    ap_status status = begin_run(model, NULL);
     if (status != AP_OK) return status;
     const ap_plan *plan = model->plan;
     size_t steps = (size_t)plan->step_count, workers = (size_t)model->worker_count;

@@ -76,7 +76,7 @@ struct ap_worker {
     ap_gpu *gpu;
     const ap_plan *plan;
     int32_t *lengths; /* the run's, in the arena */
-    const uint8_t *lent_input; /* NULL except during ap_run_on */
+    const uint8_t *lent_input; /* NULL unless the run is one of ap_run_on */
 };
 
 /* A length that the caller sets through an input's axis, or that the state carries. */

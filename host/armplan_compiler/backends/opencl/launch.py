@@ -11,12 +11,16 @@ from typing import NamedTuple
 from ...ir.graph import Array, Node
 from ...schedule.kernel import Call, Field, StringConstant
 from ..source_paths import OPENCL, PACKAGE
+from .fused_op import FusedOp
 
 ENOUGH_WORK_ITEMS = 256
 """This many threads fill one Mali core. A blocking that gives fewer work items is not chosen as the default."""
 
 CAPACITIES = {"sources": 4, "constants": 20, "blockings": 8}
 """The lengths of the struct's arrays. C compilers drop what does not fit, with only a warning."""
+
+MOST_WORK_PER_LAUNCH, ELEMENT_WORK = 100_000_000, 16
+"""In multiply-adds. Panfrost ends a job after 500 ms, which this allows for at 0.2 GMAC/s."""
 
 
 class Blocking(NamedTuple):
@@ -72,10 +76,16 @@ class Launch:
             "team": self.grid.work_group_size,
             "blockings": blockings,
             "blocking_count": len(blockings),
+            "parts": -(-_work_of(node) // MOST_WORK_PER_LAUNCH),
         }
         counts = {"sources": len(sources), "constants": len(self.constants), "blockings": len(blockings)}
         assert all(counts[name] <= CAPACITIES[name] for name in CAPACITIES), f"{node} has too many of {counts}"
         return device_call(node, kernel, fields)
+
+
+def _work_of(node: Node) -> int:
+    head = FusedOp.of(node).head
+    return max(head.op.steps(head), ELEMENT_WORK * max(x.size for x in (node, *node.inputs)))
 
 
 def device_call(node: Node, kernel: str, fields: Mapping[str, Field]) -> Call:
