@@ -74,6 +74,11 @@ class Core:
         return self.tuning in ("a72", "a76")
 
     @property
+    def may_meet_a53(self) -> bool:
+        """Whether its code can run on a Cortex-A53, which is also the little core beside an A72 or an A73."""
+        return self.architecture == "aarch64" and not self.dot_product
+
+    @property
     def modelled_as(self) -> str | None:
         """The core whose pipeline the cost model describes. For most cores that is another one, which is only alike."""
         return None if self.architecture == "native" else f"cortex-{'a53' if self.tuning == 'a55' else self.tuning}"

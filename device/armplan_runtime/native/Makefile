@@ -5,6 +5,9 @@
 
 CFLAGS ?= -O2
 CPU_FLAGS = ${cpu_flags}
+LINK_FLAGS = ${link_flags}
+# Without these, GCC makes scalar code of the float kernels on ARMv7. They must not reach the linker.
+GCC_FLAGS := $(if $(findstring clang,$(shell $(CC) --version)),,${gcc_flags})
 OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 LIBRARIES = ${libraries}
 NATIVE = armplan_runtime/native
@@ -16,7 +19,7 @@ PLAN_OBJECTS = $(PLAN_SOURCES:%=build/%.o)
 API_OBJECTS = $(API_SOURCES:%=build/%.o)
 OBJECTS = $(PLAN_OBJECTS) $(API_OBJECTS)
 HEADERS = $(wildcard *.h) $(wildcard $(NATIVE)/*/*.h)
-COMPILE = $(CC) $(CPU_FLAGS) $(CFLAGS) -fPIC -fno-math-errno -I. -I$(NATIVE)/runtime -I$(NATIVE)/kernels
+COMPILE = $(CC) $(CPU_FLAGS) $(GCC_FLAGS) $(CFLAGS) -fPIC -fno-math-errno -I. -I$(NATIVE)/runtime -I$(NATIVE)/kernels
 
 ifneq ($(origin NAME),command line)
 all: runner libplan.so build/libplan.a
@@ -41,11 +44,11 @@ build/$(NAME).h: plan.h build/command
 endif
 
 runner: $(RUNNER_SOURCES:%=build/%.o) $(OBJECTS)
-	$(CC) $(CPU_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+	$(CC) $(CPU_FLAGS) $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 	sha256sum $@ >> SHA256SUMS
 
 libplan.so: $(OBJECTS)
-	$(CC) $(CPU_FLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic -Wl,-z,noexecstack -o $@ $^ $(LIBRARIES)
+	$(CC) $(CPU_FLAGS) $(LINK_FLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic -Wl,-z,noexecstack -o $@ $^ $(LIBRARIES)
 	sha256sum $@ >> SHA256SUMS
 
 build/%.o: % $(HEADERS) build/command

@@ -81,5 +81,5 @@ def _with_includes(roots: Iterable[str], available: Mapping[str, bytes]) -> dict
 
 
 def core_macros(core: Core) -> list[str]:
-    """What the kernels cannot learn about the core from the compiler's own macros. These change only their speed."""
-    return ["-DAP_OUT_OF_ORDER"] * core.out_of_order
+    """AP_OUT_OF_ORDER changes only the kernels' speed. Without 64-bit offsets, stat fails on large inode numbers."""
+    return ["-DAP_OUT_OF_ORDER"] * core.out_of_order + ["-D_FILE_OFFSET_BITS=64"] * (core.architecture == "armv7")

@@ -19,6 +19,7 @@ from armplan_boards import Core
 from ..errors import ModelError, UsageError
 from ..progress import Progress, silent
 from .build_cache import BuildCache
+from .errata import sites_of_843419
 from .sources import INCLUDE_FOLDERS, RUNNER_UNITS, SYSTEM_UNITS, Sources, core_macros, write_files
 
 _COMPILE_FLAGS = (
@@ -30,6 +31,8 @@ _ELF_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,max-page-size=65536")
 # A library binds to its own symbols, so that one process can load the libraries of several plans.
 _ELF_LIBRARY_FLAGS = ("-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,-z,noexecstack")
 _LIBRARIES = ("-lm", "-lpthread", "-ldl")
+_FIX_835769 = "+fix_cortex_a53_835769"
+_PADDINGS = range(0, 4096, 64)
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,12 @@ _PLATFORMS = {
         "cortex_a9",
         ("-static", *_ELF_FLAGS, "-Wl,--entry=ap_entry"),
     ),
-    "aarch64": _Platform("aarch64-linux-gnu.2.17", "aarch64-linux-musl", "cortex_a53-aes-sha2"),
+    "aarch64": _Platform("aarch64-linux-gnu.2.17", "aarch64-linux-musl", f"cortex_a53-aes-sha2{_FIX_835769}"),
     "native": _this_machine(),
 }
 _FREESTANDING_TARGETS = {
     "armv7": ("thumb-linux-musleabi", "cortex_a9-neon"),
-    "aarch64": ("aarch64-linux-musl", "generic"),
+    "aarch64": ("aarch64-linux-musl", f"generic{_FIX_835769}"),
     "x86_64": ("x86_64-linux-musl", "baseline"),
 }
 _FREESTANDING_FLAGS = (
@@ -80,7 +83,7 @@ def build_runner(sources: Sources, core: Core, destination: Path, progress: Prog
         system = replace(system, runner_target=system.library_target, runner_flags=_ELF_FLAGS)
     with _builds().in_use():
         objects = _compile(sources, core, system.runner_target, (*SYSTEM_UNITS, *RUNNER_UNITS))
-        shutil.copy(_link(objects, system.runner_target, system.link_cpu, system.runner_flags, progress), destination)
+        shutil.copy(_link(objects, core, system.runner_target, system.runner_flags, progress), destination)
 
 
 def build_library(sources: Sources, core: Core, destination: Path, progress: Progress = silent) -> None:
@@ -88,7 +91,7 @@ def build_library(sources: Sources, core: Core, destination: Path, progress: Pro
     system = _PLATFORMS[core.architecture]
     with _builds().in_use():
         objects = _compile(sources, core, system.library_target, SYSTEM_UNITS)
-        shutil.copy(_link(objects, system.library_target, system.link_cpu, system.library_flags, progress), destination)
+        shutil.copy(_link(objects, core, system.library_target, system.library_flags, progress), destination)
 
 
 def build_freestanding(source: Path, architecture: str) -> bytes:
@@ -106,22 +109,35 @@ def _compile(sources: Sources, core: Core, target: str, system_units: Sequence[s
     targets = dict.fromkeys(sources.plan_units, shared_target) | dict.fromkeys(system_units, target)
     features = _native_features() if core.architecture == "native" else ""
 
+    cpu = core.zig_cpu + _FIX_835769 * core.may_meet_a53
+
     def compile_unit(unit: str) -> Path:
-        arguments = ["-target", targets[unit], f"-mcpu={core.zig_cpu}", *core_macros(core), *_COMPILE_FLAGS, unit]
+        arguments = ["-target", targets[unit], f"-mcpu={cpu}", *core_macros(core), *_COMPILE_FLAGS, unit]
         return _cached(arguments, sources.read_by(unit), ".o", features)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(compile_unit, targets))
 
 
-def _link(objects: Sequence[Path], target: str, cpu: str, flags: Sequence[str], progress: Progress) -> Path:
+def _link(objects: Sequence[Path], core: Core, target: str, flags: Sequence[str], progress: Progress) -> Path:
+    """Zig's linker cannot fix the A53's erratum 843419, which depends on addresses. So padding moves the code."""
     linked_before = cache_folder() / f"linked-{target}"
     if not linked_before.exists():
         progress(f"Building the C library for {target}, once; this can take a few minutes")
-    arguments = ["-target", target, f"-mcpu={cpu}", "-O2", "-s", *flags, *map(str, objects), *_LIBRARIES]
-    linked = _cached(arguments, {}, "")
-    linked_before.touch()
-    return linked
+    arguments = ["-target", target, f"-mcpu={_PLATFORMS[core.architecture].link_cpu}", "-O2", "-s", *flags]
+    for size in _PADDINGS:
+        padding = [_padding(target, size)] if size else []
+        linked = _cached([*arguments, *map(str, (*padding, *objects)), *_LIBRARIES], {}, "")
+        linked_before.touch()
+        if not (core.may_meet_a53 and sites_of_843419(linked.read_bytes())):
+            return linked
+    raise ModelError("no placement of the plan's code avoids the Cortex-A53's erratum 843419. Please report it.")
+
+
+def _padding(target: str, size: int) -> Path:
+    """The code follows the read-only data, so this moves all of it, the C library's too."""
+    source = f'.section .rodata.padding,"aR"\n.skip {size}\n.section .note.GNU-stack,"",%progbits\n'
+    return _cached(["-target", target, "-c", "padding.s"], {"padding.s": source.encode()}, ".o")
 
 
 def _cached(arguments: Sequence[str], files: Mapping[str, bytes], suffix: str, context: str = "") -> Path:

@@ -1,5 +1,6 @@
 """Bundles rebuilt with Debian's GCC. `pytest --gcc` runs the kernels' own tests that way too."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from armplan_boards import CORES, load_board
 from armplan_compiler.backends.source_paths import PACKAGE
 from armplan_compiler.bundle.makefile import cpu_flags
-from armplan_compiler.ir import reference
+from armplan_compiler.ir import builder, reference
 from armplan_compiler.ir.graph import Graph, placeholder
 from support.convolutions import int_conv, window
 from support.gcc import STRICT, gcc, make
@@ -48,6 +49,21 @@ def test_every_c_file_builds_with_no_warning(core, tmp_path):
     done = subprocess.run([gcc(CORES[core]), *flags, "-S", *sources], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert len(list(tmp_path.iterdir())) == len(sources) > 20
+
+
+def test_gcc_puts_floats_on_neon_and_takes_large_inode_numbers_on_armv7(tmp_path):
+    x, board = placeholder("x", SHAPE), load_board("zynq")
+    graph = Graph({"x": x}, {"y": builder.unary("silu", builder.mul(x, x))})
+    folder = make_bundle(graph, board, tmp_path).folder
+    objects = [f"build/armplan_runtime/native/{name}.c.o" for name in ("kernels/arithmetic", "kernels/activation")]
+    objects.append("build/armplan_runtime/native/runtime/model.c.o")
+    make(folder, board.core, *objects)
+    *kernels, model = (
+        subprocess.check_output(["arm-linux-gnueabihf-objdump", "-dr", name], cwd=folder, text=True) for name in objects
+    )
+    for text in kernels:
+        assert re.search(r"vmul\.f32\tq", text) and not re.search(r"v(mul|add|mla)\.f32\ts", text)
+    assert "fstat64" in model and b"stat64" in (folder / "libplan.so").read_bytes()
 
 
 def one_layer(seed, size):
