@@ -17,7 +17,7 @@ SCRIPT = """
         devices/system/cpu/cpu[0-9]*/cpufreq/scaling_cur_freq \\
         devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor \\
         class/thermal/thermal_zone*/temp class/thermal/cooling_device*/type class/thermal/cooling_device*/cur_state \\
-        bus/iio/devices/*/name bus/iio/devices/*/in_temp0_* \\
+        bus/iio/devices/*/name bus/iio/devices/*/in_temp* \\
         class/hwmon/*/name class/hwmon/*/in0_lcrit_alarm devices/platform/soc*/*firmware/get_throttled
     do
         read -r value < "$file" && echo "$file $value"
@@ -143,8 +143,8 @@ def _clocks(files: Mapping[str, str]) -> Iterator[Clock]:
 
 def _temperatures(files: Mapping[str, str]) -> Iterator[float]:
     yield from (int(value) / 1000 for value in _matching(files, r"(.*/thermal_zone\d+)/temp").values())
-    # A Zynq has no thermal zone: its sensor is an analogue input.
-    for stem, raw in _matching(files, r"(bus/iio/.*/in_temp0_.*)raw").items():
+    # A Zynq has no thermal zone: its sensors are analogue inputs. On a ZynqMP those are channels 7, 8 and 20.
+    for stem, raw in _matching(files, r"(bus/iio/.*/in_temp\d+_.*)raw").items():
         name = files.get(f"{stem.rpartition('/')[0]}/name", "")
         if name.endswith(ZYNQ_SENSORS) and f"{stem}offset" in files and f"{stem}scale" in files:
             yield round((int(raw) + float(files[f"{stem}offset"])) * float(files[f"{stem}scale"]) / 1000, 1)

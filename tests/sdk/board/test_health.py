@@ -97,6 +97,13 @@ def test_a_zynqs_analogue_sensor(read):
     assert read(xadc | {"bus/iio/devices/iio:device0/in_temp0_scale": 123.040771484}).celsius == 46.9
 
 
+def test_the_three_sensors_of_a_zynqmp(read):
+    channels = {"in_temp7": 40000, "in_temp8": 43000, "in_temp20_pl_temp": 41000}
+    constants = {"offset": -36058, "scale": 7.771514892}
+    files = {f"{name}_{key}": x for name, raw in channels.items() for key, x in (constants | {"raw": raw}).items()}
+    assert read(device("bus/iio/devices/iio:device0", name="xilinx-ams", **files)).celsius == 53.9
+
+
 def test_a_board_that_tells_nothing(read):
     mute = cpu(now="<unknown>") | device(ZONE, temp="") | {"vcgencmd": "#!/bin/sh\necho VCHI initialization failed"}
     assert read(mute) == read({}) == Health()
