@@ -103,7 +103,7 @@ def test_jump_hosts(board, home):
             Host gate
                 Port {relay.port}
             Host far
-                ProxyJump gate,{board.host}
+                ProxyJump {board.host},gate
             Host *
                 HostName 127.0.0.1
                 Port {board.port}

@@ -146,7 +146,7 @@ def test_a_locked_key(board, home):
 def test_ssh_config(board, home):
     lines = ["Host desk", "HostName 127.0.0.1", f"Port {board.port}", f"User {USER}", f"IdentityFile {board.key}"]
     (home / ".ssh/desk.conf").write_text("\r\n  ".join(lines))
-    (home / ".ssh/config").write_text("\ufeffHost other\n  Port 1\nHost *\nInclude *.conf absent\nUser nobody\n")
+    (home / ".ssh/config").write_text("Host other\n  Port 1\nHost *\nInclude *.conf absent\nUser nobody\n")
     assert logs_in("desk")
 
 

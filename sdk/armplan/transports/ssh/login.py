@@ -117,13 +117,14 @@ def _raise_unless_refused(error: paramiko.AuthenticationException, connection: p
 def _keys(endpoint: Endpoint, agent: paramiko.Agent, listener: Listener) -> Iterator[paramiko.PKey]:
     """Keys that need no passphrase come first."""
     locked = []
-    for file in endpoint.key_files:
+    for file in (file for file in endpoint.key_files if file.suffix != ".pub"):
         try:
             yield from _read_key(file, None, listener)
         except (TypeError, paramiko.PasswordRequiredException):  # cryptography's way of asking for a passphrase
             locked.append(file)
-    if endpoint.use_agent:
-        yield from agent.get_keys()
+    public_files = (file if file.suffix == ".pub" else Path(f"{file}.pub") for file in endpoint.key_files)
+    listed = {word for file in public_files if file.is_file() for word in file.read_text(errors="replace").split()}
+    yield from (key for key in agent.get_keys() if not endpoint.identities_only or key.get_base64() in listed)
     for file in locked:
         if passphrase := listener.ask_secret(f"Passphrase for {file}"):
             yield from _read_key(file, passphrase.encode(), listener)
