@@ -41,7 +41,8 @@ def on_each(
 
     def attempt(host: str, target: Target) -> None:
         try:
-            outcomes[host] = Outcome(host, action(target, _PrefixedListener(host, listener, lock)))
+            report = action(target, _PrefixedListener(host, listener, lock))
+            outcomes[host] = Outcome(host, report, None, getattr(report, "exit_status", 0))
         except ArmplanError as error:
             outcomes[host] = Outcome(host, None, str(error), error.exit_status)
         except Exception as bug:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from shlex import join, quote
+from shlex import join
 
 from armplan_compiler.bundle.check import FILE_NAME as CHECK
 from armplan_compiler.bundle.manifest import Bundle
@@ -15,7 +15,7 @@ from ..board.folder import Storage, display_path, free_space
 from ..listener import Listener
 from ..text import format_size
 from ..transports.base import Transport
-from .version_store import SUMS, VersionStore
+from .version_store import VersionStore
 
 PUBLIC_HEADERS = ("plan.h", "armplan.h")
 BUILD_ONLY = (".c", ".S", ".h")
@@ -76,14 +76,9 @@ class Installation:
 
     def activate(self) -> None:
         """Makes this the current version. The one before stays, for a rollback and for programs that still use it."""
-        listing = "".join(f"{digest}  {path}\n" for path, digest in self._sums.items())
-        if (
-            self._unchanged
-            and self.store.check_output("read the current version", f"cat current/{SUMS} || true") == listing
-        ):
-            return
-        self.store.check_output("list the files", f"printf %s {quote(listing)} > {self._staging}/{SUMS}")
-        self.store.switch_to(self._work)
+        current = self.store.read_version("current") if self._unchanged else None
+        if not (current and current.sums == self._sums):
+            self.store.switch_to(self._work, self._sums)
 
     def _link_from(self, source: str, paths: Collection[str]) -> list[str]:
         """Takes the files that another version has, as hard links. Returns those that are still missing."""

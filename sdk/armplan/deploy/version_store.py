@@ -17,10 +17,11 @@ import re
 import secrets
 import socket
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 from shlex import join, quote
+from typing import NamedTuple
 
 from armplan_compiler.errors import BoardError
 
@@ -32,9 +33,18 @@ LAYOUT = 1
 LAYOUT_MARKER = re.compile(r"layout-([0-9]{1,9})")
 ABANDONED_SECONDS = 7 * 24 * 3600
 WORK = re.compile(r"work-(?P<began>\d+)-(?P<machine>\w+)-(?P<process>\d{1,9})-\w+")
+VERSION = re.compile(r"version-(?P<began>\d+)-")
 THIS_MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]
 
 _in_progress: set[str] = set()
+
+
+class StoredVersion(NamedTuple):
+    folder: str | None
+    """None if the link leads nowhere."""
+
+    sums: dict[str, str]
+    """What its files should be. Empty if that list is lost or damaged."""
 
 
 class VersionStore:
@@ -88,7 +98,7 @@ class VersionStore:
 
     def link(self, source: str, folder: str, paths: Collection[str]) -> bool:
         """Hard-links those of the files that the source has, and makes their folders. False if there is no source."""
-        folders = join(sorted({f"{folder}/{path}".rpartition("/")[0] for path in paths}))
+        folders = join(sorted({folder, *(f"{folder}/{path}".rpartition("/")[0] for path in paths)}))
         each = f'for f in {join(paths)}; do ln {source}/"$f" {folder}/"$f" 2> /dev/null || true; done'
         return bool(
             self.check_output("reuse files", f"mkdir -p {folders}; [ -d {source} ] || exit 0; {each}; echo linked")
@@ -99,13 +109,41 @@ class VersionStore:
         script = f"sha256sum /dev/null > /dev/null; cd {folder} || exit 0; {join(['sha256sum', *paths])} || true"
         return parse_sums(self.check_output("run sha256sum", script))
 
-    def switch_to(self, work: str) -> None:
-        """Makes the folder's bundle the current version. It may be cut short at any point."""
-        version = work.replace("work-", "version-")
+    def read_version(self, link: str) -> StoredVersion | None:
+        """The version is then used by its real name, since another command may move the link at any time."""
+        script = f"""
+            cd {link} 2> /dev/null || {{ [ ! -L {link.replace("previous", "current/.previous")} ] || echo -; exit 0; }}
+            place=$(pwd -P); echo "${{place##*/}}"; cat {SUMS} || true
+        """
+        folder, _, listing = self.check_output(f"read the {link} version", _unindented(script)).partition("\n")
+        if folder == "-":
+            return StoredVersion(None, {})
+        sums = parse_sums(listing)
+        return StoredVersion(folder, sums if format_sums(sums) == listing else {}) if VERSION.match(folder) else None
+
+    def damaged_files(self, folder: str, sums: Mapping[str, str]) -> tuple[str, ...]:
+        if not sums:
+            return (SUMS,)
+        found = self.sums(quote(folder), sums)
+        return tuple(path for path, digest in sums.items() if found.get(path) != digest)
+
+    def switch_to(self, work: str, sums: Mapping[str, str]) -> None:
+        """Makes the folder's bundle the current version. It may be cut short at any point.
+
+        The version that it replaces becomes the previous one only if it verifies.
+        """
+        self.check_output("list the files", f"printf %s {quote(format_sums(sums))} > {work}/bundle/{SUMS}")
+        version, replaced = work.replace("work-", "version-"), self.read_version("current")
+        is_damaged = replaced and replaced.folder and self.damaged_files(replaced.folder, replaced.sums)
+        damaged = replaced.folder if replaced and is_damaged else None
         # `ln -sfn` leaves a moment with no link, and BusyBox's mv may lack -T; moving into a folder needs neither.
         script = f"""
             leads_to() {{ (cd $1 2> /dev/null && place=$(pwd -P) && echo "${{place##*/}}") || true; }}
             old=$(leads_to current)
+            if [ -L current ] && [ ! "$old" ]; then
+                for v in version-*; do [ ! -d "$v" ] || [ -d "work-${{v#version-}}" ] || old=$v; done
+            fi
+            [ "$old" != {quote(damaged or "-")} ] || old=$(leads_to previous)
             if [ "$old" ]; then
                 ln -s "../$old" {work}/bundle/.previous
                 ln -s current/.previous {work}/previous; mv -f {work}/previous .
@@ -120,7 +158,7 @@ class VersionStore:
                 [ "$v" = "$(leads_to current)" ] || [ "$v" = "$(leads_to previous)" ] || rm -rf "$v" || true
             done
         """
-        self.check_output("switch to the new version", re.sub(r"\n +", "\n", script))
+        self.check_output("switch to the new version", _unindented(script))
 
 
 def folder_name(name: str) -> str:
@@ -131,6 +169,14 @@ def folder_name(name: str) -> str:
 
 def parse_sums(text: str) -> dict[str, str]:
     return {path: digest for digest, path in re.findall(r"^([0-9a-f]{64})  (.+)$", text, re.MULTILINE)}
+
+
+def format_sums(sums: Mapping[str, str]) -> str:
+    return "".join(f"{digest}  {path}\n" for path, digest in sums.items())
+
+
+def _unindented(script: str) -> str:
+    return re.sub(r"\n +", "\n", script)
 
 
 def _is_abandoned(entry: str) -> bool:

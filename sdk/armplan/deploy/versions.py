@@ -2,9 +2,10 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from shlex import quote
+from shlex import join, quote
 
 from armplan_compiler.errors import BoardError
 from armplan_runtime.manifest import MANIFEST
@@ -13,7 +14,9 @@ from ..board.folder import display_path
 from ..board.root import Root
 from ..transports.base import Transport
 from .services import Service, find_services, remove_service, require_same_inputs
-from .version_store import SUMS, VersionStore, folder_name, parse_sums
+from .version_store import SUMS, VersionStore, folder_name
+
+UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Version:
 
     damaged: tuple[str, ...]
     """The files that are lost or changed."""
+
+    backend: str | None = None
+    """None where the damage hides it."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,10 @@ class Status:
     target: str
     models: tuple[Deployed, ...]
     services: tuple[Service, ...] = ()
+    remedies: tuple[str, ...] = ()
+    """What to do about each damaged model."""
+
+    exit_status: int = 0
 
 
 @dataclass(frozen=True)
@@ -53,34 +63,33 @@ class Removal:
 
 def open_deployed(transport: Transport, folder: str, name: str | None) -> VersionStore:
     """The name may be left out where only one model is deployed."""
-    names = _names(transport, folder, f"current/{SUMS}")
+    names = _names(transport, folder, "current")
     return _open_store(transport, folder, _choose(transport, folder, names, name))
 
 
 def status(transport: Transport, folder: str, name: str | None) -> Status:
-    names = _names(transport, folder, f"current/{SUMS}")
+    names = _names(transport, folder, "current")
     wanted = names if name is None else [_choose(transport, folder, names, name)]
-    models = tuple(_deployed(_open_store(transport, folder, each)) for each in wanted)
-    return Status(transport.name, models, find_services(transport, folder, name))
+    stores = [_open_store(transport, folder, each) for each in wanted]
+    return _status(stores, transport.name, find_services(transport, folder, name))
 
 
 def rollback(transport: Transport, folder: str, name: str | None) -> Status:
     """Deploys the previous version anew, from the board's own copy. A second rollback undoes the first."""
     store = open_deployed(transport, folder, name)
-    # The version is used by its real name, since another command may move the link between one file and the next.
-    previous, sums = _read_version(store, "previous")
-    if not sums:
+    previous, sums = store.read_version("previous") or (None, {})
+    if previous is None:
         raise BoardError(f"{transport.name} has only one version of {store.name}, so there is none to go back to.")
     with store.work_folder() as (work, _):
-        store.link(quote(previous), f"{work}/bundle", [*sums, SUMS])
-        if damaged := _damaged(store, f"{work}/bundle", sums):
+        store.link(quote(previous), f"{work}/bundle", sums)
+        if damaged := store.damaged_files(f"{work}/bundle", sums):
             raise BoardError(
                 f"the previous version of {store.name} on {transport.name} is damaged ({', '.join(damaged)}), "
                 "so the current one stays. Deploy the older model again."
             )
         require_same_inputs(store, lambda: store.check_output("read its plan", f"cat {work}/bundle/{MANIFEST}"))
-        store.switch_to(work)
-    return Status(transport.name, (_deployed(store),), find_services(transport, folder, store.name))
+        store.switch_to(work, sums)
+    return _status([store], transport.name, find_services(transport, folder, store.name))
 
 
 def remove(transport: Transport, folder: str, name: str, root: Root) -> Removal:
@@ -120,30 +129,42 @@ def _choose(transport: Transport, folder: str, names: list[str], name: str | Non
     raise BoardError(f"{problem} deployed {place}. Name one of: {', '.join(names)}.")
 
 
-def _deployed(store: VersionStore) -> Deployed:
-    current = _version(store, "current")
-    if current is None:
-        raise BoardError(
-            f"{display_path(store.current)}/{SUMS} on {store.transport.name} is damaged. Deploy the model again."
-        )
-    return Deployed(store.name, store.current, current, _version(store, "previous"))
+def _status(stores: Iterable[VersionStore], target: str, services: tuple[Service, ...]) -> Status:
+    models = tuple(
+        Deployed(store.name, store.current, current, _version(store, "previous"))
+        for store in stores
+        if (current := _version(store, "current"))
+    )
+    remedies = tuple(filter(None, map(_remedy, models)))
+    return Status(target, models, services, remedies, BoardError.exit_status if remedies else 0)
 
 
 def _version(store: VersionStore, link: str) -> Version | None:
-    folder, sums = _read_version(store, link)
-    if not sums:
+    if (stored := store.read_version(link)) is None:
         return None
+    folder, sums = stored
+    if folder is None:
+        return Version(UNKNOWN, UNKNOWN, ("the whole folder",))
     since = datetime.fromtimestamp(int(folder.split("-")[1]), UTC).isoformat()
-    return Version(hashlib.sha256(repr(sums).encode()).hexdigest()[:12], since, _damaged(store, folder, sums))
+    digest = hashlib.sha256(repr(sums).encode()).hexdigest()[:12] if sums else UNKNOWN
+    damaged = store.damaged_files(folder, sums)
+    return Version(digest, since, damaged, None if {MANIFEST, SUMS} & {*damaged} else _backend(store, folder))
 
 
-def _read_version(store: VersionStore, link: str) -> tuple[str, dict[str, str]]:
-    """The folder that the link leads to, and what its files should be."""
-    script = f'cd {link} 2> /dev/null || exit 0; place=$(pwd -P); echo "${{place##*/}}"; cat {SUMS} || true'
-    folder, _, listing = store.check_output(f"read the {link} version", script).partition("\n")
-    return folder, parse_sums(listing)
+def _backend(store: VersionStore, folder: str) -> str:
+    """The manifest is searched on the board, since a console would take many seconds to bring all of it."""
+    program = """match($0, /"backend": *"[a-z]+"/) { print substr($0, RSTART, RLENGTH); exit }"""
+    found = store.check_output("read the plan", f"{join(['awk', program, f'{folder}/{MANIFEST}'])} || true")
+    return found.split('"')[3] if found else "cpu"
 
 
-def _damaged(store: VersionStore, folder: str, sums: dict[str, str]) -> tuple[str, ...]:
-    found = store.sums(quote(folder), sums)
-    return tuple(path for path, digest in sums.items() if found.get(path) != digest)
+def _remedy(model: Deployed) -> str | None:
+    if model.current.damaged:
+        or_go_back = ", or go back with `sdk rollback`" * bool(model.previous and not model.previous.damaged)
+        return f"The current version of {model.name} is damaged. Deploy it again{or_go_back}."
+    if model.previous and model.previous.damaged:
+        return (
+            f"The previous version of {model.name} is damaged, so there is no rollback. "
+            "Deploy a new version, or the older one and then this one again."
+        )
+    return None

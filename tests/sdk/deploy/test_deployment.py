@@ -138,6 +138,9 @@ def test_status_rollback_and_remove(board, bundles, home):
     assert after["current"]["id"] == before["previous"]["id"] != after["previous"]["id"] == before["current"]["id"]
     assert "intact" in sdk("rollback", bundles["old"], *board.login).stdout
     assert running(board, bundles, home) == "new"
+    assert before["current"]["backend"] == "cpu"
+    (board.home / "armplan/net/current/weights.bin").write_bytes(b"rotten")
+    assert "damaged: weights.bin" in sdk("status", *board.login, status=4).stdout
 
     assert "name the model" in refusal(2, "remove", *board.login)
     assert "Name one of: net" in refusal(4, "remove", "nett", *board.login)

@@ -6,6 +6,7 @@ import pytest
 
 from armplan import BoardError, Listener
 from armplan.board.folder import HOME
+from armplan.board.root import Root
 from armplan.deploy.upload import Installation
 from armplan.deploy.versions import remove, rollback, status
 from armplan.transports.local import LocalTransport
@@ -125,12 +126,46 @@ def test_a_damaged_version_is_reported_and_not_rolled_back_to(transport):
     path = install(transport, b"old")
     with pytest.raises(BoardError, match="only one version"):
         rollback(transport, HOME, None)
-    transport.send(path, b"rotten")
     install(transport, b"new")
-    assert status(transport, HOME, None).models[0].previous.damaged == ("deep/down/weights",)
+    transport.send(path.replace("current", "previous"), b"rotten")
+    found = status(transport, HOME, None)
+    assert found.models[0].previous.damaged == ("deep/down/weights",)
+    assert found.exit_status == 4 and "there is no rollback" in found.remedies[0]
     with pytest.raises(BoardError, match="current one stays"):
         rollback(transport, HOME, None)
     assert transport.fetch(path) == b"new"
+
+
+DAMAGE = {
+    "deep/down/weights": "echo rotten > current/deep/down/weights",
+    ".sums": "rm current/.sums",
+    ".sums cut short": "dd if=/dev/null of=current/.sums bs=100 seek=1",
+    "the whole folder": "rm -r $(cd current; pwd -P)",
+}
+
+
+def damage_the_second_version(transport, damage):
+    for version in b"a\n", b"b\n":
+        install(transport, version)
+    transport.check_output("do damage", f"cd armplan/*; {DAMAGE[damage]}")
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_version_does_not_displace_the_rollback(transport, damage):
+    damage_the_second_version(transport, damage)
+    install(transport, b"b\n")
+    assert deployed(transport) == [b"b\n", b"a\n"] and versions(transport) == ["a", "b"]
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_is_a_failing_status_with_a_remedy(transport, damage):
+    damage_the_second_version(transport, damage)
+    found = status(transport, HOME, None)
+    assert [model.current.damaged for model in found.models] == [(damage.removesuffix(" cut short"),)]
+    assert found.exit_status == 4 and "Deploy it again" in found.remedies[0]
+    if damage != "the whole folder":
+        assert "sdk rollback" in found.remedies[0] and rollback(transport, HOME, None).exit_status == 0
+        assert deployed(transport)[0] == b"a\n"
 
 
 def test_remove_takes_one_model_and_spares_the_users_files(transport):
@@ -142,7 +177,8 @@ def test_remove_takes_one_model_and_spares_the_users_files(transport):
     transport.send(notes, b"mine")
     with pytest.raises(BoardError, match="several models"):
         rollback(transport, HOME, None)
-    remove(transport, HOME, "网络")
+    root = Root(transport, Listener(), False)
+    remove(transport, HOME, "网络", root)
     assert len(status(transport, HOME, None).models) == 1 and transport.fetch(notes) == b"mine"
     with pytest.raises(BoardError, match="is not deployed"):
-        remove(transport, HOME, "..")
+        remove(transport, HOME, "..", root)

@@ -49,12 +49,13 @@ def _findings(report: Findings) -> Iterable[str]:
 
 @as_text.register
 def _status(report: Status) -> Iterable[str]:
-    rows = [("model", "link", "version", "since", "files", "folder")]
+    rows: list[tuple[str, ...]] = [("model", "link", "version", "since", "backend", "files", "folder")]
     for model in report.models:
         rows.append((model.name, "current", *_version(model.current), display_path(model.folder)))
         if model.previous:
             rows.append(("", "previous", *_version(model.previous), ""))
-    yield from table("<<<<<<", rows) if report.models else [f"Nothing is deployed on {report.target}."]
+    yield from table("<" * 7, rows) if report.models else [f"Nothing is deployed on {report.target}."]
+    yield from report.remedies
     for service in report.services:
         restarts = f", after {counted(service.restarts, 'restart')}" * bool(service.restarts)
         yield from ("", f"The service of {service.model} is {service.state}{restarts}.")
@@ -81,14 +82,15 @@ def _service_file(report: ServiceFile) -> Iterable[str]:
 @as_text.register(Fleet)
 def _fleet(report: Fleet[Any]) -> Iterable[str]:
     for board in report.boards:
-        yield f"{board.host}: {'failed' if board.error else 'done'}"
+        yield f"{board.host}: {'failed' if board.exit_status else 'done'}"
         lines = board.error.split("\n") if board.error else as_text(board.report)
         yield from (f"  {line}".rstrip() for line in lines)
-    yield f"{sum(not board.error for board in report.boards)} of {len(report.boards)} boards succeeded."
+    yield f"{sum(not board.exit_status for board in report.boards)} of {len(report.boards)} boards succeeded."
 
 
-def _version(version: Version) -> tuple[str, str, str]:
-    return version.id, version.since, f"damaged: {', '.join(version.damaged)}" if version.damaged else "intact"
+def _version(version: Version) -> tuple[str, ...]:
+    files = f"damaged: {', '.join(version.damaged)}" if version.damaged else "intact"
+    return version.id, version.since, version.backend or UNKNOWN, files
 
 
 def _memory(system: System) -> str:
