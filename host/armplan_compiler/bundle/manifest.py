@@ -69,6 +69,8 @@ class Bundle:
     predicted_cycles: int | None = None
     """For one inference on one thread, called from Python. None in OpenCL plans and in older bundles."""
 
+    precision: str | None = None
+
     @staticmethod
     def open(folder: str | Path) -> Bundle:
         try:
@@ -122,6 +124,7 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
         "version": 1,
         "target": {"board": board.name, "core": core.name, "architecture": core.architecture, "threads": board.threads},
         "backend": plan.backend,
+        "precision": plan.precision,
         "runner_modes": list(RUNNER_MODES),
         "inputs": describe(graph.inputs),
         "outputs": describe(graph.outputs),
@@ -168,6 +171,7 @@ def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
         rules=rules,
         varying_layers=varying_layers,
         predicted_cycles=manifest.get("predicted_cycles"),
+        precision=manifest.get("precision"),
         labels=tuple(map(str, manifest.get("labels", ()))),
         meaning=Meaning.from_json(manifest.get("meaning")),
     )

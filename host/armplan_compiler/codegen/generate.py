@@ -1,8 +1,11 @@
 """From a schedule to a plan."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import PurePath
 
+from ..ir import ops
+from ..ir.graph import FLOAT16, Node
 from ..ir.sizes import capacities, capacity, varies
 from ..limits import require_addressable
 from ..schedule.calls import StageCalls
@@ -10,6 +13,8 @@ from ..schedule.planner import Schedule
 from ..schedule.prediction import predict
 from .plan import Layer, LayerSizes, Plan
 from .plan_c import PlanWriter
+
+NOTABLE_SHARE = 0.05
 
 
 def generate_plan(schedule: Schedule) -> Plan:
@@ -44,7 +49,23 @@ def generate_plan(schedule: Schedule) -> Plan:
         varying,
         predicted_cycles=round(prediction.cycles) if prediction else None,
         borrows_input=schedule.borrowed_input is not None,
+        precision=_precision(schedule),
     )
+
+
+def _precision(schedule: Schedule) -> str:
+    macs: Counter[str] = Counter()
+    for step in schedule.program.steps:
+        if step.node.macs:
+            macs[_product_type(step.node)] += capacity(step.node.macs)
+    return " + ".join(name for name, count in macs.most_common() if count >= NOTABLE_SHARE * macs.total()) or "none"
+
+
+def _product_type(node: Node) -> str:
+    operand = node.inputs[0].dtype
+    if isinstance(node.op, ops.Conv) and (weights := node.op.quantized_weights):
+        return f"int{weights.bits} weights" + " and dynamic int8" * (operand.kind != "f")
+    return "fp16" if operand == FLOAT16 else "float32" if operand.kind == "f" else "int8"
 
 
 def _layers(schedule: Schedule, lowered: StageCalls, stage_index: int) -> list[Layer]:

@@ -62,3 +62,6 @@ class Plan:
 
     borrows_input: bool = False
     """Whether `ap_run_on` can spare the copy of its input."""
+
+    precision: str | None = None
+    """The types that a notable share of its products are made in, the commonest first."""

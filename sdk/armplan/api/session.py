@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
+from typing import NamedTuple
 
 from armplan_boards import Board
 from armplan_compiler.bundle.check import Check
@@ -43,6 +44,14 @@ class JobSpec:
     listener: Listener
 
 
+class Connection(NamedTuple):
+    transport: Transport
+    board: Board
+    """What the probe found, where there was one."""
+
+    system: System | None
+
+
 @dataclass(frozen=True)
 class Session:
     board: Board
@@ -67,10 +76,35 @@ def open_session(
     spec: JobSpec, inputs: RunInputs | None, checked: bool = False, deploying: bool = False
 ) -> Iterator[Session]:
     """Connects first, so that an unreachable board costs no compile. Only `deploying` sends the whole bundle."""
-    listener, target = spec.listener, spec.target
+    bundle = spec.source if isinstance(spec.source, Bundle) else None
+    with (
+        connect(spec.board, spec.target, spec.listener, bundle) as connection,
+        session_on(connection, spec, inputs, checked, deploying) as session,
+    ):
+        yield session
+
+
+@contextmanager
+def connect(board: Board, target: Target, listener: Listener, bundle: Bundle | None = None) -> Iterator[Connection]:
+    with closing(target.connect(board.core, listener, board.baud)) as transport:
+        system = None
+        if target.is_remote:
+            listener.step(f"Probing {transport.name}")
+            system = probe(transport, target.folder)
+            if bundle:
+                check_runs(bundle.core, system, listener)
+            else:
+                board = with_found_gpu(board_to_build(None if board is UNPROBED else board, system, listener), system)
+            system.storage.announce(listener)
+        yield Connection(transport, board, system)
+
+
+@contextmanager
+def session_on(
+    connection: Connection, spec: JobSpec, inputs: RunInputs | None, checked: bool = False, deploying: bool = False
+) -> Iterator[Session]:
+    (transport, board, system), listener, target = connection, spec.listener, spec.target
     with ExitStack() as stack:
-        transport = stack.enter_context(closing(target.connect(spec.board.core, listener, spec.board.baud)))
-        board, system = _probed(spec, transport) if target.is_remote else (spec.board, None)
         threads = spec.threads or board.threads
         if isinstance(spec.source, Bundle):
             bundle, check = spec.source, None
@@ -85,17 +119,8 @@ def open_session(
         stack.enter_context(installation.staged(listener, check_upload))
         spare = spare_bytes(bundle, threads, system, installation.sent) if system else None
         runner = Runner(transport, bundle, installation, threads, target.timeout, listener, spare)
-        initial_conditions = Conditions(board.name, transport.name, threads, target.emulate, bundle.backend)
+        initial_conditions = Conditions(
+            board.name, transport.name, threads, target.emulate, bundle.backend, precision=bundle.precision
+        )
         timer = Timer(spec.name, bundle, runner, inputs, initial_conditions, listener, board.mhz)
         yield Session(board, system, bundle, check, installation, runner, timer)
-
-
-def _probed(spec: JobSpec, transport: Transport) -> tuple[Board, System]:
-    spec.listener.step(f"Probing {transport.name}")
-    board, system = spec.board, probe(transport, spec.target.folder)
-    if isinstance(spec.source, Bundle):
-        check_runs(spec.source.core, system, spec.listener)
-    else:
-        board = with_found_gpu(board_to_build(None if board is UNPROBED else board, system, spec.listener), system)
-    system.storage.announce(spec.listener)
-    return board, system

@@ -104,7 +104,7 @@ def _result(file: str, saved: Mapping[str, Any]) -> Result:
 def _conditions(saved: Mapping[str, Any]) -> Conditions:
     place = str(saved["board"]), str(saved["target"]), int(saved["threads"]), bool(saved["emulated"])
     device = OpenclDevice.of(saved["device"]) if saved.get("device") else None
-    return Conditions(*place, str(saved.get("backend", "cpu")), device)
+    return Conditions(*place, str(saved.get("backend", "cpu")), device, saved.get("precision"))
 
 
 def _warnings(results: Sequence[Result]) -> Iterator[str]:
@@ -117,6 +117,9 @@ def _warnings(results: Sequence[Result]) -> Iterator[str]:
             )
         elif result.macs != first.macs:
             yield f"{result.file} is of another model: {result.macs:,} MACs, where {first.file} has {first.macs:,}."
+        precisions = result.conditions.precision, first.conditions.precision
+        if all(precisions) and precisions[0] != precisions[1]:
+            yield f"{result.file} has another precision: {precisions[0]}, where {first.file} has {precisions[1]}."
         if result.conditions.emulated:
             yield f"{result.file} has emulated times: they say nothing about a real {result.conditions.board}."
         if (device := result.conditions.device) and device.warning:

@@ -118,6 +118,8 @@ class Conditions:
 
     backend: str = "cpu"
     device: OpenclDevice | None = None
+    precision: str | None = None
+    """Of the plan's products, such as "int8" or "fp16 + float32". None for older bundles and saved reports."""
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,14 @@ def test_compare(bundle_for, home):
     assert all(words in text for words in ("slow: it was hot", "fast is of another model", "qemu has emulated"))
 
 
+def test_unlike_precisions_are_marked(bundle_for, home):
+    saved = report("bench", bundle_for("local"), "--runs", 1, "--save", "a")
+    assert saved["conditions"]["precision"] == "int8"
+    (home / "b").write_text(json.dumps(saved | {"conditions": saved["conditions"] | {"precision": "float32"}}))
+    assert "b has another precision: float32, where a has int8" in sdk("compare", "a", "b").stdout
+    assert "another" not in sdk("compare", "a", "a").stdout
+
+
 def test_profiles_are_compared_by_layer(profile):
     conv = replace(profile.layers[0], name="conv", mean_ms=1)
     armplan.save_json(replace(profile, layers=(conv, conv)), "a")

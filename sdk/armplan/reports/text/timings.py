@@ -81,6 +81,7 @@ def _comparison(report: Comparison) -> Iterable[str]:
         "board": [result.conditions.board for result in results],
         "target": [result.conditions.target for result in results],
         "backend": [result.conditions.backend for result in results],
+        "precision": [str(result.conditions.precision or "unknown") for result in results],
         "threads": [str(result.conditions.threads) for result in results],
         **{f"length: {name}": [str(result.lengths.get(name, "-")) for result in results] for name in lengths},
         **{f"ms: {label}": [_ms(result.details_ms.get(label)) for result in results] for label in labels},
@@ -133,7 +134,7 @@ def _profile(report: Profile) -> Iterable[str]:
     yield f"{report.total_ms:.3f} ms in all, the mean of {runs} {where(report.conditions)}."
     yield from _prediction(report, report.conditions.threads, report.total_ms)
     if mixed:
-        yield "OpenCL layers have the device's own event times, which leave out the gaps between kernels."
+        yield "OpenCL layers are timed by the device, without the gaps between kernels, or else by the host."
         yield from placement_lines(report.placement)
     if peak := report.peak:
         yield f"At {peak.mhz:g} MHz the peak is about {peak.int8:.3g} GMAC/s in int8, and {peak.float32:.3g} in float."
