@@ -89,6 +89,7 @@ class Option:
 TIMING_COMMANDS = ("bench", "profile")
 JOB_COMMANDS = ("deploy", "run", "tune", *TIMING_COMMANDS)
 RUNNING_COMMANDS = ("eval", *JOB_COMMANDS)
+TARGET_COMMANDS = ("selftest", *RUNNING_COMMANDS)
 COMPILING_COMMANDS = ("compile", *RUNNING_COMMANDS)
 PLANNING_COMMANDS = ("estimate", *COMPILING_COMMANDS)
 MODEL_COMMANDS = ("inspect", "quantize", *PLANNING_COMMANDS)
@@ -99,7 +100,7 @@ HOST, SERIAL, PLACE, INT8, FP16 = "--host", "--serial", "--place", "--quantize i
 
 _model = partial(Option, commands=MODEL_COMMANDS, toml=Place.TOP)
 _int8 = partial(_model, needs=(INT8,))
-_target = partial(Option, commands=(*RUNNING_COMMANDS, *DEVICE_COMMANDS), toml=Place.BOARD)
+_target = partial(Option, commands=(*TARGET_COMMANDS, *DEVICE_COMMANDS), toml=Place.BOARD)
 _eval = partial(Option, commands=("eval",))
 _timing = partial(Option, commands=TIMING_COMMANDS)
 _profile = partial(Option, commands=("profile",))
@@ -170,6 +171,8 @@ OPTIONS = (
            commands=COMPILING_COMMANDS, merge=Merge.REPLACE_UNLESS_EMPTY),
     Option("--board", TEXT, "NAME", "One of `sdk boards`, or your own .toml profile. [every ARM board]",
            commands=("estimate",), repeats=True),
+    Option("--board", TEXT, "NAME", "One of `sdk boards`, or your own .toml profile. [auto]", commands=("selftest",)),
+    Option("--backend", TEXT, "cpu|opencl|all", "What to test. [all that the probe finds]", commands=("selftest",)),
     Option("--board", TEXT, "NAME", "Use this board's table in armplan.toml.", commands=DEVICE_COMMANDS),
     _model("--data", PATH, "FILE", "An .npz of the inputs, or an image.", commands=("compile", *JOB_COMMANDS)),
     Option("--sequence", BOOLEAN, None, "Each array of --data has one more axis in front: a step per run.",
@@ -202,8 +205,8 @@ OPTIONS = (
     _target("--timeout", COUNT, "SECONDS", "Give up on a run. [600]",
             field="Target.timeout"),
     _target("--emulate", BOOLEAN, None, "Run under QEMU as the board's core.",
-            field="Target.emulate", commands=RUNNING_COMMANDS, merge=Merge.EXCLUSIVE),
-    _target("--threads", COUNT, "N", "By default, one for each of the board's big cores.", commands=RUNNING_COMMANDS),
+            field="Target.emulate", commands=TARGET_COMMANDS, merge=Merge.EXCLUSIVE),
+    _target("--threads", COUNT, "N", "By default, one for each of the board's big cores.", commands=TARGET_COMMANDS),
 
     _eval("--data", PATH, "DATA", "An .npz, class folders, or a CSV file.", required=True),
     _eval("--classes", PATH, "FILE", "The classes' names, one a line, in the model's order."),
@@ -230,6 +233,7 @@ OPTIONS = (
 
     Option("--bundle", PATH, "FOLDER", "Where to write it.", commands=("compile",), short="-o", required=True),
     Option("--save", PATH, "FILE", "Where to write it.", commands=("quantize",), short="-o", required=True),
+    Option("--save", PATH, "OUT.json", "Where to write the report. [selftest.json]", commands=("selftest",)),
     Option("--save", PATH, "OUT.npz", "Where to write the outputs.", commands=("run",)),
 )
 # fmt: on

@@ -34,6 +34,7 @@ from ..reports.types import (
     Score,
     Tuning,
 )
+from ..selftests.report import SelfTest
 from ..transports.target import Target
 from .compiling import boards, compile, inspect, quantize
 from .device import Device
@@ -42,6 +43,7 @@ from .evaluation import evaluate
 from .job import Job
 from .model import Model, ModelOptions
 from .remote_model import RemoteModel
+from .self_testing import selftest
 from .settings import load_settings
 
 __all__ = [
@@ -84,6 +86,7 @@ __all__ = [
     "Removal",
     "Run",
     "Score",
+    "SelfTest",
     "Service",
     "ServiceFile",
     "ServiceRemoval",
@@ -103,4 +106,5 @@ __all__ = [
     "save_html",
     "save_json",
     "save_trace",
+    "selftest",
 ]

@@ -47,6 +47,9 @@ class Timer:
         """With the OpenCL device, once the runner has named it."""
         return replace(self.initial_conditions, device=self.runner.device_reporter.device)
 
+    def on_threads(self, threads: int) -> "Timer":
+        return replace(self, initial_conditions=replace(self.initial_conditions, threads=threads))
+
     def latency(self, repeats: Repeats, threads: int | None = None) -> Latency:
         threads = threads or self.initial_conditions.threads
         self.listener.step(f"Timing {counted(threads, 'thread')}")

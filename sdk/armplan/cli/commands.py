@@ -114,7 +114,7 @@ def _perform(action: Callable[[Handlers], object], as_json: bool, values: dict[s
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
     click.echo(report_as_json(report) if as_json else text.for_terminal(text.as_text(report)))
-    if failure := getattr(report, "exit_status", 0):  # a report on several boards, of which some failed
+    if failure := getattr(report, "exit_status", 0):  # a report of damage, or of boards that failed
         raise SystemExit(failure)
 
 
@@ -210,6 +210,12 @@ def compare(handlers: Handlers) -> object:
 def probe(handlers: Handlers) -> object:
     """Show what a board is: its cores, userland, memory, folder, Python and OpenCL."""
     return handlers.probe()
+
+
+@command
+def selftest(handlers: Handlers) -> object:
+    """Run every kernel family on a board against the host, with no model, and save a file for a bug report."""
+    return handlers.selftest()
 
 
 @command

@@ -102,6 +102,12 @@ class Handlers:
     def probe(self) -> object:
         return self._on_boards(Device.probe)
 
+    def selftest(self) -> api.SelfTest:
+        args = self.args.with_default_board(AUTO)
+        self._report_unused_flags(args)
+        board, save = args.chosen_board(), args["save"] or Path("selftest.json")
+        return api.selftest(board, args.target(), args.chosen_threads(), args["backend"], save, self.listener)
+
     def status(self) -> object:
         name = self.args.deployed_name() if self.args.files else None
         return self._on_boards(lambda board: board.status(name))

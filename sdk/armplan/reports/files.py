@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from ..output_files import write_file
+from ..selftests.report import SelfTest
 from .html import as_html
 from .json import as_json
 from .trace import as_trace
 from .types import BackendBenchmarks, Measurement, Profile
 
 
-def save_json(report: Measurement | BackendBenchmarks, file: Path | str) -> None:
+def save_json(report: Measurement | BackendBenchmarks | SelfTest, file: Path | str) -> None:
     _write(file, f"{as_json(report)}\n")
 
 
