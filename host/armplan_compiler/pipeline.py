@@ -12,6 +12,9 @@ from typing import Protocol, TypeAlias
 from armplan_boards import Board
 
 from . import quantizer
+from .adapters.adapter import Adapter
+from .adapters.frame_input import fold_into_frame
+from .adapters.options import AdapterOptions, with_adapter_options, with_image_options
 from .backends.cpu import CpuBackend
 from .backends.cpu.kernels import choose_kernel
 from .backends.half_range import out_of_range
@@ -22,7 +25,6 @@ from .bundle.manifest import Bundle
 from .bundle.replace import require_replaceable
 from .bundle.write import write_bundle
 from .codegen.generate import generate_plan
-from .errors import UsageError
 from .importers import ImportOptions, import_model
 from .ir.graph import Array, Graph, Node
 from .ir.preprocessing import Preprocessing
@@ -60,6 +62,7 @@ class CompileOptions:
     half_precision: bool = False
     backend: str = "cpu"
     optimize_size: bool = False
+    adapting: AdapterOptions = field(default_factory=AdapterOptions)
 
 
 class Inputs(Protocol):
@@ -139,7 +142,7 @@ def make_check(model: SourceModel, inputs: Inputs, reporter: Reporter) -> Check:
     stages = Stages(optimized.graph, optimized.source, simplify)
     if optimized.accuracy:
         errors = {output.name: output.error for output in optimized.accuracy.outputs}
-        original = model.imported if errors else None
+        original = model.adapter(model.imported) if errors else None
         stages = replace(stages, passes=lower_to_integers, original=original, reported_errors=errors)
     return prepare_check(stages, inputs.check_steps, inputs.is_noise, half_limit, reporter.notice)
 
@@ -168,14 +171,27 @@ class SourceModel:
     @cached_property
     def imported(self) -> Graph:
         self.reporter.step(f"Reading {' and '.join(file.name for file in self.files)}")
-        graph, wanted = import_model(self.files, self.options.importing, self._notify), self.options.preprocessing
+        graph = import_model(self.files, self.options.importing, self._notify)
         require_storable_names(graph, self.files[0])
-        if graph.preprocessing and wanted not in (None, replace(graph.preprocessing, built_in=False)):
-            raise UsageError(f"{self.files[0]} records other image options. Leave yours out, or quantize it again.")
-        return replace(graph, preprocessing=graph.preprocessing or wanted)
+        graph = with_image_options(graph, self.options.preprocessing, self.files[0])
+        return with_adapter_options(graph, self.options.adapting, self._notify)
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        return Adapter.of(self.imported, bool(self.options.adapting.labels), self._notify)
 
     @cached_property
     def optimized(self) -> Optimized:
+        """The network, with its frame input, its detections and its labels."""
+        adapt, network = self.adapter, self.network  # A wrong option is reported before a calibration starts.
+        graph = adapt(network.graph)
+        if graph.results != network.graph.results:
+            graph = fold_into_frame(simplify(graph))
+        return Optimized(graph, adapt(network.source), network.accuracy)
+
+    @cached_property
+    def network(self) -> Optimized:
+        """What a model file holds."""
         if not self.options.quantize:
             return Optimized(simplify(self.imported), self.imported)
         quantizer.check_quantizable(self.imported)
@@ -196,9 +212,11 @@ class SourceModel:
         """The optimized graph's layers that do not fit float16 on the calibration data, if there is any."""
         if not self.options.has_calibration:
             return set()
-        graph, (samples, _) = self.optimized.graph, self._calibration
+        graph, (samples, _) = self.network.graph, self._calibration
         chosen = with_carried_state(graph, samples).read(evenly_spaced(range(len(samples)), HALF_RANGE_SAMPLES))
-        return out_of_range(graph, (encode(sample, graph) for sample in chosen))
+        layers = out_of_range(graph, (encode(sample, graph) for sample in chosen))
+        rebuilt = {node.name for node in layers.difference(self.optimized.graph.nodes)}
+        return layers | {node for node in self.optimized.graph.nodes if node.name in rebuilt}
 
     @cached_property
     def _calibration(self) -> tuple[Samples, Preprocessing | None]:

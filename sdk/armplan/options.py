@@ -162,6 +162,27 @@ OPTIONS = (
            field="ModelOptions.preprocessing.mean"),
     _model("--scale", NUMBERS, "S[,S,S]", "Then multiply by this, such as 1/127.5. [1]",
            field="ModelOptions.preprocessing.scale"),
+    _model("--frame", TEXT, "WxH:FORMAT", "Take a camera's frame, such as 640x480:nv12, and convert it in the plan.",
+           field="ModelOptions.frame"),
+    _model("--frame-stride", COUNT, "BYTES", "From one row of the frame to the next, if its rows are padded.",
+           field="ModelOptions.frame_stride"),
+    _model("--frame-colors", TEXT, "bt601|bt709[-full]", "The colour space of a YUV frame. [bt601]",
+           field="ModelOptions.frame_colors"),
+    _model("--layout", TEXT, "nhwc|nchw", "Take and give images in this layout. [the file's]",
+           field="ModelOptions.layout"),
+
+    _model("--labels", PATH, "FILE", "The classes' names, one a line. [the file's own]",
+           field="ModelOptions.labels"),
+    _model("--detect", BOOLEAN, None, "Decode a detector's outputs in the plan, to boxes, scores and classes.",
+           field="ModelOptions.detect"),
+    _model("--head", TEXT, "yolov5|yolov8|end-to-end|ssd", "The detector's kind, where the model does not show it.",
+           field="ModelOptions.detection.head"),
+    _model("--min-score", NUMBER, "S", "Drop boxes that score less. [0.25; 0.001 for `sdk eval`]",
+           field="ModelOptions.detection.min_score"),
+    _model("--max-overlap", NUMBER, "IOU", "Drop a box that overlaps a better one of its class by more. [0.45]",
+           field="ModelOptions.detection.max_overlap"),
+    _model("--max-detections", COUNT, "N", "Keep no more boxes than this. [100]",
+           field="ModelOptions.detection.max_detections"),
 
     _model("--precision", TEXT, "float32|fp16", "Of float layers. fp16 needs a GPU or a newer core.",
            field="ModelOptions.precision", commands=PLANNING_COMMANDS, merge=Merge.REPLACE_UNLESS_EMPTY),
@@ -208,7 +229,9 @@ OPTIONS = (
             field="Target.emulate", commands=TARGET_COMMANDS, merge=Merge.EXCLUSIVE),
     _target("--threads", COUNT, "N", "By default, one for each of the board's big cores.", commands=TARGET_COMMANDS),
 
-    _eval("--data", PATH, "DATA", "An .npz, class folders, or a CSV file.", required=True),
+    _eval("--data", PATH, "DATA", "An .npz, class folders, a CSV file, COCO JSON, or images with YOLO labels.",
+          required=True),
+    _eval("--images", PATH, "FOLDER", "Where the images of a COCO JSON file are. [near it]"),
     _eval("--classes", PATH, "FILE", "The classes' names, one a line, in the model's order."),
     _eval("--label-offset", INTEGER, "N", "Add this to each label. [0]", default=0),
     _eval("--limit", COUNT, "N", "Use no more samples than this, evenly spaced."),
@@ -235,6 +258,7 @@ OPTIONS = (
     Option("--save", PATH, "FILE", "Where to write it.", commands=("quantize",), short="-o", required=True),
     Option("--save", PATH, "OUT.json", "Where to write the report. [selftest.json]", commands=("selftest",)),
     Option("--save", PATH, "OUT.npz", "Where to write the outputs.", commands=("run",)),
+    Option("--draw", PATH, "OUT.png", "Draw the boxes or the best classes on the picture.", commands=("run",)),
 )
 # fmt: on
 

@@ -25,6 +25,7 @@ from armplan_runtime.meaning import Meaning
 
 from ..codegen.plan import Layer, LayerSizes, Plan
 from ..errors import UsageError
+from ..ir.frames import Frame
 from ..ir.graph import Graph, Node, Quantization
 from ..ir.length_rules import LengthRules
 from ..ir.preprocessing import Preprocessing
@@ -111,7 +112,9 @@ class Bundle:
 def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
     def describe(nodes: Mapping[str, Node]) -> list[dict[str, Any]]:
         entries = [asdict(tensor) | {"dtype": tensor.dtype.name} for tensor in tensors_of(graph, nodes)]
-        return [{key: value for key, value in entry.items() if key != "axes" or value} for entry in entries]
+        return [
+            {key: value for key, value in entry.items() if key not in ("axes", "frame") or value} for entry in entries
+        ]
 
     core = board.core
     lengths = {length.name: [length.low, length.high] for length in graph.named_lengths}
@@ -145,9 +148,8 @@ def manifest_of(graph: Graph, board: Board, plan: Plan) -> dict[str, Any]:
 def _from_manifest(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
     def tensor(entry: Mapping[str, Any]) -> Tensor:
         quantization = entry["quantization"] and Quantization(**entry["quantization"])
-        return Tensor(
-            entry["name"], tuple(entry["shape"]), np.dtype(entry["dtype"]), quantization, tuple(entry.get("axes", ()))
-        )
+        axes, frame = tuple(entry.get("axes", ())), Frame(**entry["frame"]) if "frame" in entry else None
+        return Tensor(entry["name"], tuple(entry["shape"]), np.dtype(entry["dtype"]), quantization, axes, frame)
 
     lengths = {name: (low, high) for name, (low, high) in manifest.get("lengths", {}).items()}
     rules, varying_layers = sizes_from_json(manifest["sizes"], lengths) if lengths else (LengthRules(), {})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from ..errors import UsageError
 
 RESIZES = ("crop", "stretch", "pad")
 CHANNEL_ORDERS = ("rgb", "bgr")
+
+Size: TypeAlias = tuple[int, int]
+"""A width and a height."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,30 @@ class ImageLayout:
         if len(sizes) == 3 and sizes[0] in (1, 3):
             return ImageLayout(sizes[1], sizes[2], sizes[0], channels_first=True)
         return None
+
+    @property
+    def size(self) -> Size:
+        return self.width, self.height
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How a picture lies in an image of another size. Boxes are left, top, right and bottom, at pixels' edges."""
+
+    picture: Size
+    size: Size
+    source: tuple[float, float, float, float]
+    """The part of the picture that is kept."""
+
+    target: tuple[int, int, int, int]
+    """The part of the image that it covers. The rest is black."""
+
+    @property
+    def to_picture(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The gains and the offsets that take a box from the image's pixels to the picture's."""
+        source, target = np.array(self.source), np.array(self.target)
+        gains = (source[2:] - source[:2]) / (target[2:] - target[:2])
+        return np.tile(gains, 2), np.tile(source[:2] - target[:2] * gains, 2)
 
 
 @dataclass(frozen=True)
@@ -69,6 +96,17 @@ class Preprocessing:
     @property
     def normalizes(self) -> bool:
         return any(self.mean) or set(self.scale) != {1}
+
+    def fit(self, picture: Size, size: Size) -> Fit:
+        whole, image = np.array(picture), np.array(size)
+        kept, covered = whole - 2 * (whole * (1 - self.crop) / 2).astype(int), image
+        if self.resize == "crop":
+            kept = np.minimum(image * (kept / image).min(), kept)
+        elif self.resize == "pad":
+            covered = np.maximum(np.rint(kept * (image / kept).min()).astype(int), 1)
+        corner, margin = (whole - kept) / 2, np.rint((image - covered) / 2).astype(int)
+        source, target = np.hstack([corner, whole - corner]), np.hstack([margin, margin + covered])
+        return Fit(picture, size, tuple(source.tolist()), tuple(target.tolist()))
 
     def per_channel(self, layout: ImageLayout) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The mean and the scale, shaped to broadcast over the model's input."""

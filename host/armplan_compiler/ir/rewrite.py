@@ -1,7 +1,7 @@
 """Rebuilds a graph by applying a rewrite rule to each node. Every pass is built on this."""
 
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -67,6 +67,15 @@ def rebuilt(node: Node, op: Op, *inputs: Node) -> Node:
     """Applies the operator under the node's name, so that a layer keeps its name whatever is folded into it."""
     with named(node.name):
         return apply(op, *inputs)
+
+
+def with_inputs_replaced(graph: Graph, replacements: Mapping[Node, Node]) -> Graph:
+    """Rebuilds the results on other nodes in place of some inputs. The caller then sets the graph's `inputs`."""
+    made = dict(replacements)
+    for node in graph.nodes:
+        if node not in made:
+            made[node] = rebuilt(node, node.op, *(made[x] for x in node.inputs)) if node.inputs else node
+    return graph.with_nodes(made)
 
 
 class _UseCounts:

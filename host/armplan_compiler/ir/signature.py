@@ -12,6 +12,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ..errors import ModelError
+from .frames import Frame
 from .graph import INT32, Array, DType, Graph, Node, Quantization, Shape
 from .sizes import capacities, capacity, least, varies
 
@@ -27,6 +28,8 @@ class Tensor:
     quantization: Quantization | None = None
     axes: tuple[str | None, ...] = ()
     """Where the shape varies: for each axis that does, its length as text. `shape` then holds the capacities."""
+
+    frame: Frame | None = None
 
     @property
     def nbytes(self) -> int:
@@ -82,7 +85,8 @@ def read_record(tensors: Sequence[Tensor], stream: BinaryIO) -> dict[str, Array]
 def tensors_of(graph: Graph, nodes: Mapping[str, Node]) -> tuple[Tensor, ...]:
     def tensor(name: str, node: Node) -> Tensor:
         axes = tuple(repr(size) if varies(size) else None for size in node.shape) if varies(*node.shape) else ()
-        return Tensor(name, capacities(node.shape), node.dtype, graph.quantization.get(name), axes)
+        frame = graph.frames.get(name) if node is graph.inputs.get(name) else None
+        return Tensor(name, capacities(node.shape), node.dtype, graph.quantization.get(name), axes, frame)
 
     return tuple(tensor(name, node) for name, node in nodes.items())
 

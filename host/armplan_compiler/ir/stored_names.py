@@ -11,7 +11,9 @@ so those words are part of the format too. tests/released holds files that use e
 from __future__ import annotations
 
 from . import ops
+from .frames import Frame
 from .graph import Constant, Input, Quantization, Sizes
+from .metadata import Detection, Metadata
 from .ops.movement import SymbolicRange
 from .ops.rounding import Rescale
 from .preprocessing import Preprocessing
@@ -101,6 +103,21 @@ OPERATORS = {
 }
 
 RECORDS = {
+    "Detection": StoredClass(
+        Detection, head="head", min_score="min_score", max_overlap="max_overlap", max_detections="max_detections"
+    ).since(2),
+    "Frame": StoredClass(
+        Frame, width="width", height="height", format="format", stride="stride", colors="colors"
+    ).since(2),
+    "Metadata": StoredClass(
+        Metadata,
+        labels="labels",
+        task="task",
+        preprocessing="preprocessing",
+        has_normalized_boxes="has_normalized_boxes",
+        frame="frame",
+        detection="detection",
+    ).since(2),
     "Preprocessing": StoredClass(
         Preprocessing,
         resize="resize",

@@ -8,7 +8,7 @@ import numpy as np
 from ..ir import builder, ops
 from ..ir.graph import FLOAT32, UINT8, Array, DType, Graph, Node, Quantization, apply, named, placeholder
 from ..ir.preprocessing import ImageLayout, Preprocessing
-from ..ir.rewrite import rebuilt
+from ..ir.rewrite import with_inputs_replaced
 from .ranges import Histogram, covering
 from .samples import Sample
 
@@ -31,9 +31,7 @@ def with_integer_inputs(graph: Graph, dtype: DType, scales: Mapping[Node, Quanti
             if layout and images:
                 real, images = _normalized(real, images, layout), replace(images, built_in=True)
             made[old] = builder.cast(real, old.dtype)
-    for node in graph.nodes:
-        made.setdefault(node, rebuilt(node, node.op, *(made[x] for x in node.inputs)) if node.inputs else node)
-    return replace(graph.with_nodes(made), inputs=inputs, quantization=quantization, preprocessing=images)
+    return replace(with_inputs_replaced(graph, made), inputs=inputs, quantization=quantization, preprocessing=images)
 
 
 def with_integer_outputs(

@@ -3,8 +3,10 @@
 from armplan_boards import Board
 from armplan_compiler.bundle.check import Agreement
 from armplan_compiler.errors import ArmplanError, BoardError, CheckError, ModelError, UsageError
+from armplan_compiler.ir.metadata import Detection
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.quantizer import Recipe
+from armplan_runtime.meaning import Prediction
 
 from ..board.gpu import OpenclDevice
 from ..board.health import Health
@@ -15,7 +17,7 @@ from ..deploy.services import Service, ServiceFile, ServiceRemoval
 from ..deploy.versions import Removal, Status
 from ..listener import Listener
 from ..reports.compare import Comparison, compare
-from ..reports.estimates import BoardEstimate, Estimate, Prediction
+from ..reports.estimates import BoardEstimate, Estimate, LatencyPrediction
 from ..reports.files import save_html, save_json, save_trace
 from ..reports.types import (
     BackendBenchmarks,
@@ -23,6 +25,8 @@ from ..reports.types import (
     Compilation,
     Conditions,
     Deployment,
+    DetectionEvaluation,
+    DetectionScore,
     Evaluation,
     Inspection,
     Latency,
@@ -59,6 +63,9 @@ __all__ = [
     "Compilation",
     "Conditions",
     "Deployment",
+    "Detection",
+    "DetectionEvaluation",
+    "DetectionScore",
     "Device",
     "Estimate",
     "Evaluation",
@@ -69,6 +76,7 @@ __all__ = [
     "Job",
     "LabelledData",
     "Latency",
+    "LatencyPrediction",
     "LayerTime",
     "Listener",
     "Model",

@@ -45,7 +45,7 @@ def inspect(model: Model, listener: Listener = SILENT) -> Inspection:
             macs_by_kind[node.op.kind].append(node.macs)
     operators = [Operators(kind, len(macs), sum(macs)) for kind, macs in macs_by_kind.items()]
     operators.sort(key=lambda group: (-group.macs, -group.count))
-    names = source.imported.axis_names
+    names = graph.axis_names
     return Inspection(
         tensors_of(graph, graph.inputs),
         tensors_of(graph, graph.outputs),

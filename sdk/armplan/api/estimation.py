@@ -12,7 +12,7 @@ from armplan_compiler.schedule.prediction import predict
 
 from ..board.select import find_board
 from ..listener import SILENT, Listener
-from ..reports.estimates import BoardEstimate, Estimate, LayerEstimate, Prediction
+from ..reports.estimates import BoardEstimate, Estimate, LatencyPrediction, LayerEstimate
 from ..text import check_range
 from .model import Model, prepare
 from .timing import MAX_MHZ
@@ -37,7 +37,7 @@ def estimate(
         if (key := (board.core, board.threads)) not in planned:
             listener.step(f"Planning for {board.name}")
             planned[key] = _plan(source, board)
-        prediction = Prediction.of(planned[key].prediction.cycles, board.core, mhz or board.mhz)
+        prediction = LatencyPrediction.of(planned[key].prediction.cycles, board.core, mhz or board.mhz)
         estimates.append(replace(planned[key], board=board.name, prediction=prediction))
     graph = source.optimized.graph
     return Estimate(model.name, graph.macs, {x.name: x.high for x in graph.named_lengths}, tuple(estimates))
@@ -68,7 +68,7 @@ def _plan(source: SourceModel, board: Board) -> BoardEstimate:
     return BoardEstimate(
         board=board.name,
         core=board.core.name,
-        prediction=Prediction.of(round(predicted.cycles), board.core, board.mhz),
+        prediction=LatencyPrediction.of(round(predicted.cycles), board.core, board.mhz),
         weights_bytes=schedule.weight_bytes,
         threads=board.threads,
         arena_bytes=schedule.arena_bytes + (board.threads - 1) * schedule.scratch_bytes,

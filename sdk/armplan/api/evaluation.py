@@ -1,4 +1,4 @@
-"""Top-1 and top-5 accuracy of classifiers, measured where they will run."""
+"""Top-1 and top-5 accuracy of classifiers, and mAP of detectors, measured where they will run."""
 
 import math
 from collections.abc import Sequence
@@ -12,13 +12,16 @@ from armplan_compiler.errors import UsageError
 from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.quantizer.samples import evenly_spaced, read_with_progress
+from armplan_runtime.meaning import DETECTION
 
+from ..data.annotations import Annotations, holds_boxes, read_annotations
 from ..data.inputs import describe
 from ..data.labels import LabelledData
 from ..listener import SILENT, Listener
-from ..reports.types import Evaluation, Score
+from ..reports.types import DetectionEvaluation, Evaluation, Score
 from ..transports.target import Target
 from .job import Job
+from .mean_average_precision import NamedJob, detecting, score_detectors
 from .model import Model
 
 NO_ANSWER = -1
@@ -31,17 +34,29 @@ def evaluate(
     target: Target | None = None,
     threads: int | None = None,
     listener: Listener = SILENT,
-) -> Evaluation:
+) -> Evaluation | DetectionEvaluation:
     """Scores models or bundles side by side. A model that is to be quantized is scored in float as well."""
     if data.limit is not None and data.limit < 1:
         raise UsageError(f"--limit must be at least 1, not {data.limit}")
-    versions = [version for source in sources for version in _versions(source)]
+    truth = _true_boxes(data, listener)
+    versions = [version for source in sources for version in _versions(detecting(source) if truth else source)]
     jobs = [Job(source, board, target, threads, listener) for _, source in versions]
     # A float model records no preprocessing, and must get the same inputs as its quantized version.
     recorded = next((replace(job.preprocessing, built_in=False) for job in jobs if job.preprocessing), None)
+    named = [(name, job, job.preprocessing or recorded) for (name, _), job in zip(versions, jobs, strict=True)]
+    return score_detectors(named, truth, data, listener) if truth else _score_classifiers(named, data, listener)
+
+
+def _true_boxes(data: LabelledData, listener: Listener) -> Annotations | None:
+    if not (isinstance(data.source, Path | str) and holds_boxes(Path(data.source))):
+        return None
+    return read_annotations(Path(data.source), Path(data.images) if data.images else None, listener)
+
+
+def _score_classifiers(jobs: Sequence[NamedJob], data: LabelledData, listener: Listener) -> Evaluation:
     scores, answers = [], []
-    for (name, _), job in zip(versions, jobs, strict=True):
-        labels, ranked = _rank(job, data, job.preprocessing or recorded, f"Scoring {name}", listener)
+    for name, job, preprocessing in jobs:
+        labels, ranked = _rank(job, data, preprocessing, f"Scoring {name}", listener)
         answers.append(ranked[:, 0])
         hits = ranked == labels[:, None]
         same = float(np.mean(answers[-1] == answers[0]))
@@ -65,7 +80,7 @@ def _rank(
 ) -> tuple[Array, Array]:
     """The labels, and for each sample the five best classes."""
     count = _class_count(job)
-    samples, labels = data.open(job.inputs, preprocessing, listener, count)
+    samples, labels = data.open(job.inputs, preprocessing, listener, count, job.labels)
     if outside := [label for label in labels.tolist() if not 0 <= label < count]:
         raise UsageError(
             f"the label {outside[0]} is outside the model's classes, 0 to {count - 1}. "
@@ -84,6 +99,10 @@ def _rank(
 
 
 def _class_count(job: Job) -> int:
+    if job.meaning and job.meaning.task == DETECTION:
+        raise UsageError(
+            "a detector is scored on boxes. Give --data a COCO JSON file, or images with YOLO .txt labels."
+        )
     shape = job.outputs[0].shape
     if len(job.outputs) > 1 or not 1 < math.prod(shape) == max(shape):
         found = ", ".join(f"{tensor.name!r} ({describe(tensor)})" for tensor in job.outputs)

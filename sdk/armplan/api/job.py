@@ -27,11 +27,13 @@ from ..deploy.runner import MAX_SECONDS
 from ..deploy.services import require_same_inputs
 from ..listener import SILENT, Listener
 from ..output_files import check_destination
+from ..reports.drawing import check_drawing, draw_predictions
 from ..reports.types import NS_PER_MS, BackendBenchmarks, Benchmark, Deployment, Placement, Profile, Run, Tuning
 from ..text import check_range
 from ..transports.target import Target
 from .model import Model, prepare
 from .non_finite import warn_of_non_finite
+from .predictions import Picture, output_reader
 from .remote_model import RemoteModel
 from .session import JobSpec, open_session
 from .timing import MAX_MHZ, WARMUPS, Repeats
@@ -65,6 +67,7 @@ class Job:
             spec, graph = JobSpec(source.name, model, board, target, threads, listener), model.optimized.graph
             self.inputs, self.outputs = tensors_of(graph, graph.inputs), tensors_of(graph, graph.outputs)
             self.preprocessing, self._backend = graph.preprocessing, model.options.backend
+            self.meaning, self.labels = graph.meaning, graph.labels
             self._interface = Interface.of(graph)
         else:
             bundle = Bundle.open(source)
@@ -72,6 +75,7 @@ class Job:
             target.check(spec.board.name, spec.board.core)
             self.inputs, self.outputs = bundle.inputs, bundle.outputs
             self.preprocessing, self._backend = bundle.preprocessing, bundle.backend
+            self.meaning, self.labels = bundle.meaning, bundle.labels
             self._interface = Interface.of(bundle)
         self._spec, self._listener = spec, listener
 
@@ -91,15 +95,30 @@ class Job:
 
         return on_each(targets, deploy, self._listener)
 
-    def run(self, data: SequenceData = None, save: Path | str | None = None, sequence: bool = False) -> Run:
-        """With `sequence`, the data holds a step for each run, and the state carries from one to the next."""
+    def run(
+        self,
+        data: SequenceData = None,
+        save: Path | str | None = None,
+        sequence: bool = False,
+        draw: Path | str | None = None,
+    ) -> Run:
+        """With `sequence`, the data holds a step for each run, and the state carries from one to the next.
+
+        `draw` is a file for the picture with its predictions on it.
+        """
         if data is None and self.inputs:
             wanted = ", ".join(f"{tensor.name!r} ({describe(tensor)})" for tensor in self.inputs)
             raise UsageError(f"give --data IN.npz, with an array for each input: {wanted}")
         if save is not None:
             check_destination("--save", Path(save))
+        if draw is not None:
+            check_drawing(Path(draw), [Path(data)] if isinstance(data, Path | str) else [])
         inputs = self._inputs(data, sequence)
         steps = inputs.steps
+        picture = None if sequence else Picture.of(data, steps[0], self._interface)
+        reader = output_reader(
+            self._spec.source, self._interface, self.outputs, picture, draw is not None, self._listener
+        )
         with open_session(self._spec, inputs) as session:
             self._listener.step("Running")
             done = session.runner.run_sequence(steps)
@@ -107,7 +126,12 @@ class Job:
         warn_of_non_finite(done.outputs, steps, self._spec.source, self._listener)
         if save is not None:
             write_arrays(save, outputs)
-        return Run(session.conditions, outputs, done.first_ns / NS_PER_MS, len(steps) if sequence else None)
+        predictions = tuple(reader.read(outputs, picture)) if reader and not sequence else None
+        if draw is not None and picture:
+            draw_predictions(picture.image, predictions or (), Path(draw))
+        return Run(
+            session.conditions, outputs, done.first_ns / NS_PER_MS, len(steps) if sequence else None, predictions
+        )
 
     def load(self) -> RemoteModel:
         """Compiles and uploads once, for any number of runs."""

@@ -5,13 +5,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from armplan_compiler.adapters.options import AdapterOptions
 from armplan_compiler.errors import UsageError
 from armplan_compiler.importers import ImportOptions
+from armplan_compiler.ir.frames import Frame
 from armplan_compiler.ir.graph import Graph
+from armplan_compiler.ir.metadata import Detection
 from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.pipeline import CompileOptions, SourceModel
 from armplan_compiler.quantizer import Recipe, Report, Samples
 
+from ..data.label_file import read_labels
 from ..data.samples import Dataset, open_calibration
 from ..deploy.check_inputs import NoiseSamples
 from ..listener import SILENT, Listener
@@ -54,6 +58,27 @@ class ModelOptions:
     optimize: str | None = None
     """Either "speed", the default, or "size", which keeps weights at their stored size and the arena least."""
 
+    frame: str | None = None
+    """Makes the image input take a camera's frame, such as "640x480:nv12"."""
+
+    frame_stride: int | None = None
+    """The bytes from one row of the frame to the next, if its rows are padded."""
+
+    frame_colors: str | None = None
+    """Of a YUV frame: "bt601", the default, "bt709", or either with "-full" for the full range."""
+
+    layout: str | None = None
+    """Either "nhwc" or "nchw", for the images that the model takes and gives. By default, the file's."""
+
+    labels: Path | str | Sequence[str] | None = None
+    """A file of class names, or the names. By default, those that the model's file has."""
+
+    detect: bool = False
+    """Appends decoding and suppression, so that the outputs are boxes, scores and classes."""
+
+    detection: Detection = field(default_factory=Detection)
+    """Setting any of its fields implies `detect`."""
+
     @property
     def weight_bits(self) -> int:
         if isinstance(self.quantize, str) and self.quantize not in ("int8", "int4"):
@@ -88,10 +113,10 @@ class Model:
         return prepare(self, listener).optimized.graph
 
     def quantized(self, listener: Listener = SILENT) -> tuple[Graph, Report]:
-        options = replace(self.options, quantize=self.options.quantize or True)
-        optimized = _source(self.files, options, listener).optimized
-        assert optimized.accuracy
-        return optimized.graph, optimized.accuracy
+        source = _source(self.files, replace(self.options, quantize=self.options.quantize or True), listener)
+        accuracy = source.optimized.accuracy
+        assert accuracy
+        return source.network.graph, accuracy
 
 
 def prepare(model: Model, listener: Listener) -> SourceModel:
@@ -126,9 +151,23 @@ def _source(files: Sequence[Path], options: ModelOptions, listener: Listener) ->
         half_precision=options.precision == "fp16",
         backend=options.backend or "cpu",
         optimize_size=options.optimize == "size",
+        adapting=_adapter_options(options),
     )
     return SourceModel(files, compile_options, partial(_open_samples, options.calibration, listener), listener)
 
 
 def _open_samples(data: Dataset | None, listener: Listener, graph: Graph) -> tuple[Samples, Preprocessing | None]:
     return (NoiseSamples(graph), graph.preprocessing) if data is None else open_calibration(data, listener, graph)
+
+
+def _adapter_options(options: ModelOptions) -> AdapterOptions:
+    if options.frame is None and (options.frame_stride, options.frame_colors) != (None, None):
+        raise UsageError(
+            "--frame-stride and --frame-colors have no effect without --frame. Add that, or leave them out."
+        )
+    return AdapterOptions(
+        None if options.frame is None else Frame.parse(options.frame, options.frame_stride, options.frame_colors),
+        options.detection if options.detect or options.detection != Detection() else None,
+        () if options.labels is None else read_labels(options.labels),
+        options.layout,
+    )

@@ -9,7 +9,7 @@ from ..board.health import Health, timing_warnings
 from ..deploy.check_inputs import RunInputs
 from ..deploy.runner import MAX_SECONDS, BoardState, Runner
 from ..listener import Listener
-from ..reports.estimates import Prediction
+from ..reports.estimates import LatencyPrediction
 from ..reports.peak import peak_rate
 from ..reports.types import NS_PER_MS, Benchmark, Conditions, Latency, LayerTime, Measurement, Placement, Profile
 from ..text import check_range, counted
@@ -94,6 +94,6 @@ class Timer:
             self.model, macs, self.conditions, before, after, warnings, lengths=lengths, prediction=prediction
         )
 
-    def _prediction(self, mhz: float | None) -> Prediction | None:
+    def _prediction(self, mhz: float | None) -> LatencyPrediction | None:
         cycles, core = self.bundle.predicted_cycles, self.bundle.core
-        return Prediction.of(cycles, core, mhz or self.usual_mhz) if cycles and core.modelled_as else None
+        return LatencyPrediction.of(cycles, core, mhz or self.usual_mhz) if cycles and core.modelled_as else None

@@ -159,7 +159,7 @@ def quantize(handlers: Handlers) -> object:
 
 @command
 def eval(handlers: Handlers) -> object:
-    """Measure top-1 and top-5 accuracy on labelled data. With --quantize, float stands beside the result."""
+    """Measure top-1 and top-5 accuracy, or a detector's mAP. With --quantize, float stands beside the result."""
     return handlers.evaluate()
 
 

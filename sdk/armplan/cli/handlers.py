@@ -52,13 +52,13 @@ class Handlers:
             self.listener.notice("the file serves every back end and records none: give --backend when you deploy it")
         return api.quantize(model, args["save"], self.listener)
 
-    def evaluate(self) -> api.Evaluation:
+    def evaluate(self) -> api.Evaluation | api.DetectionEvaluation:
         args = self.args.with_default_board("local")
         sources = [args.source()]
         if beside := args["beside"]:
             on_same_backend = ModelOptions(backend=args.chosen_backend())
             sources.append(beside if beside.is_dir() else Model(beside, options=on_same_backend))
-        data = LabelledData(args["data"], args["classes"], args["label_offset"], args["limit"])
+        data = LabelledData(args["data"], args["classes"], args["label_offset"], args["limit"], args["images"])
         self._report_unused_flags(args)
         return api.evaluate(sources, data, args.chosen_board(), args.target(), args.chosen_threads(), self.listener)
 
@@ -69,8 +69,9 @@ class Handlers:
         return job.deploy(sample, self._sequence)
 
     def run(self) -> api.Run:
-        self._check_destinations({"--save": self.args["save"]})
-        return self._job().run(self.args.sample(), self.args["save"], self._sequence)
+        args = self.args
+        self._check_destinations({"--save": args["save"], "--draw": args["draw"]})
+        return self._job().run(args.sample(), args["save"], self._sequence, args["draw"])
 
     def bench(self) -> api.Benchmark | api.BackendBenchmarks:
         args = self.args
@@ -157,4 +158,4 @@ class Handlers:
         for flag, file in named.items():
             check_destination(flag, file, self.args.model_files())
         if len({file.resolve() for file in named.values()}) < len(named):
-            raise UsageError("--save, --html and --trace each need a file of their own")
+            raise UsageError(f"{' and '.join(named)} each need a file of their own")

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from armplan_compiler.errors import UsageError
+from armplan_compiler.ir.labels import NUMBERED
 
 from ..listener import Listener
 from ..text import counted
 from .folders import nfc
 from .label_table import read_lines
 
-NUMBERED = re.compile(r"(?P<number>[0-9]{1,9})(\s*[.:,;)=]\s*|\s+)(?P<name>.+)")
 HEADING = re.compile(r"#.*|([\W_]*(class(es)?|labels?|names?|category|categories|id|index))+\W*", re.IGNORECASE)
 
 

@@ -3,7 +3,7 @@
 import stat
 import unicodedata
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -18,8 +18,11 @@ def nfc(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def images_in(folder: Path, listener: Listener) -> list[Path]:
-    """The images at any depth. Hidden files, such as the ._ files that macOS adds, are skipped."""
+def images_in(folder: Path, listener: Listener, expected: Container[str] = ()) -> list[Path]:
+    """The images at any depth. Hidden files, such as the ._ files that macOS adds, are skipped.
+
+    Other files get a notice, unless they have one of the `expected` suffixes.
+    """
     try:
         files = sorted(_files_in(folder, listener), key=lambda path: [nfc(part) for part in path.parts])
     except OSError as error:
@@ -32,7 +35,7 @@ def images_in(folder: Path, listener: Listener) -> list[Path]:
     if unreadable:
         first = unreadable[0]
         listener.warn(f"skipped {len(unreadable)} of the images, such as {first}: {unreadable_format(first)}")
-    if others := [file for file in files if not is_image(file)]:
+    if others := [file for file in files if not is_image(file) and file.suffix not in expected]:
         listener.notice(f"skipped {len(others)} of the files in {folder} for lack of an image's suffix: {others[0]}")
     return images
 

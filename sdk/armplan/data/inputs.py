@@ -16,12 +16,13 @@ from armplan_compiler.ir.signature import Tensor
 from ..listener import Listener
 from ..output_files import write_file
 from ..text import format_shape
+from .frames import read_raw_frame
 from .image_files import is_image
 from .images import ImageInput
 from .npz import LazyArray, load_array, open_arrays
 
 Data: TypeAlias = Mapping[str, Array] | Path | str | None
-"""Arrays by name, an .npz file of them, or an image."""
+"""Arrays by name, an .npz file of them, an image, or a file of one raw frame."""
 
 
 def read_arrays(file: Path) -> dict[str, Array]:
@@ -54,6 +55,13 @@ def fit_inputs(
         return random_inputs(inputs, np.random.default_rng(0))
     if isinstance(data, str | Path) and is_image(Path(data)):
         return {inputs[0].name: ImageInput.of(inputs, preprocessing, listener).read(Path(data))}
+    if (
+        isinstance(data, str | Path)
+        and Path(data).suffix not in (".npz", ".npy")
+        and len(inputs) == 1
+        and inputs[0].frame
+    ):
+        return {inputs[0].name: read_raw_frame(Path(data), inputs[0])}
     arrays = open_arrays(Path(data) if isinstance(data, str) else data)  # a wrong array, however large, is never read
     problems, by_name = [], {tensor.name: tensor for tensor in inputs}
     for name, wanted in by_name.items():

@@ -1,4 +1,7 @@
-"""Samples with the class that each belongs to: an .npz, a folder for each class, or a CSV file."""
+"""Samples with the class that each belongs to: an .npz, a folder for each class, or a CSV file.
+
+A detector's data has boxes instead, which annotations.py reads.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -34,19 +37,29 @@ class LabelledData:
     limit: int | None = None
     """Uses no more samples than this, evenly spaced."""
 
+    images: Path | str | None = None
+    """The folder of a COCO file's images, where they are not in one of the usual places."""
+
     def open(
         self,
         inputs: Sequence[Tensor],
         preprocessing: Preprocessing | None,
         listener: Listener,
         class_count: int | None = None,
+        labels: Sequence[str] = (),
     ) -> tuple[Samples, Array]:
-        """With the model's `class_count`, the names of the classes are checked against it."""
+        """With the model's `class_count`, the names of the classes are checked against it.
+
+        The model's own `labels` number the names, if each name is among them once and no `classes` are given.
+        """
         source = Path(self.source) if isinstance(self.source, str) else self.source
         if isinstance(source, Path) and (source.is_dir() or source.suffix.lower() == ".csv"):
             named = _in_folders(source, listener) if source.is_dir() else read_table(source, listener, not self.classes)
             samples = ImageSamples([file for file, _ in named], ImageInput.of(inputs, preprocessing, listener))
             names = [nfc(name.strip()) for _, name in named]
+            known = [nfc(label) for label in labels]
+            if not self.classes and all(known.count(name) == 1 for name in set(names)):
+                return samples, np.array([known.index(name) for name in names])
             empty_folders = _empty_folders(source, names, listener) if source.is_dir() else set()
             return samples, self._numbered(names, empty_folders, class_count, listener) + self.label_offset
         if self.classes:

@@ -9,16 +9,20 @@ from typing import TypeAlias
 
 import numpy as np
 
+from armplan_compiler.adapters.frame_input import frame_conversion, image_input
 from armplan_compiler.errors import UsageError
 from armplan_compiler.ir.graph import UINT8, Array, Graph, Shape
+from armplan_compiler.ir.pixels import from_real
 from armplan_compiler.ir.preprocessing import ImageLayout, Preprocessing
 from armplan_compiler.ir.signature import Tensor, tensors_of
+from armplan_compiler.quantizer import Samples
 
 from ..listener import Listener
 from ..text import format_shape
 from .folders import images_in
+from .frames import FrameSamples
 from .image_files import is_image
-from .images import ImageInput, from_real
+from .images import ImageInput
 from .inputs import describe, fits_shape
 from .npz import LazyArray, load_array, open_arrays, read_samples
 from .sequences import step_key, step_keys
@@ -61,7 +65,7 @@ class ArraySamples:
         """The inputs that have an array for each sample. Those in `_arrays` have theirs stacked."""
         self._arrays = self._matched(arrays, [x for x in inputs if x not in self._listed])
         self.image = ImageInput.of(inputs, preprocessing, listener) if self._holds_pixels() else None
-        if preprocessing and preprocessing.normalizes and not self.image:
+        if preprocessing and preprocessing.normalizes and not (self.image or any(x.frame for x in inputs)):
             listener.notice(f"{self._origin} goes in as it is: --mean and --scale apply only to images and uint8")
         counts = {self._count_in(array, tensor) for tensor, array in self._arrays.items()}
         counts |= {self._count_listed(listed, tensor) for tensor, listed in self._listed.items()}
@@ -97,6 +101,7 @@ class ArraySamples:
         return (
             len(self._arrays) == 1
             and not self._listed
+            and not any(tensor.frame for tensor in self._arrays)
             and all(array.dtype == UINT8 and ImageLayout.of(tensor.shape) for tensor, array in self._arrays.items())
         )
 
@@ -180,11 +185,24 @@ def _only_archives_in(folder: Path) -> list[Path]:
     return [] if not files or any(map(is_image, folder.rglob("[!.]*"))) else files
 
 
-def open_calibration(
-    data: Dataset, listener: Listener, graph: Graph
-) -> tuple[ImageSamples | ArraySamples | SampleFiles, Preprocessing | None]:
+def open_calibration(data: Dataset, listener: Listener, graph: Graph) -> tuple[Samples, Preprocessing | None]:
     """The samples, and the preprocessing that the quantized model is to record."""
-    samples = open_samples(data, tensors_of(graph, graph.inputs), graph.preprocessing, listener)
+    inputs = tensors_of(graph, graph.inputs)
+    samples = _frames_in(data, graph) or open_samples(data, inputs, graph.image_options, listener)
     if len(samples) < ENOUGH_SAMPLES:
         listener.warn(f"with only {len(samples)} to calibrate on, other samples may be clipped. Give about 100.")
+    if isinstance(samples, FrameSamples):
+        return samples, graph.image_options or Preprocessing()
     return samples, samples.image.preprocessing if samples.image else graph.preprocessing
+
+
+def _frames_in(data: Dataset, graph: Graph) -> FrameSamples | None:
+    """If the model is to take frames, and the data is a stack of them."""
+    source, frame = Path(data) if isinstance(data, str) else data, graph.metadata.frame
+    if not frame or len(graph.inputs) > 1 or (isinstance(source, Path) and (source.is_dir() or is_image(source))):
+        return None
+    stacks = [array for array in open_arrays(source).values() if (array.dtype, array.shape[1:]) == (UINT8, frame.shape)]
+    if len(stacks) != 1:
+        return None
+    (tensor,), (_, layout) = tensors_of(graph, graph.inputs), image_input(graph, "--frame")
+    return FrameSamples(stacks[0], frame_conversion(graph, frame), tensor, layout.channels_first)

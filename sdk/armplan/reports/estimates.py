@@ -13,7 +13,7 @@ MODEL_ERROR = (
 
 
 @dataclass(frozen=True)
-class Prediction:
+class LatencyPrediction:
     """For one inference on one thread, with bounded axes at their capacity."""
 
     cycles: int
@@ -25,9 +25,9 @@ class Prediction:
     """The core whose model was used, where this one has none. The error is then unknown."""
 
     @staticmethod
-    def of(cycles: int, core: Core, mhz: float | None) -> Prediction:
+    def of(cycles: int, core: Core, mhz: float | None) -> LatencyPrediction:
         stand_in = None if core.modelled_as == core.name else core.modelled_as
-        return Prediction(cycles, mhz, cycles / mhz / 1000 if mhz else None, stand_in)
+        return LatencyPrediction(cycles, mhz, cycles / mhz / 1000 if mhz else None, stand_in)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class LayerEstimate:
 class BoardEstimate:
     board: str
     core: str
-    prediction: Prediction
+    prediction: LatencyPrediction
     weights_bytes: int
     threads: int
     arena_bytes: int

@@ -14,11 +14,12 @@ from armplan_compiler.codegen.plan import Layer
 from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.signature import AxisRange, Tensor
 from armplan_compiler.quantizer import Report
+from armplan_runtime.meaning import Prediction
 
 from ..board.gpu import OpenclDevice
 from ..board.health import Health
 from ..board.python import PythonUse
-from .estimates import Prediction
+from .estimates import LatencyPrediction
 from .peak import Peak
 
 NS_PER_MS = 1e6
@@ -107,6 +108,25 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
+class DetectionScore:
+    model: str
+    map: float
+    """COCO's mean average precision, over overlaps from 0.5 to 0.95."""
+
+    map50: float
+    map75: float
+
+
+@dataclass(frozen=True)
+class DetectionEvaluation:
+    samples: int
+    boxes: int
+    """Those that are truly in the pictures."""
+
+    scores: tuple[DetectionScore, ...]
+
+
+@dataclass(frozen=True)
 class Conditions:
     """Where times were taken."""
 
@@ -173,6 +193,9 @@ class Run:
     steps: int | None = None
     """The number of runs, for a sequence."""
 
+    predictions: tuple[Prediction, ...] | None = None
+    """A classifier's top five, or a detector's boxes in the pixels of the picture or frame that it was given."""
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -190,7 +213,7 @@ class Measurement:
     lengths: dict[str, int] = field(default_factory=dict, kw_only=True, hash=False)
     """Those of the bounded axes, which every run had. The MACs, and the layers' shapes, are at these lengths."""
 
-    prediction: Prediction | None = field(default=None, kw_only=True)
+    prediction: LatencyPrediction | None = field(default=None, kw_only=True)
     """What the cost model expected. None on this machine, on a GPU, and for older bundles."""
 
 

@@ -21,6 +21,8 @@ def add_suppressions(cases):
         scores = cases.given(cases.random.integers(-3, 10, (4, count)) / 10, FLOAT32)
         for limit, min_score, max_overlap in (3, 0.9, 0.5), (90, SMALLEST_FLOAT, 0.25), (9, -1, 0), (9, 0, -1e-9):
             cases.check(ops.SelectDetections(limit, min_score, max_overlap), boxes, scores)
+        classes = cases.given(cases.random.integers(3, size=(2, count, 1)), FLOAT32)
+        cases.check(ops.SelectDetections(90, 0, 0.1), builder.concat([boxes, classes], 2), scores)
         select, overlap = ops.SelectDetections(count, 0.6, 0), cases.given(1 / 3, FLOAT32)
         cases.check(select, boxes, scores, overlap)
         picks = builder.reshape(apply(select, boxes, scores, overlap), (2, 2, count))

@@ -14,10 +14,13 @@ import numpy as np
 from armplan_compiler.importers.lowerings.movement import item_of
 from armplan_compiler.importers.lowerings.quantization import dequantized_constant
 from armplan_compiler.ir import builder, ops, reference
+from armplan_compiler.ir.frames import Frame
 from armplan_compiler.ir.graph import INT8, INT32, INT64, Graph, State, apply, constant, placeholder
 from armplan_compiler.ir.lengths import measure, with_measured_lengths
 from armplan_compiler.ir.loops import rolled_loop
+from armplan_compiler.ir.metadata import Detection, Metadata
 from armplan_compiler.ir.ops.rounding import Rescale
+from armplan_compiler.ir.preprocessing import Preprocessing
 from armplan_compiler.ir.serialize import write_model
 from armplan_compiler.ir.sizes import Length
 
@@ -132,6 +135,19 @@ def rms_normalization():
     return Graph({"x": x}, {"y": apply(ops.Normalize(0.1, centred=False), x)}), inputs
 
 
+def camera():
+    """Its scores are the means of red, green and blue. It has a folder of its own, as its plan takes other inputs."""
+    image = placeholder("image", (1, 4, 4, 3))
+    outputs = {
+        "detection_boxes": constant([[[0.25, 0, 0.5, 0.5], [0.5, 0.5, 0.75, 1], [0, 0, 1, 1]]], np.float32),
+        "detection_scores": builder.reshape(builder.reduce("mean", image, [1, 2]), (1, 3)),
+        "detection_classes": constant([[1, 2, 2]], np.float32),
+    }
+    frame, detection = Frame(8, 4, "nv12", 10, "bt709-full"), Detection("ssd", 0.125, 0.5, 2)
+    metadata = Metadata(("cat", "dog"), "detect", Preprocessing("pad", scale=(1 / 255,)), True, frame, detection)
+    return Graph({"image": image}, outputs, metadata=metadata)
+
+
 MODELS = [rms_normalization, narrow_weights, state, lengths, loop, detections, prelu, single_shot_detector]
 
 if __name__ == "__main__":
@@ -143,3 +159,6 @@ if __name__ == "__main__":
             arrays = {f"{role}/{name}": x for role, named in roles.items() for name, x in named.items()}
             write_model(graph, file)
             np.savez_compressed(file.with_suffix(".npz"), **arrays)
+    if not (file := FOLDER.with_name("adapted") / "camera.armplan").exists():
+        file.parent.mkdir(exist_ok=True)
+        write_model(camera(), file)

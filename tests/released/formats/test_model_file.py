@@ -117,3 +117,13 @@ def test_stored_state_carries_to_the_second_run(file):
 def test_cuts_are_refused():
     with pytest.raises(UsageError, match="fixed inputs and outputs"):
         import_model([STORED], ImportOptions(outputs=["first"]))
+
+
+def test_a_stored_frame_and_detection_reach_the_plan():
+    frame = np.full((6, 10), 128, np.uint8)
+    frame[:4] = 102  # Grey at 0.4 covers half of the padded image.
+    job = armplan.Job(armplan.Model(STORED.parents[2] / "version_2/adapted/camera.armplan"), "local")
+    assert [(x.label, round(x.score, 5), x.box) for x in job.run({"image": frame}).predictions] == [
+        ("cat", 0.2, (0, 0, 4, 2)),
+        ("dog", 0.2, (4, 2, 8, 4)),
+    ]

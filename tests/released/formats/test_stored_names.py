@@ -26,7 +26,7 @@ def with_nested_records(value):
         for item in value:
             yield from with_nested_records(item)
     elif isinstance(value, Graph):
-        yield from with_nested_records([node.op for node in value.nodes] + [value.preprocessing])
+        yield from with_nested_records([node.op for node in value.nodes] + [value.preprocessing, value.metadata])
     elif is_dataclass(value):
         yield value
         for field in fields(value):
@@ -36,7 +36,7 @@ def with_nested_records(value):
 @pytest.fixture(scope="module")
 def stored_values():
     """Every operator and record in the stored models."""
-    files = Path(__file__).parent.glob("version_*/models/*.armplan")
+    files = Path(__file__).parent.glob("version_*/*/*.armplan")
     return list(with_nested_records([import_model([file]) for file in files]))
 
 

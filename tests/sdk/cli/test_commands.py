@@ -20,7 +20,14 @@ def test_boards():
 
 def test_inspect():
     found = report("inspect", DIGITS)
-    image = {"name": "image", "dtype": "float32", "shape": [1, 8, 8, 1], "quantization": None, "axes": []}
+    image = {
+        "name": "image",
+        "dtype": "float32",
+        "shape": [1, 8, 8, 1],
+        "quantization": None,
+        "axes": [],
+        "frame": None,
+    }
     assert found["inputs"] == [image]
     assert found["macs"] == 6 * 6 * 16 * 9 + 4 * 4 * 24 * 144 + 384 * 10
 

@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 
 import pytest
 
-from armplan import ModelOptions, Preprocessing, Recipe, Target
+from armplan import Detection, ModelOptions, Preprocessing, Recipe, Target
 from armplan.cli import main
 from armplan.cli.arguments import Arguments
 from armplan.options import OPTIONS
@@ -13,6 +13,7 @@ API_CLASSES = {
     "ModelOptions": ModelOptions,
     "ModelOptions.recipe": Recipe,
     "ModelOptions.preprocessing": Preprocessing,
+    "ModelOptions.detection": Detection,
     "Target": Target,
 }
 SET_BY_THE_COMPILER = {"ModelOptions.preprocessing.built_in"}

@@ -22,6 +22,16 @@ static void lookup_block(const ap_block *block) {
     map_vectors(block, 1, 1, 4, look_up, quarters);
 }
 
+void ap_look_up(uint8_t *out, const uint8_t *in, int32_t count, const uint8_t *table) {
+    uint8x16x4_t quarters[4];
+    AP_UNROLL for (int i = 0; i < 4; i++) quarters[i] = vld1q_u8_x4(table + 64 * i);
+    AP_ROLLED for (int32_t at = 0; at < count; at += 32) {
+        const u8x16 first = load_bytes(in + at), second = load_bytes(in + at + 16);
+        store_bytes(out + at, look_up(first, first, quarters));
+        store_bytes(out + at + 16, look_up(second, second, quarters));
+    }
+}
+
 #else
 
 /* Keeps the compiler from mixing one phase into the next, where each instruction would wait for the one before. */
@@ -51,6 +61,10 @@ static void lookup_block(const ap_block *block) {
         for (const uint8_t *end = in + (block->count & ~7); in != end; in += 8, out += 8) look_up_eight(out, in, table);
         for (int32_t left = block->count & 7; left; left--) *out++ = table[*in++];
     }
+}
+
+void ap_look_up(uint8_t *out, const uint8_t *in, int32_t count, const uint8_t *table) {
+    for (int32_t at = 0; at < count; at += 8) look_up_eight(out + at, in + at, table);
 }
 
 #endif

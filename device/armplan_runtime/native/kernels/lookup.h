@@ -11,6 +11,9 @@ typedef struct {
 
 ap_kernel ap_lookup;
 
+/* For other kernels. `count` is a multiple of 32, and `out` may be `in`. */
+void ap_look_up(uint8_t *out, const uint8_t *in, int32_t count, const uint8_t *table);
+
 /* clamp(x ^ flip_input, low, high) ^ flip_output: ReLU, and the change between int8 and uint8. */
 typedef struct {
     ap_walk walk;

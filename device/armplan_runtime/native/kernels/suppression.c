@@ -4,12 +4,12 @@
 #include "vector.h"
 
 typedef struct {
-    float top, left, bottom, right;
+    float top, left, bottom, right, class_index;
 } box;
 
 /* Four kept boxes, one in each lane. */
 typedef struct {
-    f32x4 top, left, bottom, right, area;
+    f32x4 top, left, bottom, right, area, class_index;
 } box_lanes;
 
 /* Volatile, so that it is rounded as the reference rounds it, and not fused into a sum. */
@@ -33,7 +33,7 @@ static float overlap_with(const box *a, float area, const box_lanes *kept, int l
  * The exact quotient decides the rest, and the first of those nearly always ends the search. */
 static bool is_suppressed(const box *a, float area, const box_lanes *kept, int32_t count, float limit) {
     const f32x4 top = splat(a->top), left = splat(a->left), bottom = splat(a->bottom), right = splat(a->right);
-    const f32x4 areas = splat(area), safe_limit = splat(limit * (1 - 0x1p-16f));
+    const f32x4 areas = splat(area), classes = splat(a->class_index), safe_limit = splat(limit * (1 - 0x1p-16f));
     const i32x4 apart_is_clear = splat_int(limit >= 0 ? -1 : 0);
     AP_ROLLED for (; count > 0; count -= 4, kept++) {
         const f32x4 height = min_f32(bottom, kept->bottom) - max_f32(top, kept->top);
@@ -41,7 +41,7 @@ static bool is_suppressed(const box *a, float area, const box_lanes *kept, int32
         const f32x4 shared = height * width;
         const i32x4 apart = (i32x4)(min_f32(height, width) <= splat(0));
         const i32x4 below = (i32x4)(shared < (areas + kept->area - shared) * safe_limit);
-        const i32x4 doubtful = ~((apart | below) & apart_is_clear);
+        const i32x4 doubtful = ~((apart | below) & apart_is_clear) & (i32x4)(kept->class_index == classes);
         if (!any_bit((u8x16)doubtful)) continue;
         for (int lane = 0; lane < ap_min(count, 4); lane++)
             if (doubtful[lane] && overlap_with(a, area, kept, lane) > limit) return true;
@@ -54,7 +54,7 @@ static void keep(box_lanes *kept, int32_t place, const box *a, float area) {
     const int lane = place % 4;
     if (!lane) memset(four, 0, sizeof *four);
     four->top[lane] = a->top, four->left[lane] = a->left, four->bottom[lane] = a->bottom, four->right[lane] = a->right;
-    four->area[lane] = area;
+    four->area[lane] = area, four->class_index[lane] = a->class_index;
 }
 
 /* Returns how many scores reach the threshold. Indices are negated, so that the first of equal scores is the greatest.
@@ -80,17 +80,18 @@ void ap_select_detections(const void *layer, const ap_call *call) {
     entry *heap = call->scratch;
     box_lanes *kept = (box_lanes *)(heap + select.boxes);
     for (int32_t unit = call->begin; unit < call->end; unit++) {
-        const box *boxes = (const box *)call->inputs[0].data + (ptrdiff_t)(unit / select.rows_per_set) * select.boxes;
+        const ptrdiff_t first_box = (ptrdiff_t)(unit / select.rows_per_set) * select.boxes;
         const float *scores = (const float *)call->inputs[1].data + (ptrdiff_t)unit * select.boxes;
         int32_t *picks = (int32_t *)call->output.data + (ptrdiff_t)unit * select.limit;
         int32_t size = find_candidates(heap, scores, select.boxes, select.min_score), taken = 0, solid = 0;
         for (make_heap(heap, size); size && taken < select.limit; size--) {
             const int32_t index = -take_greatest(heap, size);
-            const box *candidate = &boxes[index];
-            const float area = area_of(candidate->bottom - candidate->top, candidate->right - candidate->left);
+            const float *row = (const float *)call->inputs[0].data + (first_box + index) * select.columns;
+            const box candidate = {row[0], row[1], row[2], row[3], select.columns > 4 ? row[4] : 0};
+            const float area = area_of(candidate.bottom - candidate.top, candidate.right - candidate.left);
             if (area > 0) { /* A box with no area neither suppresses nor is suppressed. */
-                if (is_suppressed(candidate, area, kept, solid, max_overlap)) continue;
-                keep(kept, solid++, candidate, area);
+                if (is_suppressed(&candidate, area, kept, solid, max_overlap)) continue;
+                keep(kept, solid++, &candidate, area);
             }
             picks[taken++] = index;
         }

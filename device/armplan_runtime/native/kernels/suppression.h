@@ -7,9 +7,10 @@
 #include "kernel.h"
 
 /* A unit of work is one row of scores.
- * Scratch holds 16 bytes for each box, and 80 for each four of the boxes that a row can keep. */
+ * Scratch holds 16 bytes for each box, and 96 for each four of the boxes that a row can keep. */
 typedef struct {
     int32_t boxes, limit;
+    int32_t columns;      /* 4, or 5 where each box has a class */
     int32_t rows_per_set; /* how many consecutive rows of scores share a set of boxes */
     float min_score, max_overlap;
     bool overlap_is_input; /* the third input takes the place of max_overlap */

@@ -62,7 +62,8 @@ def build_graph(source: Source, options: ImportOptions, label: str, notify: Noti
     kept = {name: node for name, node in given.items() if node in used}
     quantization = {name: found for name in kept | outputs if (found := _declared(source, name).quantization)}
     axis_names = {name: axes for name in kept | outputs if any(axes := _declared(source, name).axis_names)}
-    graph = replace(graph, inputs=kept, quantization=quantization, axis_names=axis_names)
+    metadata = source.metadata if kept.keys() <= set(source.inputs) else replace(source.metadata, preprocessing=None)
+    graph = replace(graph, inputs=kept, quantization=quantization, axis_names=axis_names, metadata=metadata)
     graph = with_state(graph, pairs, notices.append) if pairs else graph
     require_sound_lengths(graph)
     if state:

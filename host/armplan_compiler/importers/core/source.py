@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from ...errors import ArmplanError, InternalError
 from ...ir.graph import Array, DType, Quantization, Shape
+from ...ir.metadata import Metadata
 from .checks import require_text
 from .operations import MALFORMED, Body
 from .registry import OperatorRegistry
@@ -100,6 +101,8 @@ class Source:
 
     suggested_dims: Sequence[Mapping[str, str]] = ()
     """Values for --dim that the file itself suggests, best first."""
+
+    metadata: Metadata = field(default_factory=Metadata)
 
     def __post_init__(self) -> None:
         require_text([*self.inputs, *self.body.outputs, *self.body.constants])

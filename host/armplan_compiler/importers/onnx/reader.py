@@ -13,10 +13,12 @@ from ... import limits
 from ...errors import ModelError
 from ...ir.builder import known_scalar
 from ...ir.graph import Quantization
+from ...ir.metadata import Metadata
 from ..core.checks import require_intact
 from ..core.operations import Body
 from ..core.registry import OperatorRegistry
 from ..core.source import ModelFile, Source, reader
+from ..core.ultralytics import ultralytics_metadata
 from .bodies import Context, graph_body, kind_of, opsets_of
 from .call import OLDEST_OPSET, OPERATORS, OnnxCall
 from .control import local_function
@@ -36,7 +38,18 @@ def read(files: Sequence[ModelFile]) -> Source:
     types = {value.name: declared(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
     for name, quantization in _boundary_quantization(body, [*inputs, *body.outputs]):
         types[name] = replace(types[name], quantization=quantization)
-    return Source(_with_local_functions(model), body, inputs, types, external_bytes=external_size(graph.initializer))
+    external_bytes, metadata = external_size(graph.initializer), _metadata(model)
+    return Source(_with_local_functions(model), body, inputs, types, external_bytes=external_bytes, metadata=metadata)
+
+
+def _metadata(model: ModelProto) -> Metadata:
+    fields = {entry.key: entry.value for entry in model.metadata_props}
+    if "stride" in fields and [len(x.type.tensor_type.shape.dim) for x in model.graph.output] == [3]:
+        fields.setdefault("task", "detect")  # YOLOv5's exporter names no task.
+    try:
+        return ultralytics_metadata(fields)
+    except ValueError:  # Another tool may mean something else by "names".
+        return Metadata()
 
 
 def _boundary_quantization(body: Body, names: Sequence[str]) -> Iterator[tuple[str, Quantization]]:

@@ -11,11 +11,13 @@ import tflite
 from ... import limits
 from ...errors import UsageError
 from ...ir.graph import Array
+from ...ir.metadata import Metadata
 from ..core.checks import item_at, require_intact
 from ..core.operations import Body, Operation
 from ..core.source import ModelFile, Source, reader
 from .call import OPERATORS, Record, Subgraph
 from .flatbuffer import root_table
+from .metadata import read_metadata
 from .single_assignment import with_variables
 from .tensors import Tensor, vector
 
@@ -49,8 +51,21 @@ def read(files: Sequence[ModelFile], signature: str | None = None, carry_state: 
             f"compiled. Choose another with --signature: {', '.join(map(repr, signatures))}."
         )
     aliases = _aliases(chosen, main) if chosen else {}
+    try:
+        metadata = read_metadata(content, model, buffers, [declared[name].dtype for name in main.inputs])
+    except Exception:  # The ZIP and flatbuffer readers fail in many ways, and the model runs without its metadata.
+        metadata = Metadata()
+        notices.append("The file's metadata is damaged, and is left out. Give --labels and the image options yourself.")
     return Source(
-        OPERATORS, body, main.inputs, declared, aliases, notices=notices, variables=variables, signatures=[*signatures]
+        OPERATORS,
+        body,
+        main.inputs,
+        declared,
+        aliases,
+        notices=notices,
+        variables=variables,
+        signatures=[*signatures],
+        metadata=metadata,
     )
 
 

@@ -8,6 +8,8 @@ from functools import cached_property
 
 from armplan_runtime.meaning import Meaning
 
+from ..frames import Frame
+from ..metadata import Metadata
 from ..preprocessing import Preprocessing
 from ..sizes import Length, length_of
 from .node import Array, Node, topological_order
@@ -55,10 +57,20 @@ class Graph:
     file_bytes: int = 0
     """The size of the files that it was imported from. Only reports read this."""
 
+    metadata: Metadata = field(default_factory=Metadata)
+
+    frames: Mapping[str, Frame] = field(default_factory=dict)
+    """The inputs that are a camera's frames. This field and the next two are set by `adapters/`, and never stored."""
+
     labels: tuple[str, ...] = ()
     """Each class's name, which is empty if it has none."""
 
     meaning: Meaning | None = None
+
+    @property
+    def image_options(self) -> Preprocessing | None:
+        """The user's, or else those that the file asks for."""
+        return self.preprocessing or self.metadata.preprocessing
 
     @property
     def sources(self) -> dict[str, Node]:

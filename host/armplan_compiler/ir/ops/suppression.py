@@ -18,7 +18,7 @@ class SelectDetections(Op):
     intersection over union with one already taken exceeds `max_overlap`. Unused places hold -1.
 
     With boxes [sets, N, 4], each set serves an equal number of consecutive rows. A third input, of one element, takes
-    the place of `max_overlap`.
+    the place of `max_overlap`. Boxes may have a fifth column, their class: then only those of one class compete.
     """
 
     limit: int
@@ -28,7 +28,8 @@ class SelectDetections(Op):
     def infer(self, *inputs: Node) -> TensorType:
         boxes, scores, *overlap = inputs
         sets = math.prod(boxes.shape[:-2])
-        fits = scores.rank == 2 and boxes.shape[-2:] == (scores.shape[1], 4) and sets and scores.shape[0] % sets == 0
+        fits = scores.rank == 2 and boxes.shape[-2:] in ((scores.shape[1], 4), (scores.shape[1], 5))
+        fits = fits and sets > 0 and scores.shape[0] % sets == 0
         require(fits, f"boxes {list(boxes.shape)} and scores {list(scores.shape)} do not fit each other")
         require(all(x.dtype == FLOAT32 for x in inputs), "its boxes, scores and thresholds must be float32")
         require([x.size for x in overlap] in ([], [1]), "its overlap threshold must be one number")
@@ -53,11 +54,11 @@ class SelectDetections(Op):
         while len(left) and len(picks) < self.limit:
             best, left = left[0], left[1:]
             picks.append(best)
-            sides = np.minimum(boxes[best, 2:], boxes[left, 2:]) - np.maximum(boxes[best, :2], boxes[left, :2])
+            sides = np.minimum(boxes[best, 2:4], boxes[left, 2:4]) - np.maximum(boxes[best, :2], boxes[left, :2])
             shared = np.maximum(sides, 0).prod(1)
             overlap = shared / (areas[best] + areas[left] - shared)
-            solid = (areas[best] > 0) & (areas[left] > 0)
-            left = left[~(solid & (overlap > max_overlap))]
+            competes = (areas[best] > 0) & (areas[left] > 0) & (boxes[best, 4:] == boxes[left, 4:]).all(1)
+            left = left[~(competes & (overlap > max_overlap))]
         return picks
 
     def with_sizes(self, change: Callable[[int], int]) -> Op:

@@ -64,7 +64,7 @@ class _Decoder:
             return apply(op, *inputs)
 
     def graph(self, interface: Any, depth: int = 0) -> Graph:
-        _with_keys(interface, ("inputs", "outputs", "quantization", "preprocessing"), ("state", "measured"))
+        _with_keys(interface, ("inputs", "outputs", "quantization", "preprocessing"), ("state", "measured", "metadata"))
 
         def by_name(key: str, decoded: Callable[[Any], Item]) -> dict[str, Item]:
             return {_text(name): decoded(item) for name, item in _typed(interface.get(key, {}), dict).items()}
@@ -78,6 +78,7 @@ class _Decoder:
             None if image_options is None else self._record("Preprocessing", image_options, depth),
             by_name("state", lambda item: self._state(item, depth)),
             {self._length(item["length"]): self._node_at(item["count"]) for item in measured},
+            metadata=self._record("Metadata", interface.get("metadata", {}), depth),
         )
         limits.spend(folding_steps=1000 * len(graph.nodes))  # Bodies may share nodes, which each walks again.
         require_valid_graph(graph)

@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import Array, Graph, Node, Shape
+from ..metadata import Metadata
 from ..ops import Conv
 from ..ops.rounding import Rescale
 from ..sizes import Factor, Length, SymbolicSize
@@ -68,6 +69,8 @@ class _Encoder:
             "quantization": {name: self._fields(steps) for name, steps in graph.quantization.items()},
             "preprocessing": graph.preprocessing and self._fields(graph.preprocessing),
         }
+        if graph.metadata != Metadata():
+            interface["metadata"] = self._fields(graph.metadata)
         if graph.state:
             self.needs_version(2)
             interface["state"] = {

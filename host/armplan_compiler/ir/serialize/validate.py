@@ -33,6 +33,7 @@ def require_valid_model(graph: Graph) -> None:
     require(len(set(graph.lengths)) == len(graph.lengths), "a length is set in two ways")
     require(all(node.lengths.isdisjoint(graph.counters) for node in graph.nodes), "a counter is used outside its loop")
     require_sound_lengths(graph)
+    require(not any(_symbolic_sizes(graph.metadata)), "its metadata has a varying size")
     seen: set[Node] = set()
     for node, loops in _nodes_in_loops(graph):
         require(node.data is not None or node not in seen, f"{node} is both inside and outside a loop")

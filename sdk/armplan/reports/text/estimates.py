@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 
 from ...text import format_size
-from ..estimates import BoardEstimate, Estimate, Prediction
+from ..estimates import BoardEstimate, Estimate, LatencyPrediction
 from .common import as_text, at_lengths, table
 
 SHOWN_LAYERS_OF_EACH = 3
@@ -46,7 +46,9 @@ def _board_row(board: BoardEstimate) -> tuple[str, ...]:
     )
 
 
-def prediction_lines(prediction: Prediction | None, one_thread_ms: float | None, is_bounded: bool) -> Iterable[str]:
+def prediction_lines(
+    prediction: LatencyPrediction | None, one_thread_ms: float | None, is_bounded: bool
+) -> Iterable[str]:
     """Sets the prediction beside a time that was measured on one thread, if there is one."""
     if prediction is None:
         return

@@ -7,10 +7,11 @@ import numpy as np
 from armplan_compiler.ir.graph import Array
 from armplan_compiler.ir.signature import AxisRange, Tensor
 from armplan_compiler.quantizer import Report
+from armplan_runtime.meaning import Prediction
 
 from ...data.inputs import describe
 from ...text import counted, format_size
-from ..types import Compilation, Evaluation, Inspection, QuantizedModel, Run
+from ..types import Compilation, DetectionEvaluation, Evaluation, Inspection, QuantizedModel, Run
 from .common import as_text, caveat_lines, placement_lines, table, where
 
 SHOWN_VALUES = 12
@@ -82,16 +83,36 @@ def _evaluation(report: Evaluation) -> Iterable[str]:
 
 
 @as_text.register
+def _detection_evaluation(report: DetectionEvaluation) -> Iterable[str]:
+    rows = [(x.model, f"{x.map:.4f}", f"{x.map50:.4f}", f"{x.map75:.4f}") for x in report.scores]
+    yield from table("<>>>", [("model", "mAP", "mAP@0.5", "mAP@0.75"), *rows])
+    yield f"Over {counted(report.samples, 'image')} with {counted(report.boxes, 'object')}."
+
+
+@as_text.register
 def _run(report: Run) -> Iterable[str]:
     yield from table("<<<", [(name, describe(array), _summary(array)) for name, array in report.outputs.items()])
+    if report.predictions is not None:
+        yield from ("", *_prediction_lines(report.predictions), "")
     runs = "One cold run" if report.steps is None else f"The first of {counted(report.steps, 'step')}"
     yield f"{runs} {where(report.conditions)}: {report.first_ms:.3f} ms."
     yield from caveat_lines(report.conditions)
 
 
+def _prediction_lines(predictions: Sequence[Prediction]) -> Iterable[str]:
+    if not predictions:
+        return ["Nothing was found."]
+    sides = ("left", "top", "right", "bottom") if predictions[0].box else ()
+    rows = [
+        (f"{x.score:.3f}", str(x.class_index), *(f"{side:.0f}" for side in x.box or ()), x.label or "")
+        for x in predictions
+    ]
+    return table(">" * (2 + len(sides)) + "<", [("score", "class", *sides, "label"), *rows])
+
+
 def _tensor_row(role: str, tensor: Tensor, axes: Sequence[AxisRange] | None) -> tuple[str, ...]:
     steps = tensor.quantization
-    meaning = f"scale {steps.scale:.9g}, zero point {steps.zero_point}" if steps else ""
+    meaning = f"scale {steps.scale:.9g}, zero point {steps.zero_point}" if steps else str(tensor.frame or "")
     shape = f"{tensor.dtype.name} [{', '.join(map(str, axes))}]" if axes else describe(tensor)
     return role, tensor.name, shape, meaning
 

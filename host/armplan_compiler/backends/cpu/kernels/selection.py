@@ -8,7 +8,7 @@ from ....schedule.kernel import Call, CallSite, Cost
 from .rows import any_axis, row, to_float32
 
 HEAP_ENTRY_BYTES = 16
-FOUR_BOXES_BYTES = 80
+FOUR_BOXES_BYTES = 96
 
 
 def _select_detections(op: ops.SelectDetections, site: CallSite) -> Call:
@@ -16,6 +16,7 @@ def _select_detections(op: ops.SelectDetections, site: CallSite) -> Call:
     rows, count = scores.shape
     fields = {
         "boxes": count,
+        "columns": boxes.shape[-1],
         "limit": op.limit,
         "rows_per_set": rows // math.prod(boxes.shape[:-2]),
         "min_score": to_float32(op.min_score),
