@@ -170,13 +170,15 @@ class Job:
             raise UsageError("a bundle has only the back end that it was compiled for; give the model's file instead")
         repeats, inputs = Repeats(runs, seconds, warmups), self._inputs(data, sequence)
         half = model.options.half_precision
-        with open_session(replace(self._spec, source=model.on_backend("opencl", half)), inputs) as session:
-            on_gpu = session.timer.bench(repeats, sweep)
-        if half and not session.board.core.fp16:
-            self._listener.notice(f"the CPU of {session.board.name} has no fp16, so it is timed in float32")
-            half = False
-        with open_session(replace(self._spec, source=model.on_backend("cpu", half)), inputs) as session:
-            return BackendBenchmarks.of(session.timer.bench(repeats, sweep), on_gpu)
+        with self._spec.target.held(self._listener) as target:  # tags could otherwise give two different boards
+            spec = replace(self._spec, target=target)
+            with open_session(replace(spec, source=model.on_backend("opencl", half)), inputs) as session:
+                on_gpu = session.timer.bench(repeats, sweep)
+            if half and not session.board.core.fp16:
+                self._listener.notice(f"the CPU of {session.board.name} has no fp16, so it is timed in float32")
+                half = False
+            with open_session(replace(spec, source=model.on_backend("cpu", half)), inputs) as session:
+                return BackendBenchmarks.of(session.timer.bench(repeats, sweep), on_gpu)
 
     def tune(self, data: Data = None, seconds: float = TUNING_SECONDS) -> Tuning:
         """Times each GPU kernel's blockings and work groups, and stores the fastest there if they pass the check.

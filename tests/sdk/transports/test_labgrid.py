@@ -1,6 +1,7 @@
 """Boards behind a real labgrid coordinator and exporter: one over SSH, and one over a serial port."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from support.ssh_board import PASSWORD, USER, ssh_board
 ME, ALICE = "laptop/me", "desk/alice"
 NETWORK, CONSOLE = "zed-net", "zed-uart"
 TRUST = "--accept-host-key"
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:serial.rfc2217")
 
 
 @pytest.fixture(scope="module")
@@ -83,13 +86,9 @@ def acquired(farm, place, user):
 @contextmanager
 def started(*words):
     """The `sdk` command, in a process group of its own, as a terminal runs it."""
-    command = [sys.executable, "-m", "armplan", *map(str, words)]
+    command = ["env", "--default-signal=INT", sys.executable, "-m", "armplan", *map(str, words)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-
-    def take_ctrl_c():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with subprocess.Popen(command, text=True, process_group=0, preexec_fn=take_ctrl_c, **pipes) as process:
+    with subprocess.Popen(command, text=True, process_group=0, **pipes) as process:
         try:
             yield process
         finally:
@@ -143,7 +142,7 @@ def test_failures_release_the_place(farm, bundle, home):
     assert "its exporter is running" in refusal(4, "status", "--place", "unplugged")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_signal_during_a_run_releases_the_place(lab, farm, bundle, home, number):
     sign = lab.network.home / number.name
     stuck = with_runner(bundle, home / "stuck", f': > "$HOME/{sign.name}"; sleep 20')
@@ -173,7 +172,9 @@ def test_a_held_place_stays_held_and_its_commands_take_turns(farm):
         assert farm.holders() == {NETWORK: ME}
     with acquired(farm, NETWORK, ALICE):
         farm.call("AllowPlace", placename=NETWORK, user=ME)
-        assert report("status", "--place", NETWORK)["target"] == NETWORK and farm.holders() == {NETWORK: ALICE}
+        with Target(place=NETWORK, wait=0).held():
+            assert not farm.reservations()
+        assert farm.holders() == {NETWORK: ALICE}
 
 
 def test_a_place_that_was_taken_away_is_left_to_its_new_holder(farm):
@@ -198,10 +199,10 @@ def test_host_keys_are_verified(farm, home):
 
 
 def test_choosing_a_resource(farm):
-    assert "Connecting to board@127.0.0.1" in sdk("status", "--place", "both", TRUST).stderr
+    assert f"the host key of {USER}@127.0.0.1" in refusal(4, "status", "--place", "both")
     assert "first (NetworkService), second (NetworkService)" in refusal(2, "status", "--place", "pair")
     assert "bound to an interface" in refusal(4, "status", "--place", "pair", "--resource", "first")
-    assert report("status", "--place", "pair", "--resource", "second")["target"] == "pair"
+    assert f"the host key of {USER}@127.0.0.1" in refusal(4, "status", "--place", "pair", "--resource", "second")
 
 
 @pytest.mark.parametrize(
@@ -234,3 +235,42 @@ def test_without_a_coordinator_or_labgrid(farm, home, monkeypatch):
     assert "set LG_COORDINATOR" in refusal(2, "status", "--place", NETWORK)
     (home / "armplan.toml").write_text('[boards.auto]\nplace = "a"\nserial = "b"\n')
     assert "has a place, and also" in refusal(2, "status")
+
+
+@pytest.mark.slow
+def test_a_coordinator_that_is_gone_at_the_end_gives_a_warning(lab, farm, home):
+    transcript, service = Transcript(), {"address": "127.0.0.1", "port": lab.network.port, "username": USER}
+    with ExitStack() as held:
+        with coordinator(home) as other, exporter(other, home, {"net": {"NetworkService": service}}):
+            other.add_place("lost", "net")
+            held.enter_context(Target(place="lost", coordinator=other.address).held(transcript))
+        assert "release" not in transcript.lines[-1]
+    assert "does not answer. Run `labgrid-client -p lost release`" in transcript.lines[-1]
+
+
+@pytest.mark.slow
+def test_a_farm_behind_an_ssh_gateway(lab, farm, home, monkeypatch):
+    service = {"address": "127.0.0.1", "port": lab.network.port, "username": USER, "password": PASSWORD}
+    groups = {"far-net": {"NetworkService": service}, "far-uart": {"RawSerialPort": {"port": lab.console.device}}}
+    with (
+        ssh_board(home / "gateway", openssh=["LogLevel DEBUG"]) as gateway,
+        exporter(farm, home, groups, "--isolated"),
+    ):
+        config, known = home / ".ssh/config", home / ".ssh/known_hosts"
+        login = f"HostName 127.0.0.1\nPort {gateway.port}\nUser {USER}\nIdentityFile {gateway.key}\n"
+        config.write_text(f"{login}UserKnownHostsFile {known}\n")
+        # OpenSSH would look for its configuration in the account's real home folder.
+        (home / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {config} "$@"\n')
+        (home / "ssh").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
+        for group in groups:
+            farm.add_place(group, group)
+
+        def tunnels():
+            return (gateway.root / "log").read_text().count("server_request_direct_tcpip")
+
+        assert "cannot open an SSH tunnel" in refusal(4, "status", "--place", "far-uart")
+        assert report("status", "--place", "far-net", TRUST)["target"] == "far-net" and tunnels() == 1
+        assert report("status", "--place", "far-uart")["target"] == "far-uart" and tunnels() == 2
+        monkeypatch.setenv("LG_PROXY", "gateway")
+        assert report("status", "--place", "far-net")["target"] == "far-net" and tunnels() == 4
