@@ -1,5 +1,6 @@
 """Boards behind a real labgrid coordinator and exporter: one over SSH, and one over a serial port."""
 
+import json
 import os
 import shutil
 import signal
@@ -105,7 +106,9 @@ def test_deploy_and_bench(lab, farm, bundle, place):
     deployed = report("deploy", bundle, "--place", place, TRUST)
     assert deployed["conditions"]["target"] == place and farm.is_idle()
     assert (board.home / "armplan/digits/current/runner").read_bytes() == (bundle / "runner").read_bytes()
-    timed = report("bench", bundle, "--place", place, "--runs", 3, "--warmups", 0)
+    result = sdk("bench", bundle, "--place", place, "--runs", 3, "--warmups", 0, "--json")
+    timed = json.loads(result.stdout)
+    assert "taken away" not in result.stderr
     assert timed["conditions"]["target"] == place and timed["latency"]["runs"] == 3
 
 

@@ -64,11 +64,13 @@ class Turn:
         if (name := self._to_release) is None:
             return None
         place = self._coordinator.places.get(name)
+        # The release changes that same object, so this must be read first.
+        was_taken = self._has_acquired and place is not None and place.acquired != self._coordinator.holder
         try:
             await self._coordinator.release(name)
         except BoardError as error:
             return f"{error} Run `labgrid-client -p {name} release` once it is back."
-        if self._has_acquired and place and place.acquired != self._coordinator.holder:
+        if was_taken:
             return f"{name} was taken away while this command used it, so someone else may have used the board too"
         return None
 
