@@ -1,5 +1,6 @@
 """The types of the options' values, and how each is read from the command line and from armplan.toml."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -9,6 +10,8 @@ from typing import Any
 from armplan_compiler.errors import UsageError
 
 from .text import format_shape
+
+BYTES_PER_UNIT = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,34 @@ def _parse_quantize(flag: str, value: str) -> bool | str:
     return value if value == "int4" else value == "int8"
 
 
+def _amount(flag: str, value: str | float, units: Iterable[str], examples: str) -> tuple[float, str]:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(\D*)", str(value).strip().lower(), re.ASCII)
+    if not found or found[2] not in ("", *units):
+        raise UsageError(f"{flag} takes a value such as {examples}, not {value!r}")
+    return float(found[1]), found[2]
+
+
+def _parse_milliseconds(flag: str, value: str) -> float:
+    return _amount(flag, value, ["ms"], "12.5, in ms")[0]
+
+
+def _parse_bytes(flag: str, value: str) -> float:
+    number, unit = _amount(flag, value, BYTES_PER_UNIT, "64MB, 512KiB, or a number of bytes")
+    return number * BYTES_PER_UNIT.get(unit, 1)
+
+
+def _parse_percent(flag: str, value: str) -> float:
+    return _amount(flag, value, ["%"], "0.5%")[0] / 100
+
+
+def _parse_accuracy(flag: str, value: str) -> float:
+    """A plain 0.9 is a share. Read as a percentage, it would let every model pass."""
+    number, unit = _amount(flag, value, ["%"], "87.5% or 0.875")
+    if number > 100:
+        raise UsageError(f"{flag} cannot be above 100%, and {value} is")
+    return number / 100 if unit or number > 1 else number
+
+
 TEXT = ValueType("text in quotes, with / between folders", _is_text)
 TEXTS = ValueType(
     f"{TEXT.description}, or a list of such",
@@ -118,6 +149,10 @@ PATTERNS = replace(TEXTS, parse=lambda flag, value: tuple(_as_sequence(flag, val
 PATH = replace(TEXT, flag_type=Path)
 PATHS = replace(TEXTS, flag_type=Path)
 QUANTIZED_TYPE = replace(TEXT, parse=_parse_quantize)
+MILLISECONDS = replace(TEXT, parse=_parse_milliseconds)
+BYTES = replace(TEXT, parse=_parse_bytes)
+PERCENT = replace(TEXT, parse=_parse_percent)
+ACCURACY = replace(TEXT, parse=_parse_accuracy)
 BOOLEAN = ValueType("true or false, without quotes", lambda value: isinstance(value, bool), bool)
 COUNT = ValueType("a whole number above 0, without quotes", _is_count, int)
 INTEGER = ValueType("a whole number, without quotes", lambda value: type(value) is int, int)

@@ -9,14 +9,18 @@ from enum import Enum, Flag, auto
 from functools import partial
 
 from .option_types import (
+    ACCURACY,
     BOOLEAN,
+    BYTES,
     COUNT,
     INTEGER,
+    MILLISECONDS,
     NUMBER,
     NUMBERS,
     PATH,
     PATHS,
     PATTERNS,
+    PERCENT,
     QUANTIZED_TYPE,
     SCALAR,
     SHAPE,
@@ -93,6 +97,7 @@ TARGET_COMMANDS = ("selftest", *RUNNING_COMMANDS)
 COMPILING_COMMANDS = ("compile", *RUNNING_COMMANDS)
 PLANNING_COMMANDS = ("estimate", *COMPILING_COMMANDS)
 MODEL_COMMANDS = ("inspect", "quantize", *PLANNING_COMMANDS)
+GATED_COMMANDS = ("bench", "eval", "compare", "estimate")
 VERSION_COMMANDS = ("status", "rollback", "remove", "service")
 DEVICE_COMMANDS = ("probe", *VERSION_COMMANDS)
 
@@ -247,6 +252,20 @@ OPTIONS = (
     _profile("--mhz", NUMBER, "MHZ", "The clock, for the peak and modelled rates, if the board reports none."),
     Option("--mhz", NUMBER, "MHZ", "The clock. [each board's usual one]", commands=("estimate",)),
     Option("--seconds", NUMBER, "SECONDS", "The most to spend. [300]", commands=("tune",), default=300),
+
+    Option("--save", PATH, "OUT.json", "Keep the report, for `sdk compare`.", commands=("estimate",)),
+    Option("--max-latency", MILLISECONDS, "MS", "Exit with 5 if the latency is higher.",
+           field="Gates.max_latency_ms", commands=("bench", "estimate")),
+    Option("--max-memory", BYTES, "SIZE", "Exit with 5 if it needs more memory than this, such as 64MB.",
+           field="Gates.max_memory_bytes", commands=("bench", "estimate")),
+    _eval("--min-accuracy", ACCURACY, "PERCENT", "Exit with 5 if a model's top-1 accuracy or mAP is lower.",
+          field="Gates.min_accuracy"),
+    _eval("--max-drop", PERCENT, "POINTS", "Exit with 5 if a model is further below the first, or int8 below float.",
+          field="Gates.max_drop"),
+    Option("--max-regression", PERCENT, "PERCENT", "Exit with 5 if a later file is this much slower than the first.",
+           field="Gates.max_regression", commands=("compare",)),
+    Option("--markdown", PATH, "OUT.md", "Write a summary for a pull request.", commands=GATED_COMMANDS),
+    Option("--junit", PATH, "OUT.xml", "Write the gates' results as JUnit XML.", commands=GATED_COMMANDS),
 
     Option("--pipeline", TEXT, "COMMAND", "A shell command, such as 'SOURCE | runner stream --json | SINK'.",
            commands=("service",), required=True),

@@ -18,7 +18,8 @@ from ..deploy.versions import Removal, Status
 from ..listener import Listener
 from ..reports.compare import Comparison, compare
 from ..reports.estimates import BoardEstimate, Estimate, LatencyPrediction
-from ..reports.files import save_html, save_json, save_trace
+from ..reports.files import save_html, save_json, save_junit, save_markdown, save_trace
+from ..reports.gates import Gated, Gates, Verdict, gate
 from ..reports.types import (
     BackendBenchmarks,
     Benchmark,
@@ -43,7 +44,7 @@ from ..transports.target import Target
 from .compiling import boards, compile, inspect, quantize
 from .device import Device
 from .estimation import estimate
-from .evaluation import evaluate
+from .evaluation import evaluate, evaluate_on
 from .job import Job
 from .model import Model, ModelOptions
 from .remote_model import RemoteModel
@@ -71,6 +72,8 @@ __all__ = [
     "Evaluation",
     "Findings",
     "Fleet",
+    "Gated",
+    "Gates",
     "Health",
     "Inspection",
     "Job",
@@ -102,17 +105,22 @@ __all__ = [
     "Target",
     "Tuning",
     "UsageError",
+    "Verdict",
     "boards",
     "compare",
     "compile",
     "estimate",
     "evaluate",
+    "evaluate_on",
+    "gate",
     "inspect",
     "load_settings",
     "on_each",
     "quantize",
     "save_html",
     "save_json",
+    "save_junit",
+    "save_markdown",
     "save_trace",
     "selftest",
 ]

@@ -1,7 +1,8 @@
 """A model or bundle on one board: deploy it, run it, or time it there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from ..board.select import board_of, board_to_reach
 from ..data.inputs import Data, describe, write_arrays
 from ..data.sequences import SequenceData, join_steps
 from ..deploy.check_inputs import Interface, RunInputs, stored_check
-from ..deploy.fleet import Fleet, on_each
+from ..deploy.fleet import Fleet, Report, on_each
 from ..deploy.restarted_runner import RestartedRunner
 from ..deploy.runner import MAX_SECONDS
 from ..deploy.services import require_same_inputs
@@ -35,7 +36,7 @@ from .model import Model, prepare
 from .non_finite import warn_of_non_finite
 from .predictions import Picture, output_reader
 from .remote_model import RemoteModel
-from .session import JobSpec, open_session
+from .session import JobSpec, connect, open_session
 from .timing import MAX_MHZ, WARMUPS, Repeats
 
 DEPLOY_REPEATS = Repeats(runs=50, seconds=2)
@@ -88,12 +89,26 @@ class Job:
     ) -> Fleet[Deployment]:
         """Deploys to all of these at once, in place of the job's own target."""
         inputs, stored = self._check_inputs(data, sequence)
+        return self.on_each(targets, lambda job: _deploy(job._spec, inputs, stored))
 
-        def deploy(target: Target, listener: Listener) -> Deployment:
-            target.check(self._spec.board.name, self._spec.board.core)
-            return _deploy(replace(self._spec, target=target, listener=listener), inputs, stored)
+    def on(self, target: Target, listener: Listener | None = None) -> "Job":
+        """The same job for another target. The model is not imported or quantized again."""
+        target.check(self._spec.board.name, self._spec.board.core)
+        job = copy(self)
+        job._listener = listener or self._listener
+        job._spec = replace(self._spec, target=target, listener=job._listener)
+        return job
 
-        return on_each(targets, deploy, self._listener)
+    def on_each(self, targets: Sequence[Target], action: Callable[["Job"], Report]) -> Fleet[Report]:
+        """Does something, such as `Job.bench`, on all of these at once. One board's failure stops no other."""
+        return on_each(targets, lambda target, listener: action(self.on(target, listener)), self._listener)
+
+    def probed_board(self) -> Board:
+        """Connects, and says which profile the board's code would be built for."""
+        spec = self._spec
+        bundle = spec.source if isinstance(spec.source, Bundle) else None
+        with connect(spec.board, spec.target, spec.listener, bundle) as connection:
+            return connection.board
 
     def run(
         self,

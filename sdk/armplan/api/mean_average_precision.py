@@ -29,6 +29,8 @@ from ..reports.types import DetectionEvaluation, DetectionScore
 from .job import Job
 from .model import Model
 from .predictions import in_picture
+from .remote_model import RemoteModel
+from .sharing import Boards
 
 MIN_SCORE = 0.001
 """Average precision needs the whole curve, down to the least likely boxes."""
@@ -49,19 +51,24 @@ def detecting(source: Model | Path | str) -> Model | Path | str:
 
 
 def score_detectors(
-    jobs: Sequence[NamedJob], truth: Annotations, data: LabelledData, listener: Listener
+    jobs: Sequence[NamedJob], truth: Annotations, data: LabelledData, listener: Listener, boards: Boards
 ) -> DetectionEvaluation:
     pictures = [
         truth.pictures[index] for index in evenly_spaced(range(len(truth.pictures)), data.limit or len(truth.pictures))
     ]
     if not (boxes := sum(not annotation.is_crowd for picture in pictures for annotation in picture.annotations)):
         raise UsageError(f"none of the {len(pictures)} chosen images has a box to find. Raise --limit.")
-    scores = (_score(job, pictures, truth, data, listener) for job in jobs)
+    scores = (_score(job, pictures, truth, data, listener, boards) for job in jobs)
     return DetectionEvaluation(len(pictures), boxes, tuple(scores))
 
 
 def _score(
-    named: NamedJob, pictures: Sequence[AnnotatedPicture], truth: Annotations, data: LabelledData, listener: Listener
+    named: NamedJob,
+    pictures: Sequence[AnnotatedPicture],
+    truth: Annotations,
+    data: LabelledData,
+    listener: Listener,
+    boards: Boards,
 ) -> DetectionScore:
     name, job, preprocessing = named
     if not job.meaning or job.meaning.task != DETECTION:
@@ -71,19 +78,21 @@ def _score(
     image = ImageInput.of(job.inputs, preprocessing, listener)
     labels = fit_labels(read_labels(Path(data.classes)), len(job.labels) or None) if data.classes else job.labels
     classes = truth.classes(labels, data.label_offset)
-    sizes: list[Size] = []
+    sizes: list[Size] = [(0, 0)] * len(pictures)
 
-    def inputs() -> Iterator[dict[str, Array]]:
-        for done, annotated in enumerate(pictures):
+    def inputs(share: Sequence[int], listener: Listener) -> Iterator[dict[str, Array]]:
+        for done, index in enumerate(share):
             if done % PROGRESS_INTERVAL == 0:
-                listener.step(f"Scoring {name}: image {done + 1} of {len(pictures)}")
-            picture = image.reader.read(annotated.file)
-            _require_same_shape(annotated, picture.size)
-            sizes.append(picture.size)
+                listener.step(f"Scoring {name}: image {done + 1} of {len(share)}")
+            picture = image.reader.read(pictures[index].file)
+            _require_same_shape(pictures[index], picture.size)
+            sizes[index] = picture.size
             yield {image.tensor.name: image.from_picture(picture)}
 
-    with job.load() as model:
-        found = list(map(model.predictions, model.run_many(inputs(), independent=True)))
+    def detect(model: RemoteModel, share: Sequence[int], listener: Listener) -> Iterator[list[Prediction]]:
+        return map(model.predictions, model.run_many(inputs(share, listener), independent=True))
+
+    found = boards.map(job, range(len(pictures)), detect)
     notify_if_cropped(image.preprocessing, sizes[0], image.layout.size, listener.warn)
     placed = [in_picture(predictions, image.fit(size)) for predictions, size in zip(found, sizes, strict=True)]
     precision = _precision(_true_boxes(pictures, sizes, classes), _found_boxes(placed), len(pictures))

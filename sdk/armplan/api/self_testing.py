@@ -18,7 +18,7 @@ from ..listener import SILENT, Listener
 from ..output_files import check_destination
 from ..reports.files import save_json
 from ..reports.types import Profile
-from ..selftests.networks import NETWORKS, Network
+from ..selftests.networks import FRAME, NETWORKS, Network
 from ..selftests.report import Case, SelfTest, TimedLayer, anonymous, shared_facts
 from ..text import check_range
 from ..transports.target import Target
@@ -95,9 +95,10 @@ def variants(board: Board, backend: str) -> Iterator[tuple[Network, str, str]]:
 
 def prepared(network: Network, precision: str, backend: str, folder: Path) -> tuple[SourceModel, dict[str, Array]]:
     file, sample = network.save(folder)
-    options = ModelOptions(precision=precision, backend=backend)
+    options = ModelOptions(precision=precision, backend=backend, frame=FRAME if network.takes_frame else None)
     if precision.startswith("int"):
-        options = ModelOptions(quantize=precision, calibration=sample, backend=backend)
+        stacked = {name: array[None] for name, array in sample.items()}
+        options = replace(options, precision=None, quantize=precision, calibration=stacked)
     return prepare(Model(file, options=options), _Quiet()), sample
 
 

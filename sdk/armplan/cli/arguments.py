@@ -15,6 +15,7 @@ from ..api.model import Model, ModelOptions
 from ..api.settings import BoardSettings, Settings, load_settings, with_options
 from ..board.select import board_of
 from ..options import FP16, HOST, INT8, OPTIONS, PLACE, SERIAL, Option, options_filling
+from ..reports.gates import Gates
 from ..transports.target import Target
 
 OPTION_NAMES = {option.name for option in OPTIONS}
@@ -110,9 +111,7 @@ class Arguments:
 
     def target(self) -> Target:
         if len(self.remotes) > 1:
-            raise UsageError(
-                "this command takes one --host or --place; deploy, and those that need no model, take several"
-            )
+            raise UsageError("this command takes one --host or --place. Run it once for each board.")
         return self.targets()[0]
 
     def targets(self) -> list[Target]:
@@ -120,6 +119,10 @@ class Arguments:
         typed = {name: value for name, value in self._parsed(Target).items() if name not in REPEATED_TARGETS}
         per_target = [typed | {name: value} for name, value in self.remotes] or [typed]
         return [with_options(self._board_settings.target, values) for values in per_target]
+
+    def gates(self) -> Gates:
+        fields = {option.name: str(option.field).partition(".")[2] for option in options_filling(Gates)}
+        return Gates(**{fields[name]: value for name, value in self._parsed(Gates).items()})
 
     def unused_flag_notices(self) -> list[str]:
         """A notice for each typed flag that has no effect on this kind of target, grouped by what it needs."""

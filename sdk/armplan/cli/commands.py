@@ -114,7 +114,7 @@ def _perform(action: Callable[[Handlers], object], as_json: bool, values: dict[s
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
     click.echo(report_as_json(report) if as_json else text.for_terminal(text.as_text(report)))
-    if failure := getattr(report, "exit_status", 0):  # a report of damage, or of boards that failed
+    if failure := getattr(report, "exit_status", 0):  # a report of damage, a missed gate or a failed board
         raise SystemExit(failure)
 
 
@@ -139,7 +139,7 @@ def inspect(handlers: Handlers) -> object:
 @command
 def estimate(handlers: Handlers) -> object:
     """Predict a model's latency, memory and costliest layers on each board, with no board and no C compiler."""
-    return handlers.estimate()
+    return handlers.gated(handlers.estimate)
 
 
 @command
@@ -159,8 +159,11 @@ def quantize(handlers: Handlers) -> object:
 
 @command
 def eval(handlers: Handlers) -> object:
-    """Measure top-1 and top-5 accuracy, or a detector's mAP. With --quantize, float stands beside the result."""
-    return handlers.evaluate()
+    """Measure top-1 and top-5 accuracy, or a detector's mAP. With --quantize, float stands beside the result.
+
+    Repeat --host or --place to divide the samples among several boards.
+    """
+    return handlers.gated(handlers.evaluate)
 
 
 @command
@@ -184,8 +187,9 @@ def bench(handlers: Handlers) -> object:
     """Time a model or bundle on the board, and say whether heat, power or the governor spoiled the times.
 
     With --backend all, sets the CPU beside the GPU and names the faster.
+    Repeat --host or --place to time several boards at once.
     """
-    return handlers.bench()
+    return handlers.gated(handlers.bench)
 
 
 @command
@@ -202,8 +206,8 @@ def profile(handlers: Handlers) -> object:
 
 @command
 def compare(handlers: Handlers) -> object:
-    """Set saved benchmarks, or saved profiles, side by side."""
-    return handlers.compare()
+    """Set saved benchmarks, profiles or estimates side by side."""
+    return handlers.gated(handlers.compare)
 
 
 @command

@@ -34,7 +34,10 @@ class Handlers:
 
     def estimate(self) -> api.Estimate:
         model = self.args.overriding(board=None).model()
-        return api.estimate(model, self.args["board"] or (), self.args["mhz"], self.listener)
+        report = api.estimate(model, self.args["board"] or (), self.args["mhz"], self.listener)
+        if self.args["save"]:
+            api.save_json(report, self.args["save"])
+        return report
 
     def compile(self) -> api.Compilation:
         args = self.args
@@ -52,7 +55,7 @@ class Handlers:
             self.listener.notice("the file serves every back end and records none: give --backend when you deploy it")
         return api.quantize(model, args["save"], self.listener)
 
-    def evaluate(self) -> api.Evaluation | api.DetectionEvaluation:
+    def evaluate(self) -> api.Evaluation | api.DetectionEvaluation | Fleet[Any]:
         args = self.args.with_default_board("local")
         sources = [args.source()]
         if beside := args["beside"]:
@@ -60,7 +63,10 @@ class Handlers:
             sources.append(beside if beside.is_dir() else Model(beside, options=on_same_backend))
         data = LabelledData(args["data"], args["classes"], args["label_offset"], args["limit"], args["images"])
         self._report_unused_flags(args)
-        return api.evaluate(sources, data, args.chosen_board(), args.target(), args.chosen_threads(), self.listener)
+        board, threads = args.chosen_board(), args.chosen_threads()
+        if len(args.remotes) > 1:
+            return api.evaluate_on(args.targets(), sources, data, board, threads, self.listener)
+        return api.evaluate(sources, data, board, args.target(), threads, self.listener)
 
     def deploy(self) -> api.Deployment | Fleet[api.Deployment]:
         job, sample = self._job(**self.args.first_remote), self.args.sample()
@@ -73,13 +79,16 @@ class Handlers:
         self._check_destinations({"--save": args["save"], "--draw": args["draw"]})
         return self._job().run(args.sample(), args["save"], self._sequence, args["draw"])
 
-    def bench(self) -> api.Benchmark | api.BackendBenchmarks:
-        args = self.args
-        self._check_destinations({"--save": args["save"]})
-        bench = self._job(backend="opencl").bench_backends if args.chosen_backend() == "all" else self._job().bench
-        report = bench(
-            args.sample(), args["runs"], args["seconds"], args["warmups"], bool(args["sweep"]), self._sequence
-        )
+    def bench(self) -> api.Benchmark | api.BackendBenchmarks | Fleet[Any]:
+        args, on_both = self.args, self.args.chosen_backend() == "all"
+        job = self._job(**args.first_remote, **({"backend": "opencl"} if on_both else {}))
+        repeats, sample = (args["runs"], args["seconds"], args["warmups"]), args.sample()
+
+        def bench(job: Job) -> api.Benchmark | api.BackendBenchmarks:
+            return (job.bench_backends if on_both else job.bench)(sample, *repeats, bool(args["sweep"]), self._sequence)
+
+        fleet = job.on_each(args.targets(), bench) if len(args.remotes) > 1 else None
+        report = fleet or bench(job)
         if args["save"]:
             api.save_json(report, args["save"])
         return report
@@ -129,6 +138,16 @@ class Handlers:
         if self.args["print"]:
             return self._on_boards(lambda board: board.service_file(pipeline, name))
         return self._on_boards(lambda board: board.install_service(pipeline, name, bool(self.args["yes"])))
+
+    def gated(self, measure: Callable[[], object]) -> object:
+        """The limits and file names are checked first, so that a typing mistake wastes no run."""
+        args, gates = self.args, self.args.gates()
+        self._check_destinations({f"--{name}": args[name] for name in ("save", "markdown", "junit")})
+        gated = api.gate(report := measure(), gates)
+        for save, file in (api.save_markdown, args["markdown"]), (api.save_junit, args["junit"]):
+            if file:
+                save(gated, file)
+        return report if gates == api.Gates() else gated
 
     @property
     def _sequence(self) -> bool:

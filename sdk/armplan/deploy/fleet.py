@@ -32,9 +32,9 @@ def on_each(
     targets: Sequence[Target], action: Callable[[Target, Listener], Report], listener: Listener = SILENT
 ) -> Fleet[Report]:
     """One board's failure does not stop the others."""
-    hosts = [str(target.host or target.serial) for target in targets]
+    hosts = [str(target.name) for target in targets]
     if repeated := [host for host in hosts if hosts.count(host) > 1]:
-        raise UsageError(f"--host {repeated[0]} is given twice; give each board once")
+        raise UsageError(f"{repeated[0]} is given twice; give each board once")
     lock = threading.Lock()
     outcomes: dict[str, Outcome[Report]] = {}
     bugs: list[Exception] = []

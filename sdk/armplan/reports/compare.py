@@ -1,9 +1,9 @@
-"""Saved benchmarks or profiles, side by side."""
+"""Saved benchmarks, profiles or estimates, side by side."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,11 @@ class Result:
     peak_bytes: int | None
     warnings: tuple[str, ...]
     lengths: dict[str, int] = field(default_factory=dict)
+    noise_ms: float = 0
+    """How far a benchmark's p90 lies above its median."""
+
+    position: int = 0
+    """Which of the files holds it. One file may hold several boards or back ends."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +57,15 @@ class Comparison:
 
 
 def compare(files: Sequence[Path | str]) -> Comparison:
-    """The files come from `--save` or `--json` of `sdk bench`, or of `sdk profile`."""
-    results = tuple(result for file in files for result in _read(Path(file)))
+    """The files come from `--save` or `--json` of `sdk bench`, `sdk profile` or `sdk estimate`."""
+    results = tuple(replace(one, position=index) for index, file in enumerate(files) for one in _read(Path(file)))
     if len(results) < 2:
         raise UsageError("give two or more files from `sdk bench --save` or `sdk profile --save`")
     first = results[0]
     if other := next((result for result in results if result.kind != first.kind), None):
-        raise UsageError(f"{first.file} is a {first.kind} and {other.file} is a {other.kind}. Give files of one kind.")
+        raise UsageError(
+            f"{first.file} is {_named(first.kind)} and {other.file} is {_named(other.kind)}. Give files of one kind."
+        )
     speedups = tuple(
         None if first.conditions.emulated or result.conditions.emulated or not result.ms else first.ms / result.ms
         for result in results
@@ -68,16 +75,44 @@ def compare(files: Sequence[Path | str]) -> Comparison:
 
 def _read(file: Path) -> list[Result]:
     try:
-        saved = json.loads(file.read_bytes())
-        if "faster" in saved:
-            return [_result(f"{file} ({backend})", saved[backend]) for backend in ("cpu", "opencl")]
-        return [_result(str(file), saved)]
+        results = _results(str(file), json.loads(file.read_bytes()))
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}. Check the path.") from None
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise UsageError(
             f"{file} is not a whole benchmark or profile. Write one with `sdk bench --save` or `sdk profile --save`."
         ) from None
+    if not results:
+        raise UsageError(f"{file} holds no result, since every board failed. Measure again.")
+    return results
+
+
+def _named(kind: str) -> str:
+    return f"an {kind}" if kind == "estimate" else f"a {kind}"
+
+
+def _results(file: str, saved: Mapping[str, Any]) -> list[Result]:
+    if "modelled" in saved:
+        return [_estimated(file, saved, board) for board in saved["boards"]]
+    if "boards" in saved:
+        return [one for x in saved["boards"] if x["report"] for one in _results(f"{file} ({x['host']})", x["report"])]
+    if "faster" in saved:
+        return [_result(f"{file} ({backend})", saved[backend]) for backend in ("cpu", "opencl")]
+    return [_result(file, saved)]
+
+
+def _estimated(file: str, saved: Mapping[str, Any], board: Mapping[str, Any]) -> Result:
+    name, ms = str(board["board"]), board["prediction"]["ms"]
+    if ms is None:
+        raise UsageError(f"{file} has no clock for {name}, and so no time. Give `sdk estimate` --mhz.")
+    model, conditions = str(saved["model"]), Conditions(name, "modelled", 1, False)
+    memory, lengths = int(board["weights_bytes"] + board["arena_bytes"]), _lengths(saved)
+    times = float(ms), {"modelled": float(ms)}
+    return Result(f"{file} ({name})", "estimate", model, int(saved["macs"]), conditions, *times, memory, (), lengths)
+
+
+def _lengths(saved: Mapping[str, Any]) -> dict[str, int]:
+    return {str(name): int(value) for name, value in dict(saved.get("lengths", {})).items()}
 
 
 def _result(file: str, saved: Mapping[str, Any]) -> Result:
@@ -97,8 +132,8 @@ def _result(file: str, saved: Mapping[str, Any]) -> Result:
         details |= {label: float(latency[key]) for key, label in TIMES.items()}
         details |= {f"median, --threads {one['threads']}": float(one["median_ms"]) for one in saved["sweep"]}
     model, conditions, warnings = str(saved["model"]), _conditions(saved["conditions"]), tuple(saved["warnings"])
-    lengths = {str(name): int(value) for name, value in dict(saved.get("lengths", {})).items()}
-    return Result(file, kind, model, int(saved["macs"]), conditions, ms, dict(details), peak_bytes, warnings, lengths)
+    macs, noise = int(saved["macs"]), max(details["p90"] - ms, 0) if kind == "benchmark" else 0
+    return Result(file, kind, model, macs, conditions, ms, dict(details), peak_bytes, warnings, _lengths(saved), noise)
 
 
 def _conditions(saved: Mapping[str, Any]) -> Conditions:

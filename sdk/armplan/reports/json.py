@@ -9,10 +9,14 @@ import numpy as np
 from armplan_compiler.errors import ArmplanError
 from armplan_compiler.importers import Diagnosis
 
+from .gates import Gated
+
 LISTED_VALUES = 1024
 
 
 def as_json(report: object) -> str:
+    if isinstance(report, Gated):  # Gates only add keys, so programs and `sdk compare` read the report as ever.
+        report = _plain(report.report) | {"gates": report.verdicts, "exit_status": report.exit_status}
     return json.dumps(report, default=_plain, indent=2)
 
 

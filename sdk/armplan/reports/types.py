@@ -105,6 +105,8 @@ class Score:
 class Evaluation:
     samples: int
     scores: tuple[Score, ...]
+    shares: dict[str, int] = field(default_factory=dict, hash=False)
+    """Where like boards divided the samples, how many each ran for the last model."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,7 @@ class DetectionEvaluation:
     """Those that are truly in the pictures."""
 
     scores: tuple[DetectionScore, ...]
+    shares: dict[str, int] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

@@ -113,12 +113,18 @@ TENSORS = """(
     scattered = ScatterElements <axis = 1> (x, ranks, top)
 }"""
 
+CAMERA = """(float[1, 3, 48, 64] image, float[8, 3, 3, 3] w_stem) => (float[1, 8, 46, 62] features) {
+    features = Conv(image, w_stem)
+}"""
+FRAME, FRAME_SHAPE = "160x120:nv12", (180, 160)
+
 
 @dataclass(frozen=True)
 class Network:
     name: str
     text: str
     precisions: tuple[str, ...]
+    takes_frame: bool = False
 
     def save(self, folder: Path) -> tuple[Path, dict[str, Array]]:
         """Writes the model, and returns its file with a sample of its inputs."""
@@ -132,6 +138,8 @@ class Network:
                 weights = (values / math.sqrt(math.prod(shape[1:]))).astype(dtype)
                 model.graph.initializer.append(onnx.numpy_helper.from_array(weights, port.name))
                 model.graph.input.remove(port)
+            elif self.takes_frame:
+                sample[port.name] = random.integers(0, 256, FRAME_SHAPE, np.uint8)
             else:
                 sample[port.name] = values.astype(dtype)
         onnx.save(model, file := folder / f"{self.name}.onnx")
@@ -141,5 +149,6 @@ class Network:
 NETWORKS = (
     Network("convolutions", CONVOLUTIONS, ("float32", "fp16", "int8")),
     Network("transformer", TRANSFORMER, ("float32", "int8", "int4")),
+    Network("camera", CAMERA, ("int8",), takes_frame=True),
     Network("tensors", TENSORS, ("float32",)),
 )

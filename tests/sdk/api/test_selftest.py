@@ -54,7 +54,7 @@ def test_on_a_board_and_with_a_fault_in_a_kernel(home, monkeypatch):
 
     with ssh_board(home / "board") as board:
         target = ("--board", board.name, *board.login, "--backend", "cpu")
-        assert "6 of 6 cases passed" in sdk("selftest", *target).stdout
+        assert "7 of 7 cases passed" in sdk("selftest", *target).stdout
         passed = json.loads((home / "selftest.json").read_text())
         assert all(case["threads"][0] == 1 and case["layers"][0]["ms"] > 0 for case in passed["cases"])
         if board.name == "zynq":
@@ -81,7 +81,7 @@ def test_messages_lose_what_identifies_a_board():
 @pytest.mark.parametrize("core", ARM_CORES)
 def test_on_each_emulated_core(core):
     report = armplan.selftest(core, armplan.Target(emulate=True), threads=3)
-    assert [(case.error, case.threads) for case in report.cases] == [(None, (1, 3))] * (6 + CORES[core].fp16)
+    assert [(case.error, case.threads) for case in report.cases] == [(None, (1, 3))] * (7 + CORES[core].fp16)
 
 
 @pytest.mark.slow

@@ -8,8 +8,10 @@ from armplan import Detection, ModelOptions, Preprocessing, Recipe, Target
 from armplan.cli import main
 from armplan.cli.arguments import Arguments
 from armplan.options import OPTIONS
+from armplan.reports.gates import Gates
 
 API_CLASSES = {
+    "Gates": Gates,
     "ModelOptions": ModelOptions,
     "ModelOptions.recipe": Recipe,
     "ModelOptions.preprocessing": Preprocessing,

@@ -169,5 +169,5 @@ def test_several_boards_each_get_a_result(boards, home):
         assert "not an ARM board" in fleet["boards"][1]["error"]
         assert (second.home / "armplan/digits/current/runner").exists()
         assert "2 of 3 boards" in sdk("remove", DIGITS, *hosts, status=4).stdout
-    assert "takes one --host" in refusal(2, "bench", DIGITS, "--board", "zynq", *hosts)
+    assert "takes one --host" in refusal(2, "profile", DIGITS, "--board", "zynq", *hosts)
     assert "twice" in refusal(2, "status", *hosts[:2] * 2)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from armplan_compiler.errors import ArmplanError
 
 from ...text import printable
-from . import boards, estimates, models, selftest, timings  # noqa: F401  # they add to as_text
+from . import boards, estimates, fleets, models, selftest, timings  # noqa: F401  # they add to as_text
 from .common import as_text
 
 __all__ = ["as_text", "error_as_text", "for_terminal"]

@@ -1,14 +1,12 @@
-"""Reports about boards, and about several at once, as text."""
+"""Reports about boards as text."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from armplan_boards import Board
 
 from ...board.folder import Storage, display_path
 from ...board.identify import Findings, core_name
 from ...board.probe import Python, System
-from ...deploy.fleet import Fleet
 from ...deploy.services import ServiceFile, ServiceRemoval
 from ...deploy.versions import Removal, Status, Version
 from ...text import counted, format_size
@@ -77,15 +75,6 @@ def _service_removal(report: ServiceRemoval) -> Iterable[str]:
 @as_text.register
 def _service_file(report: ServiceFile) -> Iterable[str]:
     return report.text.splitlines()
-
-
-@as_text.register(Fleet)
-def _fleet(report: Fleet[Any]) -> Iterable[str]:
-    for board in report.boards:
-        yield f"{board.host}: {'failed' if board.exit_status else 'done'}"
-        lines = board.error.split("\n") if board.error else as_text(board.report)
-        yield from (f"  {line}".rstrip() for line in lines)
-    yield f"{sum(not board.exit_status for board in report.boards)} of {len(report.boards)} boards succeeded."
 
 
 def _version(version: Version) -> tuple[str, ...]:

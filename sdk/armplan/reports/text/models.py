@@ -72,10 +72,17 @@ def _errors(found: Report) -> Iterable[str]:
     yield f"Calibrated on {counted(found.calibration_samples, 'sample')}, and compared with float on {compared_on}."
 
 
+def score_rows(report: Evaluation | DetectionEvaluation) -> list[tuple[str, ...]]:
+    """With the heading first."""
+    if isinstance(report, Evaluation):
+        return [("model", "top-1", "top-5"), *((x.model, f"{x.top1:.2%}", f"{x.top5:.2%}") for x in report.scores)]
+    rows = [(x.model, f"{x.map:.4f}", f"{x.map50:.4f}", f"{x.map75:.4f}") for x in report.scores]
+    return [("model", "mAP", "mAP@0.5", "mAP@0.75"), *rows]
+
+
 @as_text.register
 def _evaluation(report: Evaluation) -> Iterable[str]:
-    rows = [(score.model, f"{score.top1:.2%}", f"{score.top5:.2%}") for score in report.scores]
-    yield from table("<>>", [("model", "top-1", "top-5"), *rows])
+    yield from table("<>>", score_rows(report))
     first, *others = report.scores
     yield f"Over {counted(report.samples, 'sample')}."
     for score in others:
@@ -84,8 +91,7 @@ def _evaluation(report: Evaluation) -> Iterable[str]:
 
 @as_text.register
 def _detection_evaluation(report: DetectionEvaluation) -> Iterable[str]:
-    rows = [(x.model, f"{x.map:.4f}", f"{x.map50:.4f}", f"{x.map75:.4f}") for x in report.scores]
-    yield from table("<>>>", [("model", "mAP", "mAP@0.5", "mAP@0.75"), *rows])
+    yield from table("<>>>", score_rows(report))
     yield f"Over {counted(report.samples, 'image')} with {counted(report.boxes, 'object')}."
 
 

@@ -59,6 +59,17 @@ def _backend_benchmarks(report: BackendBenchmarks) -> Iterable[str]:
     yield from dict.fromkeys(line for one in both for line in _health_and_warnings(one))
 
 
+def benchmarks_table(named: Sequence[tuple[str, Benchmark]]) -> Iterable[str]:
+    rows = [("target", "board", "backend", "threads", "median", "p90", "p99", "first run", "load", "runs", "memory")]
+    for host, one in named:
+        for x in one.sweep or (one.latency,):
+            times = _ms(x.median_ms), _ms(x.p90_ms), _ms(x.p99_ms), _ms(x.first_ms), _ms(x.load_ms)
+            setup = host, one.conditions.board, one.conditions.backend, str(x.threads)
+            rows.append((*setup, *times, str(x.runs), _memory(x.peak_bytes)))
+    yield f"Latency of {named[0][1].model}{at_lengths(named[0][1].lengths)}, in ms:"
+    yield from table("<<<>>>>>>>>", rows)
+
+
 @as_text.register
 def _tuning(report: Tuning) -> Iterable[str]:
     yield f"Tuned {report.programs_tuned} of {counted(report.programs, 'program')} on {place(report.conditions)}."
