@@ -158,12 +158,16 @@ def test_a_signal_during_a_run_releases_the_place(lab, farm, bundle, home, numbe
         wait_until(farm.is_idle)
 
 
-def test_ctrl_c_while_waiting_leaves_the_queue(farm):
-    with acquired(farm, NETWORK, ALICE), started("status", "--place", NETWORK) as command:
-        line_with(f"held by {ALICE}", command)
-        assert len(farm.reservations()) == 1
+def test_ctrl_c_with_several_places_releases_one_and_leaves_the_queue_of_the_other(lab, farm, bundle, home):
+    sign = lab.network.home / "several"
+    stuck = with_runner(bundle, home / "several", f': > "$HOME/{sign.name}"; sleep 20')
+    places = "--place", NETWORK, "--place", CONSOLE
+    with acquired(farm, CONSOLE, ALICE), started("deploy", stuck, *places, TRUST) as command:
+        assert line_with(f"held by {ALICE}", command).startswith(f"{CONSOLE}: Waiting")
+        wait_until(sign.exists)
+        assert len(farm.holders()) == 2 and len(farm.reservations()) == 1
         os.killpg(command.pid, signal.SIGINT)
-        assert command.wait() == 130 and not farm.reservations() and farm.holders() == {NETWORK: ALICE}
+        assert command.wait() == 130 and not farm.reservations() and farm.holders() == {CONSOLE: ALICE}
 
 
 def test_a_held_place_stays_held_and_its_commands_take_turns(farm):
