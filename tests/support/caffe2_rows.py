@@ -18,16 +18,23 @@ def floats(*shape):
     return random.standard_normal(shape).astype(np.float32)
 
 
+class Net(str):
+    """A net's text, as an argument."""
+
+
 def _argument(name, value):
     if isinstance(value, list):
-        field = f"{'floats' if isinstance(value[0], float) else 'ints'}: {value}"
+        field = f"{ {float: 'floats', int: 'ints', str: 'strings'}[type(value[0])] }: {value}"
+    elif isinstance(value, Net):
+        field = f"n {{ {value} }}"
     else:
         field = {str: f's: "{value}"', int: f"i: {value}", float: f"f: {value}"}[type(value)]
     return f'arg {{ name: "{name}" {field} }}'
 
 
-def op(kind, inputs, outputs, **arguments):
+def op(kind, inputs, outputs, engine="", **arguments):
     fields = [f'input: "{name}"' for name in inputs.split()] + [f'output: "{name}"' for name in outputs.split()]
+    fields += [f'engine: "{engine}"'] * bool(engine)
     return f'op {{ {" ".join(fields)} type: "{kind}" {" ".join(map(_argument, arguments, arguments.values()))} }}\n'
 
 
@@ -74,6 +81,44 @@ BINARY = {
     "EQ": np.equal, "NE": np.not_equal, "LT": np.less, "LE": np.less_equal, "GT": np.greater, "GE": np.greater_equal,
     "Mean": lambda x, y: (x + y) / 2,
 }  # fmt: skip
+
+
+def recurrent_row(unit, steps, lengths=None, as_text=False, **arguments):
+    """The step net adds a dense layer of the hidden state to the input, and gives that to the unit as its gates."""
+    states, gates = (["h", "c"], 4) if unit == "LSTMUnit" else (["h"], 3)
+    x, first = floats(steps, 2, 3 * gates), [floats(1, 2, 3), floats(3)][: len(states)]
+    weights = {"w": floats(3 * gates, 3), "b": floats(3 * gates)} | ({"n": np.int32(lengths)} if lengths else {})
+    old, new = (" ".join(f"{name}_{age}" for name in states) for age in ("old", "new"))
+    step = Net(
+        f'name: "step" external_input: {[*old.split(), "x_now", "timestep", *weights]} '
+        + op("FC", "h_old w b", "gates", axis=2)
+        + op("Sum", "gates x_now", "gates")
+        + op(unit, f"{old} gates {'n' * bool(lengths)} timestep", new, sequence_lengths=int(bool(lengths)), **arguments)
+    )
+    history = [[np.broadcast_to(part, (1, 2, 3)) for part in first]]
+    for time in range(steps):
+        (hidden, *cell), running = history[-1], time < np.reshape(lengths or steps, (-1, 1))
+        parts = np.split(x[time] + hidden @ weights["w"].T + weights["b"], gates, -1)
+        if cell:
+            kept = sigmoid(parts[1] + arguments.get("forget_bias", 0)) * cell[0] + sigmoid(parts[0]) * np.tanh(parts[3])
+            made = [sigmoid(parts[2]) * np.tanh(kept), kept]
+        else:
+            made = [sigmoid(parts[1]) * hidden + (1 - sigmoid(parts[1])) * np.tanh(parts[2])]
+        ended = [0, 0] if arguments.get("drop_states") else history[-1]
+        history.append([np.where(running, *pair) for pair in zip(made, ended, strict=False)])
+    expected = {"all": np.concatenate([entry[0] for entry in history[1:]]), "last": history[-1][-1]}
+    predict = op(
+        "RecurrentNetwork", " ".join(["x", *states, *weights]), "all last workspaces",
+        step_net=" ".join(step.replace('"', "'").split()) if as_text else step,
+        recurrent_states=[f"{name}_history" for name in states], initial_recurrent_state_ids=[1, 2][: len(states)],
+        link_internal=[*old.split(), *new.split(), "x_now"], link_offset=[0] * len(states) + [1] * len(states) + [0],
+        link_external=[f"{name}_history" for name in states * 2] + ["x"],
+        alias_src=["h_history", f"{states[-1]}_history"], alias_dst=["all", "last"], alias_offset=[1, -1],
+    )  # fmt: skip
+    init = "".join(map(fill, [*states, *weights], [*first, *weights.values()]))
+    return Row("RecurrentNetwork", init, predict, x, expected)
+
+
 ROWS = [
     *(row(kind, [unit], function(unit)) for kind, function in UNARY.items()),
     *(row(kind, [rounded, rounded[::-1]], function(rounded, rounded[::-1])) for kind, function in BINARY.items()),
@@ -87,6 +132,7 @@ ROWS = [
     row("Mul", [planes, b], nchw(image * b), broadcast=1, axis_str="C"),
     row("Mul", [cube, a[:2, :3]], cube * a[:2, :3, None], broadcast=1, axis=0),
     row("WeightedSum", [a, b[:1], unit, b[1:2]], a * b[0] + unit * b[1]),
+    row("ElementwiseLinear", [cube, scale, shift], cube * scale + shift, axis=2),
     row("PRelu", [planes, b], nchw(np.where(image < 0, image * b, image))),
     row("PRelu", [image, b[:1]], np.where(image < 0, image * b[0], image), order="NHWC"),
     row("Softmax", [cube], loops.softmax(cube.reshape(2, 12)).reshape(cube.shape)),
@@ -147,4 +193,79 @@ ROWS = [
     row("ResizeNearest", [planes], planes.repeat(2, 2)[..., np.arange(12) * 2 // 3], height_scale=2.0, width_scale=1.5),
     row("UpsampleBilinear", [planes], nchw(loops.interpolated(image, np.linspace(0, 6, 14), range(8))),
         height_scale=2.0),
+    row("RoIAlign", [planes, np.float32([[0, 0, 12, 8]])],
+        nchw(pool(np.nanmean, image[:, :4, :6], [2, 2], strides=[2, 2])),
+        pooled_h=2, pooled_w=3, spatial_scale=0.5, aligned=1),
+    row("ReversePackedSegs", [cube, np.int32([2, 1, 2])], np.where([[True], [False], [True]], cube[::-1], cube)),
+    Row("Conv", fill("b", b[:1]), op("Conv", "x x b", "y", kernels=[7, 8]), planes,
+        {"y": (planes**2).sum(keepdims=True) + b[0]}),
+    recurrent_row("LSTMUnit", 3, forget_bias=1.0, as_text=True),
+    recurrent_row("LSTMUnit", 9, [9, 4]),
+    recurrent_row("GRUUnit", 9, [5, 9], drop_states=1),
 ]  # fmt: skip
+
+STEP = 1 / 32
+"""The scale of the 8-bit rows' inputs, and unless a row gives another, of their results."""
+
+
+def int8_row(kind, expected, operands="q", weights=None, **arguments):
+    """The operator stands between Int8Quantize, which makes q, and Int8Dequantize."""
+    steps = {"Y_scale": STEP, "Y_zero_point": 120}
+    init, result = op("ConstantFill", "", "x", shape=[1]), steps | arguments
+    if weights is not None:
+        content = "".join(f"\\{byte:03o}" for byte in np.uint8(weights * 128 + 130).tobytes())
+        init += op(
+            "Int8GivenTensorFill", "", "w", shape=list(weights.shape), values=content, Y_scale=1 / 128, Y_zero_point=130
+        )
+        init += op(
+            "Int8GivenIntTensorFill",
+            "",
+            "b",
+            shape=[4],
+            values=np.int32(biases * 128 / STEP).tolist(),
+            Y_scale=STEP / 128,
+        )
+    layer = op(f"Int8{kind}", operands, "r sizes" if kind == "Reshape" else "r", **result)
+    predict = op("Int8Quantize", "x", "q", **steps) + layer + op("Int8Dequantize", "r", "y")
+    limits = (np.array([0, 255]) - result["Y_zero_point"]) * result["Y_scale"]
+    return Row(f"Int8{kind}", init, predict, pixels, {"y": np.float32(expected.clip(*limits))})
+
+
+pixels, biases = np.rint(image.clip(-3, 3) / STEP) * STEP, np.float32([0.5, -1, 0, 0.25])
+taps, dense = (np.rint(floats(*shape).clip(-2, 2) * 16) / 128 for shape in [(3, 3, 4, 4), (4, 224)])
+NHWC, PADDED = {"order": "NHWC"}, {"strides": [2, 2], "pads": [(1, 1), (1, 1)]}
+WINDOW = {"kernel": 3, "stride": 2, "pad": 1, **NHWC}
+convolved, maxima = conv(pixels, taps, **PADDED) + biases, pool(np.nanmax, pixels, [3, 3], **PADDED)
+INT8_ROWS = [
+    int8_row("Conv", convolved, "q w b", np.moveaxis(taps, -1, 0), **WINDOW),
+    int8_row("ConvRelu", convolved.clip(0), "q w b", np.moveaxis(taps, -1, 0), **WINDOW),
+    int8_row("Conv", conv(pixels, taps[:, :, :1], **PADDED) + biases, "q w b", np.moveaxis(taps[:, :, :1], -1, 0),
+             group=4, **WINDOW),
+    int8_row("ConvTranspose", loops.scattered(pixels, taps, 2)[:, 1:-1, 1:-1] + biases, "q w b",
+             np.moveaxis(taps, -1, 0), **WINDOW),
+    int8_row("FC", pixels.reshape(1, -1) @ dense.T + biases, "q w b", dense, Y_zero_point=128),
+    *(int8_row(kind, pixels * 2, "q q", Y_zero_point=100) for kind in ("Add", "Sum")),
+    *(int8_row(kind, pixels.clip(0) * 2, "q q") for kind in ("AddRelu", "SumRelu")),
+    int8_row("AveragePool", loops.patches(pixels, [3, 3], **PADDED).mean((3, 4)), **WINDOW),
+    int8_row("AveragePool", pool(np.nanmean, pixels, [3, 3], **PADDED), engine="DNNLOWP", **WINDOW),
+    int8_row("Concat", np.concatenate([pixels] * 2, 1), "q q", engine="DNNLOWP"),
+    int8_row("AveragePoolRelu", pixels.mean((1, 2), keepdims=True).clip(0), global_pooling=1, Y_scale=1 / 256, **NHWC),
+    int8_row("MaxPool", maxima, **WINDOW),
+    int8_row("MaxPoolRelu", maxima.clip(0), **WINDOW),
+    int8_row("Relu", pixels.clip(0)),
+    int8_row("LeakyRelu", np.maximum(pixels, pixels / 4), alpha=0.25),
+    int8_row("Sigmoid", sigmoid(pixels), Y_scale=1 / 256, Y_zero_point=0),
+    int8_row("Softmax", loops.softmax(pixels.ravel()).reshape(pixels.shape), Y_scale=1 / 256, Y_zero_point=0),
+    int8_row("Concat", np.tile(pixels, 2), "q q", **NHWC),
+    int8_row("Concat", np.concatenate([pixels] * 2), "q q"),
+    int8_row("ChannelShuffle", pixels[..., [0, 2, 1, 3]], group=2, kernel=1, **NHWC),
+    int8_row("Flatten", pixels.reshape(1, -1)),
+    int8_row("Reshape", pixels.reshape(1, 4, 56), shape=[0, 4, -1]),
+    int8_row("Slice", pixels[:, 2:6], starts=[0, 2, 0, 0], ends=[-1, -2, -1, -1]),
+    int8_row("Transpose", nchw(pixels), axes=[0, 3, 1, 2]),
+    int8_row("ResizeNearest", pixels.repeat(2, 1).repeat(3, 2), height_scale=2.0, width_scale=3.0),
+]  # fmt: skip
+
+_in_bins = pool(np.nanmean, pixels[:, :4, :6], [2, 2], strides=[2, 2])
+_pooled = int8_row("RoIAlign", _in_bins, "q box", pooled_h=2, pooled_w=3, aligned=1, Y_scale=STEP / 4, **NHWC)
+ROWS.append(_pooled._replace(init=_pooled.init + fill("box", np.float32([[0, 0, 0, 6, 4]]))))

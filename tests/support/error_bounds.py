@@ -66,6 +66,9 @@ def _bound(node, value, arrays, errors):
     match op:
         case ops.Gather():
             return op.evaluate(error, arrays[1]) + _unknown(errors[1].any())
+        case ops.Scatter(accumulate=True) if node.dtype.kind == "f":
+            first, updates = (errors[i] + ROUNDING * np.abs(arrays[i]) + FLUSHED for i in (0, 2))
+            return op.evaluate(first, arrays[1], updates) + _unknown(errors[1].any())
         case ops.Scatter():
             return op.evaluate(error, arrays[1], errors[2]) + _unknown(errors[1].any())
         case ops.PackDetections():
@@ -142,6 +145,8 @@ def _combining(op, result, sizes, errors, x):
             return convolve(error, np.abs(weights), window, groups) + rounding + _unknown(np.isinf(error).any())
         case ops.MatMul():
             return (size + 2 * rounded - error) @ (sizes[1] + errors[1]) - size @ sizes[1]
+        case ops.DepthwiseCorrelation():
+            return op.evaluate(size + 2 * rounded - error, sizes[1] + errors[1]) - op.evaluate(size, sizes[1])
         case ops.Reduce("prod"):
             largest = op.evaluate(np.maximum(size + rounded, 1))
             return op.evaluate(size + rounded) - op.evaluate(size) + FLUSHED * largest + _unknown(~(largest < 1e37))

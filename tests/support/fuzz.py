@@ -75,6 +75,10 @@ def seeds(everything):
     graphdefs = [Seed(name, [text.encode()], ImportOptions(outputs=list(outputs))) for name, text, outputs in texts]
     onnx_models = [onnx_rows.float_model(*row) for row in onnx_rows.ROWS] + [looping_models.onnx_loop(3)]
     onnx_models += [onnx_rows.quantized_model(nodes) for nodes, _ in onnx_rows.QUANTIZED_ROWS]
+    onnx_models += [
+        onnx_rows.float_model(opset, onnx_rows.IMAGE, nodes, onnx_rows.EARLY_CONSTANTS)
+        for opset, nodes, _ in onnx_rows.EARLY_ROWS
+    ]
     tflites = [*map(Model, tflite_rows.FLOAT_ROWS + tflite_rows.QUANTIZED_ROWS + tflite_rows.HYBRID_ROWS)]
     tflites += [make() for make in tflite_streams.MODELS.values()]
     found = {
@@ -86,7 +90,7 @@ def seeds(everything):
             Seed(
                 row.kind, [_binary("caffe2", net) for net in (row.init, row.predict)], ImportOptions({"x": row.x.shape})
             )
-            for row in caffe2_rows.ROWS
+            for row in (*caffe2_rows.ROWS, *caffe2_rows.INT8_ROWS)
         ],
         "pytorch": [
             Seed(program.steps[-1].target, [pytorch_programs.zipped(pytorch_results.recorded(program)[0])])

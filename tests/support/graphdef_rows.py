@@ -52,6 +52,12 @@ m, n = ints([[7, -7, 5, 0], [-3, 2, 9, -8]]), ints([2, 2, -3, 5])
 p, q = a > 0, b > 0
 erf = np.vectorize(math.erf)
 
+BLOCKS = {"ksize": [1, 2, 2, 1], "strides": [1, 2, 2, 1], "padding": "VALID"}
+pair = np.random.default_rng(1).standard_normal((2, 4, 6, 3), np.float32)
+pair_maxima = pool(np.nanmax, pair, [2, 2], strides=[2, 2])
+batch_offsets = np.equal.outer(pair_maxima, pair.ravel()).argmax(-1)
+pair_offsets, unpooled = batch_offsets % pair[0].size, pair * np.isin(pair, pair_maxima)
+
 UNARY = {
     "Abs": np.abs, "Neg": np.negative, "Sign": np.sign, "Ceil": np.ceil, "Floor": np.floor, "Rint": np.rint,
     "Round": np.rint, "Exp": np.exp, "Expm1": np.expm1, "Log1p": np.log1p, "Erf": erf, "Erfc": lambda x: 1 - erf(x),
@@ -208,6 +214,15 @@ LAYERS = [
     Row("BiasAdd", [nchw(image), b], nchw(image + b), data_format="NCHW"),
     Row("MaxPool", [image], pool(np.nanmax, image, [3, 3], strides=[2, 2], pads=[(1, 1), (0, 1)]),
         ksize=[1, 3, 3, 1], **HALVING),
+    Row("Conv2D", [image, halves], conv(image, halves), **PLAIN),
+    Row("MaxPoolWithArgmax", [pair], [pair_maxima, pair_offsets], **BLOCKS),
+    Row("MaxPoolWithArgmax", [pair], [None, ints(batch_offsets)], include_batch_in_index=True,
+        Targmax=np.dtype("int32"), **BLOCKS),
+    Row("MaxPoolGradWithArgmax", [pair, pair_maxima, pair_offsets], unpooled, **BLOCKS),
+    Row("MaxPoolGrad", [pair, pair_maxima, pair_maxima], unpooled, **BLOCKS),
+    Row("MaxPoolGradV2", [pair, pair_maxima, pair_maxima, [1, 2, 2, 1], [1, 2, 2, 1]], unpooled, padding="VALID"),
+    Row("ScatterNd", [batch_offsets[..., None], pair_maxima, [pair.size]], unpooled.ravel()),
+    Row("ScatterNd", [ints([[2], [0], [2]]), a, [3, 4]], np.stack([a[1], 0 * b, a[0] + a[2]])),
     Row("MaxPoolV2", [image, [1, 2, 3, 1], [1, 1, 2, 1]], pool(np.nanmax, image, [2, 3], strides=[1, 2]),
         padding="VALID"),
     Row("AvgPool", [nchw(image)], nchw(pool(np.nanmean, image, [2, 3], pads=[(0, 1), (1, 1)])),

@@ -11,7 +11,7 @@ from armplan_compiler.passes import simplify
 
 
 def model_of(text, opset=17, **initializers):
-    imports = f'"": {opset}, "com.microsoft": 1, "local": 1'
+    imports = f'"": {opset}, "com.microsoft": 1, "ai.onnx.ml": 1, "local": 1'
     model = parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> model {text}")
     model.graph.initializer.extend(numpy_helper.from_array(np.asarray(x), name) for name, x in initializers.items())
     return model

@@ -31,6 +31,7 @@ PINNED = {
     "CumProd": "axis", "CumSum": "axis", "DFT": "dft_length axis", "Expand": "shape",
     "GRU": "W R B", "LSTM": "W R B P", "RNN": "W R B", "LogCumSumExp": "axis", "Loop": "M cond",
     "MelWeightMatrix": "num_mel_bins dft_length sample_rate lower_edge_hertz upper_edge_hertz",
+    "MaxUnpool": "output_shape",
     "OneHot": "depth", "Pad": "pads axes", "QLinearConv": QUANTIZED_WEIGHTS, "Range": "start limit delta",
     "Reshape": "shape", "Resize": "roi scales sizes", "Upsample": "scales", "STFT": "frame_step frame_length",
     "Slice": "starts ends axes steps", "Split": "split", "Squeeze": "axes", "Unsqueeze": "axes",

@@ -7,6 +7,7 @@ holds are kept.
 """
 
 import inspect
+import os
 import re
 import sys
 from functools import partial
@@ -27,7 +28,8 @@ TIMM = """
     levit_128s mambaout_femto maxvit_pico_rw_256 mixnet_s mobilenetv4_conv_small mobilevit_xxs nest_tiny pit_ti_224
     poolformer_s12 pvt_v2_b0 repvgg_a0 res2net50_48w_2s resnest14d resnetblur18 rexnet_100 sequencer2d_s skresnet18
     swin_tiny_patch4_window7_224 test_nfnet test_vit3 tf_efficientnet_lite0 twins_svt_small volo_d1_224
-    xcit_nano_12_p16_224
+    xcit_nano_12_p16_224 hiera_tiny_224 mvitv2_tiny repvit_m0_9 selecsls42 shvit_s1 starnet_s050 swiftformer_xs
+    tf_efficientnet_cc_b0_4e tiny_vit_5m_224 tnt_s_patch16_224 tresnet_m visformer_tiny
 """
 ULTRALYTICS = "yolov5n yolov8n-seg yolov10n yolo11n-pose yolo12n yolo26n"
 TRANSFORMERS = "albert bert deberta-v2 distilbert gpt2 llama mobilebert modernbert mpnet roberta"
@@ -49,6 +51,7 @@ def image_model(name):
         extras = {"weights_backbone": None} if name.endswith("large") else {}
         return get_model(name, num_classes=10, **extras), SIDE
     if name in ULTRALYTICS.split():
+        os.environ.setdefault("YOLO_OFFLINE", "true")
         from ultralytics import YOLO
 
         return YOLO(f"{name}.yaml").model, SIDE

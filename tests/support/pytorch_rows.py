@@ -348,6 +348,7 @@ LINEAR = [
 ]
 
 STRIDED = {"stride": [2, 2], "padding": [1, 0], "dilation": [1, 1], "groups": 2}
+pooled = aten.max_pool2d_with_indices(self=image, kernel_size=[2])
 LAYERS = [
     aten.conv1d(input=floats(2, 5), weight=weights(3, 2, 2), bias=vector, dilation=[2]),
     aten.conv2d(input=image, weight=weights(2, 1, 3, 2), bias=weights(2), **STRIDED),
@@ -381,18 +382,56 @@ LAYERS = [
     *each("max_pool1d avg_pool1d", self=line, kernel_size=[2], ceil_mode=True),
     *each("max_pool2d avg_pool2d", self=plane, kernel_size=[3, 2], stride=[3, 2], padding=[1, 0], ceil_mode=True),
     *each("max_pool3d avg_pool3d", self=volume, kernel_size=[2, 2, 2], padding=[1, 0, 0]),
-    aten.max_pool1d_with_indices(self=line, kernel_size=[2])[0],
-    aten.max_pool2d_with_indices(self=plane, kernel_size=[2], stride=[1], dilation=[2])[0],
-    aten.max_pool3d_with_indices(self=volume, kernel_size=[2])[0],
+    aten.max_pool1d_with_indices(self=line, kernel_size=[2]),
+    aten.max_pool2d_with_indices(self=plane, kernel_size=[2], stride=[1], dilation=[2]),
+    aten.max_pool3d_with_indices(self=volume, kernel_size=[2]),
     aten.avg_pool2d(self=plane, kernel_size=[3], stride=[2], padding=[1], count_include_pad=False),
     aten.avg_pool2d(self=floats(1, 3, 3), kernel_size=[2], ceil_mode=True, divisor_override=3),
     aten.adaptive_avg_pool1d(self=line, output_size=[1]),
     *each("adaptive_avg_pool2d _adaptive_avg_pool2d", self=image, output_size=[3, 2]),
     aten.adaptive_avg_pool2d(self=floats(1, 2, 3), output_size=[3, 4]),
     *each("adaptive_avg_pool3d _adaptive_avg_pool3d", self=volume, output_size=[1, 2, 3]),
-    aten.adaptive_max_pool1d(self=line, output_size=[3])[0],
-    aten.adaptive_max_pool2d(self=image, output_size=[1, 1])[0],
-    aten.adaptive_max_pool3d(self=volume, output_size=[1, 2, 1])[0],
+    aten.adaptive_max_pool1d(self=line, output_size=[3]),
+    aten.adaptive_max_pool2d(self=image, output_size=[1, 1]),
+    aten.adaptive_max_pool3d(self=volume, output_size=[1, 2, 1]),
+    aten.adaptive_max_pool2d(self=aten.floor(self=image), output_size=[3, 2]),
+    aten.max_pool2d_with_indices(self=aten.floor(self=image), kernel_size=[3], stride=[2], padding=[1], ceil_mode=True),
+    aten.max_unpool2d(self=pooled[0], indices=pooled[1], output_size=[4, 5]),
+    aten.max_unpool3d(
+        self=floats(2, 1, 1, 1),
+        indices=values([[[[7]]], [[[2]]]]),
+        output_size=[2] * 3,
+        stride=[2] * 3,
+        padding=[0] * 3,
+    ),
+    aten.conv2d(input=image, weight=floats(2, 1, 3, 2), bias=floats(2), **STRIDED),
+    aten.conv_transpose2d.input(input=floats(1, 2, 2, 2), weight=floats(2, 2, 3, 2), bias=floats(4), **STRIDED),
+    *(
+        ops.torchvision.roi_align(
+            input=floats(2, 2, 4, 5),
+            rois=values([[1, 1, 2, 9, 7.5], [0, -4, -3, 25, 5], [1, 6, 1, 6.2, 3]]),
+            spatial_scale=0.5,
+            pooled_height=1,
+            pooled_width=2,
+            sampling_ratio=ratio,
+            aligned=aligned,
+        )
+        for ratio, aligned in ((-1, True), (-1, False), (2, True))
+    ),
+    *(
+        ops.torchvision.deform_conv2d(
+            input=image,
+            weight=weights(1, 2, 2, 3),
+            offset=floats(1, 24, 3, 2),
+            mask=floats(1, 12, 3, 2) if use_mask else floats(1, 1),
+            bias=weights(1),
+            **{"stride_h": 2, "stride_w": 2, "pad_h": 1, "pad_w": 0, "dilation_h": 1, "dilation_w": 1},
+            groups=1,
+            offset_groups=2,
+            use_mask=use_mask,
+        )
+        for use_mask in (False, True)
+    ),
 ]
 
 AFFINE = {"input": cube, "weight": weights(3), "bias": weights(3), "eps": 0.1}

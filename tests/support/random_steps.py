@@ -4,6 +4,7 @@ A step that does not fit its operand raises ModelError, and another is drawn.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -209,7 +210,8 @@ def non_zero(g, x):
 def scatter(g, x):
     require(x.rank, "a scalar")
     indices = constant(g.rng.integers(-1, x.shape[0] + 1, 3), INT32)
-    return apply(ops.Scatter(), x, indices, g.given((3, *x.shape[1:]), x.dtype))
+    op = ops.Scatter(accumulate=x.dtype in (FLOAT32, INT32) and bool(indices.data[0] % 2))
+    return apply(op, x, indices, g.given((3, *x.shape[1:]), x.dtype))
 
 
 def conv(g, x):
@@ -221,6 +223,11 @@ def conv(g, x):
         step = g.pick([largest / 127, largest / 127, largest.max() / 150])
         weights = np.rint(weights / step) * step
     return builder.conv(x, constant(weights, FLOAT32, step), g.known((outputs,), FLOAT32), window, groups)
+
+
+def depthwise_correlation(g, x):
+    window = replace(_window(g, x), pads=((0, 0), (0, 0)))
+    return apply(ops.DepthwiseCorrelation(window), _real(g, x), g.given((*window.size, x.shape[3]), FLOAT32))
 
 
 def dense(g, x):
@@ -365,7 +372,7 @@ ANY_DTYPE = [unary, function, function, function, binary, binary, cast, where, l
 RANKINGS = [arg_max, top_k, select_detections, gather, non_zero, scatter, decode_boxes, pack_detections]
 FLOAT_LAYERS = [
     *[conv] * 6, *[activation] * 3, arithmetic, arithmetic, scale_and_shift, scale_and_shift,
-    average_pool, dense, mean, resize_linear, softmax, normalize,
+    average_pool, dense, depthwise_correlation, mean, resize_linear, softmax, normalize,
 ]  # fmt: skip
 QUANTIZED_LAYERS = [*[quantized_layer] * 8, requantize, quantize, dynamic_dense]
 FLOAT_CHAINS = [*[conv] * 6, deep_convs, activation, activation, arithmetic, average_pool, quantized_layer]

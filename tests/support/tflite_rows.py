@@ -1,5 +1,6 @@
 """One small model for each TFLite operator and for each attribute that changes a result."""
 
+import ml_dtypes
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
@@ -155,6 +156,13 @@ FLOAT_ROWS = [
     op("CONV_2D", image(), floats(5, 3, 2, 4), floats(5), using=window("Conv2D", SAME, (2, 1), RELU6)),
     op("CONV_2D", image(), floats(6, 2, 2, 2), floats(6), using=window("Conv2D", VALID, dilationHFactor=3)),
     op("CONV_2D", image(), op("DEQUANTIZE", floats(5, 1, 1, 4).astype("float16"), to="float32"), floats(5),
+       using=window("Conv2D")),
+    op("CONV_2D", image(), live(5, 3, 2, 4), live(5), using=window("Conv2D", SAME, (2, 1), RELU6)),
+    op("DEPTHWISE_CONV_2D", image(), live(1, 3, 3, 8), floats(8),
+       using=window("DepthwiseConv2D", SAME, depthMultiplier=2)),
+    op("TRANSPOSE_CONV", [2, 13, 12, 3], live(3, 3, 4, 4), image(), floats(3), like=2,
+       using=window("TransposeConv", SAME, (2, 2))),
+    op("CONV_2D", image(), op("CAST", floats(5, 1, 1, 4).astype(ml_dtypes.bfloat16), to="float32"), floats(5),
        using=window("Conv2D")),
     op("DEPTHWISE_CONV_2D", image(), floats(1, 3, 3, 8), floats(8),
        using=window("DepthwiseConv2D", SAME, (1, 2), RELU, depthMultiplier=2, dilationHFactor=2)),

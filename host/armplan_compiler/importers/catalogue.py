@@ -10,8 +10,8 @@ from .core.walker import Operator
 
 INTRODUCTION = """# Operators
 
-The operators that each format's importer takes, under the names of its specification. The weights of convolutions
-must be known when compiling, and so must whatever decides a shape, apart from [lengths that vary](state.md).
+The operators that each format's importer takes, under the names of its specification. Whatever decides a shape must
+be known when compiling, apart from [lengths that vary](state.md).
 `sdk inspect MODEL` lists all that blocks a particular model.
 
 This page is generated: `python -m armplan_compiler.importers.catalogue > docs/operators.md`."""

@@ -189,7 +189,7 @@ def _channel_numbers(node: Node) -> Array:
     """The channels are on the last axis of an image. Where nothing says so, the shortest axis is the best guess."""
     axes = [axis for axis in reversed(range(node.rank)) if node.shape[axis] > 1]
     windowed = Filter | Resize | ops.MaxPool | ops.AveragePool | ops.IntAveragePool
-    is_last = isinstance(node.op, windowed | ops.MatMul | ops.Normalize)
+    is_last = isinstance(node.op, windowed | ops.DepthwiseCorrelation | ops.MatMul | ops.Normalize)
     channel_axis = node.rank - 1 if is_last else min(axes, key=lambda axis: node.shape[axis], default=None)
     shape = [size if axis == channel_axis else 1 for axis, size in enumerate(node.shape)]
     return np.arange(math.prod(shape), dtype=np.int64).reshape(shape)

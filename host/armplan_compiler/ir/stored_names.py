@@ -58,6 +58,7 @@ OPERATORS = {
     "CountNonZero": StoredClass(ops.CountNonZero).since(2),
     "CumSum": StoredClass(ops.CumSum, axis="axis"),
     "DecodeBoxes": StoredClass(ops.DecodeBoxes, 2, scales="scales").since(2),
+    "DepthwiseCorrelation": StoredClass(ops.DepthwiseCorrelation, 2, window="window").since(2),
     "Dequantize": StoredClass(ops.Dequantize, quantization="quantization"),
     "FakeQuantize": StoredClass(ops.FakeQuantize, per_row="per_row", symmetric="symmetric", block="block").since(2),
     "Gather": StoredClass(ops.Gather, 2, axis="axis"),
@@ -89,7 +90,7 @@ OPERATORS = {
     "Reshape": StoredClass(ops.Reshape, shape="shape"),
     "ResizeLinear": StoredClass(ops.ResizeLinear, rows="rows", columns="columns"),
     "ResizeNearest": StoredClass(ops.ResizeNearest, rows="rows", columns="columns"),
-    "Scatter": StoredClass(ops.Scatter, 3).since(2),
+    "Scatter": StoredClass(ops.Scatter, 3).since(2).since(2, accumulate="accumulate"),
     "SelectDetections": StoredClass(
         ops.SelectDetections, range(2, 4), limit="limit", min_score="min_score", max_overlap="max_overlap"
     ),

@@ -81,11 +81,12 @@ TRANSFORMER = """(
 }"""
 
 TENSORS = """(
-    float[64, 300] x, float[64, 300] y, int32[64, 300] counts, float[1, 40, 4] boxes, float[1, 3, 40] scores
+    float[64, 300] x, float[64, 300] y, int32[64, 300] counts, float[1, 40, 4] boxes, float[1, 3, 40] scores,
+    float[1, 22, 9, 9] search, float[22, 1, 3, 3] template
 ) => (
     float[64, 300] curve, float[68, 306] padded, int32[64, 300] whole, float[1, 300] sums, float[64, 300] running,
     int64[64, 1] best, float[64, 5] top, int64[64, 5] ranks, float[64, 300] shares, int64[2, ?] places,
-    int64[?, 3] kept, float[64, 300] scattered
+    int64[?, 3] kept, float[64, 300] scattered, float[1, 22, 7, 7] matches
 ) <int64[4] margins = {1, 2, 3, 4}, int64[1] rows = {0}, int64 along = {1}, int64[1] five = {5}, int32 seven = {7},
    float half = {0.5}, float high = {2.5}> {
     magnitude = Abs(x)
@@ -111,6 +112,7 @@ TENSORS = """(
     places = NonZero(is_high)
     kept = NonMaxSuppression(boxes, scores, five, half)
     scattered = ScatterElements <axis = 1> (x, ranks, top)
+    matches = Conv <group = 22> (search, template)
 }"""
 
 CAMERA = """(float[1, 3, 48, 64] image, float[8, 3, 3, 3] w_stem) => (float[1, 8, 46, 62] features) {

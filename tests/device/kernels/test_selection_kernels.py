@@ -57,6 +57,8 @@ def add_scatters(cases):
     indices = cases.given([3, 0, -1, 3, 5, 2**31 - 1, -(2**31), 4], INT32)
     for row, dtype in ((), "int8"), ((3,), "float32"), ((2, 9), "int64"):
         cases.check(ops.Scatter(), cases.any((5, *row), dtype), indices, cases.any((8, *row), dtype))
+    for row, dtype in ((), "float32"), ((7,), "float32"), ((), "int32"), ((2, 4), "int32"):
+        cases.check(ops.Scatter(accumulate=True), cases.any((5, *row), dtype), indices, cases.any((8, *row), dtype))
 
 
 @pytest.mark.parametrize("core", ["portable", "cortex-a9", "cortex-a76"])

@@ -308,3 +308,11 @@ def test_mfcc_is_the_cosine_transform_of_log_mel_energies(tmp_path):
     energies = [np.interp(mels, centres[i : i + 3], [0, 1, 0]) @ power[0, 0, 1:17] ** 0.5 for i in range(4)]
     expected = [sum(np.log(energies[j]) * np.cos(np.pi * i * (j + 0.5) / 4) for j in range(4)) for i in range(3)]
     assert_matches(result(graph, power), np.reshape(expected, (1, 1, 3)) * 0.5**0.5)
+
+
+@pytest.mark.parametrize("stored", [r'tensor_content: "\300\077\020\301"', "half_val: [16320, 49424]"])
+def test_bfloat16_weights(stored, tmp_path):
+    value = Raw(f"tensor {{ dtype: DT_BFLOAT16 tensor_shape {{ dim {{ size: 2 }} }} {stored} }}")
+    parts = node("w", "Const", value=value), node("wide", "Cast", "w", DstT=np.dtype("float32"))
+    graph = imported(tmp_path, placeholder("x", [2]), *parts, node("y", "Mul", "x", "wide"))
+    assert reference.run(graph, {"x": np.float32([2, 1])})["y"].tolist() == [3, -9]

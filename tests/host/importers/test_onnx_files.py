@@ -130,12 +130,12 @@ ENDLESS = '{y = local.Again(x)} <domain: "local", opset_import: ["local": 1]> Ag
 @pytest.mark.parametrize(
     ("opset", "body", "message"),
     [
-        (6, "{y = Relu(x)}", "opset 6.*\n.*version_converter"),
+        (1, "{y = Pad<paddings=[0, 0, 1, 0, 0, 0]>(x)}", "two different orders"),
         (999, "{y = Relu(x)}", "opset 999.*upgrade onnx"),
         (13, "{y = Add<broadcast=1, axis=0>(x, x)}", "does not define its attribute axis, broadcast"),
-        (13, "{y = Conv(x, x)}", "Conv 'y': its weights must be known"),
+        (13, "{y = Conv<group=2>(x, x)}", "Conv 'y': weights .* do not fit"),
         (13, "{s = Cast<to=7>(x) y = Reshape(x, s)}", "Reshape 'y': its shape must be known"),
-        (13, "{y = Cast<to=16>(x)}", "bfloat16"),
+        (13, "{y = Cast<to=17>(x)}", "float8"),
         (13, "{y = SequenceConstruct(x)}", "output 'y'"),
         (13, ENDLESS, "calls itself"),
     ],

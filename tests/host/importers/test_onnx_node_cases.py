@@ -60,3 +60,10 @@ def test_accepted_cases_give_the_expected_results(imported):
     print(f"\n{passed} pass, {len(accepted) - passed - len(wrong)} ask for more than float32 has")
     print(f"{len(refused)} are refused")
     assert not wrong
+
+
+def test_convolutions_also_take_their_weights_at_run_time(imported, tmp_path):
+    operators = ("Conv", "ConvInteger", "ConvTranspose", "QLinearConv")
+    cases = [replace(case, pinned=[]) for case, _ in imported[0] if case.operator in operators]
+    results = run_together([(case, simplify(case.imported(tmp_path))) for case in cases])
+    assert results and not {case.name: problem for case, outputs in results if (problem := case.mismatch(outputs))}

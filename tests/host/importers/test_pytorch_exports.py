@@ -50,7 +50,8 @@ def assert_close(actual, expected, tolerance=1e-4):
 def assert_same_steps(torch, graph, model, steps, tolerance=1e-4):
     inputs = [dict(zip(graph.inputs, (x.numpy().copy() for x in step), strict=True)) for step in steps]
     for actual, step in zip(reference.run_sequence(simplify(graph), inputs), steps, strict=True):
-        assert_close(actual, torch.utils._pytree.tree_leaves(model(*step)), tolerance)
+        expected = [x for x in torch.utils._pytree.tree_leaves(model(*step)) if x is not None]
+        assert_close(actual, expected, tolerance)
 
 
 @pytest.mark.parametrize("name", pytorch_architectures.NAMES)

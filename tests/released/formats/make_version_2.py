@@ -148,7 +148,32 @@ def camera():
     return Graph({"image": image}, outputs, metadata=metadata)
 
 
-MODELS = [rms_normalization, narrow_weights, state, lengths, loop, detections, prelu, single_shot_detector]
+def scatter_sums():
+    x, updates = placeholder("x", (3, 2)), placeholder("updates", (3, 2))
+    sums = apply(ops.Scatter(accumulate=True), x, constant([2, 0, 2], INT32), updates)
+    inputs = dict(zip(("x", "updates"), np.arange(12, dtype=np.float32).reshape(2, 3, 2), strict=True))
+    return Graph({"x": x, "updates": updates}, {"sums": sums}), inputs
+
+
+def depthwise_correlation():
+    random, x, weights = np.random.default_rng(4), placeholder("x", (1, 5, 6, 3)), placeholder("weights", (2, 3, 3))
+    y = apply(ops.DepthwiseCorrelation(ops.Window((2, 3), (2, 1), (1, 2))), x, weights)
+    inputs = {"x": x, "weights": weights}
+    return Graph(inputs, {"y": y}), {name: random.normal(size=x.shape).astype(np.float32) for name, x in inputs.items()}
+
+
+MODELS = [
+    depthwise_correlation,
+    scatter_sums,
+    rms_normalization,
+    narrow_weights,
+    state,
+    lengths,
+    loop,
+    detections,
+    prelu,
+    single_shot_detector,
+]
 
 if __name__ == "__main__":
     for model in MODELS:

@@ -27,13 +27,33 @@ AP_TEMPLATE void gather_by(const ap_gather_layer *gather, const ap_call *call, b
 void ap_gather_32(const void *layer, const ap_call *call) { gather_by(layer, call, false); }
 void ap_gather_64(const void *layer, const ap_call *call) { gather_by(layer, call, true); }
 
-void ap_scatter(const void *layer, const ap_call *call) {
+typedef void combine_row(uint8_t *row, const uint8_t *update, int32_t bytes);
+
+AP_TEMPLATE void scatter_rows(const void *layer, const ap_call *call, combine_row *combine) {
     const ap_gather_layer scatter = *(const ap_gather_layer *)layer;
     const int32_t *indices = (const int32_t *)call->inputs[1].data;
     const uint8_t *update = call->inputs[2].data;
-    copy_bytes(call->output.data, call->inputs[0].data, scatter.length * scatter.bytes);
+    uint8_t *out = call->output.data;
+    copy_bytes(out, call->inputs[0].data, scatter.length * scatter.bytes);
     for (int32_t i = 0; i < scatter.count; i++, update += scatter.bytes) {
         if (indices[i] < 0 || indices[i] >= scatter.length) continue;
-        copy_bytes(call->output.data + (ptrdiff_t)indices[i] * scatter.bytes, update, scatter.bytes);
+        /* Unpooling scatters single elements, which a constant size makes a load and a store. */
+        if (scatter.bytes == 4) combine(out + (ptrdiff_t)indices[i] * 4, update, 4);
+        else combine(out + (ptrdiff_t)indices[i] * scatter.bytes, update, scatter.bytes);
     }
 }
+
+AP_TEMPLATE void replace_row(uint8_t *row, const uint8_t *update, int32_t bytes) { copy_bytes(row, update, bytes); }
+void ap_scatter(const void *layer, const ap_call *call) { scatter_rows(layer, call, replace_row); }
+
+#define SCATTER_ADD(name, scalar, vector)                                                                 \
+    AP_TEMPLATE void add_row_##name(uint8_t *row, const uint8_t *update, int32_t bytes) {                 \
+        AP_ROLLED for (; bytes >= 16; bytes -= 16, row += 16, update += 16)                               \
+            store_bytes(row, (u8x16)((vector)load_bytes(row) + (vector)load_bytes(update)));              \
+        AP_ROLLED for (; bytes > 0; bytes -= 4, row += 4, update += 4)                                    \
+            *(scalar *)row += *(const scalar *)update;                                                    \
+    }                                                                                                     \
+    void ap_scatter_add_##name(const void *layer, const ap_call *call) { scatter_rows(layer, call, add_row_##name); }
+
+SCATTER_ADD(f32, float, f32x4)
+SCATTER_ADD(i32, uint32_t, u32x4)

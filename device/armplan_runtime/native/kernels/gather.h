@@ -13,6 +13,6 @@ typedef struct {
 ap_kernel ap_gather_32, ap_gather_64;
 
 /* Along the first axis, in one unit of work, since the order of the updates matters. */
-ap_kernel ap_scatter;
+ap_kernel ap_scatter, ap_scatter_add_f32, ap_scatter_add_i32;
 
 #endif

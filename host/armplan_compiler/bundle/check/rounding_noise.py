@@ -20,7 +20,10 @@ TIE_BREAK = 2.0**-10
 """Of a quantization step."""
 
 EXACT_FUNCTIONS = {"abs", "neg", "sign", "floor", "ceil", "round", "max", "min"}
-SUMS = ops.Conv | ops.MatMul | ops.Reduce | ops.CumSum | ops.AveragePool | ops.Normalize | ops.ResizeLinear
+SUMS = (
+    ops.Conv, ops.DepthwiseCorrelation, ops.MatMul, ops.Reduce, ops.CumSum, ops.AveragePool, ops.Normalize,
+    ops.ResizeLinear,
+)  # fmt: skip
 
 
 def with_float_noise(graph: Graph, seed: int, size: float = FLOAT32_NOISE) -> Graph:

@@ -8,7 +8,7 @@ from ...ir import builder
 from ...ir.graph import INT64, Node, require
 from ..core.values import Results
 from ..lowerings import activations, indexing, normalization
-from ..lowerings.movement import align_to_axis, as_matrix
+from ..lowerings.movement import align_to_axis, aligned_from, as_matrix
 from .call import OPERATORS, Caffe2Call
 
 UNARY = {
@@ -74,11 +74,7 @@ def _aligned(call: Caffe2Call) -> Node:
     order = call.argument("order", str, "NCHW")
     require(not letter or letter in order, f"the order {order} has no axis {letter!r}")
     axis = order.index(letter) if letter else call.argument("axis", int, -1)
-    if b.size == 1:
-        return builder.reshape(b, ())
-    spare = 0 if axis == -1 else a.rank - axis - b.rank
-    require(0 <= spare <= a.rank, f"{list(b.shape)} does not fit {list(a.shape)} from axis {axis}")
-    return builder.reshape(b, b.shape + (1,) * spare)
+    return aligned_from(b, axis, a)
 
 
 @OPERATORS.add(*VARIADIC)
@@ -91,6 +87,12 @@ def join(call: Caffe2Call) -> Node:
 def weighted_sum(call: Caffe2Call) -> Node:
     require(len(call.inputs) % 2 == 0, "each of its tensors needs a weight")
     return functools.reduce(builder.add, map(builder.mul, call.inputs[::2], call.inputs[1::2]))
+
+
+@OPERATORS.add("ElementwiseLinear")
+def elementwise_linear(call: Caffe2Call) -> Node:
+    x, scale, shift = call.exact_inputs(3)
+    return builder.reshape(normalization.affine(as_matrix(x, call.argument("axis", int, 1)), scale, shift, 1), x.shape)
 
 
 @OPERATORS.add("Where")
@@ -136,7 +138,9 @@ def top_k(call: Caffe2Call) -> Results:
 def fully_connected(call: Caffe2Call) -> Node:
     x, weights, bias = call.exact_inputs(3)
     axis, weights = call.argument("axis", int, 1), as_matrix(weights, call.argument("axis_w", int, 1))
-    product = builder.matmul(as_matrix(x, axis), builder.transpose(weights, (1, 0)) if call.kind == "FC" else weights)
+    product = builder.matmul(
+        as_matrix(x, axis), weights if call.kind == "FCTransposed" else builder.transpose(weights, (1, 0))
+    )
     return builder.reshape(builder.add(product, builder.reshape(bias, [-1])), (*x.shape[:axis], -1))
 
 

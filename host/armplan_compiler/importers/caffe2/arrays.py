@@ -6,7 +6,7 @@ import numpy as np
 
 from ... import limits
 from ...ir import builder
-from ...ir.graph import FLOAT32, INT32, INT64, DType, Node, constant, require
+from ...ir.graph import FLOAT32, INT32, INT64, UINT8, DType, Node, constant, require
 from ...ir.ops.elementwise import broadcast_shapes
 from ..core.checks import look_up, typed
 from ..core.protobuf import Message
@@ -25,7 +25,7 @@ TYPE_NUMBERS = {
 }  # fmt: skip
 GIVEN_TYPES = {
     "GivenTensorFill": 1, "GivenTensorIntFill": 2, "GivenTensorBoolFill": 5, "GivenTensorInt16Fill": 9,
-    "GivenTensorInt64Fill": 10, "GivenTensorDoubleFill": 13,
+    "GivenTensorInt64Fill": 10, "GivenTensorDoubleFill": 13, "Int8GivenIntTensorFill": 2,
 }  # fmt: skip
 
 
@@ -36,6 +36,8 @@ def _dtype(number: int) -> DType:
 
 def fill_type(fill: Message) -> DType:
     """A fill that states no type and has an integer `value` makes int64."""
+    if fill.type == "Int8GivenTensorFill":
+        return UINT8
     default = 10 if isinstance(argument(fill, "value", object), int) else GIVEN_TYPES.get(fill.type, 1)
     return _dtype(argument(fill, "dtype", int, default))
 
@@ -52,12 +54,12 @@ def given_tensor_fill(call: Caffe2Call) -> Node:
     values, shape = call.required("values", list[float]), _fill_shape(call)
     limits.require_tensor(shape, itemsize=1)
     require(len(values) == math.prod(shape), f"it has {len(values)} values for a shape of {shape}")
-    return constant(np.reshape(values, shape), fill_type(call.detail))
+    return constant(np.reshape(values, shape), fill_type(call.detail.proto))
 
 
 @OPERATORS.add("ConstantFill")
 def constant_fill(call: Caffe2Call) -> Node:
-    value = call.optional(1) or constant(call.argument("value", float, 0), fill_type(call.detail))
+    value = call.optional(1) or constant(call.argument("value", float, 0), fill_type(call.detail.proto))
     return builder.broadcast(builder.reshape(value, ()), _fill_shape(call))
 
 

@@ -12,10 +12,9 @@ from ...ir.graph import FLOAT32, Node, require
 from ..core.checks import positive, require_same_length, with_min_rank, with_rank
 from ..lowerings import movement, normalization, resize, windows
 from ..lowerings.convolution import convolution, transposed_convolution, transposed_length
+from ..lowerings.roi_align import roi_align_rows
 from ..lowerings.windows import WindowDimension
 from .call import OPERATORS, Caffe2Call
-
-CONSTANT_WEIGHTS = "The weights must be constants."
 
 
 class LegacyPad(IntEnum):
@@ -68,14 +67,14 @@ def _caffe_pooling_dimension(dim: WindowDimension, length: int) -> WindowDimensi
     return replace(even, after=even.after + dim.stride * (count - even.output_length(length)))
 
 
-@OPERATORS.add(*_with_ranks("Conv"), note=CONSTANT_WEIGHTS)
+@OPERATORS.add(*_with_ranks("Conv"))
 def conv(call: Caffe2Call) -> Node:
     x, weights = call.image(0), call.image(1)
     window = _window(call, x, weights.shape[1:-1])
     return call.to_source_layout(convolution(x, weights, call.optional(2), window, call.argument("group", int, 1)))
 
 
-@OPERATORS.add("ConvTranspose", note=CONSTANT_WEIGHTS)
+@OPERATORS.add("ConvTranspose")
 def conv_transpose(call: Caffe2Call) -> Node:
     """Its weights have the input channels first."""
     x, weights, groups = call.image(0), with_rank(call.image(1), 4), positive(call.argument("group", int, 1), "group")
@@ -95,15 +94,15 @@ def conv_transpose(call: Caffe2Call) -> Node:
 
 
 @OPERATORS.add(*_with_ranks("MaxPool"), *_with_ranks("AveragePool"))
-def pool(call: Caffe2Call) -> Node:
-    x, is_max = call.image(), call.kind.startswith("Max")
+def pool(call: Caffe2Call, count_pads: bool = False) -> Node:
+    x, is_max = call.image(), "Max" in call.kind
     if call.argument("global_pooling", bool):
         return call.to_source_layout(builder.reduce("max" if is_max else "mean", x, range(1, x.rank - 1)))
     window = _window(call, x, _per_axis(call, "kernel", x.rank - 2, 0))
     if is_max:
         return call.to_source_layout(windows.max_pool(x, window))
     return call.to_source_layout(
-        windows.average_pool(x, window, count_pads=bool(call.argument("count_include_pad", bool)))
+        windows.average_pool(x, window, count_pads=count_pads or bool(call.argument("count_include_pad", bool)))
     )
 
 
@@ -175,9 +174,20 @@ def resize_image(call: Caffe2Call) -> Node:
     given = [call.argument("height_scale", float, 1), call.argument("width_scale", float, 1)]
     scales = np.asarray(call.constant(1, "scales") if call.has(1) else given, FLOAT32).reshape(-1)
     require(len(scales) == 2, f"it needs a scale for the height and one for the width, not {len(scales)}")
-    rule = "asymmetric" if call.kind == "ResizeNearest" else "align_corners"
+    rule = "asymmetric" if call.kind.endswith("ResizeNearest") else "align_corners"
     sizes = [resize.scaled_length(length, scale) for length, scale in zip(x.shape[1:3], scales, strict=True)]
     limits.require_tensor((x.shape[0], *sizes, x.shape[3]))
     rows, columns = map(resize.source_coordinates, x.shape[1:3], sizes, [rule] * 2, scales)
-    sample = resize.resize_nearest if call.kind == "ResizeNearest" else resize.resize_linear
+    sample = resize.resize_nearest if call.kind.endswith("ResizeNearest") else resize.resize_linear
     return call.to_source_layout(sample(x, rows, columns))
+
+
+@OPERATORS.add("RoIAlign")
+def roi_align(call: Caffe2Call) -> Node:
+    """Regions of four columns are all in the first image."""
+    rois = with_rank(call.input(1), 2)
+    rois = builder.pad(rois, [(0, 0), (int(rois.shape[1] == 4), 0)])
+    size = call.argument("pooled_h", int, 1), call.argument("pooled_w", int, 1)
+    sampling = call.argument("spatial_scale", float, 1), call.argument("sampling_ratio", int, -1)
+    aligned = bool(call.argument("aligned", bool))
+    return call.to_source_layout(roi_align_rows(call.image(), rois, size, *sampling, aligned))

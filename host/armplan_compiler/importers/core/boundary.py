@@ -44,7 +44,7 @@ def build_graph(source: Source, options: ImportOptions, label: str, notify: Noti
     pairs = state_pairs(options.state, list(inputs), _tensors(source))
     following = list(filter(None, pairs.values()))
     _check_tensors(source, "--state", following)
-    built = {name: _output(scope, name, source.tensor(name)) for name in [*names, *following]}
+    built = {name: _output(scope, name, source) for name in [*names, *following]}
     built |= {name: with_known_size(name, built[name]) for name in following}
     outputs = {name: value for name, value in built.items() if isinstance(value, Node)}
     built |= {name: value for name, value in inputs.items() if name in pairs and isinstance(value, Blocked)}
@@ -249,8 +249,10 @@ def _infer_output(source: Source, scope: Scope, label: str) -> str:
     return candidates[0]
 
 
-def _output(scope: Scope, name: str, tensor: str) -> Node | Blocked:
-    value = scope.build(tensor)
+def _output(scope: Scope, name: str, source: Source) -> Node | Blocked:
+    value, dtype = scope.build(source.tensor(name)), _declared(source, name).dtype
+    if isinstance(value, Node) and dtype is not None and dtype.name == "bfloat16":
+        return Blocked(Obstacle("output", name, "it is bfloat16, which NumPy lacks; export it as float32"))
     if isinstance(value, Node) and value.dtype.kind not in "biuf":
         return Blocked(Obstacle("output", name, "it does not hold plain numbers; choose another"))
     if isinstance(value, Node | Blocked):

@@ -10,6 +10,7 @@ from . import (  # noqa: F401
     dropout,
     layers,
     loops,
+    pool_indices,
     quantization,
     recurrent,
     tensor_lists,

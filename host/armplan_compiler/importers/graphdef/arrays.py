@@ -12,6 +12,7 @@ from ...ir.ops.elementwise import broadcast_shapes
 from ..core.checks import look_up, require_same_length, with_min_rank
 from ..core.values import Results
 from ..lowerings import counts, indexing, masks, movement
+from ..lowerings.scatter import scatter_nd_sum
 from .call import OPERATORS, GraphDefCall
 
 CONSTANTS_ONLY = "On constants only."
@@ -228,6 +229,11 @@ def gather(call: GraphDefCall) -> Node:
 @OPERATORS.add("GatherNd")
 def gather_nd(call: GraphDefCall) -> Node:
     return indexing.gather_nd(call.input(0), call.input(1))
+
+
+@OPERATORS.add("ScatterNd")
+def scatter_nd(call: GraphDefCall) -> Node:
+    return scatter_nd_sum(call.input(0), call.input(1), call.integers(2, "shape"))
 
 
 @OPERATORS.add("OneHot")

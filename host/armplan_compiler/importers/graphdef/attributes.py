@@ -10,6 +10,7 @@ from ...errors import ModelError
 from ...ir.graph import FLOAT16, FLOAT32, Array, DType, require
 from ..core.checks import REQUIRED, decoding, require_intact, text, typed
 from ..core.protobuf import Message
+from ..lowerings.quantization import from_bfloat16
 from .schema import DATA_TYPES, REFERENCE_OFFSET
 
 OPAQUE = np.dtype(object)
@@ -24,7 +25,7 @@ _STORAGE = {
     "DT_UINT16": ("uint16", "int_val"), "DT_UINT32": ("uint32", "uint32_val"), "DT_UINT64": ("uint64", "uint64_val"),
     "DT_QINT8": ("int8", "int_val"), "DT_QUINT8": ("uint8", "int_val"), "DT_QINT16": ("int16", "int_val"),
     "DT_QUINT16": ("uint16", "int_val"), "DT_QINT32": ("int32", "int_val"),
-    "DT_COMPLEX64": ("complex64", "scomplex_val"),
+    "DT_COMPLEX64": ("complex64", "scomplex_val"), "DT_BFLOAT16": ("float32", "half_val"),
 }  # fmt: skip
 _LISTED_AS: dict[DType, DType] = {FLOAT16: np.dtype(np.uint16), COMPLEX64: FLOAT32}
 
@@ -63,10 +64,16 @@ def _dtype(number: int) -> DType:
 
 
 def _tensor(tensor: Message) -> Array:
-    """A list of values that is too short is padded with its last value. An empty list means zeros."""
-    name, shape = DATA_TYPES[tensor.dtype], [dim.size for dim in tensor.tensor_shape.dim]
+    name = DATA_TYPES[tensor.dtype]
     require(name in _STORAGE, f"values of type {name} are not supported")
-    dtype, field = _dtype(tensor.dtype), _STORAGE[name][1]
+    if name == "DT_BFLOAT16":
+        return from_bfloat16(_stored_values(tensor, np.dtype(np.uint16), _STORAGE[name][1]))
+    return _stored_values(tensor, _dtype(tensor.dtype), _STORAGE[name][1])
+
+
+def _stored_values(tensor: Message, dtype: DType, field: str) -> Array:
+    """A list of values that is too short is padded with its last value. An empty list means zeros."""
+    shape = [dim.size for dim in tensor.tensor_shape.dim]
     limits.require_tensor(shape, dtype.itemsize)
     size = math.prod(shape)
     if content := tensor.tensor_content:

@@ -25,7 +25,7 @@ OUTPUT_NAMES = {
     "FusedBatchNorm": _BATCH_NORM, "FusedBatchNormV2": _BATCH_NORM, "FusedBatchNormV3": _BATCH_NORM,
     "TopK": "values indices", "TopKV2": "values indices", "ListDiff": "out idx", "TensorArrayV3": "handle flow",
     "LSTMBlockCell": _LSTM, "BlockLSTM": _LSTM, "BlockLSTMV2": _LSTM, "GRUBlockCell": "r u c h",
-    "NonMaxSuppressionV4": "selected_indices valid_outputs",
+    "MaxPoolWithArgmax": "output argmax", "NonMaxSuppressionV4": "selected_indices valid_outputs",
     "NonMaxSuppressionV5": "selected_indices selected_scores valid_outputs",
     "CombinedNonMaxSuppression": "nmsed_boxes nmsed_scores nmsed_classes valid_detections",
 }  # fmt: skip

@@ -18,7 +18,6 @@ from .arrays import mirrored
 from .call import OPERATORS, GraphDefCall
 
 CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
-CONSTANT_WEIGHTS = "The weights must be constants."
 BICUBIC_TABLE_SIZE = 1024
 
 
@@ -48,12 +47,12 @@ def convolve(call: GraphDefCall, x: Node, weights: Node, window: Sequence[Window
     return convolution(x, builder.move_axis(weights, -1, 0), None, window, groups)
 
 
-@OPERATORS.add(*CONVOLUTIONS, note=CONSTANT_WEIGHTS)
+@OPERATORS.add(*CONVOLUTIONS)
 def conv(call: GraphDefCall) -> Node:
     return call.to_source_layout(convolve(call, call.image(), call.input(1)))
 
 
-@OPERATORS.add("_FusedConv2D", "_FusedDepthwiseConv2dNative", "FusedDepthwiseConv2dNative", note=CONSTANT_WEIGHTS)
+@OPERATORS.add("_FusedConv2D", "_FusedDepthwiseConv2dNative", "FusedDepthwiseConv2dNative")
 def fused_conv(call: GraphDefCall) -> Node:
     return _apply_fused_ops(call, conv(call), 1 if call.is_channels_first else -1)
 
@@ -96,19 +95,19 @@ _FUSED_FUNCTIONS = UNARY | {
 }  # fmt: skip
 
 
-@OPERATORS.add("FusedPadConv2D", note=CONSTANT_WEIGHTS)
+@OPERATORS.add("FusedPadConv2D")
 def fused_pad_conv(call: GraphDefCall) -> Node:
     return convolve(call, mirrored(call, call.input(0), 1), call.input(2))
 
 
-@OPERATORS.add("FusedResizeAndPadConv2D", note=CONSTANT_WEIGHTS)
+@OPERATORS.add("FusedResizeAndPadConv2D")
 def fused_resize_and_pad_conv(call: GraphDefCall) -> Node:
     align_corners = call.attribute("resize_align_corners", bool, False)
     resized = resize.resize_image(call.input(0), call.integers(1, "size"), False, align_corners, False)
     return convolve(call, mirrored(call, resized, 2), call.input(3))
 
 
-@OPERATORS.add("Conv2DBackpropInput", "Conv3DBackpropInputV2", note=CONSTANT_WEIGHTS)
+@OPERATORS.add("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 def conv_backprop_input(call: GraphDefCall) -> Node:
     """Weights are those of the forward convolution: [*window, outputs per group, inputs]."""
     x, weights, shape = call.image(2), call.input(1), call.integers(0, "output shape")
@@ -131,14 +130,19 @@ def bias_add(call: GraphDefCall) -> Node:
     return builder.add(x, align_to_axis(bias, 1 if call.is_channels_first else -1, x))
 
 
-@OPERATORS.add("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D", note="Over spatial axes only.")
-def pool(call: GraphDefCall) -> Node:
+def pool_window(call: GraphDefCall, x: Node, first_setting: int = 1) -> list[WindowDimension]:
+    """The V2 operators take the size and the strides as inputs."""
     size, strides = (
         call.spatial(call.integers(index, key) if call.has(index) else call.attribute(key, list[int]), 1)
-        for index, key in ((1, "ksize"), (2, "strides"))
+        for index, key in enumerate(("ksize", "strides"), first_setting)
     )
+    return windows.window_dimensions(x, size, strides, padding=_padding(call))
+
+
+@OPERATORS.add("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D", note="Over spatial axes only.")
+def pool(call: GraphDefCall) -> Node:
     x, function = call.image(), windows.max_pool if call.kind.startswith("Max") else windows.average_pool
-    return call.to_source_layout(function(x, windows.window_dimensions(x, size, strides, padding=_padding(call))))
+    return call.to_source_layout(function(x, pool_window(call, x)))
 
 
 @OPERATORS.add("ExtractImagePatches")

@@ -1,4 +1,4 @@
-"""Convolutions of any rank, and transposed ones, as the graph's 2-D Conv.
+"""Convolutions of any rank, and transposed ones, as the graph's 2-D Conv if the weights are constant.
 
 Tensors are channels-last, and weights are [output channels, *window, input channels per group].
 """
@@ -14,15 +14,22 @@ import numpy as np
 
 from ... import limits
 from ...ir import builder, ops
-from ...ir.graph import Array, Constant, Node, constant, require
+from ...ir.graph import INT32, Array, Constant, Node, constant, require
 from ...ir.sizes import always_at_most, least, maximum
+from .computed_filters import convolve_computed
 from .windows import WindowDimension, image_window, with_fixed_padding
 
 
 def convolution(x: Node, weights: Node, bias: Node | None, window: Sequence[WindowDimension], groups: int = 1) -> Node:
     fits = x.rank == weights.rank and weights.shape[1:-1] == tuple(dim.size for dim in window)
     require(fits, f"weights {list(weights.shape)} do not fit the window, or input {list(x.shape)}")
+    if bias is not None and (bias.data is None or weights.data is None):
+        require(bias.size == weights.shape[0], f"its bias {list(bias.shape)} does not fit {weights.shape[0]} channels")
+        shifts = builder.cast(builder.reshape(bias, [bias.size]), x.dtype)
+        return builder.add(convolution(x, weights, None, window, groups), shifts)
     x, window = with_fixed_padding(x, window)
+    if len(window) == 2 and weights.data is None:
+        return convolve_computed(x, weights, window[0], window[1], groups)
     if len(window) == 2:
         return builder.conv(x, weights, bias, image_window(*window), groups)
     if len(window) == 1:
@@ -69,14 +76,14 @@ def transposed_convolution(
     rank, outputs, strides = len(window), weights.shape[0], [dim.stride for dim in window]
     limits.require_tensor((outputs, *(dim.span + dim.stride for dim in window), weights.shape[-1]))
     # The convolutions pad their input, and zero times infinity is NaN.
-    require(np.isfinite(builder.known(weights, "weights")).all(), "its weights hold infinity or NaN")
+    require(weights.data is None or np.isfinite(weights.data).all(), "its weights hold infinity or NaN")
     filters = _phase_filters(weights, window, groups)
     firsts = [dim.before // dim.stride for dim in window]
     lengths = [
         (dim.before + size - 1) // dim.stride + 1 - first
         for dim, size, first in zip(window, sizes, firsts, strict=True)
     ]
-    batch, is_finite = x.shape[0], _is_dequantized(x)
+    batch, is_finite = x.shape[0], _is_dequantized(x) and weights.data is not None
     runs = [_phase_runs(dim, is_finite) for dim in window]
     limits.require_nodes(math.prod(map(len, runs)))
 
@@ -159,15 +166,20 @@ def _convolve_phases(
 
 
 def _phase_filters(weights: Node, window: Sequence[WindowDimension], groups: int) -> Node:
-    """Returns [groups, *phases, outputs per group, *taps, inputs per group], with zeros for the missing taps."""
-    data = builder.known(weights, "weights")
-    assert isinstance(weights.op, Constant)
-    rank, step = len(window), weights.op.step
+    """Returns [groups, *phases, outputs per group, *taps, inputs per group].
+
+    In constant weights the missing taps are zeros. In others they hold anything, since no run of phases reads them.
+    """
+    rank = len(window)
     for axis, dim in reversed(list(enumerate(window, 1))):
         index, present = _phase_taps(dim)
-        data = data.take(index, axis, mode="clip") * present.reshape(present.shape + (1,) * (data.ndim - axis - 1))
-        step = None if step is None else step.take(index, axis, mode="clip")
-    grouped = builder.reshape(constant(data, step=step), (groups, -1, *data.shape[1:]))
+        if isinstance(weights.op, Constant) and (data := weights.data) is not None:
+            data = data.take(index, axis, mode="clip") * present.reshape(present.shape + (1,) * (data.ndim - axis - 1))
+            step = None if weights.op.step is None else weights.op.step.take(index, axis, mode="clip")
+            weights = constant(data, step=step)
+        else:
+            weights = builder.gather(weights, constant(index * present, INT32), axis)
+    grouped = builder.reshape(weights, (groups, -1, *weights.shape[1:]))
     phase_axes, tap_axes = range(2, 2 + 2 * rank, 2), range(3, 3 + 2 * rank, 2)
     return builder.transpose(grouped, (0, *phase_axes, 1, *tap_axes, -1))
 

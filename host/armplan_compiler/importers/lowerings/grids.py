@@ -6,7 +6,7 @@ import itertools
 from ...ir import builder
 from ...ir.graph import FLOAT32, INT32, Node, constant, require
 from .indexing import gather_nd
-from .movement import stack, unsqueeze, unstack
+from .movement import squeeze, stack, unsqueeze, unstack
 
 
 def sample_grid(image: Node, grid: Node, nearest: bool, padding: str, align_corners: bool) -> Node:
@@ -28,6 +28,11 @@ def sample_grid(image: Node, grid: Node, nearest: bool, padding: str, align_corn
         pixels = builder.where(unsqueeze(inside, [-1]), pixels, constant(0, FLOAT32))
         terms.append(builder.mul(pixels, unsqueeze(functools.reduce(builder.mul, weights), [-1])))
     return functools.reduce(builder.add, terms)
+
+
+def weighted_rows(table: Node, offsets: Node, weights: Node) -> Node:
+    """Sums the rows of a matrix that the last axis of `offsets` names, each times its weight."""
+    return squeeze(builder.matmul(unsqueeze(weights, [-2]), builder.gather(table, offsets)), [-2])
 
 
 def _unnormalize(coordinate: Node, length: int, align_corners: bool, padding: str) -> Node:

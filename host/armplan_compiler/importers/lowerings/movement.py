@@ -59,6 +59,15 @@ def align_to_axis(vector: Node, axis: int, x: Node) -> Node:
     return builder.reshape(vector, (vector.size, *[1] * (x.rank - 1 - builder.axis_of(x, axis))))
 
 
+def aligned_from(operand: Node, axis: int, x: Node) -> Node:
+    """Broadcasting as Caffe2 and early ONNX have it: the operand's axes are those of x from this one on."""
+    if operand.size == 1:
+        return builder.reshape(operand, ())
+    spare = 0 if axis == -1 else x.rank - axis - operand.rank
+    require(0 <= spare <= x.rank, f"{list(operand.shape)} does not fit {list(x.shape)} from axis {axis}")
+    return builder.reshape(operand, operand.shape + (1,) * spare)
+
+
 def stack(parts: Sequence[Node], axis: int) -> Node:
     return builder.concat([unsqueeze(part, [axis]) for part in parts], axis)
 

@@ -41,3 +41,8 @@ def quantize(x: Node, quantization: Quantization, dtype: DTypeLike) -> Node:
 
 def fake_quantize(x: Node, per_row: bool = False, symmetric: bool = False, block: int = 0) -> Node:
     return apply(ops.FakeQuantize(per_row, symmetric, block), x)
+
+
+def from_bfloat16(bits: Array) -> Array:
+    """A bfloat16 is the upper half of the float32 of the same value."""
+    return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(FLOAT32)

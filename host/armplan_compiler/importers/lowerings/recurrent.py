@@ -45,6 +45,7 @@ def unroll(
     require(x.rank == 3 and x.size, f"expected a sequence of [time, batch, inputs], not {list(x.shape)}")
     require(all(part.rank == 2 for part in initial), "its initial state must be [batch, hidden size]")
     limits = None if lengths is None else builder.reshape(lengths, (-1, 1))
+    require(limits is None or limits.size, "its sequence lengths are empty")
     if limits is not None and limits.data is not None and always_at_most(x.shape[0], int(limits.data.min())):
         limits = None
 

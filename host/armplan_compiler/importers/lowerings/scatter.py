@@ -1,21 +1,26 @@
 """Writes to places that indices name."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from ... import limits
 from ...ir import builder, ops
-from ...ir.graph import INT32, Array, Node, apply, constant, require
+from ...ir.graph import FLOAT32, INT32, Array, Node, apply, constant, placeholder, require
 from ...ir.sizes import capacity, varies
+from .indexing import nd_offsets
+from .movement import filled
 from .reductions import identity_element
 
 LARGEST_SCATTER = 1 << 22
-SCATTER_NOTE = "with a reduction, constant indices or small tensors"
+SCATTER_NOTE = "a reduction other than a sum of floats or int32 needs constant indices or small tensors"
 
 
 def scatter(x: Node, width: int, offsets: Node, updates: Node, reduction: str | None = None) -> Node:
     """Sees x as rows of this width, and replaces or combines the row at each int32 offset with its update.
 
-    With constant offsets it is a gather. Otherwise, with a reduction, each row of x looks for the updates that name it.
+    With constant offsets it is a gather. For a reduction that Scatter lacks, each row looks for its updates.
     """
     if not offsets.size or not x.size:
         return x
@@ -25,8 +30,9 @@ def scatter(x: Node, width: int, offsets: Node, updates: Node, reduction: str | 
         origins = np.arange(count, dtype=INT32)
         origins[offsets.data.reshape(-1)] = np.arange(count, count + offsets.size)
         return builder.reshape(builder.gather(builder.concat([rows, updates], 0), constant(origins)), x.shape)
-    if not reduction:
-        return builder.reshape(apply(ops.Scatter(), rows, builder.reshape(offsets, [offsets.size]), updates), x.shape)
+    if not reduction or (reduction == "sum" and x.dtype in (FLOAT32, INT32)):
+        op = ops.Scatter(accumulate=bool(reduction))
+        return builder.reshape(apply(op, rows, builder.reshape(offsets, [offsets.size]), updates), x.shape)
 
     function = "sum" if reduction == "mean" else reduction
     identity = identity_element(function, x.dtype)
@@ -46,6 +52,20 @@ def scatter(x: Node, width: int, offsets: Node, updates: Node, reduction: str | 
         terms = builder.add(builder.reduce("sum", builder.cast(matches, x.dtype), [1]), 1)
         result = builder.binary("div" if x.dtype.kind == "f" else "floor_div", result, terms)
     return builder.reshape(result, x.shape)
+
+
+def sum_into_rows(updates: Node, rows: Node, shape: Sequence[int]) -> Node:
+    """Starts from zeros of this shape, and adds each update to the row that it names, if there is one."""
+    require(rows.dtype.kind in "iu", f"indices must be integers, not {rows.dtype}")
+    terms = builder.widened(updates)
+    sums = scatter(filled(shape, 0, terms.dtype), math.prod(shape[1:]), builder.cast(rows, INT32), terms, "sum")
+    return builder.cast(sums, updates.dtype)
+
+
+def scatter_nd_sum(indices: Node, updates: Node, shape: Sequence[int]) -> Node:
+    """TensorFlow's ScatterNd."""
+    rows, depth = nd_offsets(placeholder("", shape), indices), indices.shape[-1]
+    return builder.reshape(sum_into_rows(updates, rows, (math.prod(shape[:depth]), *shape[depth:])), shape)
 
 
 def _updates_by_row(offsets: Array, rows: int) -> Array:

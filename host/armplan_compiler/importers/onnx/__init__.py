@@ -3,9 +3,11 @@
 from . import (  # noqa: F401
     attention,
     block_quantized,
+    classical,
     control,
     detection,
     elementwise,
+    experimental,
     group_query_attention,
     indexing,
     integer_products,

@@ -22,7 +22,6 @@ from ..core.walker import Scope
 from .bodies import Record, domain_of
 from .tensors import decode, require_numpy_dtype
 
-OLDEST_OPSET = 7
 NEWEST_OPSET = 29
 """The newest version of the specification that the functions follow."""
 
@@ -88,8 +87,7 @@ class OnnxCall(Call[Record]):
     def opset(self) -> int:
         domain, opsets = domain_of(self.detail.proto.domain), self.detail.context.opsets
         require(domain in opsets, f"the model does not say which version of {domain or 'ONNX'} it uses")
-        oldest = 1 if domain else OLDEST_OPSET
-        require(oldest <= opsets[domain] < 2**31, f"opset {opsets[domain]} is not supported")
+        require(1 <= opsets[domain] < 2**31, f"opset {opsets[domain]} is not supported")
         return opsets[domain]
 
     @cached_property
@@ -118,8 +116,11 @@ class OnnxCall(Call[Record]):
         is_computed = producer and producer.kind not in _WITHOUT_ARITHMETIC and defs.has(producer.kind)
         return builder.cast(x, FLOAT32) if x.dtype == FLOAT16 and not is_computed else to_compute_type(x)
 
-    def attribute(self, name: str, default: Any = None) -> Any:
-        """Returns the node's value, or else the specification's default, or else the default given here."""
+    def attribute(self, name: str, default: Any = None, kind: Any = None) -> Any:
+        """Returns the node's value, or else the specification's default, or else the default given here.
+
+        The `kind` is the attribute's type, for an operator that has no schema.
+        """
         found = self.detail.attributes.get(name)
         if found is None and self.schema and name in self.schema.attributes and (self.is_in_opset or default is None):
             found = self.schema.attributes[name].default_value
@@ -127,7 +128,7 @@ class OnnxCall(Call[Record]):
             require(default is not REQUIRED, f"its attribute {name} is missing")
             return default
         value = self._decoded(found)
-        return value if self.schema else typed(name, value, _CONTRIB_ATTRIBUTES[name])
+        return value if self.schema else typed(name, value, kind or _CONTRIB_ATTRIBUTES[name])
 
     def _decoded(self, found: AttributeProto) -> Any:
         with decoding():

@@ -1,9 +1,11 @@
-"""Non-maximum suppression."""
+"""Non-maximum suppression, and pooling from the boxes that it keeps."""
 
 from ...ir import builder, ops
 from ...ir.graph import FLOAT32, INT64, Node, apply, constant, require
 from ...ir.sizes import maximum, minimum
 from ..lowerings import counts, movement, suppression
+from ..lowerings.roi_align import roi_align
+from ..lowerings.windows import channels_first, channels_last
 from .call import OPERATORS, OnnxCall
 
 
@@ -23,3 +25,13 @@ def non_max_suppression(call: OnnxCall) -> Node:
     picks = suppression.select_boxes(corners, rows, limit, max_overlap, call.optional(4))
     count = suppression.detection_count(picks)
     return apply(ops.ListDetections(count), builder.reshape(picks, (images, classes, limit)))
+
+
+@OPERATORS.add("RoiAlign", note="the mode `max` needs a sampling ratio")
+def roi_align_(call: OnnxCall) -> Node:
+    size = call.attribute("output_height"), call.attribute("output_width")
+    sampling = call.attribute("spatial_scale"), call.attribute("sampling_ratio")
+    rule = call.enum_attribute("coordinate_transformation_mode", "output_half_pixel", "half_pixel")
+    function = "mean" if call.enum_attribute("mode", "avg", "max") == "avg" else "max"
+    image, boxes, images = channels_last(call.input(0)), call.input(1), call.input(2)
+    return channels_first(roi_align(image, boxes, images, size, *sampling, rule == "half_pixel", function))

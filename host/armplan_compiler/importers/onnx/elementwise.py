@@ -4,12 +4,14 @@ import functools
 import math
 
 import numpy as np
+from onnx import TensorProto
 
 from ...ir import builder
 from ...ir.graph import FLOAT32, INT64, Node, constant, require
-from ..lowerings import activations, powers
+from ..core.checks import look_up
+from ..lowerings import activations, movement, powers
 from .call import OPERATORS, OnnxCall
-from .tensors import dtype_of, require_numpy_dtype
+from .tensors import BFLOAT16, dtype_of, require_numpy_dtype
 
 SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Not Round Sigmoid Sign Sin Sinh"
 UNARY = {name: name.lower() for name in [*SAME_NAME.split(), "Softplus", "Sqrt", "Tan", "Tanh"]}
@@ -17,7 +19,7 @@ UNARY |= {"BitwiseNot": "not", "HardSwish": "hard_swish"}
 BINARY = {
     "Add": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "Sum": "add", "Max": "max", "Min": "min",
     "And": "and", "Or": "or", "Xor": "xor", "BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor",
-    "Equal": "equal", "Less": "less", "LessOrEqual": "less_equal", "PRelu": "prelu",
+    "Equal": "equal", "Less": "less", "LessOrEqual": "less_equal",
 }  # fmt: skip
 
 
@@ -26,14 +28,30 @@ def unary(call: OnnxCall) -> Node:
     return builder.unary(UNARY[call.kind], call.input(0))
 
 
+def _operands(call: OnnxCall) -> list[Node]:
+    """Before opset 7, `axis` says where the second operand lines up with the first."""
+    operands, axis = call.inputs, call.attribute("axis")
+    if axis is not None and call.attribute("broadcast"):
+        operands[1] = movement.aligned_from(operands[1], axis, operands[0])
+    return operands
+
+
 @OPERATORS.add(*BINARY)
 def binary(call: OnnxCall) -> Node:
-    return functools.reduce(functools.partial(builder.binary, BINARY[call.kind]), call.inputs)
+    return functools.reduce(functools.partial(builder.binary, BINARY[call.kind]), _operands(call))
 
 
 @OPERATORS.add("Greater", "GreaterOrEqual")
 def greater(call: OnnxCall) -> Node:
-    return builder.binary("less" if call.kind == "Greater" else "less_equal", call.input(1), call.input(0))
+    return builder.binary("less" if call.kind == "Greater" else "less_equal", *reversed(_operands(call)))
+
+
+@OPERATORS.add("PRelu")
+def prelu(call: OnnxCall) -> Node:
+    """Before opset 7, a vector of slopes is for the channels."""
+    x, slopes = call.inputs
+    is_by_channel = call.opset < 7 and slopes.rank == 1 and x.rank > 1
+    return builder.binary("prelu", x, movement.align_to_axis(slopes, 1, x) if is_by_channel else slopes)
 
 
 @OPERATORS.add("Mean")
@@ -48,7 +66,7 @@ def mod(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Pow")
 def pow_(call: OnnxCall) -> Node:
-    base, exponent = call.input(0), call.input(1)
+    base, exponent = _operands(call)
     if exponent.data is not None and exponent.rank <= base.rank and exponent.data.reshape(-1).tolist() == [2]:
         return builder.mul(base, base)
     return powers.power(base, exponent)
@@ -99,12 +117,16 @@ def where(call: OnnxCall) -> Node:
     return builder.where(*call.inputs)
 
 
-@OPERATORS.add("Cast", "CastLike", note="between NumPy's own types")
+@OPERATORS.add("Cast", "CastLike", note="between NumPy's own types, and bfloat16")
 def cast(call: OnnxCall) -> Node:
-    x, dtype = (
-        call.raw_input(0),
-        dtype_of(call.attribute("to")) if call.kind == "Cast" else require_numpy_dtype(call.raw_input(1).dtype),
-    )
+    """Before opset 6, the type is given by its name."""
+    x, code = call.raw_input(0), call.attribute("to")
+    code = look_up(dict(TensorProto.DataType.items()), code.upper(), "type") if isinstance(code, str) else code
+    if code == TensorProto.BFLOAT16 and x.data is not None:
+        return constant(call.constant(0, "input").astype(BFLOAT16).astype(FLOAT32))
+    if code == TensorProto.BFLOAT16:
+        call.notice("The model has bfloat16 tensors, which are computed in float32.")
+    dtype = dtype_of(code) if call.kind == "Cast" else require_numpy_dtype(call.raw_input(1).dtype)
     return builder.cast(x if x.dtype.name == "float64" else call.rounded_input(0), dtype)
 
 

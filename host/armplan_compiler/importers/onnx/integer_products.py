@@ -46,7 +46,7 @@ def _exact_parts(weights: Node, axis: int, window_axes: tuple[int, ...] = ()) ->
     return [(0, length)] if length <= step else [(start, start + step) for start in range(0, length, step)]
 
 
-@OPERATORS.add("ConvInteger", note="constant weights")
+@OPERATORS.add("ConvInteger")
 def conv_integer(call: OnnxCall) -> Node:
     x, weights = with_min_rank(centred(call, 0, 2, 1), 3), with_min_rank(centred(call, 1, 3, 0), 3)
     batch, _, *lengths = x.shape

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...ir import builder
-from ...ir.graph import Node, placeholder, require
+from ...ir.graph import INT64, Node, placeholder, require
 from ..core.checks import REQUIRED, positive, require_same_length, with_rank
 from ..lowerings import windows
 from ..lowerings.columns import columns_to_image
 from ..lowerings.convolution import convolution, transposed_convolution, transposed_length
+from ..lowerings.deformable import deformable_convolution
+from ..lowerings.pool_indices import max_indices, plane_starts, unpool, window_taps
 from ..lowerings.reductions import p_norm
 from ..lowerings.windows import Padding, WindowDimension, channels_first, channels_last
 from .call import OPERATORS, OnnxCall
@@ -27,17 +29,15 @@ def _window(call: OnnxCall, image: Node, size: Sequence[int]) -> list[WindowDime
 def convolve(call: OnnxCall, x: Node, weights: Node, bias: Node | None) -> Node:
     """Convolves x using the attributes of ONNX's Conv."""
     image, window = channels_last(x), _window(call, channels_last(x), weights.shape[2:])
-    folded = bias if bias is not None and bias.data is not None else None
-    result = convolution(image, channels_last(weights), folded, window, call.attribute("group", 1))
-    return channels_first(result if bias is None or folded else builder.add(result, bias))
+    return channels_first(convolution(image, channels_last(weights), bias, window, call.attribute("group", 1)))
 
 
-@OPERATORS.add("Conv", note="constant weights")
+@OPERATORS.add("Conv")
 def conv(call: OnnxCall) -> Node:
     return convolve(call, call.input(0), call.input(1), call.optional(2))
 
 
-@OPERATORS.add("ConvTranspose", note="constant weights")
+@OPERATORS.add("ConvTranspose")
 def conv_transpose(call: OnnxCall) -> Node:
     image, stored, groups = channels_last(call.input(0)), call.input(1), call.attribute("group")
     size, lengths, rule = stored.shape[2:], image.shape[1:-1], call.attribute("auto_pad")
@@ -63,6 +63,14 @@ def conv_transpose(call: OnnxCall) -> Node:
     return channels_first(transposed_convolution(image, weights, call.optional(2), window, sizes, groups))
 
 
+@OPERATORS.add("DeformConv", note="two spatial axes")
+def deform_conv(call: OnnxCall) -> Node:
+    image, weights, offsets = (channels_last(with_rank(call.input(index), 4)) for index in range(3))
+    mask, window = channels_last(call.input(4)) if call.has(4) else None, _window(call, image, weights.shape[1:3])
+    groups = call.attribute("group"), call.attribute("offset_group")
+    return channels_first(deformable_convolution(image, weights, call.optional(3), offsets, mask, window, *groups))
+
+
 @OPERATORS.add("Col2Im")
 def col2im(call: OnnxCall) -> Node:
     x, sizes, block = with_rank(call.input(0), 3), call.integers(1, "image shape"), call.integers(2, "block shape")
@@ -73,10 +81,32 @@ def _pool_window(call: OnnxCall, image: Node) -> tuple[list[WindowDimension], bo
     return _window(call, image, call.attribute("kernel_shape", REQUIRED)), bool(call.attribute("ceil_mode"))
 
 
-@OPERATORS.add("MaxPool", note="without its indices")
-def max_pool(call: OnnxCall) -> Node:
+@OPERATORS.add("MaxPool")
+def max_pool(call: OnnxCall) -> list[Node]:
+    """An index counts through the whole tensor. With `storage_order`, the spatial axes count from the first."""
     image = channels_last(call.input(0))
-    return channels_first(windows.max_pool(image, *_pool_window(call, image)))
+    window, ceil_mode = _pool_window(call, image)
+    pooled, lengths = windows.max_pool(image, window, ceil_mode), image.shape[1:-1]
+    if not any(call.operation.outputs[1:]):
+        return [channels_first(pooled)]
+    taps = window_taps(image, windows.with_ceil_mode(image, window) if ceil_mode else window)
+    places = channels_first(max_indices(image, pooled, taps))
+    if call.attribute("storage_order"):
+        column_major = builder.reshape(builder.arange(math.prod(lengths)), lengths[::-1])
+        places = builder.gather(
+            builder.reshape(builder.transpose(column_major, range(len(lengths))[::-1]), [-1]), places
+        )
+    starts = plane_starts(places.shape[:2], len(lengths), math.prod(lengths))
+    return [channels_first(pooled), builder.cast(builder.add(places, starts), INT64)]
+
+
+@OPERATORS.add("MaxUnpool")
+def max_unpool(call: OnnxCall) -> Node:
+    x = call.input(0)
+    if call.has(2):
+        return unpool(x, call.input(1), call.integers(2, "output shape"))
+    window, _ = _pool_window(call, channels_last(x))
+    return unpool(x, call.input(1), (*x.shape[:2], *map(transposed_length, window, x.shape[2:])))
 
 
 def average(call: OnnxCall, image: Node) -> Node:

@@ -3,6 +3,7 @@
 from ...ir import builder
 from ...ir.graph import Node, require
 from ..lowerings.einsum import einsum
+from ..lowerings.movement import as_matrix
 from .call import OPERATORS, OnnxCall
 
 
@@ -26,7 +27,9 @@ def fused_matmul(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Gemm")
 def gemm(call: OnnxCall) -> Node:
-    return general_product(call, call.input(0), call.input(1), call.optional(2))
+    """Early exports from Caffe2 leave it to flatten its operands, as Caffe2's own layer does."""
+    a, b = (as_matrix(x, 1) if call.opset < 7 and x.rank > 2 else x for x in map(call.input, range(2)))
+    return general_product(call, a, b, call.optional(2))
 
 
 def general_product(call: OnnxCall, a: Node, b: Node, c: Node | None) -> Node:

@@ -7,7 +7,7 @@ from ...ir import builder
 from ...ir.graph import BOOL, FLOAT32, INT64, Node, constant, require
 from ...ir.ops.elementwise import broadcast_shapes
 from ...ir.sizes import maximum
-from ..core.checks import positive, require_same_length, with_min_rank, with_rank
+from ..core.checks import REQUIRED, positive, require_same_length, with_min_rank, with_rank
 from ..lowerings import counts, indexing, movement
 from ..lowerings.windows import channels_first, channels_last, split_pads
 from .call import OPERATORS, OnnxCall
@@ -75,7 +75,7 @@ def dropout(call: OnnxCall) -> list[Node]:
 
 @OPERATORS.add("Reshape")
 def reshape(call: OnnxCall) -> Node:
-    x, sizes = call.input(0), call.integers(1, "shape")
+    x, sizes = call.input(0), call.integers(1, "shape") if call.opset >= 5 else call.attribute("shape", REQUIRED)
     return builder.reshape(x, sizes) if call.attribute("allowzero") else movement.reshape_copying_zeros(x, sizes)
 
 
@@ -108,17 +108,23 @@ def expand(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Tile")
 def tile(call: OnnxCall) -> Node:
-    return movement.tile(call.input(0), call.integers(1, "repeats"))
+    """Before opset 6, it repeats one axis."""
+    x = call.input(0)
+    if call.opset >= 6 or not call.has(2):
+        return movement.tile(x, call.integers(1, "repeats"))
+    axis = builder.axis_of(x, call.integer(2, "axis"))
+    return movement.tile(x, [call.integer(1, "repeats") if other == axis else 1 for other in range(x.rank)])
 
 
 @OPERATORS.add("Concat")
 def concat(call: OnnxCall) -> Node:
-    return builder.concat(call.inputs, call.attribute("axis"))
+    return builder.concat(call.inputs, call.attribute("axis", 1))
 
 
 @OPERATORS.add("Split")
 def split(call: OnnxCall) -> list[Node]:
-    x, axis, count = call.input(0), call.attribute("axis"), call.attribute("num_outputs", len(call.operation.outputs))
+    x, axis = call.input(0), call.attribute("axis", 0)
+    count = call.attribute("num_outputs", len(call.operation.outputs))
     length = builder.size_of(x, axis)
     limits.require_nodes(positive(count, "number of outputs"))
     if sizes := call.input_or_attribute(1, "split"):
@@ -147,6 +153,7 @@ def slice_(call: OnnxCall) -> Node:
 
 @OPERATORS.add("Pad")
 def pad(call: OnnxCall) -> Node:
+    require(call.opset > 1, "opset 1 gives its paddings two different orders; export the model with a newer opset")
     x, amounts = call.input(0), call.input_or_attribute(1, "pads") or []
     axes = call.input_or_attribute(3, "axes") or range(x.rank)
     pairs = [(0, 0)] * x.rank

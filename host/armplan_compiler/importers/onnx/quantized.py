@@ -83,7 +83,7 @@ def dequantize_linear(call: OnnxCall) -> Node:
     )
 
 
-@OPERATORS.add("QLinearConv", note="constant weights")
+@OPERATORS.add("QLinearConv")
 def qlinear_conv(call: OnnxCall) -> Node:
     result = convolve(call, _dequantized(call, 0), _dequantized(call, 3, axis=0), _bias(call, 8, 1, 4))
     return _quantized(call, result, 6, call.raw_input(0).dtype)

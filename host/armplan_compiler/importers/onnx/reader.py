@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from onnx import FunctionProto, ModelProto, defs
+from onnx import FunctionProto, ModelProto, TensorProto, defs
 
 from ... import limits
 from ...errors import ModelError
@@ -17,12 +17,12 @@ from ...ir.metadata import Metadata
 from ..core.checks import require_intact
 from ..core.operations import Body
 from ..core.registry import OperatorRegistry
-from ..core.source import ModelFile, Source, reader
+from ..core.source import Declared, ModelFile, Source, reader
 from ..core.ultralytics import ultralytics_metadata
 from .bodies import Context, graph_body, kind_of, opsets_of
-from .call import OLDEST_OPSET, OPERATORS, OnnxCall
+from .call import OPERATORS, OnnxCall
 from .control import local_function
-from .tensors import declared, external_size
+from .tensors import BFLOAT16, declared, external_size
 
 
 @reader
@@ -31,11 +31,13 @@ def read(files: Sequence[ModelFile]) -> Source:
     model = ModelProto.FromString(file.content)
     graph, opsets = model.graph, opsets_of(model.opset_import)
     require_intact(graph.output and (model.ir_version < 3 or opsets), "the graph or its opset is missing")
-    _check_opset(file, opsets.get("", OLDEST_OPSET) if opsets else 1)
+    opsets = opsets or {"": 1}  # Files from before IR version 3 name none.
+    _check_opset(file, opsets.get("", 1))
     limits.require_nodes(len(graph.node))
     body = graph_body(graph, Context(file.path, opsets))
     inputs = [value.name for value in graph.input if value.name not in body.constants]
     types = {value.name: declared(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
+    types |= {x.name: Declared(BFLOAT16) for x in graph.output if x.type.tensor_type.elem_type == TensorProto.BFLOAT16}
     for name, quantization in _boundary_quantization(body, [*inputs, *body.outputs]):
         types[name] = replace(types[name], quantization=quantization)
     external_bytes, metadata = external_size(graph.initializer), _metadata(model)
@@ -67,11 +69,6 @@ def _boundary_quantization(body: Body, names: Sequence[str]) -> Iterator[tuple[s
 
 
 def _check_opset(file: ModelFile, opset: int) -> None:
-    if opset < OLDEST_OPSET:
-        raise ModelError(
-            f"{file.path} uses ONNX opset {opset}, and the oldest supported is {OLDEST_OPSET}. Convert it:\n"
-            '  onnx.save(onnx.version_converter.convert_version(onnx.load("old.onnx"), 13), "model.onnx")'
-        )
     if opset > (newest := defs.onnx_opset_version()):
         raise ModelError(
             f"{file.path} uses ONNX opset {opset}, and the installed onnx package knows up to {newest}. "

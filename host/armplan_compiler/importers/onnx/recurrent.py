@@ -54,10 +54,9 @@ def dynamic_quantize_lstm(call: OnnxCall) -> list[Node]:
 def _recurrent(
     call: OnnxCall, kind: str, x: Node, all_weights: Node, all_recurrences: Node, quantize: Activation = unchanged
 ) -> list[Node]:
-    batch_first, direction = (
-        call.attribute("layout"),
-        call.enum_attribute("direction", "forward", "reverse", "bidirectional"),
-    )
+    batch_first, direction = call.attribute("layout"), "forward"
+    if "direction" in call.detail.attributes:  # The first schema of GRU misspells its default.
+        direction = call.enum_attribute("direction", "forward", "reverse", "bidirectional")
     backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
 
     def time_first(x: Node) -> Node:

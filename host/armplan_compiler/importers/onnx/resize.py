@@ -87,7 +87,10 @@ def _sizes(call: OnnxCall, lengths: Sequence[int], is_old: bool) -> list[tuple[i
             return list(zip(sizes, scales, strict=True))
         scale = min(scales) if policy == "not_larger" else max(scales)
         return [(math.floor(length * scale + 0.5), scale) for length in lengths]
-    scales = call.attribute("scales") or call.constant(1 if is_old else 2, "scales").reshape(-1).tolist()
+    if call.kind == "Upsample" and call.opset < 7:
+        scales = [1, 1, call.attribute("height_scale"), call.attribute("width_scale")]
+    else:
+        scales = call.attribute("scales") or call.constant(1 if is_old else 2, "scales").reshape(-1).tolist()
     require_same_length("scales and axes", scales, lengths)
     return [(resize.scaled_length(length, scale), scale) for scale, length in zip(scales, lengths, strict=True)]
 

@@ -11,9 +11,12 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from ... import limits
 from ...errors import ModelError
-from ...ir.graph import Array, DType, Shape, require
+from ...ir.graph import FLOAT32, Array, DType, Shape, require
 from ..core.checks import decoding, require_intact, require_text
 from ..core.source import Declared
+
+BFLOAT16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
+"""Its values are held as float32, which has every one of them."""
 
 
 def is_numpy_dtype(dtype: DType) -> bool:
@@ -34,7 +37,7 @@ def _numpy_dtype(code: int) -> DType:
 
 
 def dtype_of(code: int) -> DType:
-    return require_numpy_dtype(_numpy_dtype(code))
+    return FLOAT32 if code == TensorProto.BFLOAT16 else require_numpy_dtype(_numpy_dtype(code))
 
 
 def declared(description: TypeProto) -> Declared:
@@ -60,7 +63,8 @@ def decode(tensor: TensorProto | SparseTensorProto, model_path: Path) -> Array:
         content = _external_bytes(tensor, model_path, math.prod(tensor.dims) * itemsize)
         tensor = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=content)
     with decoding():
-        return numpy_helper.to_array(tensor)
+        values = numpy_helper.to_array(tensor)
+    return values.astype(FLOAT32) if values.dtype == BFLOAT16 else values
 
 
 def external_size(tensors: Iterable[TensorProto]) -> int:

@@ -18,6 +18,7 @@ from . import (  # noqa: F401
     resize,
     scalars,
     views,
+    vision,
     writes,
 )
 from .call import OPERATORS

@@ -15,6 +15,7 @@ from ...ir.graph import FLOAT32, Array, Node, constant, require
 from ..core.checks import DAMAGED_DATA, DamagedError, decoding, require_intact
 from ..core.formats import EXPORT_PT2, OLD_PT2
 from ..core.source import ModelFile
+from ..lowerings.quantization import from_bfloat16
 from .schema import MAJOR_VERSION, Json, TensorType, checked, member, tensor_type
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
@@ -118,6 +119,4 @@ def _elements(storage: bytes, stored: TensorType) -> Array:
     require_intact(min(stored.offset, *stored.strides, 0) == 0 and (last + 1) * dtype.itemsize <= len(storage))
     strides = [stride * dtype.itemsize * (size > 1) for size, stride in axes]
     data: Array = np.ndarray(stored.example_shape, dtype, storage, stored.offset * dtype.itemsize, strides)
-    if is_bfloat16:
-        return np.asarray(data.astype(np.uint32) << np.uint32(16)).view(FLOAT32)
-    return np.asarray(data, stored.dtype, order="C")
+    return from_bfloat16(data) if is_bfloat16 else np.asarray(data, stored.dtype, order="C")

@@ -91,7 +91,7 @@ def embedding(weight: Node, indices: Node, padding_idx: int = -1) -> Node:
     return builder.gather(weight, indices)
 
 
-@aten("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only", note="only small tensors")
+@aten("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only", note="the maximum only for small tensors")
 def embedding_bag(
     weight: Node,
     indices: Node,

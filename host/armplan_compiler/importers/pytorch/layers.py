@@ -7,11 +7,12 @@ import numpy as np
 
 from ... import limits
 from ...ir import builder
-from ...ir.graph import INT32, Node, constant, require
+from ...ir.graph import INT32, Array, Node, constant, require
 from ...ir.sizes import capacities
 from ..core.checks import positive, require_same_length
 from ..lowerings import movement, windows
 from ..lowerings.convolution import convolution, transposed_convolution, transposed_length
+from ..lowerings.pool_indices import max_indices, plane_starts, unpool, window_taps
 from ..lowerings.windows import WindowDimension, channels_first, channels_last
 from .call import TorchCall, aten
 
@@ -55,7 +56,7 @@ def window_over(
     )
 
 
-@aten(*in_each_rank("conv{}d", "conv_transpose{}d"), "convolution", "_convolution", note="constant weights")
+@aten(*in_each_rank("conv{}d", "conv_transpose{}d"), "convolution", "_convolution")
 def convolve(
     call: TorchCall,
     x: Node,
@@ -70,7 +71,6 @@ def convolve(
 ) -> Node:
     image = in_batch(x, weight.rank - 2)
     window = window_over(image, weight.shape[2:], stride, padding, dilation)
-    folded = bias if bias and bias.data is not None else None
     if transposed or "transpose" in call.name:
         extras = for_each_axis(output_padding, len(window), 0)
         require_same_length("spatial axes and output padding", window, extras)
@@ -78,14 +78,13 @@ def convolve(
         sizes = [transposed_length(dim, length) + extra for dim, length, extra in axes]
         by_group = builder.move_axis(builder.reshape(weight, (groups, -1, *weight.shape[1:])), 1, -1)
         filters = builder.reshape(by_group, (-1, *by_group.shape[2:]))
-        result = transposed_convolution(image, filters, folded, window, sizes, groups)
+        result = transposed_convolution(image, filters, bias, window, sizes, groups)
     else:
-        result = convolution(image, channels_last(weight), folded, window, groups)
-    return laid_out_as(x, builder.add(result, bias) if bias and not folded else result)
+        result = convolution(image, channels_last(weight), bias, window, groups)
+    return laid_out_as(x, result)
 
 
-@aten(*in_each_rank("max_pool{}d"))
-@aten(*in_each_rank("max_pool{}d_with_indices"), note="without its indices")
+@aten(*in_each_rank("max_pool{}d", "max_pool{}d_with_indices"))
 def max_pool(
     call: TorchCall,
     x: Node,
@@ -94,10 +93,23 @@ def max_pool(
     padding: list[int] | None = None,
     dilation: list[int] | None = None,
     ceil_mode: bool = False,
-) -> Node:
+) -> list[Node]:
     image = in_batch(x, spatial_rank(call))
     window = window_over(image, kernel_size, stride or kernel_size, padding, dilation)
-    return laid_out_as(x, windows.max_pool(image, window, ceil_mode))
+    results = [windows.max_pool(image, window, ceil_mode)]
+    if call.needs(1):
+        taps = window_taps(image, windows.with_ceil_mode(image, window) if ceil_mode else window)
+        results.append(max_indices(image, results[0], taps))
+    return [laid_out_as(x, result) for result in results]
+
+
+@aten("max_unpool2d", "max_unpool3d")
+def max_unpool(
+    x: Node, indices: Node, output_size: list[int], stride: list[int] | None = None, padding: list[int] | None = None
+) -> Node:
+    planes = x.shape[: x.rank - len(output_size)]
+    starts = plane_starts(planes, len(output_size), math.prod(output_size))
+    return unpool(x, builder.add(builder.cast(indices, INT32), starts), (*planes, *output_size))
 
 
 @aten(*in_each_rank("avg_pool{}d"))
@@ -120,34 +132,44 @@ def average_pool(
     return laid_out_as(x, builder.mul(means, math.prod(dim.size for dim in window) / divisor_override))
 
 
-@aten(*in_each_rank("adaptive_avg_pool{}d"), "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
-@aten(*in_each_rank("adaptive_max_pool{}d"), note="without its indices")
-def adaptive_pool(call: TorchCall, x: Node, output_size: list[int]) -> Node:
+@aten(*in_each_rank("adaptive_avg_pool{}d", "adaptive_max_pool{}d"), "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
+def adaptive_pool(call: TorchCall, x: Node, output_size: list[int]) -> list[Node]:
     image, function = in_batch(x, spatial_rank(call)), "max" if "max" in call.name else "mean"
     lengths, sizes = image.shape[1:-1], for_each_axis(output_size, image.rank - 2, 1)
     require_same_length("spatial axes and output sizes", lengths, sizes)
-    pairs = dict(enumerate(zip(lengths, sizes, strict=True), 1))
+    results = [_pool_to_sizes(function, image, sizes)]
+    if call.needs(1):
+        taps = [np.minimum(*_uneven_taps(int(length), size)) for length, size in zip(lengths, sizes, strict=True)]
+        results.append(max_indices(image, results[0], taps))
+    return [laid_out_as(x, result) for result in results]
+
+
+def _pool_to_sizes(function: str, image: Node, sizes: list[int]) -> Node:
+    pairs = dict(enumerate(zip(image.shape[1:-1], sizes, strict=True), 1))
     if all(size in (1, length) for length, size in pairs.values()):
-        return laid_out_as(x, builder.reduce(function, image, [axis for axis in pairs if pairs[axis][1] == 1]))
+        return builder.reduce(function, image, [axis for axis in pairs if pairs[axis][1] == 1])
     if all(length % positive(size, "output size") == 0 for length, size in pairs.values()):
         window = [WindowDimension(length // size, length // size) for length, size in pairs.values()]
-        return laid_out_as(x, (windows.max_pool if function == "max" else windows.average_pool)(image, window))
+        return (windows.max_pool if function == "max" else windows.average_pool)(image, window)
     for axis, (_, size) in pairs.items():
         image = _pool_unevenly(function, image, axis, size)
-    return laid_out_as(x, image)
+    return image
+
+
+def _uneven_taps(length: int, size: int) -> tuple[Array, Array]:
+    """For each output, as many coordinates as the longest window has, and the last one of its own window."""
+    limits.require_tensor(capacities((positive(size, "output size"), length // size + 2)), itemsize=8)
+    index = np.arange(size)[:, None]
+    starts, stops = index * length // size, -((index + 1) * -length // size)
+    return starts + np.arange((stops - starts).max()), stops - 1
 
 
 def _pool_unevenly(function: str, x: Node, axis: int, size: int) -> Node:
     """The windows differ in length, so the shorter ones repeat their last element, which a mean then leaves out."""
-    length = int(x.shape[axis])
-    limits.require_tensor(capacities((positive(size, "output size"), length // size + 2)), itemsize=8)
-    index = np.arange(size)[:, None]
-    starts, stops = index * length // size, -((index + 1) * -length // size)
-    taps = starts + np.arange((stops - starts).max())
-    picked = builder.gather(x, constant(np.minimum(taps, stops - 1), INT32), axis)
+    taps, lasts = _uneven_taps(int(x.shape[axis]), size)
+    picked = builder.gather(x, constant(np.minimum(taps, lasts), INT32), axis)
     if function == "max":
         return builder.reduce("max", picked, [axis + 1], keep_axes=False)
-    inner = (1,) * (x.rank - axis - 1)
-    terms = builder.where(constant((taps < stops).reshape(taps.shape + inner)), picked, constant(0, x.dtype))
-    total = builder.reduce("sum", terms, [axis + 1], keep_axes=False)
-    return builder.div(total, (stops - starts).reshape(size, *inner))
+    inside, inner = taps <= lasts, (1,) * (x.rank - axis - 1)
+    terms = builder.where(constant(inside.reshape(taps.shape + inner)), picked, constant(0, x.dtype))
+    return builder.div(builder.reduce("sum", terms, [axis + 1], keep_axes=False), inside.sum(1).reshape(size, *inner))

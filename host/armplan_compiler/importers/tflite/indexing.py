@@ -1,14 +1,13 @@
 """Operators that produce or consume indices."""
 
-import math
-
 import numpy as np
 
 from ...ir import builder
-from ...ir.graph import INT32, Node, constant, placeholder, require
+from ...ir.graph import INT32, Node, constant, require
 from ...ir.sizes import maximum, minimum
 from ..lowerings import counts, indexing, masks
 from ..lowerings.movement import align_to_axis, with_part
+from ..lowerings.scatter import scatter_nd_sum, sum_into_rows
 from .call import OPERATORS, TfliteCall
 
 
@@ -65,43 +64,21 @@ def reverse_sequence(call: TfliteCall) -> Node:
     return indexing.reverse_sequence(call.input(0), call.input(1), options.SeqDim(), options.BatchDim())
 
 
-def _sum_into_rows(updates: Node, rows: Node, shape: tuple[int, ...]) -> Node:
-    """Each update is added to the row of `shape` that it names, by a product with a one-hot matrix.
-
-    The matrix's zeros would turn an infinity into NaN in every row, so such updates are counted separately.
-    """
-    one, zero = constant(1, updates.dtype), constant(0, updates.dtype)
-    ones = indexing.one_hot(builder.reshape(rows, [-1]), shape[0], one, zero, axis=0)
-    updates = builder.reshape(updates, (rows.size, -1))
-    if updates.dtype.kind != "f":
-        return builder.reshape(builder.matmul(ones, updates), shape)
-    below, above = builder.binary("less", updates, math.inf), builder.binary("less", -math.inf, updates)
-    total = builder.matmul(ones, builder.where(builder.binary("and", below, above), updates, zero))
-    for bounded, infinity in (below, math.inf), (above, -math.inf):  # NaN counts as both, and their sum is NaN.
-        counts = builder.matmul(ones, builder.where(bounded, zero, one))
-        total = builder.add(
-            total, builder.where(builder.binary("less", 0, counts), constant(infinity, total.dtype), zero)
-        )
-    return builder.reshape(total, shape)
-
-
 @OPERATORS.add("SCATTER_ND")
 def scatter_nd(call: TfliteCall) -> Node:
-    indices, updates, shape = call.input(0), call.dequantized(1), call.integers(2, "shape")
-    rows, depth = indexing.nd_offsets(placeholder("", shape), indices), indices.shape[-1]
-    return builder.reshape(_sum_into_rows(updates, rows, (math.prod(shape[:depth]), *shape[depth:])), shape)
+    return scatter_nd_sum(call.input(0), call.dequantized(1), call.integers(2, "shape"))
 
 
 @OPERATORS.add("SEGMENT_SUM", note="constant segments")
 def segment_sum(call: TfliteCall) -> Node:
     x = call.dequantized(0)
-    return _sum_into_rows(x, call.input(1), (max(call.integers(1, "segment ids"), default=-1) + 1, *x.shape[1:]))
+    return sum_into_rows(x, call.input(1), (max(call.integers(1, "segment ids"), default=-1) + 1, *x.shape[1:]))
 
 
 @OPERATORS.add("UNSORTED_SEGMENT_SUM")
 def unsorted_segment_sum(call: TfliteCall) -> Node:
     x, rows = call.dequantized(0), call.input(1)
-    return _sum_into_rows(x, rows, (call.integer(2, "number of segments"), *x.shape[rows.rank :]))
+    return sum_into_rows(x, rows, (call.integer(2, "number of segments"), *x.shape[rows.rank :]))
 
 
 @OPERATORS.add("DYNAMIC_UPDATE_SLICE")

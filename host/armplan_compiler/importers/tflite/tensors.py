@@ -14,7 +14,7 @@ from ... import limits
 from ...ir.graph import INT8, Array, DType, Node, Quantization, Shape, constant, require
 from ..core.checks import decoding, item_at, require_intact
 from ..core.source import Declared
-from ..lowerings.quantization import dequantized_constant
+from ..lowerings.quantization import dequantized_constant, from_bfloat16
 from .flatbuffer import union_table
 
 _PLAIN = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64 complex64".split()  # noqa: SIM905
@@ -104,6 +104,10 @@ class Tensor:
 
     def decode(self) -> Node:
         """Returns the constant as it is stored, except that one with per-channel quantization is dequantized."""
+        if self.record.Type() == tflite.TensorType.BFLOAT16 and not self.record.Sparsity():
+            limits.require_tensor(self.shape)
+            require_intact(self.content.size == 2 * math.prod(self.shape))
+            return constant(from_bfloat16(self.content.view(np.uint16)).reshape(self.shape))
         require(self.dtype.kind in "biuf", "it does not hold plain numbers")
         limits.require_tensor(self.shape, self.dtype.itemsize)
         parameters, sparsity = self.record.Quantization(), self.record.Sparsity()

@@ -8,12 +8,12 @@ from .loop import Loop, LoopResult
 from .movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
 from .quantize import Dequantize, FakeQuantize, Quantize
 from .reduction import ArgMax, CumSum, MatMul, Normalize, Reduce, Softmax, TopK
-from .spatial import AveragePool, Conv, MaxPool, ResizeLinear, ResizeNearest, Window
+from .spatial import AveragePool, Conv, DepthwiseCorrelation, MaxPool, ResizeLinear, ResizeNearest, Window
 from .suppression import CountDetections, ListDetections, SelectDetections
 
 __all__ = [
     "ArgMax", "AveragePool", "Binary", "Broadcast", "Cast", "Clip", "Concat", "Conv", "CountDetections",
-    "CountNonZero", "CumSum", "DecodeBoxes", "Dequantize", "FakeQuantize",
+    "CountNonZero", "CumSum", "DecodeBoxes", "DepthwiseCorrelation", "Dequantize", "FakeQuantize",
     "Gather", "IntAdd", "IntAveragePool", "IntConv", "IntMul",
     "IntPRelu", "IntResize", "IntSoftmax", "ListDetections", "Lookup", "Loop", "LoopResult", "MatMul", "MaxPool",
     "NonZero", "Normalize", "PackDetections", "Pad", "Quantize", "Reduce", "Reshape", "ResizeLinear", "ResizeNearest",

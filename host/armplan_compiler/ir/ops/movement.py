@@ -153,16 +153,23 @@ class Scatter(Op):
     The last update of a row wins, and one whose index is negative or too large is dropped.
     """
 
+    accumulate: bool = False
+    """Each update is added to its row instead, in order."""
+
     def infer(self, *inputs: Node) -> TensorType:
         x, indices, updates = inputs
         fits = x.rank and indices.rank == 1 and updates.shape == indices.shape + x.shape[1:]
         require(fits and (indices.dtype, updates.dtype) == (INT32, x.dtype), f"cannot scatter {updates} into {x}")
+        require(not self.accumulate or x.dtype.name in ("float32", "int32"), f"cannot add updates of {x.dtype}")
         return x.shape, x.dtype
 
     def evaluate(self, *arrays: Array) -> Array:
         x, indices, updates = arrays
         inside, result = (indices >= 0) & (indices < len(x)), x.copy()
-        result[indices[inside]] = updates[inside]
+        if self.accumulate:
+            np.add.at(result, indices[inside], updates[inside])
+        else:
+            result[indices[inside]] = updates[inside]
         return result
 
 

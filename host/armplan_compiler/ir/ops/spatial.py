@@ -201,6 +201,32 @@ class Conv(Filter):
 
 
 @dataclass(frozen=True)
+class DepthwiseCorrelation(Op):
+    """A depthwise convolution without padding, whose weights [height, width, channels] are its second input."""
+
+    window: Window
+
+    def infer(self, *inputs: Node) -> TensorType:
+        x, weights = inputs
+        shape = self.window.output_shape(x.shape)
+        fits = weights.shape == (*self.window.size, shape[3]) and x.dtype.name == weights.dtype.name == "float32"
+        require(fits and not any(map(any, self.window.pads)), f"cannot correlate {x} with {weights}")
+        return shape, x.dtype
+
+    def macs(self, node: Node) -> int:
+        return node.size * math.prod(self.window.size)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        x, weights = arrays
+        places = zip(self.window.taps(x, 0), np.ndindex(self.window.size), strict=True)
+        return np.asarray(sum(pixels * weights[place] for pixels, place in places))
+
+    @property
+    def kind(self) -> str:
+        return f"Correlation {self.window.size[0]}x{self.window.size[1]}"
+
+
+@dataclass(frozen=True)
 class MaxPool(Op):
     """Padding takes no part."""
 

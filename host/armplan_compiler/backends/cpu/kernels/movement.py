@@ -15,7 +15,7 @@ from ....schedule.kernel import Call, CallSite, Cost, Field, ImageAccess, Inline
 from ...strides import Axis, axes_of, dense_strides, merged
 from ..fused_ops import Rearranged
 from .element_cycles import element_cycles
-from .rows import any_axis, row, split_at_axis
+from .rows import any_axis, row, split_at_axis, suffix
 from .timing import Cycles
 from .walk import Walk
 
@@ -205,7 +205,8 @@ def _gather(op: ops.Gather, site: CallSite) -> Call:
 def _scatter(op: ops.Scatter, site: CallSite) -> Call:
     _, length, inner = split_at_axis(site.node.shape, 0)
     fields = {"length": length, "count": site.node.inputs[1].size, "bytes": inner * site.node.dtype.itemsize}
-    return Call("ap_scatter", "gather.h", "ap_gather_layer", fields)
+    name = f"ap_scatter_add_{suffix(site.node.dtype)}" if op.accumulate else "ap_scatter"
+    return Call(name, "gather.h", "ap_gather_layer", fields)
 
 
 def _sizes(op: Sizes, site: CallSite) -> Call:
