@@ -19,6 +19,7 @@ from .microkernels import Accumulators, FloatByLane, Microkernel
 from .panel_readers import DequantizingPanel, HalfPanel, NibblePanel, Panel, Storage
 from .targets import new_function
 
+AARCH64_VECTORS = 32
 UNROLLED_INSTRUCTIONS = 260
 """An unrolled body of this length hides the loop's overhead on in-order cores, and spares the instruction cache."""
 
@@ -175,7 +176,13 @@ def _step_cost(tile: Tile, depth: int) -> tuple[int, float]:
     accumulators = [[neon.vector(16) for _ in range(tile.columns)] for _ in range(tile.pixels)]
     tile.microkernel.step(neon, accumulators, [neon.argument(0) for _ in accumulators], panel, depth)
     code = list(instructions(neon.block))
-    return len(code), neon.pipeline.cycles(code)
+    return len(code), neon.pipeline.cycles(code) + _split_load_stalls(tile, depth) * neon.pipeline.split_loads
+
+
+def _split_load_stalls(tile: Tile, depth: int) -> int:
+    """A split load of weights needs a third register to finish early. With two, the multiplies wait a cycle for it."""
+    weight_registers = AARCH64_VECTORS - tile.pixels * (tile.columns + 1)
+    return tile.columns * depth if isinstance(tile.microkernel, FloatByLane) and weight_registers < 3 else 0
 
 
 def open_panel(neon: NeonBuilder, tile: Tile, pointer: Pointer) -> Panel:
