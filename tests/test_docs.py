@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import armplan
+import armplan_boards
+import armplan_runtime
 from armplan.cli import main
 from armplan_boards import load_board
 from armplan_compiler.backends.cpu import CpuBackend
@@ -19,6 +21,7 @@ ROOT = Path(__file__).parents[1]
 README, DOCS, TESTS = ROOT / "README.md", ROOT / "docs", ROOT / "tests"
 PAGES = [README, *sorted(DOCS.glob("*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 PRODUCT = [path for top in ("sdk", "host", "device", "boards") for path in (ROOT / top).rglob("*")]
+HEADER = ROOT / "device/armplan_runtime/native/runtime/armplan.h"
 BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 # pytest's, pip's, Optimum's and v4l2-ctl's
@@ -112,6 +115,15 @@ def test_every_command_and_flag_is_described():
 def test_the_python_names_exist():
     names = re.findall(r"\barmplan\.(?!toml|h\b)(\w+)", text(DOCS / "python.md"))
     assert names and not [name for name in names if not hasattr(armplan, name)]
+
+
+def test_every_public_name_is_described():
+    packages = [name for package in (armplan, armplan_boards, armplan_runtime) for name in package.__all__]
+    methods = [name for kind in (armplan.Job, armplan.Device, armplan.RemoteModel) for name in vars(kind)]
+    functions = re.findall(r"^AP_API .*?(\w+)\(", text(HEADER), re.MULTILINE)
+    for page, names in ("python.md", packages + methods), ("c.md", functions):
+        described = set(re.findall(r"\w+", " ".join(spans(prose(DOCS / page)))))
+        assert names and not [name for name in names if name not in described and not name.startswith("_")]
 
 
 def test_the_source_files_exist():
