@@ -10,10 +10,10 @@ SHAPE = (1, 32, 24, 8)
 
 
 def small_network(seed=0):
-    """Dilated, which rules out Winograd: its float rounding depends on where threads cut the rows."""
+    """It has no 3x3 layer, which rules out Winograd: its float rounding depends on where threads cut the rows."""
     random = np.random.default_rng(seed)
     x = image = placeholder("image", SHAPE)
-    for name, channels, size in ("first", 24, 1), ("second", 32, 3), ("third", 8, 3):
+    for name, channels, size in ("first", 48, 1), ("second", 40, 2), ("third", 8, 2):
         with named(name):
             weights = constant(random.normal(0, 0.1, (channels, size, size, x.shape[-1])), np.float32)
             x = builder.conv(x, weights, None, window(size, dilation=2))
