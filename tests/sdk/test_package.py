@@ -71,7 +71,8 @@ def imported_packages(file):
 
 
 def test_every_package_that_the_source_imports_is_a_declared_dependency():
-    requirements = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    requirements = [*project["dependencies"], *project["optional-dependencies"]["labgrid"]]
     declared = {re.match(r"[\w.-]+", requirement)[0].lower() for requirement in requirements}
     provided = {package for package, names in packages_distributions().items() if declared & {*map(str.lower, names)}}
     files = [file for root in SOURCE_ROOTS for file in (CHECKOUT / root).rglob("*.py")]

@@ -36,7 +36,7 @@ def request_for(place: str, coordinator: str | None, resource: str | None, wait_
     if not (coordinator := (coordinator or os.environ.get("LG_COORDINATOR", "")).strip()):
         raise UsageError("--place needs labgrid's coordinator: give --coordinator HOST[:PORT], or set LG_COORDINATOR")
     if find_spec("labgrid") is None:
-        raise UsageError("--place needs labgrid, which is an optional extra. Install it with `pip install labgrid`.")
+        raise UsageError("--place needs labgrid, an optional extra. Install it with `pip install labgrid~=26.0`.")
     return Request(coordinator, wanted, tags, resource, wait_seconds, cache_folder() / "places")
 
 
