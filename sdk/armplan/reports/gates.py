@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import singledispatch
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 from armplan_compiler.errors import CheckError, UsageError
 
-from ..deploy.fleet import Fleet
+from ..deploy.fleet import Fleet, Report
 from .compare import Comparison, Result
 from .estimates import Estimate
 from .types import BackendBenchmarks, Benchmark, DetectionEvaluation, Evaluation
 
-Report = TypeVar("Report")
 EMULATED = "emulated runs say nothing about a board"
 ROUNDING = 1e-9
 """A figure that equals its limit passes, although shares such as 0.83 - 0.8 are not exact."""
@@ -85,11 +84,8 @@ def _backends(report: BackendBenchmarks, gates: Gates, where: str) -> Iterator[V
 
 @_verdicts.register
 def _benchmark(report: Benchmark, gates: Gates, where: str) -> Iterator[Verdict]:
-    subject, latency, emulated = (
-        f"{report.model} on {where or report.conditions.target}",
-        report.latency,
-        report.conditions.emulated,
-    )
+    subject = f"{report.model} on {where or report.conditions.target}"
+    latency, emulated = report.latency, report.conditions.emulated
     if gates.max_latency_ms is not None:
         if emulated:
             yield Verdict("--max-latency", subject, State.SKIPPED, EMULATED)
@@ -189,14 +185,8 @@ def _regression(new: Result, old: Result | None, most: float) -> Verdict:
 
 def _latency(subject: str, figure: str, ms: float, most: float) -> Verdict:
     gap = f"{ms - most:.3g} ms over" if ms > most else "within"
-    return Verdict(
-        "--max-latency",
-        subject,
-        _state(ms > most),
-        f"{figure} is {ms:.3f} ms, {gap} the limit of {most:g} ms",
-        ms,
-        most,
-    )
+    message = f"{figure} is {ms:.3f} ms, {gap} the limit of {most:g} ms"
+    return Verdict("--max-latency", subject, _state(ms > most), message, ms, most)
 
 
 def _memory(subject: str, figure: str, size: int, most: float) -> Verdict:
