@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws docs/speed.svg from the table of speed-ups in docs/performance.md."""
+"""Draws docs/speed.svg from the table of classic networks in docs/performance.md."""
 
 import re
 from html import escape
@@ -7,7 +7,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 CORES = {"A9": "#0072b2", "A53": "#009e73", "A72": "#e69f00", "A76": "#cc79a7"}
-LEFT, TOP, BAR, GROUP, UNIT, WIDTH = 190, 56, 11, 56, 130, 720
+LEFT, TOP, BAR, GROUP, UNIT, WIDTH = 190, 56, 11, 56, 84, 720
 
 
 def speedups() -> dict[str, list[float]]:
@@ -27,7 +27,7 @@ def bar(x: float, y: float, width: float, colour: str) -> str:
 def main() -> None:
     table = speedups()
     bottom = TOP + GROUP * len(table)
-    parts = [text(LEFT, 20, "Speed-up over the faster of LiteRT and ncnn (modelled, one thread)", 'font-size="14"')]
+    parts = [text(LEFT, 20, "Speed-up over the fastest peer (modelled, one thread)", 'font-size="14"')]
     for index, (core, colour) in enumerate(CORES.items()):
         parts += [bar(LEFT + 70 * index, 32, 14, colour), text(LEFT + 70 * index + 19, 41, core)]
     for row, (model, ratios) in enumerate(table.items()):
