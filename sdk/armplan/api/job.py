@@ -36,7 +36,7 @@ from .model import Model, prepare
 from .non_finite import warn_of_non_finite
 from .predictions import Picture, output_reader
 from .remote_model import RemoteModel
-from .session import JobSpec, connect, open_session
+from .session import JobSpec, connect_for, open_session
 from .timing import MAX_MHZ, WARMUPS, Repeats
 
 DEPLOY_REPEATS = Repeats(runs=50, seconds=2)
@@ -105,9 +105,7 @@ class Job:
 
     def probed_board(self) -> Board:
         """Connects, and says which profile the board's code would be built for."""
-        spec = self._spec
-        bundle = spec.source if isinstance(spec.source, Bundle) else None
-        with connect(spec.board, spec.target, spec.listener, bundle) as connection:
+        with connect_for(self._spec) as connection:
             return connection.board
 
     def run(

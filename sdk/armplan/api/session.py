@@ -1,7 +1,7 @@
 """One connection to a board: connect, probe, compile for what is there, upload, and clean up."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -76,12 +76,12 @@ def open_session(
     spec: JobSpec, inputs: RunInputs | None, checked: bool = False, deploying: bool = False
 ) -> Iterator[Session]:
     """Connects first, so that an unreachable board costs no compile. Only `deploying` sends the whole bundle."""
-    bundle = spec.source if isinstance(spec.source, Bundle) else None
-    with (
-        connect(spec.board, spec.target, spec.listener, bundle) as connection,
-        session_on(connection, spec, inputs, checked, deploying) as session,
-    ):
+    with connect_for(spec) as connection, session_on(connection, spec, inputs, checked, deploying) as session:
         yield session
+
+
+def connect_for(spec: JobSpec) -> AbstractContextManager[Connection]:
+    return connect(spec.board, spec.target, spec.listener, spec.source if isinstance(spec.source, Bundle) else None)
 
 
 @contextmanager

@@ -33,7 +33,7 @@ LAYOUT = 1
 LAYOUT_MARKER = re.compile(r"layout-([0-9]{1,9})")
 ABANDONED_SECONDS = 7 * 24 * 3600
 WORK = re.compile(r"work-(?P<began>\d+)-(?P<machine>\w+)-(?P<process>\d{1,9})-\w+")
-VERSION = re.compile(r"version-(?P<began>\d+)-")
+VERSION = re.compile(r"version-\d+-")
 THIS_MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]
 
 _in_progress: set[str] = set()
@@ -111,8 +111,10 @@ class VersionStore:
 
     def read_version(self, link: str) -> StoredVersion | None:
         """The version is then used by its real name, since another command may move the link at any time."""
+        # `previous` is a link even when there is no such version, so the link behind it tells whether one was lost.
+        own_link = "current/.previous" if link == "previous" else link
         script = f"""
-            cd {link} 2> /dev/null || {{ [ ! -L {link.replace("previous", "current/.previous")} ] || echo -; exit 0; }}
+            cd {link} 2> /dev/null || {{ [ ! -L {own_link} ] || echo -; exit 0; }}
             place=$(pwd -P); echo "${{place##*/}}"; cat {SUMS} || true
         """
         folder, _, listing = self.check_output(f"read the {link} version", _unindented(script)).partition("\n")
